@@ -1,0 +1,1 @@
+"""What runs on the workstation: from a model and labelled images to a bundle."""

@@ -1,0 +1,75 @@
+"""The report: one shape for `estimate --json`, `run --json`, `GET /status` and MQTT."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+Figure = Annotated[float, PlainSerializer(lambda value: round(value, 4), when_used="json")]
+ShiftStatus = Literal["warming", "stable", "shifted"]
+Cause = Literal[
+    "dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen", "class mix", "unfamiliar"
+]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
+
+
+class Interval(Message):
+    """`low` and `high` form a 90% interval for the true figure. All are None when no frame was scored."""
+
+    estimate: Figure | None
+    low: Figure | None
+    high: Figure | None
+
+
+class Accuracy(Interval):
+    baseline: Figure
+    floor: Figure
+    alarm: bool
+
+
+class Shift(Message):
+    status: ShiftStatus
+    cause: Cause | None
+    frechet_distance: Figure | None
+
+
+class Tally(Message):
+    """Sums over a stretch of a stream. Unlike windows, stretches do not overlap, so they can be added up."""
+
+    frames: int
+    expected_right: Figure
+    unreadable: int
+    dropped: int
+
+
+class Report(Message):
+    """What a window of frames says about the model."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    time: datetime
+    uptime: Figure
+    site: str | None = None
+    source: str | None = None
+    model: str
+    backend: str
+    frames: int
+    effective_frames: int
+    accuracy: Accuracy
+    miou: Interval | None = None
+    shift: Shift
+    precision: dict[str, Figure]
+    """Estimated precision of each class that the window predicts often enough."""
+    broken: dict[str, int]
+    """How many of the window's frames broke each invariant."""
+    since_last: Tally
+
+
+class DeviceReport(Report):
+    """A report from `run`. `device`, `boot` and `sequence` identify it."""
+
+    device: str
+    boot: str
+    sequence: int
