@@ -1,0 +1,142 @@
+"""Sources that do not wait for their reader: cameras, RTSP streams and replayed recordings."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.images import decode
+from sightcheck.runtime.sources import Frame, Recording
+from sightcheck.runtime.urls import parse_url, public_name
+
+log = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5.0
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
+CLOSE_SECONDS = 1.0
+FAILED_READS_ALLOWED = 30
+
+
+def open_source(spec: str, loop: bool = False) -> "Recording | LiveSource":
+    """The source that a user named. `loop` replays a recording like a camera."""
+    if not spec:
+        raise SightcheckError("The source is empty: give a folder, an image, a video, a camera or an RTSP URL.")
+    is_camera_number = re.fullmatch(r"[0-9]{1,3}", spec) and not Path(spec).exists()
+    if is_camera_number or spec.startswith(("/dev/video", "/dev/v4l/")) or "://" in spec:
+        return LiveSource(spec)
+    # A mistyped URL must not be quoted back as a missing path.
+    if re.search(r"^rtsps?:|:.*@", spec) and not Path(spec).exists():
+        raise SightcheckError("The source is neither a path nor a URL: start a camera's URL with rtsp://.")
+    recording = Recording(Path(spec))
+    return LiveSource(recording) if loop else recording
+
+
+class LiveSource:
+    """While entered, a thread drains the source and keeps only its newest frame.
+
+    `source` is a camera's number or device path, an RTSP URL, or a recording to replay forever.
+    """
+
+    def __init__(self, source: str | Recording) -> None:
+        self._connect: Callable[[], Generator[Frame, None, None]]
+        if isinstance(source, Recording):
+            self.name, self._connect = source.name, partial(self._replay, source)
+        elif "://" in source:
+            parts = parse_url(source, "rtsp")
+            self.name, self._connect = public_name(parts), partial(self._capture, partial(_open_rtsp, parts.geturl()))
+        else:
+            self.name, self._connect = source, partial(self._capture, partial(_open_camera, source))
+        self.dropped = 0
+        """Frames that a newer one replaced before they were taken."""
+        self._numbers = count()
+        self._newest: Frame | None = None
+        self._arrived = threading.Condition()
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._drain, name="sightcheck-source", daemon=True)
+
+    def __enter__(self) -> "LiveSource":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        # A stalled read cannot be interrupted. The thread then releases the camera once the read times out.
+        self._thread.join(CLOSE_SECONDS)
+
+    def next_frame(self, timeout: float) -> Frame | None:
+        """The newest frame not yet taken, or None if none arrives in `timeout` seconds."""
+        with self._arrived:
+            self._arrived.wait_for(lambda: self._newest is not None, timeout)
+            frame, self._newest = self._newest, None
+        return frame
+
+    def _drain(self) -> None:
+        lost, pause = False, 0.0
+        while not self._closed.wait(pause):
+            with suppress(cv2.error), closing(self._connect()) as frames:
+                for frame in frames:
+                    if self._closed.is_set():
+                        return
+                    if lost:
+                        log.info("Frames from %s have resumed.", self.name)
+                    lost, pause = False, 0.0
+                    self._keep(frame)
+            if not lost and not self._closed.is_set():
+                log.warning("No frames from %s: check that it is there, and any login. Retrying.", self.name)
+            lost, pause = True, min(max(2 * pause, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+
+    def _keep(self, frame: Frame) -> None:
+        with self._arrived:
+            self.dropped += self._newest is not None
+            self._newest = frame
+            self._arrived.notify()
+
+    def _capture(self, open_capture: Callable[[], cv2.VideoCapture]) -> Generator[Frame, None, None]:
+        """The frames of one connection. A few damaged ones do not end it; a stall does."""
+        capture = open_capture()
+        try:
+            failures, last_seen = 0, time.monotonic()
+            while failures <= FAILED_READS_ALLOWED and time.monotonic() - last_seen < TIMEOUT_SECONDS:
+                succeeded, image = capture.read()
+                if succeeded:
+                    failures, last_seen = 0, time.monotonic()
+                    yield Frame(np.asarray(image, np.uint8), last_seen, str(next(self._numbers)))
+                else:
+                    failures += 1
+        finally:
+            capture.release()
+
+    def _replay(self, recording: Recording) -> Generator[Frame, None, None]:
+        due, has_frames = time.monotonic(), True
+        while has_frames:
+            has_frames = False
+            for frame in recording:
+                has_frames = True
+                image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
+                self._closed.wait(due - time.monotonic())
+                now = time.monotonic()
+                yield replace(frame, image=image, time=now)
+                # After a hold-up, go on at the usual rate instead of catching up in a burst.
+                due = max(due + 1 / recording.rate, now)
+
+
+def _open_rtsp(url: str) -> cv2.VideoCapture:
+    limit = round(TIMEOUT_SECONDS * 1000)
+    return cv2.VideoCapture(
+        url, cv2.CAP_FFMPEG, [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit]
+    )
+
+
+def _open_camera(camera: str) -> cv2.VideoCapture:
+    # OpenCV has time-out parameters only for FFmpeg and GStreamer. Its V4L2 reads give up after 10 s.
+    return cv2.VideoCapture(int(camera)) if camera.isdecimal() else cv2.VideoCapture(camera, cv2.CAP_V4L2)

@@ -1,0 +1,139 @@
+"""Frames, and the sources that yield every one of theirs: folders, images and video files."""
+
+import logging
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.images import SUFFIXES, Image, decode, is_image, name_order
+
+log = logging.getLogger(__name__)
+
+# Both libraries print their own complaints, and those can quote a camera's URL with its password.
+os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # AV_LOG_QUIET
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+DEFAULT_RATE = 30.0
+SHORTEST_SEARCH, LONGEST_SEARCH = 30, 10_000
+"""Bounds on the failed reads in a row after which a video is over."""
+
+
+@dataclass(frozen=True)
+class Frame:
+    image: Image | Path | None
+    """A path is left for the reader to decode, so that many can be decoded at once. None is an unreadable frame."""
+    time: float
+    """Seconds: the position in a recording, or `time.monotonic()` for a live source."""
+    name: str
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+
+class Recording:
+    """A folder of images, one image or a video file. Each iteration starts from the first frame."""
+
+    def __init__(self, path: Path) -> None:
+        self.name = _as_text(path)
+        self.rate = DEFAULT_RATE
+        self._path = path
+        self._images: list[Path] = []
+        self._warned = False
+        try:
+            if path.is_dir():
+                self._images = _images_under(path)
+            elif not path.is_file():
+                raise SightcheckError(f"There is no file or folder {path}: check the path.")
+            elif path.suffix.lower() not in SUFFIXES:
+                self.rate = _video_rate(path)
+            elif decode(path) is None:
+                raise SightcheckError(f"{path} is not a readable image: check that the file is whole.")
+            else:
+                self._images = [path]
+        except OSError as error:
+            raise SightcheckError(
+                f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
+            ) from None
+
+    def __iter__(self) -> Iterator[Frame]:
+        return self._image_frames() if self._images else self._video_frames()
+
+    def _image_frames(self) -> Iterator[Frame]:
+        for index, path in enumerate(self._images):
+            name = path.name if path == self._path else path.relative_to(self._path).as_posix()
+            yield Frame(path, index / self.rate, _as_text(name))
+
+    def _video_frames(self) -> Iterator[Frame]:
+        with _open_video(self._path) as capture:
+            stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            count, time = 0, -1 / self.rate
+            for image in _read_past_damage(capture, stated):
+                position = 0.0 if image is None else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
+                # Raw streams have no positions, and those of joined files can jump back.
+                time = position if position > time else time + 1 / self.rate
+                yield Frame(image, time, str(count))
+                count += 1
+        # AVI, Matroska and MPEG-TS skip damage without a failed read. Many files state only a guess at their
+        # length, so a shortfall is no count of unreadable frames.
+        if count < 0.95 * stated and not self._warned:
+            self._warned = True
+            log.warning("%s gave %d frames but states %d: it may be damaged or cut short.", self.name, count, stated)
+
+
+def _as_text(path: Path | str) -> str:
+    """File names can hold bytes that are not UTF-8, which JSON cannot carry."""
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _images_under(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    images: list[Path] = []
+    for parent, subfolders, files in os.walk(folder, onerror=refuse):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
+        images += filter(is_image, (Path(parent, name) for name in files))
+    if not images:
+        raise SightcheckError(f"{folder} holds no images: give a folder with {', '.join(sorted(SUFFIXES))} files.")
+    return sorted(images, key=name_order)
+
+
+@contextmanager
+def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
+    # Absolute, because FFmpeg takes what precedes the colon of a name such as 12:00.mp4 for a protocol.
+    location = str(path.absolute())
+    if _as_text(location) != location:  # it would crash OpenCV
+        raise SightcheckError(f"The path {_as_text(location)} is not valid UTF-8: rename it.")
+    capture = cv2.VideoCapture(location, cv2.CAP_FFMPEG)
+    try:
+        yield capture
+    finally:
+        capture.release()
+
+
+def _video_rate(path: Path) -> float:
+    with _open_video(path) as capture:
+        # FFmpeg plays a text file as a film of a terminal.
+        is_text = capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi")
+        if is_text or not any(capture.grab() for _ in range(LONGEST_SEARCH)):
+            raise SightcheckError(f"{path} is not a readable video or image: check that it is one, and is whole.")
+        rate = capture.get(cv2.CAP_PROP_FPS)
+    return rate if 0 < rate < math.inf else DEFAULT_RATE
+
+
+def _read_past_damage(capture: cv2.VideoCapture, stated: float) -> Iterator[Image | None]:
+    """OpenCV fails alike on a damaged frame and at the end. Only a later good frame tells them apart."""
+    count = failures = 0
+    while failures < min(max(stated - count, SHORTEST_SEARCH), LONGEST_SEARCH):
+        succeeded, image = capture.read()
+        if succeeded:
+            yield from [None] * failures
+            yield np.asarray(image, np.uint8)
+            count, failures = count + failures + 1, 0
+        else:
+            failures += 1
