@@ -1,0 +1,45 @@
+"""How the CPU kernels are compiled and cached."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordered sums let loops use vector instructions. The flags that assume away NaN stay off.
+OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+
+
+def cache_folder() -> Path:
+    """Named for the kernels' text, since Numba misses edits to helpers in other files and would run stale code."""
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    home = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    root = os.environ.get("NUMBA_CACHE_DIR") or (home if home.is_absolute() else Path("~/.cache").expanduser())
+    return Path(root, "sightcheck", hashlib.sha256(sources).hexdigest()[:16])
+
+
+CACHE_FOLDER = str(cache_folder())
+
+
+def shared(function: Function) -> Function:
+    """Arithmetic that both CPU and CUDA kernels may call: loops and `math`, without allocation."""
+    return cast(Function, register_jitable(function))
+
+
+def kernel(function: Function) -> Function:
+    """A serial CPU kernel that releases the GIL."""
+    # Numba reads the folder as it wraps the function. The host program's own kernels keep theirs.
+    theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
+    try:
+        return cast(Function, numba.njit(function, nogil=True, cache=True, **OPTIONS))
+    except RuntimeError:  # no writable folder, as on a read-only root
+        return cast(Function, numba.njit(function, nogil=True, **OPTIONS))
+    finally:
+        numba.config.CACHE_DIR = theirs

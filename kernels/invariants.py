@@ -1,0 +1,74 @@
+"""Per-sample invariant checks, after ICOS (Guerriero, Pietrantuono and Russo): input data, training data, algorithm."""
+
+from typing import NamedTuple
+
+from sightcheck.kernels.compiler import Array, kernel, shared
+from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
+from sightcheck.kernels.scenes import IDENTICAL_RUN
+
+NAMES = ("output", "allowed_class", "brightness", "sharpness", "frozen", "training_data", "algorithm")
+OUTPUT, ALLOWED_CLASS, BRIGHTNESS_LIMIT, SHARPNESS_LIMIT, FROZEN, TRAINING_DATA, ALGORITHM = range(len(NAMES))
+
+NO_CLASS = -1
+"""The prediction for outputs that are not finite, and the class of a leaf that claims nothing."""
+
+
+class Tree(NamedTuple):
+    """A decision tree over the taps, one entry a node. A leaf has negative children."""
+
+    feature: Array
+    threshold: Array
+    children: Array
+    claimed_class: Array
+
+
+class Limits(NamedTuple):
+    min_brightness: float
+    max_brightness: float
+    min_sharpness: float
+    max_sharpness: float
+    frozen_frames: float
+
+
+class Samples(NamedTuple):
+    """One row a frame."""
+
+    prediction: Array
+    probability: Array
+    taps: Array
+    looks: Array
+    places: Array
+    allowed: Array
+    """For each class, whether the frame's tags allow it."""
+
+
+@shared
+def claimed_class(tree: Tree, taps: Array) -> int:
+    node = 0
+    while tree.children[node, 0] >= 0:
+        node = tree.children[node, 0 if taps[tree.feature[node]] <= tree.threshold[node] else 1]
+    return int(tree.claimed_class[node])
+
+
+@shared
+def check_sample(samples: Samples, frame: int, tree: Tree, limits: Limits, broken: Array) -> None:
+    """Fills one row of `broken`. A prediction that cannot be right gets probability 0."""
+    prediction, looks = samples.prediction[frame], samples.looks[frame]
+    has_class = prediction != NO_CLASS
+    claim = claimed_class(tree, samples.taps[frame]) if has_class else NO_CLASS
+    broken[OUTPUT] = not has_class
+    broken[ALLOWED_CLASS] = has_class and not samples.allowed[frame, prediction]
+    broken[BRIGHTNESS_LIMIT] = not limits.min_brightness <= looks[BRIGHTNESS] <= limits.max_brightness
+    broken[SHARPNESS_LIMIT] = not limits.min_sharpness <= looks[SHARPNESS] <= limits.max_sharpness
+    broken[FROZEN] = samples.places[frame, IDENTICAL_RUN] >= limits.frozen_frames
+    broken[TRAINING_DATA] = claim != NO_CLASS and claim != prediction
+    broken[ALGORITHM] = has_class and samples.probability[frame] < 0.5
+    if broken[OUTPUT] or broken[ALLOWED_CLASS]:
+        samples.probability[frame] = 0
+
+
+@kernel
+def check_samples(samples: Samples, tree: Tree, limits: Limits, broken: Array) -> None:
+    """`broken` is bool [frames, len(NAMES)]."""
+    for frame in range(len(broken)):
+        check_sample(samples, frame, tree, limits, broken[frame])

@@ -1,0 +1,323 @@
+"""A classifier's signals: evidence on whether a prediction is right, from its frame and from the recent scenes.
+
+Only the few classes with the highest logits are candidates, so the cost hardly grows with the number of classes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.invariants import NO_CLASS
+from sightcheck.kernels.scenes import SCENE, SLOT, SLOTS
+from sightcheck.kernels.vectors import add_scaled, dot
+
+CANDIDATES = 8
+SHRINKAGE = 3
+"""Means over the context act as if it also held this many ordinary scenes."""
+
+SIGNALS = 26
+(
+    # From the context: how far it lies from the calibration images, and how much of it there is.
+    EARLY_SHIFT,
+    EMBEDDING_SHIFT,
+    LOGIT_SHIFT,
+    YOUTH,
+    # From the frame alone.
+    CONFIDENCE,
+    LOGIT_SPREAD,
+    RIVAL_KINSHIP,
+    EARLY_LEAD,
+    EARLY_DISTANCE,
+    # Second opinions.
+    VOTE_LEAD,
+    VOTE_AGREES,
+    RESTORED_LEAD,
+    RESTORED_GAIN,
+    # Whether the whole context favours the predicted class, which makes the prediction worth less.
+    CLASS_EXCESS,
+    CLASS_DRIFT,
+    CLASS_LIFT,
+    CLASS_LEVEL,
+    LEAD_OVER_CONTEXT,
+    # All opinions fused, and whether the scene's other frames bear them out.
+    FUSED_LEAD,
+    SCENE_SUPPORT,
+    # Means of the notes below: over the context, then over its scenes with the same prediction.
+    MEAN_CONFIDENCE,
+    MEAN_DISTANCE,
+    MEAN_AGREEMENT,
+    FELLOW_MARGIN,
+    FELLOW_LIKENESS,
+    FELLOW_BELIEF,
+) = range(SIGNALS)
+
+NOTES = 6
+NOTE_CONFIDENCE, NOTE_DISTANCE, NOTE_AGREEMENT, NOTE_MARGIN, NOTE_LIKENESS, NOTE_BELIEF = range(NOTES)
+
+
+class ClassTables(NamedTuple):
+    """One row a class. Logits here are centred and divided by `edit_temperature`."""
+
+    temperature: float
+    """Calibrates confidence on clean images."""
+    edit_temperature: float
+    """Calibrates it on edited ones."""
+    early: int
+    prior: Array
+    means: Array
+    """Features, then logits."""
+    mean_norms: Array
+    """The length of each mean's early features, and of its embedding."""
+    kinship: Array
+    """Correlations between logits."""
+    vote: Array
+    """A linear classifier fitted on edited images: weights, then a bias."""
+    restore: Array
+    """Likewise, a linear guess at what an edit took from each logit."""
+
+
+class Context(NamedTuple):
+    """The newest frame of each recent scene, one row a slot."""
+
+    filled: Array
+    logits: Array
+    candidates: Array
+    shares: Array
+    """The candidates' probabilities, scaled to sum to 1."""
+    residuals: Array
+    """Features and logits, less the class means that the shares expect."""
+    notes: Array
+    residual_sum: Array
+    scene_belief: Array
+    """For each class, the summed belief of the current scene's frames that predicted it."""
+    scene: Array
+    """The current scene's number and its count of frames."""
+
+
+class Readings(NamedTuple):
+    """One row a frame."""
+
+    prediction: Array
+    confidence: Array
+    signals: Array
+    residual: Array
+    """The feature part of the frame's residual. A change of class mix leaves its mean at zero."""
+
+
+def empty_context(tables: ClassTables) -> Context:
+    classes, width = tables.means.shape
+    return Context(
+        filled=np.zeros(SLOTS, np.bool_),
+        logits=np.zeros((SLOTS, classes), np.float32),
+        candidates=np.zeros((SLOTS, min(classes, CANDIDATES)), np.int64),
+        shares=np.zeros((SLOTS, min(classes, CANDIDATES)), np.float32),
+        residuals=np.zeros((SLOTS, width), np.float32),
+        notes=np.zeros((SLOTS, NOTES), np.float32),
+        residual_sum=np.zeros(width),
+        scene_belief=np.zeros(classes),
+        scene=np.zeros(2, np.int64),
+    )
+
+
+def empty_readings(frames: int, features: int) -> Readings:
+    return Readings(
+        prediction=np.zeros(frames, np.int64),
+        confidence=np.zeros(frames, np.float32),
+        signals=np.zeros((frames, SIGNALS), np.float32),
+        residual=np.zeros((frames, features), np.float32),
+    )
+
+
+@kernel
+def _best_rival(scores: Array) -> float:
+    best = scores[1]
+    for index in range(2, len(scores)):
+        best = max(best, scores[index])
+    return float(best)
+
+
+@kernel
+def _lead(scores: Array) -> float:
+    """The log odds of the first candidate against the others, squashed."""
+    rival, rivals = _best_rival(scores), 0.0
+    for index in range(1, len(scores)):
+        rivals += math.exp(scores[index] - rival)
+    return math.asinh(scores[0] - rival - math.log(rivals))
+
+
+@kernel
+def _rank_candidates(logits: Array, candidates: Array) -> None:
+    """Highest first. The lower class wins a tie, as in `argmax`."""
+    found = 0
+    for index in range(len(logits)):
+        if found < len(candidates) or logits[index] > logits[candidates[-1]]:
+            position = min(found, len(candidates) - 1)
+            while position > 0 and logits[index] > logits[candidates[position - 1]]:
+                candidates[position] = candidates[position - 1]
+                position -= 1
+            candidates[position] = index
+            found += 1
+
+
+@kernel
+def _top_probability(logits: Array, top: float, temperature: float) -> float:
+    total, peak, scale = np.float32(0), np.float32(top), np.float32(1 / temperature)
+    for index in range(len(logits)):
+        total += math.exp((logits[index] - peak) * scale)
+    return 1 / float(total)
+
+
+@kernel
+def _remember(raw_logits: Array, features: Array, slot: int, tables: ClassTables, context: Context) -> None:
+    """Put the frame in its scene's slot."""
+    logits, candidates, shares = context.logits[slot], context.candidates[slot], context.shares[slot]
+    residual, residual_sum = context.residuals[slot], context.residual_sum
+    mean = 0.0
+    for index in range(len(logits)):
+        mean += raw_logits[index] / len(logits)
+    for index in range(len(logits)):
+        logits[index] = (raw_logits[index] - mean) / tables.edit_temperature
+    _rank_candidates(raw_logits, candidates)
+    for rank in range(len(candidates)):
+        shares[rank] = math.exp(logits[candidates[rank]] - logits[candidates[0]])
+    shares /= shares.sum()
+
+    for index in range(len(residual)):
+        residual_sum[index] -= residual[index]
+        residual[index] = 0
+    add_scaled(residual[: len(features)], features, 1.0)
+    add_scaled(residual[len(features) :], logits, 1.0)
+    for rank in range(len(candidates)):
+        add_scaled(residual, tables.means[candidates[rank]], -shares[rank])
+    for index in range(len(residual)):
+        residual_sum[index] += residual[index]
+    context.filled[slot] = True
+
+
+@kernel
+def _log_size(values: Array, least_square: float) -> float:
+    return 0.5 * math.log(dot(values, values) / max(len(values), 1) + least_square)
+
+
+@kernel
+def _frame_signals(features: Array, slot: int, tables: ClassTables, context: Context, signals: Array) -> None:
+    logits, candidates, notes = context.logits[slot], context.candidates[slot], context.notes[slot]
+    predicted, early, embedding = candidates[0], features[: tables.early], features[tables.early :]
+    early_norm, embedding_norm = math.sqrt(dot(early, early)), math.sqrt(dot(embedding, embedding))
+    cosines, kinship = np.empty(len(candidates)), 0.0
+    for rank, candidate in enumerate(candidates):
+        cosines[rank] = dot(early, tables.means[candidate]) / (early_norm * tables.mean_norms[candidate, 0] + 1e-6)
+        kinship += tables.kinship[predicted, candidate]
+    likeness = dot(embedding, tables.means[predicted, tables.early :])
+    confidence = _top_probability(logits, logits[predicted], 1.0)
+
+    signals[CONFIDENCE] = math.log((confidence + 1e-6) / (1 - confidence + 1e-6))
+    signals[LOGIT_SPREAD] = math.sqrt(dot(logits, logits) / len(logits))
+    signals[RIVAL_KINSHIP] = kinship / len(candidates)
+    signals[EARLY_LEAD] = math.tanh(3 * (cosines[0] - _best_rival(cosines)))
+    signals[EARLY_DISTANCE] = _log_size(context.residuals[slot, : tables.early], 1e-4)
+    notes[NOTE_CONFIDENCE] = confidence
+    notes[NOTE_DISTANCE] = signals[EARLY_DISTANCE]
+    notes[NOTE_MARGIN] = math.asinh(logits[predicted] - logits[candidates[1]])
+    notes[NOTE_LIKENESS] = likeness / (embedding_norm * tables.mean_norms[predicted, 1] + 1e-6)
+
+
+@kernel
+def _opinion_signals(
+    features: Array, drift: Array, slot: int, tables: ClassTables, context: Context, signals: Array
+) -> None:
+    """`drift` is the context's mean residual. Taking it off adapts an opinion to the current conditions."""
+    logits, candidates, notes = context.logits[slot], context.candidates[slot], context.notes[slot]
+    width, opinions = len(features), np.empty((3, len(candidates)))
+    votes, restored, fused = opinions[0], opinions[1], opinions[2]
+    for rank, candidate in enumerate(candidates):
+        vote, restore = tables.vote[candidate], tables.restore[candidate]
+        votes[rank] = dot(features, vote) + vote[width]
+        restored[rank] = logits[candidate] + dot(features, restore) + restore[width]
+        steadied = logits[candidate] - drift[width + candidate]
+        fused[rank] = (steadied + restored[rank]) / 4 + votes[rank] - dot(drift[:width], vote)
+    signals[VOTE_LEAD] = _lead(votes)
+    signals[VOTE_AGREES] = notes[NOTE_AGREEMENT] = math.tanh(2 * (votes[0] - _best_rival(votes)))
+    signals[RESTORED_LEAD] = _lead(restored)
+    signals[RESTORED_GAIN] = restored[0] - logits[candidates[0]]
+    signals[FUSED_LEAD] = _lead(fused)
+    notes[NOTE_BELIEF] = math.tanh(signals[FUSED_LEAD])
+
+
+@kernel
+def _context_signals(drift: Array, slot: int, tables: ClassTables, context: Context, signals: Array) -> None:
+    candidates, width = context.candidates[slot], len(drift) - len(tables.prior)
+    predicted = candidates[0]
+    levels, notes = np.zeros(len(candidates)), np.zeros((2, NOTES))
+    scenes = fellows = 0
+    share = lift = 0.0
+    for other in range(SLOTS):
+        if not context.filled[other]:
+            continue
+        is_fellow = other != slot and context.candidates[other, 0] == predicted
+        scenes, fellows = scenes + 1, fellows + is_fellow
+        for note in range(NOTES):
+            notes[0, note] += context.notes[other, note]
+            notes[1, note] += context.notes[other, note] * is_fellow
+        for rank in range(len(candidates)):
+            levels[rank] += context.logits[other, candidates[rank]]
+            share += context.shares[other, rank] * (other != slot and context.candidates[other, rank] == predicted)
+        if context.candidates[other, 0] != predicted:
+            lift += context.residuals[other, width + predicted]
+
+    prior = tables.prior[predicted]
+    signals[EARLY_SHIFT] = _log_size(drift[: tables.early], 0.005)
+    signals[EMBEDDING_SHIFT] = _log_size(drift[tables.early : width], 0.005)
+    signals[LOGIT_SHIFT] = _log_size(drift[width:], 0.005)
+    signals[YOUTH] = 1 / math.sqrt(scenes)
+    signals[CLASS_EXCESS] = math.log(((share + SHRINKAGE * prior) / (scenes - 1 + SHRINKAGE) + 1e-3) / prior)
+    signals[CLASS_DRIFT] = drift[width + predicted]
+    signals[CLASS_LIFT] = lift / (scenes - fellows + SHRINKAGE)
+    signals[CLASS_LEVEL] = levels[0] / (scenes + SHRINKAGE)
+    for rank in range(len(candidates)):
+        levels[rank] = context.logits[slot, candidates[rank]] - levels[rank] / (scenes + SHRINKAGE)
+    signals[LEAD_OVER_CONTEXT] = _lead(levels)
+    for note in range(NOTES):
+        mean = notes[0, note] / scenes
+        signals[MEAN_CONFIDENCE + note] = mean if note < NOTE_MARGIN else (notes[1, note] + mean) / (fellows + 1)
+
+
+@kernel
+def _scene_support(scene: int, predicted: int, belief: float, context: Context) -> float:
+    if context.scene[0] != scene:
+        context.scene[0], context.scene[1] = scene, 0
+        context.scene_belief[:] = 0
+    context.scene[1] += 1
+    context.scene_belief[predicted] += belief
+    return float(context.scene_belief[predicted] / context.scene[1] - belief)
+
+
+@kernel
+def read_frames(
+    logits: Array, features: Array, places: Array, tables: ClassTables, context: Context, readings: Readings
+) -> None:
+    """Fills `readings`. A frame whose logits are not finite gets no class, and stays out of the context."""
+    drift = np.empty(len(context.residual_sum), np.float32)
+    for frame in range(len(logits)):
+        slot, signals = places[frame, SLOT], readings.signals[frame]
+        readings.residual[frame] = 0
+        if not math.isfinite(dot(logits[frame], logits[frame])):
+            readings.prediction[frame], readings.confidence[frame] = NO_CLASS, 0
+            signals[:] = 0
+            continue
+        _remember(logits[frame], features[frame], slot, tables, context)
+        weight = 1 / (context.filled.sum() + SHRINKAGE)
+        for index in range(len(drift)):
+            drift[index] = context.residual_sum[index] * weight
+        _frame_signals(features[frame], slot, tables, context, signals)
+        _opinion_signals(features[frame], drift, slot, tables, context, signals)
+        _context_signals(drift, slot, tables, context, signals)
+
+        predicted = context.candidates[slot, 0]
+        belief = context.notes[slot, NOTE_BELIEF]
+        signals[SCENE_SUPPORT] = _scene_support(places[frame, SCENE], predicted, belief, context)
+        readings.prediction[frame] = predicted
+        readings.confidence[frame] = _top_probability(logits[frame], logits[frame, predicted], tables.temperature)
+        add_scaled(readings.residual[frame], context.residuals[slot], 1.0)
