@@ -33,7 +33,7 @@ def decode(path: Path) -> Image | None:
 
 
 def resize_into(target: Image, image: Image) -> None:
-    """Stretch to the target's size. Exact halvings come first: they prevent aliasing at a fraction of its usual cost."""
+    """Stretch to the target's size. Exact halvings come first, as a cheap guard against aliasing."""
     height, width = target.shape[:2]
     while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
         rows, columns = image.shape[0] // 2, image.shape[1] // 2

@@ -80,6 +80,13 @@ class LiveSource:
             frame, self._newest = self._newest, None
         return frame
 
+    def watch(self, seconds: float) -> Generator[Frame, None, None]:
+        """Enter the source, and yield its newest frame each time for a while."""
+        with self:
+            end = time.monotonic() + seconds
+            while (left := end - time.monotonic()) > 0 and (frame := self.next_frame(left)):
+                yield frame
+
     def _drain(self) -> None:
         lost, pause = False, 0.0
         while not self._closed.wait(pause):

@@ -28,6 +28,8 @@ class Accuracy(Interval):
     baseline: Figure
     floor: Figure
     alarm: bool
+    extrapolated: bool = False
+    """The frames lie beyond anything that export saw, and the interval is wider for it."""
 
 
 class Shift(Message):

@@ -46,7 +46,10 @@ class Recording:
         self._warned = False
         try:
             if path.is_dir():
-                self._images = _images_under(path)
+                self._images = images_under(path)
+                if not self._images:
+                    kinds = ", ".join(sorted(SUFFIXES))
+                    raise SightcheckError(f"{path} holds no images: give a folder with {kinds} files.")
             elif not path.is_file():
                 raise SightcheckError(f"There is no file or folder {path}: check the path.")
             elif path.suffix.lower() not in SUFFIXES:
@@ -90,7 +93,7 @@ def _as_text(path: Path | str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def _images_under(folder: Path) -> list[Path]:
+def images_under(folder: Path) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
@@ -98,8 +101,6 @@ def _images_under(folder: Path) -> list[Path]:
     for parent, subfolders, files in os.walk(folder, onerror=refuse):
         subfolders[:] = [name for name in subfolders if not name.startswith(".")]
         images += filter(is_image, (Path(parent, name) for name in files))
-    if not images:
-        raise SightcheckError(f"{folder} holds no images: give a folder with {', '.join(sorted(SUFFIXES))} files.")
     return sorted(images, key=name_order)
 
 

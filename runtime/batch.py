@@ -1,0 +1,116 @@
+"""Takes frames through the model: preallocated batches, and workers that overlap decoding with inference."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.pictures import LOOK_COLUMNS, measure_pictures
+from sightcheck.runtime.backend import Backend
+from sightcheck.runtime.images import decode, resize_into
+from sightcheck.runtime.sources import Frame
+
+MAX_BATCH = 16
+BATCH_PIXELS = 2**16
+"""Small inputs are batched to spread the cost of a call. Large ones run faster alone, within the CPU's cache."""
+MAX_WAITING_BYTES = 2**24
+"""Bounds the full-size frames that wait in one batch."""
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Outputs(NamedTuple):
+    """All that the oracle needs of some frames, one row each."""
+
+    logits: Array
+    taps: Array
+    looks: Array
+
+
+class Batch:
+    """Buffers for a few frames. Each call of `infer` overwrites the last one's results."""
+
+    def __init__(self, backend: Backend, size: int) -> None:
+        self._backend = backend
+        self._images = np.zeros((size, *backend.image_shape), np.uint8)
+        self._buffers = Outputs(
+            logits=np.zeros((size, backend.classes), np.float32),
+            taps=np.zeros((size, backend.tap_width), np.float32),
+            looks=np.zeros((size, LOOK_COLUMNS)),
+        )
+        self._bound: dict[int, tuple[Callable[[], None], Array, Outputs]] = {}
+        self.frames: list[Frame] = []
+        """The readable frames, one for each row of `outputs`."""
+        self.unreadable: list[Frame] = []
+        self.outputs = self._buffers
+
+    @property
+    def images(self) -> Array:
+        return self._images[: len(self.frames)]
+
+    def infer(self, frames: Iterable[Frame]) -> "Batch":
+        self.frames, self.unreadable = [], []
+        for frame in frames:
+            image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
+            if image is None:
+                self.unreadable.append(frame)
+            else:
+                resize_into(self._images[len(self.frames)], image)
+                self.frames.append(frame)
+        if count := len(self.frames):
+            run, image_rows, self.outputs = self._bound.get(count) or self._bind(count)
+            run()
+            measure_pictures(image_rows, self.outputs.looks)
+        return self
+
+    def _bind(self, count: int) -> tuple[Callable[[], None], Array, Outputs]:
+        images, outputs = self._images[:count], Outputs(*(buffer[:count] for buffer in self._buffers))
+        run = self._backend.bind(images, outputs.logits, outputs.taps)
+        self._bound[count] = run, images.reshape(count, images.shape[1], -1), outputs
+        return self._bound[count]
+
+
+def batch_size(backend: Backend) -> int:
+    height, width, _ = backend.image_shape
+    return int(max(1, min(MAX_BATCH, BATCH_PIXELS // (height * width))))
+
+
+def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
+    """Like `Executor.map`, but at most `2 * workers` items are taken and not yet done with."""
+    pending: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(workers, "sightcheck-worker") as pool:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) == 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def infer_all(backend: Backend, frames: Iterable[Frame], workers: int) -> Generator[Batch, None, None]:
+    """Every frame, in order. A batch is valid until the next is asked for.
+
+    Whole frames side by side keep the cores busier than several threads on one frame, so give a one-thread backend.
+    """
+    size = batch_size(backend)
+    batches = cycle([Batch(backend, size) for _ in range(2 * workers)])
+    return in_order(lambda job: job[0].infer(job[1]), zip(batches, _groups(frames, size), strict=False), workers)
+
+
+def _groups(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
+    group: list[Frame] = []
+    waiting = 0
+    for frame in frames:
+        group.append(frame)
+        waiting += frame.image.nbytes if isinstance(frame.image, np.ndarray) else 0
+        if len(group) == size or waiting > MAX_WAITING_BYTES:
+            yield group
+            group, waiting = [], 0
+    if group:
+        yield group

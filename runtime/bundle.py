@@ -1,0 +1,122 @@
+"""The bundle: a folder that holds all a device needs."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from sightcheck.kernels.invariants import Tree
+from sightcheck.kernels.judge import Judge
+from sightcheck.kernels.scenes import Standard
+from sightcheck.kernels.signals import ClassTables
+from sightcheck.kernels.window import Axes
+from sightcheck.runtime.backend import open_session
+from sightcheck.runtime.errors import SightcheckError, first_problem
+from sightcheck.runtime.estimator import ErrorModel
+from sightcheck.runtime.rules import Rules
+from sightcheck.runtime.shift import Reference
+
+FORMAT = 1
+MANIFEST_FILE, MODEL_FILE, TABLES_FILE = "manifest.json", "model.onnx", "tables.onnx"
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Preprocessing(Record):
+    """What the graph does to a frame. `mean` and `std` apply to red, green and blue divided by 255."""
+
+    height: int
+    width: int
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class Measured(Record):
+    images: int
+    errors: int
+    temperature: float
+    meta_frames: int
+    left_out_error: float
+    """The mean error to expect over 300 distinct frames, from edit families that were left out of the fit."""
+    brightness: tuple[float, float]
+    sharpness: tuple[float, float]
+    """These two hold 98% of the calibration images, as a guide for limits."""
+    advice: list[str]
+
+    @property
+    def accuracy(self) -> float:
+        return 1 - self.errors / self.images
+
+
+class Manifest(Record):
+    format: int
+    model: str
+    sha256: dict[str, str]
+    classes: list[str]
+    preprocessing: Preprocessing
+    taps: list[str]
+    rules: Rules
+    measured: Measured
+
+
+class Tables(NamedTuple):
+    """Each field of each group is one output of the tables' graph, named `group.field`."""
+
+    standard: Standard
+    classes: ClassTables
+    judge: Judge
+    tree: Tree
+    axes: Axes
+    reference: Reference
+    error_model: ErrorModel
+
+
+@dataclass(frozen=True)
+class Bundle:
+    graph: Path
+    manifest: Manifest
+    tables: Tables
+
+
+def file_hash(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def load_bundle(folder: Path) -> Bundle:
+    if not (folder / MANIFEST_FILE).is_file():
+        raise SightcheckError(f"{folder} is not a bundle: give the folder that `sightcheck export --out` wrote.")
+    try:
+        manifest = _read_manifest(folder)
+        for name in MODEL_FILE, TABLES_FILE:
+            if file_hash(folder / name) != manifest.sha256.get(name):
+                raise ValueError(f"{name} has changed since export")
+        tables = _read_tables(folder / TABLES_FILE)
+        if len(manifest.classes) != len(tables.classes.prior):
+            raise ValueError("the manifest's classes do not match the model")
+    except (OSError, ValueError, RecursionError) as error:
+        problem = first_problem(error) if isinstance(error, ValidationError) else error
+        raise SightcheckError(f"The bundle {folder} is damaged ({problem}): copy or export it again.") from None
+    return Bundle(folder / MODEL_FILE, manifest, tables)
+
+
+def _read_manifest(folder: Path) -> Manifest:
+    fields = json.loads((folder / MANIFEST_FILE).read_bytes())
+    version = fields.get("format") if isinstance(fields, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise SightcheckError(
+            f"The bundle {folder} has the newer format {version}, and this sightcheck reads {FORMAT}: upgrade it."
+        )
+    return Manifest.model_validate(fields)
+
+
+def _read_tables(path: Path) -> Tables:
+    session = open_session(path)
+    arrays = zip(session.get_outputs(), session.run(None, {}), strict=True)
+    values = {output.name: array if array.ndim else array.item() for output, array in arrays}
+    groups = get_type_hints(Tables).items()
+    return Tables(*(group(*(values[f"{name}.{field}"] for field in group._fields)) for name, group in groups))

@@ -1,0 +1,18 @@
+"""The classification task: from a graph's outputs to predictions and signals."""
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.signals import ClassTables, Readings, empty_context, empty_readings, read_frames
+
+
+class Classifier:
+    """Reads one stream. Export changes `tables` from frame to frame, so that none scores its own images."""
+
+    def __init__(self, tables: ClassTables) -> None:
+        self.tables = tables
+        self._context = empty_context(tables)
+
+    def buffers(self, frames: int) -> Readings:
+        return empty_readings(frames, self.tables.vote.shape[1] - 1)
+
+    def read(self, logits: Array, features: Array, places: Array, readings: Readings) -> None:
+        read_frames(logits, features, places, self.tables, self._context, readings)

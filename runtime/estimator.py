@@ -1,0 +1,65 @@
+"""Reads a window's sums as an accuracy estimate with a 90% interval."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.window import BROKEN, CONFIDENCE, DOUBT, OUTSIDE, PROBABILITY, RESIDUAL
+from sightcheck.runtime.shift import shift_size
+from sightcheck.runtime.window import Summary
+
+NORMAL_90 = 1.645
+EXTRAPOLATED_SHARE = 0.1
+"""With more of its frames beyond anything that export saw, a window is called extrapolated."""
+PRECISION_SCENES = 10
+
+
+class ErrorModel(NamedTuple):
+    """What export learnt of the estimate's own error."""
+
+    weights: Array
+    """The variance that each of `bias_terms` adds."""
+    calibration_images: int
+    unchecked_variance: float
+    """Above zero when the calibration images held too few errors to learn from."""
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float
+    high: float
+    sampling_margin: float
+    """The part of the half-width that comes from having only so many distinct frames."""
+    extrapolated: bool
+
+
+def bias_terms(probability: float, doubt: float, confidence: float, shift: float) -> Array:
+    """Signs, from a window's means, that its estimate is off in a way that more frames would not average out."""
+    return np.array([doubt**2, (probability - confidence) ** 2, doubt * shift / (shift + 10)])
+
+
+def estimate_accuracy(summary: Summary, model: ErrorModel) -> Estimate:
+    value, doubt, confidence, outside = summary.means[[PROBABILITY, DOUBT, CONFIDENCE, OUTSIDE]].tolist()
+    shift = shift_size(summary.means[RESIDUAL:BROKEN], summary.effective_frames)
+    bias = bias_terms(value, doubt, confidence, shift) @ model.weights
+    sampling = doubt / summary.effective_frames
+    calibration = (doubt + 2 / model.calibration_images) / model.calibration_images + model.unchecked_variance
+    # The truth moves in steps of one scene. Of a frame beyond export's experience, nothing is known.
+    step = 0.5 / summary.effective_frames
+    reach = NORMAL_90 * math.sqrt(sampling + calibration + bias) + step
+    return Estimate(
+        value=value,
+        low=max(0.0, value - max(reach, outside)),
+        high=min(1.0, value + max(reach, outside)),
+        sampling_margin=NORMAL_90 * math.sqrt(sampling) + step,
+        extrapolated=outside > EXTRAPOLATED_SHARE,
+    )
+
+
+def estimate_precision(summary: Summary) -> dict[int, float]:
+    """By class, for those predicted in enough distinct frames."""
+    frames, right = summary.by_class.T
+    often = np.flatnonzero(frames * summary.effective_frames / summary.frames >= PRECISION_SCENES)
+    return dict(zip(often.tolist(), (right[often] / frames[often]).tolist(), strict=True))

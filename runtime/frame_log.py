@@ -1,0 +1,48 @@
+"""`--frames`: one JSON line for each scored frame."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.stream import FrameResult
+
+WriteFrames = Callable[[str, list[FrameResult]], None]
+
+
+@contextmanager
+def frame_log(path: Path | None) -> Iterator[WriteFrames]:
+    """Yields a function that takes a source's name and results. Without a path, it does nothing."""
+    if path is None:
+        yield lambda source, results: None
+        return
+    if path.is_file() and path.stat().st_size and not _is_frame_log(path):
+        raise SightcheckError(f"{path} exists and is not a frames file: give --frames another name.")
+    with path.open("w", encoding="utf-8") as file:
+
+        def write(source: str, results: list[FrameResult]) -> None:
+            file.writelines(_line(source, result) for result in results)
+            file.flush()
+
+        yield write
+
+
+def _is_frame_log(path: Path) -> bool:
+    """A slip such as `--frames a.mp4 b.mp4` must not cost the user a video."""
+    with path.open("rb") as file:
+        return file.read(1) == b"{"
+
+
+def _line(source: str, result: FrameResult) -> str:
+    fields = {
+        "source": source,
+        "frame": result.frame,
+        "time": round(result.time, 4),
+        "prediction": result.prediction,
+        "class_index": result.class_index,
+        "confidence": round(result.confidence, 6),
+        "probability": round(result.probability, 6),
+        "broken": result.broken,
+    }
+    return json.dumps(fields) + "\n"

@@ -1,0 +1,74 @@
+"""The oracle for users with a loop of their own."""
+
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from time import monotonic
+
+import cv2
+import numpy as np
+
+from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.batch import Batch
+from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.images import Image
+from sightcheck.runtime.report import Report
+from sightcheck.runtime.sources import Frame
+from sightcheck.runtime.stream import FrameResult, Stream, warm_up
+from sightcheck.runtime.window import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
+
+
+class Monitor:
+    """Runs a bundle's model on one camera's frames and keeps a rolling window. Any thread may call it.
+
+    Frames are blue, green, red, as OpenCV reads them, unless `rgb` is set.
+    """
+
+    def __init__(
+        self,
+        bundle: Path | str,
+        *,
+        rgb: bool = False,
+        window: int = DEFAULT_FRAMES,
+        max_age: float = DEFAULT_SECONDS,
+        floor: float | None = None,
+    ) -> None:
+        loaded = load_bundle(Path(bundle))
+        backend = Backend(loaded.graph, usable_cores())
+        self._stream = Stream(loaded, backend.name, Span(window, max_age), floor)
+        warm_up(loaded, backend)
+        self._batch = Batch(backend, 1)
+        self._rgb = rgb
+        self._frames = 0
+        self._clock_offset = 0.0
+        self._lock = threading.Lock()
+        self.classes = loaded.manifest.classes
+
+    def observe(self, image: Image, tags: Mapping[str, str] | None = None, time: float | None = None) -> FrameResult:
+        """Classify one frame of any size. `time` is in seconds on any steady clock, and defaults to now."""
+        image = self._as_bgr(image)
+        with self._lock:
+            now = monotonic()
+            time = now if time is None else time
+            self._clock_offset = time - now
+            frame = Frame(image, time, str(self._frames), tags or {})
+            self._frames += 1
+            return self._stream.observe(self._batch.infer([frame]))[0]
+
+    def report(self) -> Report:
+        with self._lock:
+            return self._stream.report(monotonic() + self._clock_offset)
+
+    def _as_bgr(self, image: object) -> Image:
+        if not isinstance(image, np.ndarray):
+            raise SightcheckError(f"The frame is a {type(image).__name__}: pass a NumPy array of uint8.")
+        channels = {(): 1, (1,): 1, (3,): 3, (4,): 4}.get(image.shape[2:])
+        if image.dtype != np.uint8 or image.ndim < 2 or not image.size or channels is None:
+            raise SightcheckError(
+                f"The frame is {image.dtype} of shape {image.shape}: pass uint8 of shape (height, width, 3)."
+            )
+        if channels == 3 and not self._rgb:
+            return image
+        from_colour = cv2.COLOR_RGBA2BGR if self._rgb else cv2.COLOR_BGRA2BGR
+        return np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else from_colour))

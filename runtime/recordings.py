@@ -1,0 +1,29 @@
+"""`estimate`: one report for each recording, over all its frames."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.batch import infer_all
+from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.frame_log import frame_log
+from sightcheck.runtime.live import open_source
+from sightcheck.runtime.report import Report
+from sightcheck.runtime.sources import Recording
+from sightcheck.runtime.stream import Stream
+
+
+def estimate_each(
+    folder: Path, specs: Sequence[str], floor: float | None, frames_file: Path | None, seconds: float
+) -> Iterator[Report]:
+    """A camera is watched for `seconds`."""
+    bundle, sources = load_bundle(folder), [open_source(spec) for spec in specs]
+    backend = Backend(bundle.graph, threads=1)
+    with frame_log(frames_file) as write_frames:
+        for source in sources:
+            stream = Stream(bundle, backend.name, None, floor)
+            frames = source if isinstance(source, Recording) else source.watch(seconds)
+            for batch in infer_all(backend, frames, usable_cores()):
+                write_frames(source.name, stream.observe(batch))
+            stream.dropped = 0 if isinstance(source, Recording) else source.dropped
+            yield stream.report().model_copy(update={"source": source.name})

@@ -1,0 +1,94 @@
+"""Whether a window differs from the calibration images, and in what way."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sightcheck.kernels import invariants, pictures
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.window import BLANK, BROKEN, LOOKS, RESIDUAL, SHIFT_AXES
+from sightcheck.runtime.report import Cause
+from sightcheck.runtime.window import Summary
+
+LEAST_SHIFT = 0.5
+"""A smaller `shift_size` is ignored, however many frames confirm it."""
+LEAST_MIX_CHANGE = 0.02
+"""Likewise for the square distance between class shares."""
+MOST = 0.5
+
+
+class Reference(NamedTuple):
+    """The calibration images, as a window sees them."""
+
+    images: int
+    looks: Array
+    look_spread: Array
+    """The standard deviation of each look from image to image."""
+    class_shares: Array
+    embedding_mean: Array
+    embedding_root: Array
+    """The square root of the covariance."""
+    rare_residual: float
+    """The square size of residual that one clean image in 200 exceeds."""
+
+
+def frechet_distance(summary: Summary, reference: Reference) -> float:
+    mean, covariance = summary.embedding_moments
+    root = reference.embedding_root
+    overlap = np.sqrt(np.linalg.eigvalsh(root @ covariance @ root).clip(0)).sum()
+    distance = np.sum((mean - reference.embedding_mean) ** 2) + np.sum(root**2) + covariance.trace() - 2 * overlap
+    return max(0.0, float(distance))
+
+
+def shift_size(mean_residual: Array, effective_frames: float) -> float:
+    """The square length of the mean residual, in clean standard deviations, less what chance gives."""
+    return max(0.0, float(np.sum(mean_residual**2)) - SHIFT_AXES / effective_frames)
+
+
+def is_blank(summary: Summary, reference: Reference) -> bool:
+    """Whether most frames show nothing at all, where the calibration images did."""
+    contrast = summary.means[LOOKS + pictures.CONTRAST] - reference.looks[pictures.CONTRAST]
+    return bool(summary.means[BLANK] > MOST and contrast < -math.log(2))
+
+
+def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cause | None:
+    """None for a stable window. A `strictness` under 1 lowers the bar for a shift."""
+    means = summary.means
+    broken = means[BROKEN:] > MOST
+    change = means[LOOKS:RESIDUAL] - reference.looks
+    if is_blank(summary, reference):
+        return "blocked"
+    if broken[invariants.FROZEN]:
+        return "frozen"
+    if broken[invariants.BRIGHTNESS_LIMIT]:
+        return "dark" if change[pictures.BRIGHTNESS] < 0 else "overexposed"
+    if broken[invariants.SHARPNESS_LIMIT]:
+        return "blurred" if change[pictures.SHARPNESS] < 0 else "noisy"
+
+    chance = 1 / summary.effective_frames + 1 / reference.images
+    size = shift_size(means[RESIDUAL:BROKEN], summary.effective_frames)
+    if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance):
+        return name_change(change, 2 * reference.look_spread * math.sqrt(chance))
+    shares = summary.by_class[:, 0] / summary.frames
+    if np.sum((shares - reference.class_shares) ** 2) > strictness * (LEAST_MIX_CHANGE + 4 * chance):
+        return "class mix"
+    return None
+
+
+def name_change(change: Array, by_chance: Array) -> Cause:
+    """The first four looks change as logarithms, and the last two as shares of the picture."""
+    brightness, contrast, sharpness, grain, flat, white = np.where(abs(change) > by_chance, change, 0)
+    if brightness < -0.4:
+        return "dark"
+    if brightness > 0.1 and white > 0.1:
+        return "overexposed"
+    if contrast < -0.35 and sharpness - contrast > -0.35:
+        return "low contrast"
+    if grain > 0.4 and sharpness > 0.15:
+        return "noisy"
+    if sharpness - contrast < -0.35:
+        return "blurred"
+    if flat > 0.12:
+        return "blocked"
+    return "unfamiliar"

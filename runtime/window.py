@@ -1,0 +1,100 @@
+"""A window of frames, kept as sums."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.moments import Slide, slide_moments
+from sightcheck.kernels.window import EMBEDDING, ONE, PROBABILITY, ROW_COLUMNS, Counts, slide_counts
+from sightcheck.runtime.errors import SightcheckError
+
+DEFAULT_FRAMES, DEFAULT_SECONDS = 300, 600.0
+MAX_FRAMES = 30_000
+
+
+@dataclass(frozen=True)
+class Span:
+    """A rolling window holds at most `frames` frames, none older than `seconds`."""
+
+    frames: int = DEFAULT_FRAMES
+    seconds: float = DEFAULT_SECONDS
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.frames <= MAX_FRAMES:
+            raise SightcheckError(f"A window cannot hold {self.frames} frames: choose from 1 to {MAX_FRAMES}.")
+        if not self.seconds > 0:
+            raise SightcheckError(f"The window's maximum age is {self.seconds}: choose a number of seconds above 0.")
+
+
+@dataclass(frozen=True)
+class Summary:
+    """A view of a window that holds frames. It is valid until the window next moves."""
+
+    products: Array
+    by_class: Array
+    scene_pairs: int
+
+    @property
+    def frames(self) -> int:
+        return int(self.products[ONE, ONE])
+
+    @property
+    def effective_frames(self) -> float:
+        """The number of independent frames whose mean would be as steady."""
+        return self.frames**2 / self.scene_pairs
+
+    @property
+    def means(self) -> Array:
+        """One for each column of `kernels.window`."""
+        return np.asarray(self.products[ONE] / self.frames)
+
+    @property
+    def embedding_moments(self) -> tuple[Array, Array]:
+        mean = self.means[EMBEDDING:PROBABILITY]
+        return mean, self.products[EMBEDDING:, EMBEDDING:PROBABILITY] / self.frames - np.outer(mean, mean)
+
+
+class Window:
+    """Without a span, it keeps every frame. Its memory is bounded either way."""
+
+    def __init__(self, classes: int, span: Span | None) -> None:
+        self.span = span
+        length = span.frames if span else 1
+        self._times: deque[float] = deque(maxlen=length)
+        self._start = self._stop = 0
+        self._ring = np.zeros((length, ROW_COLUMNS))
+        self._products = np.zeros((PROBABILITY, ROW_COLUMNS))
+        self._counts = Counts(
+            scenes=np.zeros(length, np.int64),
+            classes=np.zeros(length, np.int64),
+            probabilities=np.zeros(length),
+            by_class=np.zeros((classes + 1, 2)),
+            scene_pairs=np.zeros(1, np.int64),
+        )
+        self._no_frames = self._ring[:0], np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1), np.int64)
+
+    def add(self, times: Sequence[float], rows: Array, prediction: Array, probability: Array, places: Array) -> None:
+        self._times.extend(times)
+        self._slide(times[-1], rows, prediction, probability, places)
+
+    def summary(self, now: float = -math.inf) -> Summary | None:
+        """None if no frame is left once those too old for `now` are dropped."""
+        self._slide(now, *self._no_frames)
+        if self._start == self._stop:
+            return None
+        return Summary(self._products, self._counts.by_class[:-1], int(self._counts.scene_pairs[0]))
+
+    def _slide(self, now: float, rows: Array, prediction: Array, probability: Array, places: Array) -> None:
+        stop, start = self._stop + len(rows), 0
+        if self.span:
+            while self._times and self._times[0] < now - self.span.seconds:
+                self._times.popleft()
+            start = stop - len(self._times)
+        slide = Slide(self._start, self._stop, start)
+        slide_moments(rows, slide, self._ring, self._products)
+        slide_counts(prediction, probability, places, slide, self._counts)
+        self._start, self._stop = start, stop
