@@ -1,0 +1,73 @@
+"""Whether the model, its preprocessing and the labelled images fit together well enough to learn from."""
+
+import math
+
+import numpy as np
+
+from sightcheck.export.inference import Labelled
+from sightcheck.runtime.errors import SightcheckError
+
+MIN_IMAGES = 20
+ENOUGH_ERRORS = 10
+ENOUGH_A_CLASS = 10
+MIN_KAPPA = 0.15
+"""The share of the way from chance to 100% that the accuracy must reach."""
+
+
+def require_sound(clean: Labelled, classes: list[str]) -> None:
+    labels, predicted = clean.labels, clean.outputs.logits.argmax(1)
+    if len(labels) < MIN_IMAGES or len(set(labels)) < 2:
+        raise SightcheckError(
+            f"There are {len(labels)} readable images, in {len(set(labels))} classes: "
+            f"give at least {MIN_IMAGES} in two or more classes, and a few hundred if you can."
+        )
+    counts, calls = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted))
+    accuracy, chance = clean.right.mean(), counts @ calls / len(labels) ** 2
+    if accuracy - chance < MIN_KAPPA * (1 - chance):
+        raise SightcheckError(
+            f"The model is right on {accuracy:.1%} of the images, and chance gives {chance:.1%}: the preprocessing or "
+            "the class order is wrong. Check --mean, --std and --classes."
+        )
+
+    # A weak class is mistaken for one that is itself found. Misnamed classes take each other's places.
+    usual = {}
+    for label in np.flatnonzero(counts >= 5).tolist():
+        answers = np.bincount(predicted[labels == label])
+        if answers.max() > 0.7 * counts[label]:
+            usual[label] = int(answers.argmax())
+    for label, answer in usual.items():
+        if answer != label and usual.get(answer, answer) != answer:
+            raise SightcheckError(
+                f"The model calls most images of {classes[label]!r} {classes[answer]!r}, and those it calls "
+                f"{classes[usual[answer]]!r}: the class order is wrong. List the names in output order with --classes."
+            )
+
+
+def unchecked_variance(clean: Labelled) -> float:
+    """Up to 4 points of doubt. Without errors to learn from, the images may be ones that the model has memorised."""
+    return float(0.04 * max(0, 1 - (~clean.right).sum() / ENOUGH_ERRORS)) ** 2
+
+
+def advise(clean: Labelled, classes: list[str], left_out_error: float) -> list[str]:
+    images, errors = len(clean.labels), int((~clean.right).sum())
+    counts, advice = np.bincount(clean.labels, minlength=len(classes)), []
+    if errors < ENOUGH_ERRORS:
+        advice.append(
+            f"The model made almost no errors ({errors} in {images} images). Either the images are too few, or it was "
+            "trained on them. Intervals are wider for it; export again with more images that it has not seen."
+        )
+    if missing := int((counts == 0).sum()):
+        advice.append(
+            f"{missing} of {len(classes)} classes have no image, such as {classes[counts.argmin()]!r}. "
+            "Where they occur, the estimate is less sure."
+        )
+    luck = math.sqrt(max(errors, 1) * (images - errors) / images**3)
+    if luck > left_out_error / 3 or images < ENOUGH_A_CLASS * len(classes):
+        wanted = max(4 * images, ENOUGH_A_CLASS * len(classes))
+        advice.append(
+            f"More calibration images would help: these fix the baseline only to within {100 * luck:.1f} points. "
+            f"Try {wanted:,}."
+        )
+    else:
+        advice.append("More calibration images would help little: most of the error comes from unforeseen faults.")
+    return advice

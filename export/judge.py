@@ -1,0 +1,61 @@
+"""Fits the per-frame model, then measures its error on edit families that it was fitted without."""
+
+import math
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
+
+from sightcheck.export.metaset import GROUPS
+from sightcheck.export.replay import Replayed
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.judge import GATE, Judge, judge_frames
+from sightcheck.runtime.estimator import bias_terms
+from sightcheck.runtime.shift import shift_size
+from sightcheck.runtime.window import DEFAULT_FRAMES
+
+PENALTY = 50.0
+UNFORESEEN = 2.0
+"""Real changes differ from all edits by more than edit families differ from each other: a factor on that variance."""
+
+
+def fit_judge(streams: list[Replayed]) -> Judge:
+    signals = np.concatenate([stream.signals for stream in streams])
+    right = np.concatenate([stream.right for stream in streams])
+    centre, scale = signals.mean(0, dtype=float), signals.std(0, dtype=float) + 1e-6
+    bounds = np.quantile(signals, [0.0005, 0.9995], axis=0) + np.outer([-0.5, 0.5], scale)
+    scores = (signals.clip(*bounds) - centre) / scale
+    terms = np.hstack([scores, scores * np.tanh(scores[:, [GATE]])])
+    # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
+    terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
+    model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky").fit(terms, right)
+    return Judge(centre, scale, bounds, model.coef_.reshape(2, -1), float(model.intercept_[0]))
+
+
+def probabilities(signals: Array, judge: Judge) -> Array:
+    probability = np.empty(len(signals))
+    judge_frames(signals, judge, probability, np.empty(len(signals), bool))
+    return probability
+
+
+def fit_bias(streams: list[Replayed], shift_axes: Array) -> tuple[Array, float]:
+    """The weights of `bias_terms`, and the mean error to expect of a window of the default length."""
+    records = []
+    for group in range(GROUPS):
+        judge = fit_judge([stream for stream in streams if not stream.groups >> group & 1])
+        for stream in (stream for stream in streams if stream.groups >> group & 1):
+            probability = probabilities(stream.signals, judge)
+            mean, doubt = float(probability.mean()), float(np.mean(probability * (1 - probability)))
+            shift = shift_size(shift_axes @ stream.residual, stream.effective_frames)
+            terms = bias_terms(mean, doubt, stream.confidence, shift)
+            records.append((mean - stream.right.mean(), doubt, stream.effective_frames, terms))
+    miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
+
+    def loss(log_weights: Array) -> float:
+        variance = (doubts + 1e-3) / frames + all_terms @ np.exp(log_weights)
+        return float(np.mean(np.log(variance) + miss**2 / variance))
+
+    count = all_terms.shape[1]
+    weights = np.exp(minimize(loss, np.full(count, -3.0), bounds=[(-6, 2)] * count).x)
+    mean_error = np.mean(np.sqrt(doubts / DEFAULT_FRAMES + all_terms @ weights)) * math.sqrt(2 / math.pi)
+    return UNFORESEEN * weights, float(mean_error)

@@ -1,0 +1,109 @@
+"""The meta-set: short streams of calibration images under edits and class mixes, where the truth is known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sightcheck.export.edits import FAMILIES, Edit, Setting, reframe, to_image, to_pixels
+from sightcheck.kernels.scenes import SLOTS
+from sightcheck.runtime.images import Image
+
+STREAM_FRAMES = SLOTS
+FAMILY_NAMES = list(FAMILIES)
+GROUPS = len(FAMILIES) // 2
+"""Neighbouring families form a group, and are left out of a fit together."""
+
+FRAMES_AT_UNIT_COST, MAX_FRAMES = 19_000, 64_000
+EDIT_COST = 5000
+"""About as many multiplications as editing one pixel takes time for."""
+
+
+@dataclass(frozen=True)
+class Step:
+    edit: Edit
+    strength: float
+    knobs: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A plan for one stream. `render` makes its frames."""
+
+    rows: NDArray[np.intp]
+    """The calibration image behind each scene."""
+    repeats: int
+    """Frames for each scene. Above 1, the stream is a video."""
+    families: tuple[int, ...]
+    recipes: list[list[Step]]
+    """The edits of each scene."""
+    seed: int
+
+    @property
+    def frames(self) -> int:
+        return len(self.rows) * self.repeats
+
+    @property
+    def groups(self) -> int:
+        """One bit for each group that its edits come from."""
+        return sum({1 << family // 2 for family in self.families})
+
+
+def plan_streams(labels: NDArray[np.intp], multiplications: int, pixels: int, effort: float) -> list[Stream]:
+    """Fewer for a costly model. The cost is counted, never timed, so that the same inputs give the same bundle."""
+    cost = (multiplications + EDIT_COST * pixels) / 1e9
+    frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost ** (1 / 3))
+    return [plan_stream(labels, seed) for seed in range(max(100, round(frames / STREAM_FRAMES)))]
+
+
+def plan_stream(labels: NDArray[np.intp], seed: int) -> Stream:
+    rng = np.random.default_rng(seed)
+    repeats = int(rng.choice([1, 4, 8, 16], p=[0.85, 0.06, 0.06, 0.03]))
+    rows = _draw_rows(labels, min(STREAM_FRAMES // repeats, len(labels)), rng)
+    odds = np.array([2 + len(edits) for edits in FAMILIES.values()])
+    count = rng.choice(4, p=[0.08, 0.5, 0.32, 0.1])
+    families = tuple(rng.choice(len(odds), count, replace=False, p=odds / odds.sum()).tolist())
+
+    spread = rng.random()
+    if spread < 0.3:  # a new site changes each class in its own way
+        by_class = [_draw_recipe(families, rng) for _ in range(8)]
+        recipes = [by_class[choice] for choice in rng.integers(8, size=labels.max() + 1)[labels[rows]]]
+    else:
+        recipe = _draw_recipe(families, rng)
+        gains = rng.uniform(0, 1.6, len(rows)) if spread < 0.6 else np.ones(len(rows))
+        recipes = [[Step(s.edit, min(1.0, s.strength * gain), s.knobs) for s in recipe] for gain in gains.tolist()]
+    return Stream(rows, repeats, families, recipes, int(rng.integers(2**32)))
+
+
+def _draw_rows(labels: NDArray[np.intp], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Half of the streams keep the class mix. In the rest, a few classes dominate."""
+    evenness = rng.choice([0.1, 0.3, 1, 100], p=[0.2, 0.15, 0.15, 0.5])
+    weights = rng.gamma(evenness, size=labels.max() + 1)[labels] + 1e-12
+    return rng.permutation(rng.choice(len(labels), count, replace=False, p=weights / weights.sum()))
+
+
+def _draw_recipe(families: tuple[int, ...], rng: np.random.Generator) -> list[Step]:
+    recipe: list[Step] = []
+    for family in families:
+        edits = FAMILIES[FAMILY_NAMES[family]]
+        strength = rng.random() ** 0.7 * (0.8 if recipe else 1)
+        recipe.append(Step(edits[rng.integers(len(edits))], strength, tuple(rng.random(4).tolist())))
+    return recipe
+
+
+def render(stream: Stream, images: Image) -> Image:
+    rng = np.random.default_rng(stream.seed)
+    frames = []
+    for row, recipe in zip(stream.rows, stream.recipes, strict=True):
+        other, scene_seed = to_pixels(images[rng.integers(len(images))]), rng.integers(2**32)
+        drift = np.cumsum(rng.normal(0, 1.2 / np.sqrt(stream.repeats), (stream.repeats, 5)), axis=0)
+        for turn, zoom, right, down, light in drift.tolist():
+            pixels = to_pixels(images[row])
+            if stream.repeats > 1:
+                pixels = np.minimum(reframe(pixels, 3 * turn, 1.08**zoom, right / 40, down / 40) * 1.1**light, 1)
+            scene_rng = np.random.default_rng(scene_seed)
+            for step in recipe:
+                edited = step.edit(pixels, Setting(step.strength, step.knobs, scene_rng, other))
+                pixels = np.clip(edited, 0, 1, dtype=np.float32)
+            frames.append(to_image(pixels))
+    return np.stack(frames)

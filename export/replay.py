@@ -1,0 +1,68 @@
+"""Replays cached outputs through the oracle's own scene and signal kernels, with cross-fitted tables."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sightcheck.export.class_tables import TableFitter
+from sightcheck.export.inference import Labelled, MetaSet, Progress
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.scenes import PLACE_COLUMNS, SCENE, Standard, no_scenes, place_frames
+from sightcheck.kernels.signals import ClassTables, Readings
+from sightcheck.runtime.batch import Outputs
+from sightcheck.runtime.classification import Classifier
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """One stream of the meta-set."""
+
+    signals: Array
+    right: Array
+    confidence: float
+    residual: Array
+    """These two are means over the stream."""
+    effective_frames: float
+    groups: int
+
+
+def replay(
+    outputs: Outputs, frames: Array, folds: Array, standard: Standard, tables: list[ClassTables]
+) -> tuple[Readings, Array]:
+    """Readings and places for one stream. Each frame is read with the tables of its fold."""
+    logits, taps, looks = (array[frames] for array in outputs)
+    features, places = np.empty_like(taps), np.empty((len(frames), PLACE_COLUMNS), np.int64)
+    place_frames(taps, looks, standard, no_scenes(standard), features, places)
+    task = Classifier(tables[0])
+    readings = task.buffers(len(frames))
+    for frame, fold in enumerate(folds.tolist()):
+        row, task.tables = slice(frame, frame + 1), tables[fold]
+        task.read(logits[row], features[row], places[row], Readings(*(array[row] for array in readings)))
+    return readings, places
+
+
+def replay_metaset(
+    clean: Labelled, meta: MetaSet, standard: Standard, fitter: TableFitter, progress: Progress
+) -> list[Replayed]:
+    replayed = []
+    for groups in sorted({stream.groups for stream in meta.streams}):
+        tables = fitter.cross_fitted(without_groups=groups)
+        for index, (stream, span) in enumerate(zip(meta.streams, meta.spans, strict=True)):
+            if stream.groups != groups:
+                continue
+            # A third of the streams are read from a cold start. The others go round twice, to have a full context.
+            length = stream.frames
+            frames = np.tile(np.arange(span.start, span.stop), 2 if index % 3 else 1)
+            readings, places = replay(meta.outputs, frames, fitter.folds[meta.rows[frames]], standard, tables)
+            replayed.append(
+                Replayed(
+                    signals=readings.signals[-length:],
+                    right=readings.prediction[-length:] == clean.labels[meta.rows[span]],
+                    confidence=float(readings.confidence.mean()),
+                    residual=readings.residual.mean(0),
+                    effective_frames=length**2 / float((np.bincount(places[:length, SCENE]) ** 2).sum()),
+                    groups=groups,
+                )
+            )
+            progress("Replaying them through the oracle", len(replayed), len(meta.streams))
+    return replayed

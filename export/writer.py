@@ -1,0 +1,57 @@
+"""Writes a bundle, whole or not at all."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from sightcheck.runtime.bundle import MANIFEST_FILE, MODEL_FILE, TABLES_FILE, Tables
+from sightcheck.runtime.errors import SightcheckError
+
+
+def tables_graph(tables: Tables) -> bytes:
+    """A graph without inputs, whose outputs are the arrays."""
+    nodes, outputs = [], []
+    for group, fields in tables._asdict().items():
+        for field, value in fields._asdict().items():
+            name, tensor = f"{group}.{field}", numpy_helper.from_array(np.asarray(value))
+            nodes.append(helper.make_node("Constant", [], [name], value=tensor))
+            outputs.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
+    graph = helper.make_graph(nodes, "tables", [], outputs)
+    return bytes(
+        helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
+    )
+
+
+def require_writable(folder: Path, model: Path) -> None:
+    """Asked before the long work. An earlier bundle may be replaced, but nothing else of the user's."""
+    if folder.exists():
+        names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else {folder.name + "/"}
+        is_bundle = names == {MANIFEST_FILE, MODEL_FILE, TABLES_FILE} and model.resolve().parent != folder.resolve()
+        if names and not is_bundle:
+            raise SightcheckError(f"{folder} exists and is not just a bundle: give --out a new name.")
+    parent = next(parent for parent in folder.resolve().parents if parent.exists())
+    if not (parent.is_dir() and os.access(parent, os.W_OK)):
+        raise SightcheckError(f"Cannot write in {parent}: give --out a place in a folder that you may write to.")
+
+
+def write_folder(folder: Path, files: dict[str, bytes]) -> None:
+    folder = folder.resolve()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{folder.name}-", dir=folder.parent) as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        for name, content in files.items():
+            with (new / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
