@@ -1,0 +1,3 @@
+from sightcheck.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""The public API: the command line's verbs, and `Monitor` for a loop of your own."""
+
+import socket
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from sightcheck.runtime.bundle import Manifest
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.monitor import Monitor
+from sightcheck.runtime.recordings import estimate_each
+from sightcheck.runtime.report import DeviceReport, Report
+from sightcheck.runtime.stream import FrameResult
+from sightcheck.runtime.window import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
+
+__all__ = [
+    "DeviceReport",
+    "FrameResult",
+    "Manifest",
+    "Monitor",
+    "Report",
+    "SightcheckError",
+    "estimate",
+    "export",
+    "run",
+]
+
+
+def _path(place: Path | str | None) -> Path | None:
+    return None if place is None else Path(place)
+
+
+def export(
+    model: Path | str,
+    data: Path | str,
+    out: Path | str,
+    *,
+    classes: Path | str | None = None,
+    mean: tuple[float, float, float] = (0, 0, 0),
+    std: tuple[float, float, float] = (1, 1, 1),
+    size: tuple[int, int] | None = None,
+    train_data: Path | str | None = None,
+    rules: Path | str | None = None,
+    effort: float = 1,
+    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+) -> Manifest:
+    """Write a bundle for an ONNX classifier, from labelled images that it was not trained on."""
+    from sightcheck.export.pipeline import export_bundle
+
+    return export_bundle(
+        Path(model),
+        Path(data),
+        Path(out),
+        classes_file=_path(classes),
+        mean=mean,
+        std=std,
+        size=size,
+        train_data=_path(train_data),
+        rules_file=_path(rules),
+        effort=effort,
+        progress=progress,
+    )
+
+
+def estimate(
+    bundle: Path | str,
+    *sources: Path | str,
+    floor: float | None = None,
+    frames: Path | str | None = None,
+    seconds: float = 10,
+    on_report: Callable[[Report], None] = lambda report: None,
+) -> list[Report]:
+    """One report for each source, over all its frames. A camera is watched for `seconds`."""
+    reports = []
+    for report in estimate_each(Path(bundle), list(map(str, sources)), floor, _path(frames), seconds):
+        on_report(report)
+        reports.append(report)
+    return reports
+
+
+def run(
+    bundle: Path | str,
+    *sources: Path | str,
+    on_report: Callable[[DeviceReport], None] = lambda report: None,
+    stop: threading.Event | None = None,
+    id: str | None = None,
+    site: str | None = None,
+    mqtt: str | None = None,
+    host: str = "127.0.0.1",
+    port: int | None = None,
+    report_every: float = 60,
+    window: int = DEFAULT_FRAMES,
+    max_age: float = DEFAULT_SECONDS,
+    floor: float | None = None,
+    loop: bool = False,
+    frames: Path | str | None = None,
+) -> None:
+    """Monitor a camera, or recordings one after another, until they end or `stop` is set."""
+    from sightcheck.runtime.service import Settings, run_device
+
+    settings = Settings(
+        device=socket.gethostname() if id is None else id,
+        site=site,
+        host=host,
+        port=port,
+        mqtt=mqtt,
+        report_every=report_every,
+        span=Span(window, max_age),
+        floor=floor,
+        loop=loop,
+        frames_file=_path(frames),
+    )
+    run_device(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())

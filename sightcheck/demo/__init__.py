@@ -1,0 +1,1 @@
+"""The demo, and the data that it ships."""

@@ -1,0 +1,69 @@
+"""How progress, bundles and reports read in a terminal."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sightcheck.api import DeviceReport, Manifest, Report
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str, int, int], None]]:
+    """Bars on a terminal, and a line for each stage elsewhere. Both go to standard error."""
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    console, tasks = Console(stderr=True), dict[str, TaskID]()
+    with Progress(console=console, disable=not console.is_terminal, redirect_stdout=False) as bars:
+
+        def advance(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = bars.add_task(stage, total=total)
+                if bars.disable:
+                    console.print(f"{stage} ({total:,})")
+            bars.update(tasks[stage], completed=done)
+
+        yield advance
+
+
+def describe_bundle(manifest: Manifest, folder: Path) -> str:
+    measured, image = manifest.measured, manifest.preprocessing
+    mean, std = (" ".join(f"{value:g}" for value in colour) for colour in (image.mean, image.std))
+    lines = {
+        "Bundle": f"{folder} ({manifest.model}, {len(manifest.classes)} classes)",
+        "Preprocessing": f"stretch to {image.width}x{image.height}, RGB divided by 255, mean {mean}, std {std}",
+        "Taps": ", ".join(manifest.taps),
+        "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images; temperature {measured.temperature:.2f}",
+        "Usual pictures": "brightness {:.3f} to {:.3f}, sharpness {:.3f} to {:.3f}".format(
+            *measured.brightness, *measured.sharpness
+        ),
+        "Known limit": f"the estimate errs by about {100 * measured.left_out_error:.1f} points on edit families left "
+        f"out of the fit ({measured.meta_frames:,} edited images)",
+    }
+    return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
+
+
+def describe_shift(report: Report) -> str:
+    return f"{report.shift.status}: {report.shift.cause}" if report.shift.cause else report.shift.status
+
+
+def describe_report(report: Report) -> str:
+    accuracy, skipped = report.accuracy, report.since_last
+    parts = [
+        "accuracy unknown"
+        if accuracy.estimate is None
+        else f"accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
+        f"baseline {accuracy.baseline:.1%}",
+        describe_shift(report),
+        f"{report.frames} frames ({report.effective_frames} effective)",
+        f"{skipped.unreadable} unreadable" if skipped.unreadable else "",
+        f"{skipped.dropped} dropped" if skipped.dropped else "",
+        "beyond anything that export saw" if accuracy.extrapolated else "",
+        f"ALARM: under {accuracy.floor:.1%}" if accuracy.alarm else "",
+    ]
+    label = f"{report.time.astimezone():%H:%M:%S}" if isinstance(report, DeviceReport) else report.source
+    return f"{label}  {', '.join(filter(None, parts))}"
+
+
+def printer(as_json: bool) -> Callable[[Report], None]:
+    return lambda report: print(report.model_dump_json() if as_json else describe_report(report), flush=True)
