@@ -9,7 +9,7 @@ import onnx
 Shapes = dict[str, tuple[int, ...]]
 
 CONVOLUTIONS = {"Conv", "ConvTranspose", "ConvInteger", "QLinearConv"}
-PRODUCTS = {"Gemm", "MatMul", "MatMulInteger", "QLinearMatMul"}
+PRODUCTS = {"Gemm", "MatMul", "MatMulInteger", "QGemm", "QLinearMatMul"}
 TAP_DEPTHS = (0.25, 0.5, 0.75)
 
 
@@ -18,6 +18,17 @@ class Tap:
     tensor: str
     shape: tuple[int, ...]
     channel_axis: int
+    """1 or -1."""
+
+    @property
+    def batch_axis(self) -> int:
+        """Shapes are those of one image. Torch's transformer layers put tokens before images, unless told not to."""
+        return int(len(self.shape) == 3 and self.channel_axis == -1 and self.shape[0] > 1)
+
+    @property
+    def can_pool(self) -> bool:
+        """Some layers fold windows or tokens into the batch axis."""
+        return 2 <= len(self.shape) <= 4 and self.shape[self.batch_axis] == 1
 
     @property
     def channels(self) -> int:
@@ -28,17 +39,17 @@ class Layers:
     """The nodes that pixels flow through, in order. Weights and shape arithmetic are left out."""
 
     def __init__(self, graph: onnx.GraphProto, image: str, logits: str) -> None:
-        self._logits = logits
+        self._image, self._logits = image, logits
         self._carrying = {image}
         forward = []
         for node in graph.node:
-            if node.op_type not in ("Shape", "Size") and self._carrying.intersection(node.input):
+            if node.op_type not in ("Shape", "Size") and self._carrying & _reads(node):
                 self._carrying.update(node.output)
                 forward.append(node)
         needed, self.nodes = {logits}, list[onnx.NodeProto]()
         for node in reversed(forward):
             if needed.intersection(node.output):
-                needed.update(node.input)
+                needed |= _reads(node)
                 self.nodes.insert(0, node)
         self.weighted = [node for node in self.nodes if self._has_weights(node)]
 
@@ -47,37 +58,62 @@ class Layers:
 
     def _waists(self) -> Iterator[tuple[str, onnx.NodeProto]]:
         """Tensors that everything flows through, such as the ends of residual blocks, with the layer before each."""
-        last_use = {name: index for index, node in enumerate(self.nodes) for name in node.input}
-        alive, layer = self._carrying.intersection(self.nodes[0].input), None
+        last_use = {name: index for index, node in enumerate(self.nodes) for name in _reads(node)}
+        alive, layer = {self._image}, None
         for index, node in enumerate(self.nodes):
             alive = {name for name in (*alive, *node.output) if last_use.get(name, -1) > index}
             layer = node if self._has_weights(node) else layer
             if len(alive) == 1 and layer is not None:
                 yield next(iter(alive)), layer
 
+    def _channel_axes(self) -> dict[str, int]:
+        """Channels lie where the last layer put them, unless a transpose has since moved them to the other end.
+
+        Where paths join, the oldest decides: a branch that mixes tokens does not turn the trunk's tokens into channels.
+        """
+        axes: dict[str, int] = {}
+        for node in self.nodes:
+            reads = _reads(node)
+            axis = _usual_axis(node) if self._has_weights(node) else next((axes[n] for n in axes if n in reads), None)
+            if axis is not None:
+                axes.update(
+                    dict.fromkeys(node.output, _transposed(axis, node) if node.op_type == "Transpose" else axis)
+                )
+        return axes
+
+    def _embedding(self) -> str:
+        """The input of the last layer, from before any scaling that changes with each image."""
+        unscaled = {node.output[0]: node.input[0] for node in self.nodes if node.op_type == "DynamicQuantizeLinear"}
+        tensor = self.weighted[-1].input[0]
+        return str(unscaled.get(tensor, tensor))
+
     def of_interest(self) -> list[str]:
         """The tensors whose shapes `taps` and `multiplications` need."""
         ends = [name for node in self.weighted for name in (node.input[0], _weights(node), node.output[0])]
-        return list(dict.fromkeys([self._logits, *ends, *(name for name, _ in self._waists())]))
+        embedding = [self._embedding()] if self.weighted else []
+        return list(dict.fromkeys([self._logits, *embedding, *ends, *(name for name, _ in self._waists())]))
 
     def taps(self, shapes: Shapes) -> list[Tap]:
-        """Up to three feature maps at even depths, then the embedding: the input of the last layer."""
+        """Up to three feature maps at even depths, then the embedding."""
+        logits = Tap(self._logits, shapes[self._logits], 1)
         if not self.weighted:
-            return [Tap(self._logits, shapes[self._logits], 1)]
+            return [logits]
         *body, head = self.weighted
+        axes = self._channel_axes()
         # The last waist after each layer is past its activation, so a tap there leaves fused kernels whole.
         maps: dict[str, Tap] = {}
         for name, layer in self._waists():
-            tap = _tap(name, layer, shapes)
-            if tap and layer is not head and math.prod(tap.shape) > tap.channels:
+            tap = Tap(name, shapes[name], axes.get(name, 1))
+            if tap.can_pool and layer is not head and math.prod(tap.shape) > tap.channels:
                 maps[layer.output[0]] = tap
         early = list(maps.values())
         if len(early) < min(len(TAP_DEPTHS), len(body) / 3):  # long skip connections leave few waists
-            early = [tap for layer in body if (tap := _tap(layer.output[0], layer, shapes))]
+            outputs = (Tap(layer.output[0], shapes[layer.output[0]], _usual_axis(layer)) for layer in body)
+            early = [tap for tap in outputs if tap.can_pool]
         if len(early) > len(TAP_DEPTHS):
             early = [early[int(depth * (len(early) - 1))] for depth in TAP_DEPTHS]
-        embedding = head.input[0] if _can_pool(shapes[head.input[0]]) else self._logits
-        return [*early, Tap(embedding, shapes[embedding], _usual_axis(head) if embedding != self._logits else 1)]
+        embedding = Tap(name := self._embedding(), shapes[name], _usual_axis(head))
+        return [*early, embedding if embedding.can_pool else logits]
 
     def multiplications(self, shapes: Shapes) -> int:
         total = 0
@@ -87,23 +123,20 @@ class Layers:
         return total
 
 
+def _reads(node: onnx.NodeProto) -> set[str]:
+    """The branches of an If, which torch makes of a plain squeeze, read tensors that the node does not list."""
+    inner = (_reads(child) for attribute in node.attribute for child in attribute.g.node)
+    return set(node.input).union(*inner) - {""}
+
+
 def _weights(layer: onnx.NodeProto) -> str:
-    return str(layer.input[3 if layer.op_type.startswith("QLinear") else 1])
+    return str(layer.input[3 if layer.op_type.startswith(("QGemm", "QLinear")) else 1])
 
 
 def _usual_axis(layer: onnx.NodeProto) -> int:
     return 1 if layer.op_type in CONVOLUTIONS else -1
 
 
-def _can_pool(shape: tuple[int, ...]) -> bool:
-    """Shapes are those of one image. Some layers fold windows or tokens into the batch axis."""
-    return 2 <= len(shape) <= 4 and shape[0] == 1
-
-
-def _tap(name: str, layer: onnx.NodeProto, shapes: Shapes) -> Tap | None:
-    """Channels lie where the layer put them, unless a transpose has since moved them to the other end."""
-    shape, axis = shapes[name], _usual_axis(layer)
-    if not _can_pool(shape):
-        return None
-    width = shapes[layer.output[0]][axis]
-    return Tap(name, shape, -axis if shape[axis] != width and shape[-axis] == width else axis)
+def _transposed(axis: int, transpose: onnx.NodeProto) -> int:
+    order = [source for attribute in transpose.attribute for source in attribute.ints]
+    return -axis if len(order) > 2 and order[-axis] == axis % len(order) else axis
