@@ -47,6 +47,8 @@ def _class_folders(folder: Path) -> dict[Path, list[Path]]:
 
 
 def read_classes(path: Path, outputs: int) -> list[str]:
+    if path.is_dir() or not path.exists():  # a pipe will do
+        raise SightcheckError(f"There is no file {path}: give a text file with one class name a line.")
     try:
         classes = [_name(line) for line in path.read_text(encoding="utf-8-sig").rstrip().splitlines()]
     except UnicodeDecodeError:
@@ -63,6 +65,8 @@ def read_classes(path: Path, outputs: int) -> list[str]:
 def classes_from_folders(folder: Path, outputs: int) -> list[str]:
     """In string order, as training libraries number them, unless the names are numbers themselves."""
     classes = [_name(entry.name) for entry in _class_folders(folder)]
+    if garbled := [name for name in classes if name.encode(errors="replace").decode() != name]:
+        raise SightcheckError(f"The folder name {garbled[0]!a} in {folder} is not valid UTF-8: rename it.")
     if len(classes) != outputs:
         raise SightcheckError(
             f"{folder} has {len(classes)} class folders, but the model has {outputs} classes: "
