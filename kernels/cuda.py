@@ -1,8 +1,11 @@
 """CUDA forms of the picture, invariant and moment kernels. They call the same arithmetic as the CPU forms.
 
-Arrays may be on the host or the device.
+Arrays may be on the device or the host, within named tuples too. A launch copies every host array there and back.
 """
 
+from typing import Any
+
+import numpy as np
 from numba import cuda, float64
 
 from sightcheck.kernels.compiler import Array
@@ -52,13 +55,28 @@ sample_kernel = cuda.jit(_check_samples)
 moment_kernel = cuda.jit(_slide_moments)
 
 
+def _check_host_arrays(arguments: tuple[object, ...]) -> None:
+    """numba-cuda copies a host array both ways as one run of bytes, without checking that it is one."""
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            _check_host_arrays(argument)
+        elif isinstance(argument, np.ndarray) and not (argument.flags.forc and argument.flags.writeable):
+            raise ValueError("A CUDA kernel got a strided or read-only host array: pass a copy of it.")
+
+
+def _launch(kernel: Any, blocks: int, threads: int, *arguments: object) -> None:
+    _check_host_arrays(arguments)
+    if blocks:  # CUDA refuses an empty grid
+        kernel[blocks, threads](*arguments)
+
+
 def measure_pictures(images: Array, looks: Array) -> None:
-    picture_kernel[len(images), CELLS](images, looks)
+    _launch(picture_kernel, len(images), CELLS, images, looks)
 
 
 def check_samples(samples: Samples, tree: Tree, limits: Limits, broken: Array) -> None:
-    sample_kernel[(len(broken) - 1) // THREADS + 1, THREADS](samples, tree, limits, broken)
+    _launch(sample_kernel, (len(broken) + THREADS - 1) // THREADS, THREADS, samples, tree, limits, broken)
 
 
 def slide_moments(rows: Array, slide: Slide, ring: Array, products: Array) -> None:
-    moment_kernel[1, THREADS](rows, slide, ring, products)
+    _launch(moment_kernel, 1, THREADS, rows, slide, ring, products)

@@ -1,0 +1,71 @@
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import pytest
+
+from sightcheck.kernels import compiler
+
+HELPER = "from compiler import shared\n@shared\ndef factor():\n    return {}\n"
+CALLER = "from compiler import kernel\nfrom helper import factor\n@kernel\ndef scale(x):\n    return x * factor()\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A kernels folder that a test may edit."""
+    folder = tmp_path / "kernels"
+    folder.mkdir()
+    shutil.copy(compiler.__file__, folder)
+    (folder / "helper.py").write_text(HELPER.format(2))
+    (folder / "caller.py").write_text(CALLER)
+    return folder
+
+
+def cache_folder_of(folder):
+    return Path(runpy.run_path(str(folder / "compiler.py"))["CACHE_FOLDER"])
+
+
+def result_and_cache_hits(folder, cache):
+    program = "from caller import scale; print(scale(10), len(scale.stats.cache_hits))"
+    environment = os.environ | dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(cache))
+    output = subprocess.check_output([sys.executable, "-B", "-c", program], cwd=folder, env=environment)
+    return tuple(map(int, output.split()))
+
+
+def test_the_cache_folder_follows_the_text_of_the_kernels(folder):
+    before = cache_folder_of(folder)
+    (folder / "helper.py").write_text(HELPER.format(3))
+    assert cache_folder_of(folder) != before
+    (folder / "helper.py").write_text(HELPER.format(2))
+    assert cache_folder_of(folder) == before
+
+
+def test_numbas_own_setting_comes_before_the_users_cache_home(folder, tmp_path, monkeypatch):
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    assert cache_folder_of(folder).is_relative_to(tmp_path / "home")
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "numba"))
+    assert cache_folder_of(folder).is_relative_to(tmp_path / "numba")
+
+
+def test_the_cache_is_used_until_a_helper_in_another_file_changes(folder, tmp_path):
+    assert result_and_cache_hits(folder, tmp_path / "cache") == (20, 0)
+    assert result_and_cache_hits(folder, tmp_path / "cache") == (20, 1)
+    (folder / "helper.py").write_text(HELPER.format(3))
+    assert result_and_cache_hits(folder, tmp_path / "cache") == (30, 0)
+
+
+def test_kernels_run_where_no_cache_can_be_written(folder):
+    # A file in a folder's place stops even root, which permissions would not.
+    (folder / "__pycache__").touch()
+    assert result_and_cache_hits(folder, folder / "__pycache__") == (20, 0)
+
+
+def test_the_host_programs_cache_setting_is_left_alone(monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "theirs")
+    compiler.kernel(lambda: None)
+    assert numba.config.CACHE_DIR == "theirs"

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from kernel_inputs import places_of, random_scenes, random_slides
+
+from sightcheck.kernels.invariants import NO_CLASS
+from sightcheck.kernels.moments import STEPS, Slide
+from sightcheck.kernels.window import Counts, slide_counts
+
+CLASSES = 5
+
+
+def assert_counts_follow(random, length, slides):
+    frames = slides[-1][1]
+    scenes = np.array(random_scenes(random, frames))
+    prediction, probability = random.integers(NO_CLASS, CLASSES, frames), random.random(frames)
+    places = places_of(scenes)
+    counts = Counts(
+        scenes=np.zeros(length, np.int64),
+        classes=np.zeros(length, np.int64),
+        probabilities=np.zeros(length),
+        by_class=np.zeros((CLASSES + 1, 2)),
+        scene_pairs=np.zeros(1, np.int64),
+    )
+    for slide, stop in slides:
+        batch, window = slice(slide.stop, stop), slice(slide.new_start, stop)
+        slide_counts(prediction[batch], probability[batch], places[batch], slide, counts)
+        assert counts.scene_pairs[0] == np.equal.outer(scenes[window], scenes[window]).sum()
+        members = np.equal.outer([*range(CLASSES), NO_CLASS], prediction[window])
+        np.testing.assert_array_equal(counts.by_class[:, 0], members.sum(1))
+        np.testing.assert_array_equal(counts.by_class[:, 1], members @ np.rint(probability[window] * STEPS) / STEPS)
+
+
+@pytest.mark.parametrize("length", [1, 2, 7, 40])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rolling_window_equals_a_brute_force_count(length, seed):
+    random = np.random.default_rng(seed)
+    assert_counts_follow(random, length, list(random_slides(random, length, steps=100)))
+
+
+def test_a_window_counts_alike_before_and_after_it_fills():
+    slides = [(Slide(max(0, stop - 20), stop, max(0, stop - 19)), stop + 1) for stop in range(60)]
+    assert_counts_follow(np.random.default_rng(0), 20, slides)
+
+
+@pytest.mark.parametrize("batch", [1, 16])
+def test_an_unbounded_window_equals_a_brute_force_count(batch):
+    slides = [(Slide(0, stop, 0), stop + batch) for stop in range(0, 320, batch)]
+    assert_counts_follow(np.random.default_rng(0), 1, slides)
