@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -21,11 +22,19 @@ def cache_folder() -> Path:
     """Named for the kernels' text, since Numba misses edits to helpers in other files and would run stale code."""
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     home = Path(os.environ.get("XDG_CACHE_HOME", ""))
-    root = os.environ.get("NUMBA_CACHE_DIR") or (home if home.is_absolute() else Path("~/.cache").expanduser())
-    return Path(root, "sightcheck", hashlib.sha256(sources).hexdigest()[:16])
+    usual = home if home.is_absolute() else os.path.expanduser("~/.cache")  # noqa: PTH111 (Path raises without a home)
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or usual, "sightcheck", hashlib.sha256(sources).hexdigest()[:16])
+
+
+def _is_writable(folder: Path) -> bool:
+    """Asked here because Numba would move on to a folder that is not named for the text."""
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    return os.access(folder, os.W_OK)
 
 
 CACHE_FOLDER = str(cache_folder())
+CAN_CACHE = _is_writable(Path(CACHE_FOLDER))
 
 
 def shared(function: Function) -> Function:
@@ -38,8 +47,6 @@ def kernel(function: Function) -> Function:
     # Numba reads the folder as it wraps the function. The host program's own kernels keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
-        return cast(Function, numba.njit(function, nogil=True, cache=True, **OPTIONS))
-    except RuntimeError:  # no writable folder, as on a read-only root
-        return cast(Function, numba.njit(function, nogil=True, **OPTIONS))
+        return cast(Function, numba.njit(function, nogil=True, cache=CAN_CACHE, **OPTIONS))
     finally:
         numba.config.CACHE_DIR = theirs

@@ -17,6 +17,9 @@ CANDIDATES = 8
 SHRINKAGE = 3
 """Means over the context act as if it also held this many ordinary scenes."""
 
+MAX_LOGIT = 1e10
+"""Anything larger is an overflow, and its rounding error would outlast it in the context's sums."""
+
 SIGNALS = 26
 (
     # From the context: how far it lies from the calibration images, and how much of it there is.
@@ -303,7 +306,7 @@ def read_frames(
     for frame in range(len(logits)):
         slot, signals = places[frame, SLOT], readings.signals[frame]
         readings.residual[frame] = 0
-        if not math.isfinite(dot(logits[frame], logits[frame])):
+        if not dot(logits[frame], logits[frame]) < MAX_LOGIT**2:
             readings.prediction[frame], readings.confidence[frame] = NO_CLASS, 0
             signals[:] = 0
             continue

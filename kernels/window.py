@@ -19,7 +19,7 @@ RESIDUAL = LOOKS + LOOK_COUNT
 BROKEN = RESIDUAL + SHIFT_AXES
 ROW_COLUMNS = BROKEN + len(invariants.NAMES)
 
-BLANK_CONTRAST = 2 * pictures.ONE_LEVEL
+BLANK_CONTRAST = pictures.ONE_LEVEL
 """A picture whose thumbnail varies by less shows nothing."""
 
 

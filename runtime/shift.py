@@ -79,16 +79,16 @@ def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cau
 def name_change(change: Array, by_chance: Array) -> Cause:
     """The first four looks change as logarithms, and the last two as shares of the picture."""
     brightness, contrast, sharpness, grain, flat, white = np.where(abs(change) > by_chance, change, 0)
-    if brightness < -0.4:
-        return "dark"
     if brightness > 0.1 and white > 0.1:
         return "overexposed"
+    if flat > 0.2:
+        return "blocked"
+    if brightness < -0.4:
+        return "dark"
     if contrast < -0.35 and sharpness - contrast > -0.35:
         return "low contrast"
-    if grain > 0.4 and sharpness > 0.15:
+    if grain > 0.4 and (sharpness > 0.15 or grain > 1.5):
         return "noisy"
     if sharpness - contrast < -0.35:
         return "blurred"
-    if flat > 0.12:
-        return "blocked"
     return "unfamiliar"

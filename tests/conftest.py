@@ -1,0 +1,27 @@
+import pytest
+from fashion import RULES, export, stream_split, write_frames
+
+from sightcheck.demo import data_files
+
+
+@pytest.fixture(scope="session")
+def calibration(tmp_path_factory):
+    return data_files.write_class_folders(tmp_path_factory.mktemp("calibration"), *data_files.read_split("calibration"))
+
+
+@pytest.fixture(scope="session")
+def bundle(tmp_path_factory, calibration):
+    folder = tmp_path_factory.mktemp("export")
+    (folder / "rules.toml").write_text(RULES)
+    export(calibration, folder / "bundle", rules=folder / "rules.toml", effort=0.4)
+    return folder / "bundle"
+
+
+@pytest.fixture(scope="session")
+def clean_frames(tmp_path_factory):
+    return write_frames(tmp_path_factory.mktemp("clean"), stream_split(300)[0])
+
+
+@pytest.fixture(scope="session")
+def dark_frames(tmp_path_factory):
+    return write_frames(tmp_path_factory.mktemp("dark"), stream_split(300)[0] // 8)

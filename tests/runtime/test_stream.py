@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+from fashion import stream_split
+
+from sightcheck.runtime.backend import Backend
+from sightcheck.runtime.batch import Batch
+from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.sources import Frame
+from sightcheck.runtime.stream import Stream, default_floor
+from sightcheck.runtime.window import Span
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_an_output_that_is_not_finite_counts_as_wrong_and_spoils_nothing(bundle, bad):
+    loaded = load_bundle(bundle)
+    stream, batch, results = Stream(loaded, "cpu", Span()), Batch(Backend(loaded.graph, 1), 1), []
+    for index, image in enumerate(stream_split(200)[0]):
+        batch.infer([Frame(np.dstack([image] * 3), index, "")])
+        if index == 50:
+            batch.outputs.logits[:] = batch.outputs.taps[:] = bad
+        results += stream.observe(batch)
+    assert (results[50].prediction, results[50].probability, results[50].broken) == (None, 0, ("output",))
+    report = stream.report()
+    assert (report.frames, report.broken["output"], report.shift.status) == (200, 1, "stable")
+    assert report.accuracy.estimate == pytest.approx(np.mean([result.probability for result in results]), abs=1e-4)
+
+
+@pytest.mark.parametrize(("errors", "floor"), [(300, 0.6), (50, 0.85), (10, 0.97), (0, 0.997), (950, 0)])
+def test_the_default_floor_is_ten_points_down_or_three_times_the_error(bundle, errors, floor):
+    measured = load_bundle(bundle).manifest.measured.model_copy(update={"images": 1000, "errors": errors})
+    assert default_floor(measured) == pytest.approx(floor)
