@@ -15,7 +15,7 @@ from sightcheck.export.dataset import even_rows
 from sightcheck.export.inference import Labelled, MetaSet
 from sightcheck.export.temperature import fit_temperature
 from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.signals import ClassTables
+from sightcheck.kernels.context import ClassTables
 
 FOLDS = 5
 HEAD_AXES = 512

@@ -4,19 +4,21 @@ import math
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.stats import t as student
 from sklearn.linear_model import LogisticRegression
 
 from sightcheck.export.metaset import GROUPS
 from sightcheck.export.replay import Replayed
 from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.judge import GATE, Judge, judge_frames
-from sightcheck.runtime.estimator import bias_terms
-from sightcheck.runtime.shift import shift_size
+from sightcheck.kernels.judge import GATES, Judge, judge_frames
+from sightcheck.kernels.window import Axes
+from sightcheck.runtime.estimator import NORMAL_90, bias_terms
+from sightcheck.runtime.shift import Reference, mix_change, shift_size
 from sightcheck.runtime.window import DEFAULT_FRAMES
 
-PENALTY = 50.0
-UNFORESEEN = 2.0
-"""Real changes differ from all edits by more than edit families differ from each other: a factor on that variance."""
+PENALTY = 40.0
+TAILS = 6
+"""Degrees of freedom of the Student distribution fitted to the misses: most streams fare well, and a few badly."""
 
 
 def fit_judge(streams: list[Replayed]) -> Judge:
@@ -25,11 +27,11 @@ def fit_judge(streams: list[Replayed]) -> Judge:
     centre, scale = signals.mean(0, dtype=float), signals.std(0, dtype=float) + 1e-6
     bounds = np.quantile(signals, [0.0005, 0.9995], axis=0) + np.outer([-0.5, 0.5], scale)
     scores = (signals.clip(*bounds) - centre) / scale
-    terms = np.hstack([scores, scores * np.tanh(scores[:, [GATE]])])
+    terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in range(GATES))])
     # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
     terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
     model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky").fit(terms, right)
-    return Judge(centre, scale, bounds, model.coef_.reshape(2, -1), float(model.intercept_[0]))
+    return Judge(centre, scale, bounds, model.coef_.reshape(1 + GATES, -1), float(model.intercept_[0]))
 
 
 def probabilities(signals: Array, judge: Judge) -> Array:
@@ -38,24 +40,26 @@ def probabilities(signals: Array, judge: Judge) -> Array:
     return probability
 
 
-def fit_bias(streams: list[Replayed], shift_axes: Array) -> tuple[Array, float]:
+def fit_bias(streams: list[Replayed], axes: Axes, reference: Reference) -> tuple[Array, float]:
     """The weights of `bias_terms`, and the mean error to expect of a window of the default length."""
     records = []
     for group in range(GROUPS):
         judge = fit_judge([stream for stream in streams if not stream.groups >> group & 1])
-        for stream in (stream for stream in streams if stream.groups >> group & 1):
+        for stream in (stream for stream in streams if stream.main_group == group):
             probability = probabilities(stream.signals, judge)
             mean, doubt = float(probability.mean()), float(np.mean(probability * (1 - probability)))
-            shift = shift_size(shift_axes @ stream.residual, stream.effective_frames)
-            terms = bias_terms(mean, doubt, stream.confidence, shift)
+            shift = shift_size(axes.shift @ stream.residual, stream.effective_frames)
+            mix = mix_change(stream.class_shares, reference, stream.effective_frames)
+            terms = bias_terms(mean, doubt, stream.confidence, shift, mix)
             records.append((mean - stream.right.mean(), doubt, stream.effective_frames, terms))
     miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
 
     def loss(log_weights: Array) -> float:
         variance = (doubts + 1e-3) / frames + all_terms @ np.exp(log_weights)
-        return float(np.mean(np.log(variance) + miss**2 / variance))
+        return float(np.mean(np.log(variance) + (TAILS + 1) * np.log1p(miss**2 / variance / TAILS)))
 
     count = all_terms.shape[1]
     weights = np.exp(minimize(loss, np.full(count, -3.0), bounds=[(-6, 2)] * count).x)
+    weights *= (student.ppf(0.95, TAILS) / NORMAL_90) ** 2  # so that a normal interval has the same reach
     mean_error = np.mean(np.sqrt(doubts / DEFAULT_FRAMES + all_terms @ weights)) * math.sqrt(2 / math.pi)
-    return UNFORESEEN * weights, float(mean_error)
+    return weights, float(mean_error)

@@ -1,11 +1,12 @@
 """The meta-set: short streams of calibration images under edits and class mixes, where the truth is known."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sightcheck.export.edits import FAMILIES, Edit, Setting, reframe, to_image, to_pixels
+from sightcheck.export.edits import FAMILIES, Edit, Pixels, Setting, reframe, to_image, to_pixels
 from sightcheck.kernels.scenes import SLOTS
 from sightcheck.runtime.images import Image
 
@@ -48,6 +49,11 @@ class Stream:
         """One bit for each group that its edits come from."""
         return sum({1 << family // 2 for family in self.families})
 
+    @property
+    def main_group(self) -> int | None:
+        """That of the first edit, which is the strongest on average."""
+        return self.families[0] // 2 if self.families else None
+
 
 def plan_streams(labels: NDArray[np.intp], multiplications: int, pixels: int, effort: float) -> list[Stream]:
     """Fewer for a costly model. The cost is counted, never timed, so that the same inputs give the same bundle."""
@@ -59,7 +65,7 @@ def plan_streams(labels: NDArray[np.intp], multiplications: int, pixels: int, ef
 def plan_stream(labels: NDArray[np.intp], seed: int) -> Stream:
     rng = np.random.default_rng(seed)
     repeats = int(rng.choice([1, 4, 8, 16], p=[0.85, 0.06, 0.06, 0.03]))
-    rows = _draw_rows(labels, min(STREAM_FRAMES // repeats, len(labels)), rng)
+    rows = _draw_rows(labels, STREAM_FRAMES // repeats, rng)
     odds = np.array([2 + len(edits) for edits in FAMILIES.values()])
     count = rng.choice(4, p=[0.08, 0.5, 0.32, 0.1])
     families = tuple(rng.choice(len(odds), count, replace=False, p=odds / odds.sum()).tolist())
@@ -76,10 +82,20 @@ def plan_stream(labels: NDArray[np.intp], seed: int) -> Stream:
 
 
 def _draw_rows(labels: NDArray[np.intp], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
-    """Half of the streams keep the class mix. In the rest, a few classes dominate."""
-    evenness = rng.choice([0.1, 0.3, 1, 100], p=[0.2, 0.15, 0.15, 0.5])
-    weights = rng.gamma(evenness, size=labels.max() + 1)[labels] + 1e-12
-    return rng.permutation(rng.choice(len(labels), count, replace=False, p=weights / weights.sum()))
+    """Half of the streams keep the class mix. In the rest some classes dominate, down to a single one."""
+    if rng.random() < 0.5:
+        return rng.choice(len(labels), count, replace=count > len(labels))
+    present = np.unique(labels)
+    classes = math.ceil(len(present) ** rng.triangular(-0.15, 1, 1))
+    chosen = rng.choice(present, classes, replace=False)
+    draws = rng.multinomial(count, rng.dirichlet(np.ones(len(chosen))))
+    # A class that runs out of images goes round again, or nothing would teach that few classes can be right.
+    rows = [
+        np.resize(rng.permutation(np.flatnonzero(labels == label)), n)
+        for label, n in zip(chosen, draws, strict=True)
+        if n
+    ]
+    return rng.permutation(np.concatenate(rows))
 
 
 def _draw_recipe(families: tuple[int, ...], rng: np.random.Generator) -> list[Step]:
@@ -91,14 +107,22 @@ def _draw_recipe(families: tuple[int, ...], rng: np.random.Generator) -> list[St
     return recipe
 
 
+def _another_view(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    turn, zoom, right, down, light = rng.uniform(-1, 1, 5).tolist()
+    return np.asarray(np.minimum(reframe(pixels, 12 * turn, 1.3**zoom, right / 7, down / 7) * 1.3**light, 1))
+
+
 def render(stream: Stream, images: Image) -> Image:
     rng = np.random.default_rng(stream.seed)
-    frames = []
-    for row, recipe in zip(stream.rows, stream.recipes, strict=True):
+    frames, pace = [], rng.uniform(0.5, 3.5)
+    for scene, (row, recipe) in enumerate(zip(stream.rows, stream.recipes, strict=True)):
+        view = to_pixels(images[row])
+        if row in stream.rows[:scene]:
+            view = _another_view(view, rng)
         other, scene_seed = to_pixels(images[rng.integers(len(images))]), rng.integers(2**32)
-        drift = np.cumsum(rng.normal(0, 1.2 / np.sqrt(stream.repeats), (stream.repeats, 5)), axis=0)
+        drift = np.cumsum(rng.normal(0, pace / np.sqrt(stream.repeats), (stream.repeats, 5)), axis=0)
         for turn, zoom, right, down, light in drift.tolist():
-            pixels = to_pixels(images[row])
+            pixels = view
             if stream.repeats > 1:
                 pixels = np.minimum(reframe(pixels, 3 * turn, 1.08**zoom, right / 40, down / 40) * 1.1**light, 1)
             scene_rng = np.random.default_rng(scene_seed)

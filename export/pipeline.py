@@ -89,15 +89,16 @@ def fit_tables(clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress:
     rows = even_rows(len(features), REFERENCE_IMAGES)
     residuals = replay(clean.outputs, rows, fitter.folds[rows], standard, fitter.cross_fitted(0))[0].residual
     axes = fit_axes(features[:, early:], residuals, streams)
-    bias_weights, left_out_error = fit_bias(streams, axes.shift)
+    reference = fit_reference(clean, features[:, early:], residuals, axes)
+    bias_weights, left_out_error = fit_bias(streams, axes, reference)
     tables = Tables(
         standard=standard,
         classes=fitter.final(),
         judge=fit_judge(streams),
         tree=tree,
         axes=axes,
-        reference=fit_reference(clean, features[:, early:], residuals, axes),
-        error_model=ErrorModel(bias_weights, len(features), checks.unchecked_variance(clean)),
+        reference=reference,
+        error_model=ErrorModel(bias_weights, checks.unchecked_variance(clean)),
     )
     return tables, left_out_error
 

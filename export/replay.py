@@ -7,8 +7,9 @@ import numpy as np
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.inference import Labelled, MetaSet, Progress
 from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.context import ClassTables
 from sightcheck.kernels.scenes import PLACE_COLUMNS, SCENE, Standard, no_scenes, place_frames
-from sightcheck.kernels.signals import ClassTables, Readings
+from sightcheck.kernels.signals import Readings
 from sightcheck.runtime.batch import Outputs
 from sightcheck.runtime.classification import Classifier
 
@@ -21,9 +22,11 @@ class Replayed:
     right: Array
     confidence: float
     residual: Array
-    """These two are means over the stream."""
+    class_shares: Array
+    """These three are means over the stream."""
     effective_frames: float
     groups: int
+    main_group: int | None
 
 
 def replay(
@@ -60,8 +63,10 @@ def replay_metaset(
                     right=readings.prediction[-length:] == clean.labels[meta.rows[span]],
                     confidence=float(readings.confidence.mean()),
                     residual=readings.residual.mean(0),
+                    class_shares=np.bincount(readings.prediction, minlength=len(tables[0].prior)) / len(frames),
                     effective_frames=length**2 / float((np.bincount(places[:length, SCENE]) ** 2).sum()),
                     groups=groups,
+                    main_group=stream.main_group,
                 )
             )
             progress("Replaying them through the oracle", len(replayed), len(meta.streams))

@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from sightcheck.kernels.compiler import Array, kernel
 
-GATE = 0
-"""The signal that measures shift. Every weight varies with it, since shift changes what each signal is worth."""
+GATES = 3
+"""Every weight varies with each of the first signals, which say in what situation the others were read."""
 
 
 class Judge(NamedTuple):
@@ -17,22 +19,23 @@ class Judge(NamedTuple):
     bounds: Array
     """The lowest and highest values that export saw, with a margin."""
     weights: Array
-    """The plain weights, and those that the gate multiplies."""
+    """The plain weights, then a row for each gate to multiply."""
     bias: float
 
 
 @kernel
 def judge_frames(signals: Array, judge: Judge, probability: Array, outside: Array) -> None:
     """Signals are held within their bounds. `outside` tells the frames where that was needed."""
+    scores = np.empty(signals.shape[1])
     for frame in range(len(signals)):
-        plain = gated = gate = 0.0
         outside[frame] = False
-        for signal in range(signals.shape[1]):
+        for signal in range(len(scores)):
             value = min(max(signals[frame, signal], judge.bounds[0, signal]), judge.bounds[1, signal])
             outside[frame] |= value != signals[frame, signal]
-            score = (value - judge.centre[signal]) / judge.scale[signal]
-            plain += score * judge.weights[0, signal]
-            gated += score * judge.weights[1, signal]
-            if signal == GATE:
-                gate = math.tanh(score)
-        probability[frame] = 1 / (1 + math.exp(-(judge.bias + plain + gate * gated)))
+            scores[signal] = (value - judge.centre[signal]) / judge.scale[signal]
+        log_odds = judge.bias
+        for row in range(1 + GATES):
+            gate = math.tanh(scores[row - 1]) if row else 1.0
+            for signal in range(len(scores)):
+                log_odds += gate * judge.weights[row, signal] * scores[signal]
+        probability[frame] = 1 / (1 + math.exp(-log_odds))

@@ -1,7 +1,4 @@
-"""A classifier's signals: evidence on whether a prediction is right, from its frame and from the recent scenes.
-
-Only the few classes with the highest logits are candidates, so the cost hardly grows with the number of classes.
-"""
+"""A classifier's signals: evidence on whether a prediction is right, from its frame and from the recent scenes."""
 
 import math
 from typing import NamedTuple
@@ -9,26 +6,40 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.context import (
+    NOTE_AGREEMENT,
+    NOTE_BELIEF,
+    NOTE_CONFIDENCE,
+    NOTE_DISTANCE,
+    NOTE_LIKENESS,
+    NOTE_MARGIN,
+    NOTES,
+    SHRINKAGE,
+    ClassTables,
+    Context,
+    remember,
+)
 from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.kernels.scenes import SCENE, SLOT, SLOTS
 from sightcheck.kernels.vectors import add_scaled, dot
 
-CANDIDATES = 8
-SHRINKAGE = 3
-"""Means over the context act as if it also held this many ordinary scenes."""
-
+PEER_SHARPNESS, PEER_COSINE = 8.0, 0.25
+"""A peer's weight grows with its cosine to the frame. One neutral peer at this cosine stands in when none is close."""
 MAX_LOGIT = 1e10
 """Anything larger is an overflow, and its rounding error would outlast it in the context's sums."""
 
-SIGNALS = 26
+SIGNALS = 30
 (
-    # From the context: how far it lies from the calibration images, and how much of it there is.
+    # The judge's gates: how far the context lies from the calibration images, the model's own log odds, and how much a
+    # few classes dominate the context.
     EARLY_SHIFT,
+    CONFIDENCE,
+    CONCENTRATION,
+    # More on the context, with how little of it there is.
     EMBEDDING_SHIFT,
     LOGIT_SHIFT,
     YOUTH,
     # From the frame alone.
-    CONFIDENCE,
     LOGIT_SPREAD,
     RIVAL_KINSHIP,
     EARLY_LEAD,
@@ -47,7 +58,11 @@ SIGNALS = 26
     # All opinions fused, and whether the scene's other frames bear them out.
     FUSED_LEAD,
     SCENE_SUPPORT,
-    # Means of the notes below: over the context, then over its scenes with the same prediction.
+    # What the scenes that look most like this frame were called.
+    PEER_WEIGHT,
+    PEER_AGREEMENT,
+    PEER_BELIEF,
+    # Means of the context's notes: over all of it, then over its scenes with the same prediction.
     MEAN_CONFIDENCE,
     MEAN_DISTANCE,
     MEAN_AGREEMENT,
@@ -55,48 +70,6 @@ SIGNALS = 26
     FELLOW_LIKENESS,
     FELLOW_BELIEF,
 ) = range(SIGNALS)
-
-NOTES = 6
-NOTE_CONFIDENCE, NOTE_DISTANCE, NOTE_AGREEMENT, NOTE_MARGIN, NOTE_LIKENESS, NOTE_BELIEF = range(NOTES)
-
-
-class ClassTables(NamedTuple):
-    """One row a class. Logits here are centred and divided by `edit_temperature`."""
-
-    temperature: float
-    """Calibrates confidence on clean images."""
-    edit_temperature: float
-    """Calibrates it on edited ones."""
-    early: int
-    prior: Array
-    means: Array
-    """Features, then logits."""
-    mean_norms: Array
-    """The length of each mean's early features, and of its embedding."""
-    kinship: Array
-    """Correlations between logits."""
-    vote: Array
-    """A linear classifier fitted on edited images: weights, then a bias."""
-    restore: Array
-    """Likewise, a linear guess at what an edit took from each logit."""
-
-
-class Context(NamedTuple):
-    """The newest frame of each recent scene, one row a slot."""
-
-    filled: Array
-    logits: Array
-    candidates: Array
-    shares: Array
-    """The candidates' probabilities, scaled to sum to 1."""
-    residuals: Array
-    """Features and logits, less the class means that the shares expect."""
-    notes: Array
-    residual_sum: Array
-    scene_belief: Array
-    """For each class, the summed belief of the current scene's frames that predicted it."""
-    scene: Array
-    """The current scene's number and its count of frames."""
 
 
 class Readings(NamedTuple):
@@ -107,21 +80,6 @@ class Readings(NamedTuple):
     signals: Array
     residual: Array
     """The feature part of the frame's residual. A change of class mix leaves its mean at zero."""
-
-
-def empty_context(tables: ClassTables) -> Context:
-    classes, width = tables.means.shape
-    return Context(
-        filled=np.zeros(SLOTS, np.bool_),
-        logits=np.zeros((SLOTS, classes), np.float32),
-        candidates=np.zeros((SLOTS, min(classes, CANDIDATES)), np.int64),
-        shares=np.zeros((SLOTS, min(classes, CANDIDATES)), np.float32),
-        residuals=np.zeros((SLOTS, width), np.float32),
-        notes=np.zeros((SLOTS, NOTES), np.float32),
-        residual_sum=np.zeros(width),
-        scene_belief=np.zeros(classes),
-        scene=np.zeros(2, np.int64),
-    )
 
 
 def empty_readings(frames: int, features: int) -> Readings:
@@ -151,52 +109,11 @@ def _lead(scores: Array) -> float:
 
 
 @kernel
-def _rank_candidates(logits: Array, candidates: Array) -> None:
-    """Highest first. The lower class wins a tie, as in `argmax`."""
-    found = 0
-    for index in range(len(logits)):
-        if found < len(candidates) or logits[index] > logits[candidates[-1]]:
-            position = min(found, len(candidates) - 1)
-            while position > 0 and logits[index] > logits[candidates[position - 1]]:
-                candidates[position] = candidates[position - 1]
-                position -= 1
-            candidates[position] = index
-            found += 1
-
-
-@kernel
 def _top_probability(logits: Array, top: float, temperature: float) -> float:
     total, peak, scale = np.float32(0), np.float32(top), np.float32(1 / temperature)
     for index in range(len(logits)):
         total += math.exp((logits[index] - peak) * scale)
     return 1 / float(total)
-
-
-@kernel
-def _remember(raw_logits: Array, features: Array, slot: int, tables: ClassTables, context: Context) -> None:
-    """Put the frame in its scene's slot."""
-    logits, candidates, shares = context.logits[slot], context.candidates[slot], context.shares[slot]
-    residual, residual_sum = context.residuals[slot], context.residual_sum
-    mean = 0.0
-    for index in range(len(logits)):
-        mean += raw_logits[index] / len(logits)
-    for index in range(len(logits)):
-        logits[index] = (raw_logits[index] - mean) / tables.edit_temperature
-    _rank_candidates(raw_logits, candidates)
-    for rank in range(len(candidates)):
-        shares[rank] = math.exp(logits[candidates[rank]] - logits[candidates[0]])
-    shares /= shares.sum()
-
-    for index in range(len(residual)):
-        residual_sum[index] -= residual[index]
-        residual[index] = 0
-    add_scaled(residual[: len(features)], features, 1.0)
-    add_scaled(residual[len(features) :], logits, 1.0)
-    for rank in range(len(candidates)):
-        add_scaled(residual, tables.means[candidates[rank]], -shares[rank])
-    for index in range(len(residual)):
-        residual_sum[index] += residual[index]
-    context.filled[slot] = True
 
 
 @kernel
@@ -228,12 +145,9 @@ def _frame_signals(features: Array, slot: int, tables: ClassTables, context: Con
 
 
 @kernel
-def _opinion_signals(
-    features: Array, drift: Array, slot: int, tables: ClassTables, context: Context, signals: Array
-) -> None:
-    """`drift` is the context's mean residual. Taking it off adapts an opinion to the current conditions."""
+def _opinion_signals(features: Array, slot: int, tables: ClassTables, context: Context, signals: Array) -> None:
     logits, candidates, notes = context.logits[slot], context.candidates[slot], context.notes[slot]
-    width, opinions = len(features), np.empty((3, len(candidates)))
+    drift, width, opinions = context.drift, len(features), np.empty((3, len(candidates)))
     votes, restored, fused = opinions[0], opinions[1], opinions[2]
     for rank, candidate in enumerate(candidates):
         vote, restore = tables.vote[candidate], tables.restore[candidate]
@@ -250,8 +164,8 @@ def _opinion_signals(
 
 
 @kernel
-def _context_signals(drift: Array, slot: int, tables: ClassTables, context: Context, signals: Array) -> None:
-    candidates, width = context.candidates[slot], len(drift) - len(tables.prior)
+def _context_signals(slot: int, tables: ClassTables, context: Context, signals: Array) -> None:
+    candidates, drift, width = context.candidates[slot], context.drift, context.directions.shape[1]
     predicted = candidates[0]
     levels, notes = np.zeros(len(candidates)), np.zeros((2, NOTES))
     scenes = fellows = 0
@@ -288,6 +202,29 @@ def _context_signals(drift: Array, slot: int, tables: ClassTables, context: Cont
 
 
 @kernel
+def _peer_signals(slot: int, context: Context, signals: Array) -> None:
+    predictions, total = context.candidates[:, 0], math.exp(PEER_SHARPNESS * PEER_COSINE)
+    scenes = pairs = 0
+    agreement = belief = 0.0
+    for other in range(SLOTS):
+        if not context.filled[other]:
+            continue
+        scenes += 1
+        for earlier in range(other):
+            pairs += context.filled[earlier] & (predictions[earlier] == predictions[other])
+        if other != slot:
+            weight = math.exp(PEER_SHARPNESS * dot(context.directions[slot], context.directions[other]))
+            agrees = predictions[other] == predictions[slot]
+            total += weight
+            agreement += weight * (agrees - 0.5)
+            belief += weight * agrees * context.notes[other, NOTE_BELIEF]
+    signals[CONCENTRATION] = 2 * pairs / (scenes * (scenes - 1 + SHRINKAGE))
+    signals[PEER_WEIGHT] = math.log(total)
+    signals[PEER_AGREEMENT] = agreement / total
+    signals[PEER_BELIEF] = belief / total
+
+
+@kernel
 def _scene_support(scene: int, predicted: int, belief: float, context: Context) -> float:
     if context.scene[0] != scene:
         context.scene[0], context.scene[1] = scene, 0
@@ -302,7 +239,6 @@ def read_frames(
     logits: Array, features: Array, places: Array, tables: ClassTables, context: Context, readings: Readings
 ) -> None:
     """Fills `readings`. A frame whose logits are not finite gets no class, and stays out of the context."""
-    drift = np.empty(len(context.residual_sum), np.float32)
     for frame in range(len(logits)):
         slot, signals = places[frame, SLOT], readings.signals[frame]
         readings.residual[frame] = 0
@@ -310,13 +246,11 @@ def read_frames(
             readings.prediction[frame], readings.confidence[frame] = NO_CLASS, 0
             signals[:] = 0
             continue
-        _remember(logits[frame], features[frame], slot, tables, context)
-        weight = 1 / (context.filled.sum() + SHRINKAGE)
-        for index in range(len(drift)):
-            drift[index] = context.residual_sum[index] * weight
+        remember(logits[frame], features[frame], slot, tables, context)
         _frame_signals(features[frame], slot, tables, context, signals)
-        _opinion_signals(features[frame], drift, slot, tables, context, signals)
-        _context_signals(drift, slot, tables, context, signals)
+        _opinion_signals(features[frame], slot, tables, context, signals)
+        _context_signals(slot, tables, context, signals)
+        _peer_signals(slot, context, signals)
 
         predicted = context.candidates[slot, 0]
         belief = context.notes[slot, NOTE_BELIEF]

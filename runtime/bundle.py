@@ -8,10 +8,10 @@ from typing import NamedTuple, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from sightcheck.kernels.context import ClassTables
 from sightcheck.kernels.invariants import Tree
 from sightcheck.kernels.judge import Judge
 from sightcheck.kernels.scenes import Standard
-from sightcheck.kernels.signals import ClassTables
 from sightcheck.kernels.window import Axes
 from sightcheck.runtime.backend import open_session
 from sightcheck.runtime.errors import SightcheckError, first_problem

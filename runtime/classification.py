@@ -1,7 +1,8 @@
 """The classification task: from a graph's outputs to predictions and signals."""
 
 from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.signals import ClassTables, Readings, empty_context, empty_readings, read_frames
+from sightcheck.kernels.context import ClassTables, empty_context
+from sightcheck.kernels.signals import Readings, empty_readings, read_frames
 
 
 class Classifier:

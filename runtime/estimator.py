@@ -7,7 +7,7 @@ import numpy as np
 
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.window import BROKEN, CONFIDENCE, DOUBT, OUTSIDE, PROBABILITY, RESIDUAL
-from sightcheck.runtime.shift import shift_size
+from sightcheck.runtime.shift import Reference, mix_change, shift_size
 from sightcheck.runtime.window import Summary
 
 NORMAL_90 = 1.645
@@ -21,7 +21,6 @@ class ErrorModel(NamedTuple):
 
     weights: Array
     """The variance that each of `bias_terms` adds."""
-    calibration_images: int
     unchecked_variance: float
     """Above zero when the calibration images held too few errors to learn from."""
 
@@ -35,17 +34,18 @@ class Estimate(NamedTuple):
     extrapolated: bool
 
 
-def bias_terms(probability: float, doubt: float, confidence: float, shift: float) -> Array:
+def bias_terms(probability: float, doubt: float, confidence: float, shift: float, mix: float) -> Array:
     """Signs, from a window's means, that its estimate is off in a way that more frames would not average out."""
-    return np.array([doubt**2, (probability - confidence) ** 2, doubt * shift / (shift + 10)])
+    return np.array([doubt**2, (probability - confidence) ** 2, doubt * shift / (shift + 30), doubt**2 * mix])
 
 
-def estimate_accuracy(summary: Summary, model: ErrorModel) -> Estimate:
+def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference) -> Estimate:
     value, doubt, confidence, outside = summary.means[[PROBABILITY, DOUBT, CONFIDENCE, OUTSIDE]].tolist()
     shift = shift_size(summary.means[RESIDUAL:BROKEN], summary.effective_frames)
-    bias = bias_terms(value, doubt, confidence, shift) @ model.weights
+    mix = mix_change(summary.class_shares, reference, summary.effective_frames)
+    bias = bias_terms(value, doubt, confidence, shift, mix) @ model.weights
     sampling = doubt / summary.effective_frames
-    calibration = (doubt + 2 / model.calibration_images) / model.calibration_images + model.unchecked_variance
+    calibration = (doubt + 2 / reference.images) / reference.images + model.unchecked_variance
     # The truth moves in steps of one scene. Of a frame beyond export's experience, nothing is known.
     step = 0.5 / summary.effective_frames
     reach = NORMAL_90 * math.sqrt(sampling + calibration + bias) + step

@@ -31,6 +31,7 @@ def render(report: DeviceReport, totals: Tally) -> str:
         _single("accuracy_baseline_ratio", "Accuracy measured at export.", accuracy.baseline),
         _single("accuracy_floor_ratio", "Lowest acceptable accuracy.", accuracy.floor),
         _single("accuracy_alarm", "1 while the accuracy alarm is raised.", accuracy.alarm),
+        _single("accuracy_extrapolated", "1 while the frames lie beyond what export saw.", accuracy.extrapolated),
         _single("miou_estimate_ratio", "Estimated mean IoU over the window.", miou.estimate if miou else None),
         _single("miou_low_ratio", "Low end of the mean IoU's 90% interval.", miou.low if miou else None),
         _single("miou_high_ratio", "High end of the mean IoU's 90% interval.", miou.high if miou else None),

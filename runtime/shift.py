@@ -46,6 +46,11 @@ def shift_size(mean_residual: Array, effective_frames: float) -> float:
     return max(0.0, float(np.sum(mean_residual**2)) - SHIFT_AXES / effective_frames)
 
 
+def mix_change(class_shares: Array, reference: Reference, effective_frames: float) -> float:
+    """The square distance from the usual shares of predicted classes, less what chance gives."""
+    return max(0.0, float(np.sum((class_shares - reference.class_shares) ** 2)) - 1 / effective_frames)
+
+
 def is_blank(summary: Summary, reference: Reference) -> bool:
     """Whether most frames show nothing at all, where the calibration images did."""
     contrast = summary.means[LOOKS + pictures.CONTRAST] - reference.looks[pictures.CONTRAST]
@@ -70,8 +75,8 @@ def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cau
     size = shift_size(means[RESIDUAL:BROKEN], summary.effective_frames)
     if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance):
         return name_change(change, 2 * reference.look_spread * math.sqrt(chance))
-    shares = summary.by_class[:, 0] / summary.frames
-    if np.sum((shares - reference.class_shares) ** 2) > strictness * (LEAST_MIX_CHANGE + 4 * chance):
+    mix = mix_change(summary.class_shares, reference, summary.effective_frames)
+    if mix > strictness * (LEAST_MIX_CHANGE + 3 * chance):
         return "class mix"
     return None
 

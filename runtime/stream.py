@@ -137,8 +137,9 @@ class Stream:
     def _assess(self, summary: Summary | None) -> tuple[Status, Cause | None, Estimate | None]:
         rolling = self._window.span is not None
         if summary is None:
-            return Status("warming" if rolling else "stable", self._oracle.alarm), None, None
-        estimate = estimate_accuracy(summary, self._bundle.tables.error_model)
+            # A source without a readable frame is finished, so not warming, and must not look healthy.
+            return Status("warming" if rolling else "shifted", self._oracle.alarm), None, None
+        estimate = estimate_accuracy(summary, self._bundle.tables.error_model, self._bundle.tables.reference)
         if rolling and self._frames < WARM_UP_FRAMES:
             return Status("warming", self._oracle.alarm), None, estimate
 

@@ -53,6 +53,10 @@ class Summary:
         return np.asarray(self.products[ONE] / self.frames)
 
     @property
+    def class_shares(self) -> Array:
+        return np.asarray(self.by_class[:, 0] / self.frames)
+
+    @property
     def embedding_moments(self) -> tuple[Array, Array]:
         mean = self.means[EMBEDDING:PROBABILITY]
         return mean, self.products[EMBEDDING:, EMBEDDING:PROBABILITY] / self.frames - np.outer(mean, mean)

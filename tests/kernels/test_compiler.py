@@ -59,10 +59,12 @@ def test_the_cache_is_used_until_a_helper_in_another_file_changes(folder, tmp_pa
     assert result_and_cache_hits(folder, tmp_path / "cache") == (30, 0)
 
 
-def test_kernels_run_where_no_cache_can_be_written(folder):
+def test_kernels_run_and_stay_fresh_where_no_cache_can_be_written(folder):
     # A file in a folder's place stops even root, which permissions would not.
-    (folder / "__pycache__").touch()
-    assert result_and_cache_hits(folder, folder / "__pycache__") == (20, 0)
+    (folder / "taken").touch()
+    assert result_and_cache_hits(folder, folder / "taken") == (20, 0)
+    (folder / "helper.py").write_text(HELPER.format(3))
+    assert result_and_cache_hits(folder, folder / "taken") == (30, 0)
 
 
 def test_the_host_programs_cache_setting_is_left_alone(monkeypatch):

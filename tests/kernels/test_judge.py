@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from sightcheck.kernels.judge import GATE, Judge, judge_frames
+from sightcheck.kernels.judge import GATES, Judge, judge_frames
 
 
 def random_judge(random, signals):
     centre, scale = random.normal(size=signals), random.uniform(0.5, 2, signals)
-    return Judge(centre, scale, centre + np.outer([-2, 2], scale), random.normal(0, 0.3, (2, signals)), 0.7)
+    return Judge(centre, scale, centre + np.outer([-2, 2], scale), random.normal(0, 0.3, (1 + GATES, signals)), 0.7)
 
 
 def judged(signals, judge):
@@ -16,7 +16,7 @@ def judged(signals, judge):
     return probability, outside
 
 
-@pytest.mark.parametrize("count", [1, 5, 26])
+@pytest.mark.parametrize("count", [GATES, 5, 30])
 def test_probabilities_equal_numpy(count):
     random = np.random.default_rng(count)
     judge = random_judge(random, count)
@@ -24,7 +24,11 @@ def test_probabilities_equal_numpy(count):
     signals[0, 0], signals[1, -1] = np.inf, -np.inf
     held = signals.clip(*judge.bounds)
     scores = (held - judge.centre) / judge.scale
-    log_odds = judge.bias + scores @ judge.weights[0] + np.tanh(scores[:, GATE]) * (scores @ judge.weights[1])
+    log_odds = (
+        judge.bias
+        + scores @ judge.weights[0]
+        + np.sum(np.tanh(scores[:, :GATES]) * (scores @ judge.weights[1:].T), axis=1)
+    )
     probability, outside = judged(signals, judge)
     np.testing.assert_allclose(probability, expit(log_odds), rtol=1e-9)
     np.testing.assert_array_equal(outside, (held != signals).any(1))

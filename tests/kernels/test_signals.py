@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from kernel_inputs import places_of, random_scenes
 
+from sightcheck.kernels.context import CANDIDATES, ClassTables, empty_context
 from sightcheck.kernels.invariants import NO_CLASS
-from sightcheck.kernels.signals import CANDIDATES, ClassTables, Readings, empty_context, empty_readings, read_frames
+from sightcheck.kernels.signals import Readings, empty_readings, read_frames
 
 EARLY, FEATURES, FRAMES = 7, 12, 150
 

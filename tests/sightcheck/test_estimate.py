@@ -42,6 +42,7 @@ def test_a_source_without_a_readable_frame_has_no_figures(bundle, tmp_path):
     (tmp_path / "broken.png").write_bytes(b"not a picture")
     report = json.loads(sightcheck("estimate", bundle, tmp_path, "--json").stdout)
     assert (report["frames"], report["accuracy"]["estimate"], report["since_last"]["unreadable"]) == (0, None, 1)
+    assert report["shift"]["status"] == "shifted"
 
 
 def test_a_video_yields_every_frame(bundle, tmp_path):
