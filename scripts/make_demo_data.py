@@ -120,7 +120,7 @@ def main() -> None:
 
     args.out.mkdir(parents=True, exist_ok=True)
     save_model(model, args.out / "model.onnx")
-    np.savez_compressed(args.out / "images.npz", **arrays)
+    np.savez_compressed(args.out / "images.npz", allow_pickle=False, **arrays)
     (args.out / "classes.txt").write_text("\n".join(CLASSES) + "\n")
     (args.out / "CREDITS.md").write_text(CREDITS + LICENCE)
 
