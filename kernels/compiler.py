@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -50,3 +51,8 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, nogil=True, cache=CAN_CACHE, **OPTIONS))
     finally:
         numba.config.CACHE_DIR = theirs
+
+
+def bind(function: Callable[..., None], *arguments: object) -> Callable[[], None]:
+    """A kernel fixed to its buffers. Calls skip Numba's check of argument types, which can outlast a small kernel."""
+    return partial(cast(Any, function).compile(tuple(map(numba.typeof, arguments))), *arguments)

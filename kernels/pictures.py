@@ -11,7 +11,7 @@ from sightcheck.kernels.compiler import Array, kernel, shared
 
 GRID = 8
 CELLS = GRID * GRID
-SAMPLES_A_SIDE = 6
+SAMPLED_ROWS, SAMPLED_COLUMNS = 3, 6
 
 # Columns of a cell. Levels run from 0 to 1.
 LEVEL, VARIANCE, CURVATURE, WHITE = range(4)
@@ -47,9 +47,9 @@ def measure_cell(image: Array, cell: int, measures: Array) -> None:
             total += int(line[byte])
 
     samples = levels = squares = curvature = white = 0
-    for row in range(top, bottom, (bottom - top - 1) // SAMPLES_A_SIDE + 1):
+    for row in range(top, bottom, (bottom - top - 1) // SAMPLED_ROWS + 1):
         above, below = max(row - 1, 0), min(row + 1, height - 1)
-        for column in range(left, right, (right - left - 1) // SAMPLES_A_SIDE + 1):
+        for column in range(left, right, (right - left - 1) // SAMPLED_COLUMNS + 1):
             level = _level(image, row, column)
             upright = _level(image, above, column) + _level(image, below, column)
             across = _level(image, row, max(column - 1, 0)) + _level(image, row, min(column + 1, width - 1))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sightcheck.kernels import invariants, pictures
 from sightcheck.kernels.compiler import Array, kernel
-from sightcheck.kernels.moments import STEPS, Slide
+from sightcheck.kernels.moments import STEPS, Slide, slide_moments
 from sightcheck.kernels.scenes import RANK, SCENE
 from sightcheck.kernels.vectors import dot
 
@@ -109,3 +109,20 @@ def slide_counts(prediction: Array, probability: Array, places: Array, slide: Sl
         counts.scenes[slot], counts.classes[slot] = place[SCENE], prediction[frame - slide.stop]
         counts.probabilities[slot] = round(probability[frame - slide.stop] * STEPS) / STEPS
         _count_frame(slot, 1, fellows, counts)
+
+
+@kernel
+def slide_window(
+    rows: Array,
+    prediction: Array,
+    probability: Array,
+    places: Array,
+    cursor: Array,
+    ring: Array,
+    products: Array,
+    counts: Counts,
+) -> None:
+    """`cursor` holds the fields of a `Slide`."""
+    slide = Slide(cursor[0], cursor[1], cursor[2])
+    slide_moments(rows, slide, ring, products)
+    slide_counts(prediction, probability, places, slide, counts)

@@ -1,23 +1,22 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sightcheck.kernels import invariants
 from sightcheck.kernels.alarm import RAISED, quiet_alarm, update_alarm
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.compiler import Array, bind
 from sightcheck.kernels.invariants import Samples, check_samples
 from sightcheck.kernels.judge import judge_frames
 from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, no_scenes, place_frames
-from sightcheck.kernels.signals import Readings
 from sightcheck.kernels.window import ROW_COLUMNS, Evidence, make_rows
 from sightcheck.runtime.batch import Outputs
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.classification import Classifier
 from sightcheck.runtime.rules import AllowedClasses
-from sightcheck.runtime.window import Span, Window
+from sightcheck.runtime.window import Advance, Span, Window
 
 
 class Verdicts(NamedTuple):
@@ -29,14 +28,14 @@ class Verdicts(NamedTuple):
     broken: Array
 
 
-class _Buffers(NamedTuple):
-    readings: Readings
-    verdicts: Verdicts
-    features: Array
-    places: Array
+class _Plan(NamedTuple):
+    """Buffers for one batch size, and the kernels bound to them."""
+
+    inputs: Outputs
     allowed: Array
-    outside: Array
-    rows: Array
+    steps: list[Callable[[], None]]
+    advance_window: Advance
+    verdicts: Verdicts
 
 
 class Oracle:
@@ -47,7 +46,7 @@ class Oracle:
         self._scenes = no_scenes(self._tables.standard)
         self._task = Classifier(self._tables.classes)
         self._alarm = quiet_alarm(floor)
-        self._buffers: dict[int, _Buffers] = {}
+        self._plans: dict[int, _Plan] = {}
         self.window = Window(len(manifest.classes), span)
 
     @property
@@ -59,34 +58,32 @@ class Oracle:
         return bool(self._scenes.places[self._scenes.recency[0], IDENTICAL_RUN] >= self._limits.frozen_frames)
 
     def observe(self, outputs: Outputs, times: Sequence[float], tags: Sequence[Mapping[str, str]]) -> Verdicts:
-        tables, (logits, taps, looks) = self._tables, outputs
-        buffers = self._buffers.get(len(times)) or self._allocate(outputs)
-        readings, verdicts, features, places, allowed, outside, rows = buffers
-        prediction, confidence, probability, broken = verdicts
-
-        place_frames(taps, looks, tables.standard, self._scenes, features, places)
-        self._task.read(logits, features, places, readings)
-        judge_frames(readings.signals, tables.judge, probability, outside)
+        if len(times) not in self._plans:
+            self._plans[len(times)] = self._plan(Outputs(*map(np.zeros_like, outputs)))
+        inputs, allowed, steps, advance_window, verdicts = self._plans[len(times)]
+        inputs.logits[:], inputs.taps[:], inputs.looks[:] = outputs
         self._allowed.fill(allowed, tags)
-        samples = Samples(prediction, probability, taps, looks, places, allowed)
-        check_samples(samples, tables.tree, self._limits, broken)
-
-        evidence = Evidence(probability, confidence, outside, features, readings.residual, looks, broken)
-        make_rows(evidence, tables.axes, rows)
-        self.window.add(times, rows, prediction, probability, places)
-        update_alarm(probability, places, self._alarm)
+        for step in steps:
+            step()
+        advance_window(times, times[-1])
         return verdicts
 
-    def _allocate(self, outputs: Outputs) -> _Buffers:
-        frames = len(outputs.logits)
-        readings, broken = self._task.buffers(frames), np.zeros((frames, len(invariants.NAMES)), bool)
-        self._buffers[frames] = _Buffers(
-            readings=readings,
-            verdicts=Verdicts(readings.prediction, readings.confidence, np.zeros(frames), broken),
-            features=np.zeros_like(outputs.taps),
-            places=np.zeros((frames, PLACE_COLUMNS), np.int64),
-            allowed=np.ones(outputs.logits.shape, bool),
-            outside=np.zeros(frames, bool),
-            rows=np.zeros((frames, ROW_COLUMNS)),
-        )
-        return self._buffers[frames]
+    def _plan(self, inputs: Outputs) -> _Plan:
+        tables, (logits, taps, looks), frames = self._tables, inputs, len(inputs.logits)
+        features, places = np.zeros_like(taps), np.zeros((frames, PLACE_COLUMNS), np.int64)
+        prediction, confidence, signals, residual = readings = self._task.buffers(frames)
+        probability, outside = np.zeros(frames), np.zeros(frames, bool)
+        allowed, broken = np.ones(logits.shape, bool), np.zeros((frames, len(invariants.NAMES)), bool)
+        samples = Samples(prediction, probability, taps, looks, places, allowed)
+        evidence = Evidence(probability, confidence, outside, features, residual, looks, broken)
+        rows = np.zeros((frames, ROW_COLUMNS))
+        steps = [
+            bind(place_frames, taps, looks, tables.standard, self._scenes, features, places),
+            self._task.bind(logits, features, places, readings),
+            bind(judge_frames, signals, tables.judge, probability, outside),
+            bind(check_samples, samples, tables.tree, self._limits, broken),
+            bind(update_alarm, probability, places, self._alarm),
+            bind(make_rows, evidence, tables.axes, rows),
+        ]
+        advance_window = self.window.bind(rows, prediction, probability, places)
+        return _Plan(inputs, allowed, steps, advance_window, Verdicts(prediction, confidence, probability, broken))

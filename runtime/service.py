@@ -1,6 +1,7 @@
 """`run`: a device that monitors its source, serves its status and sends reports."""
 
 import logging
+import math
 import threading
 import time
 import uuid
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 0.25
 """How long the loop waits for a live frame before it sees to its reports."""
+ASSESS_SECONDS = 0.2
+"""How often it looks for a change of status, which costs more than a frame's oracle."""
 STUCK_SECONDS = 120.0
 SILENT_SECONDS = 10.0
 
@@ -55,10 +58,10 @@ class Device:
         self._source = source
         self._sequence = 0
         self._status = Status("warming", alarm=False)
-        self._now = self._due = -float("inf")
-        """Both are on the frames' clock."""
+        self._now = self._due = self._assessed = -math.inf
+        """These three are on the frames' clock."""
         self._last_turn = time.monotonic()
-        self._last_frame = -float("inf")
+        self._last_frame = -math.inf
 
     def observe(self, source: str, batch: Batch, write_frames: WriteFrames) -> None:
         with self._lock:
@@ -71,10 +74,12 @@ class Device:
     def due_report(self, now: float, dropped: int) -> DeviceReport | None:
         """Called at each turn of the frame loop. Gives a report when it is time, or when the status has changed."""
         with self._lock:
-            if self._due == -float("inf"):
+            if self._due == -math.inf:
                 self._due = now + self._report_every
             self._last_turn, self._now, self._stream.dropped = time.monotonic(), now, dropped
-            earlier, self._status = self._status, self._stream.status(now)
+            earlier = self._status
+            if now >= min(self._due, self._assessed + ASSESS_SECONDS):
+                self._assessed, self._status = now, self._stream.status(now)
         if now >= self._due:
             self._due = now + self._report_every - (now - self._due) % self._report_every
         elif self._status == earlier:

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,7 @@ HYSTERESIS = 0.6
 """A shift lasts until its evidence falls to this share of what it took to call it."""
 
 
-@dataclass(frozen=True, slots=True)
-class FrameResult:
+class FrameResult(NamedTuple):
     frame: str
     time: float
     prediction: str | None
@@ -81,7 +81,9 @@ class Stream:
             return []
         verdicts = self._oracle.observe(batch.outputs, [f.time for f in frames], [f.tags for f in frames])
         results, classes = [], self._bundle.manifest.classes
-        for frame, index, confidence, probability, broken in zip(frames, *(v.tolist() for v in verdicts), strict=True):
+        for frame, index, confidence, probability, broken in zip(
+            frames, *map(np.ndarray.tolist, verdicts), strict=True
+        ):
             name, index = (None, None) if index == invariants.NO_CLASS else (classes[index], index)
             broken_names = tuple(compress(invariants.NAMES, broken))
             results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, broken_names))

@@ -2,18 +2,20 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.moments import Slide, slide_moments
-from sightcheck.kernels.window import EMBEDDING, ONE, PROBABILITY, ROW_COLUMNS, Counts, slide_counts
+from sightcheck.kernels.compiler import Array, bind
+from sightcheck.kernels.window import EMBEDDING, ONE, PROBABILITY, ROW_COLUMNS, Counts, slide_window
 from sightcheck.runtime.errors import SightcheckError
 
 DEFAULT_FRAMES, DEFAULT_SECONDS = 300, 600.0
 MAX_FRAMES = 30_000
+"""Within what `kernels.moments` sums exactly."""
+
+Advance = Callable[[Sequence[float], float], None]
 
 
 @dataclass(frozen=True)
@@ -79,26 +81,31 @@ class Window:
             by_class=np.zeros((classes + 1, 2)),
             scene_pairs=np.zeros(1, np.int64),
         )
-        self._no_frames = self._ring[:0], np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1), np.int64)
+        self._cursor = np.zeros(3, np.int64)
+        self._expire = self.bind(self._ring[:0], np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1), np.int64))
 
-    def add(self, times: Sequence[float], rows: Array, prediction: Array, probability: Array, places: Array) -> None:
-        self._times.extend(times)
-        self._slide(times[-1], rows, prediction, probability, places)
+    def bind(self, rows: Array, prediction: Array, probability: Array, places: Array) -> Advance:
+        """A function that adds the frames then in these buffers. It takes their times, and the time now."""
+        slide = bind(
+            slide_window, rows, prediction, probability, places, self._cursor, self._ring, self._products, self._counts
+        )
+
+        def advance(times: Sequence[float], now: float) -> None:
+            stop, start = self._stop + len(times), 0
+            if self.span:
+                self._times.extend(times)
+                while self._times and self._times[0] < now - self.span.seconds:
+                    self._times.popleft()
+                start = stop - len(self._times)
+            self._cursor[:] = self._start, self._stop, start
+            slide()
+            self._start, self._stop = start, stop
+
+        return advance
 
     def summary(self, now: float = -math.inf) -> Summary | None:
         """None if no frame is left once those too old for `now` are dropped."""
-        self._slide(now, *self._no_frames)
+        self._expire((), now)
         if self._start == self._stop:
             return None
         return Summary(self._products, self._counts.by_class[:-1], int(self._counts.scene_pairs[0]))
-
-    def _slide(self, now: float, rows: Array, prediction: Array, probability: Array, places: Array) -> None:
-        stop, start = self._stop + len(rows), 0
-        if self.span:
-            while self._times and self._times[0] < now - self.span.seconds:
-                self._times.popleft()
-            start = stop - len(self._times)
-        slide = Slide(self._start, self._stop, start)
-        slide_moments(rows, slide, self._ring, self._products)
-        slide_counts(prediction, probability, places, slide, self._counts)
-        self._start, self._stop = start, stop

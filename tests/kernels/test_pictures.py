@@ -18,8 +18,8 @@ def bands(size):
     return [np.arange(edges[band], max(edges[band + 1], edges[band] + 1)) for band in range(GRID)]
 
 
-def thinned(band):
-    return band[:: int(np.ceil(len(band) / pictures.SAMPLES_A_SIDE))]
+def thinned(band, most):
+    return band[:: int(np.ceil(len(band) / most))]
 
 
 def numpy_looks(image):
@@ -27,7 +27,10 @@ def numpy_looks(image):
     padded = np.pad(grey, 1, "edge")
     laplacian = padded[:-2, 1:-1] + padded[2:, 1:-1] + padded[1:-1, :-2] + padded[1:-1, 2:] - 4 * grey
     cells = [(rows, columns) for rows in bands(grey.shape[0]) for columns in bands(grey.shape[1])]
-    samples = [np.ix_(thinned(rows), thinned(columns)) for rows, columns in cells]
+    samples = [
+        np.ix_(thinned(rows, pictures.SAMPLED_ROWS), thinned(columns, pictures.SAMPLED_COLUMNS))
+        for rows, columns in cells
+    ]
     levels = np.array([grey[np.ix_(*cell)].mean() for cell in cells])
     variances = np.array([grey[sample].var() for sample in samples])
     curvatures = np.array([np.mean(laplacian[sample] ** 2) for sample in samples])
