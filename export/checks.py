@@ -53,8 +53,8 @@ def advise(clean: Labelled, classes: list[str], left_out_error: float) -> list[s
     counts, advice = np.bincount(clean.labels, minlength=len(classes)), []
     if errors < ENOUGH_ERRORS:
         advice.append(
-            f"The model made almost no errors ({errors} in {images} images). Either the images are too few, or it was "
-            "trained on them. Intervals are wider for it; export again with more images that it has not seen."
+            f"There are almost no errors to learn from ({errors} in {images}): the images are too few, or the model "
+            "was trained on them. Intervals are wider for it; export again with more images that it has not seen."
         )
     if missing := int((counts == 0).sum()):
         advice.append(
@@ -62,11 +62,11 @@ def advise(clean: Labelled, classes: list[str], left_out_error: float) -> list[s
             "Where they occur, the estimate is less sure."
         )
     luck = math.sqrt(max(errors, 1) * (images - errors) / images**3)
-    if luck > left_out_error / 3 or images < ENOUGH_A_CLASS * len(classes):
+    if errors < ENOUGH_ERRORS or luck > left_out_error / 3 or images < ENOUGH_A_CLASS * len(classes):
         wanted = max(4 * images, ENOUGH_A_CLASS * len(classes))
         advice.append(
-            f"More calibration images would help: these fix the baseline only to within {100 * luck:.1f} points. "
-            f"Try {wanted:,}."
+            f"More calibration images would help: try {wanted:,}. "
+            f"By chance alone, these leave the baseline off by about {100 * luck:.1f} points."
         )
     else:
         advice.append("More calibration images would help little: most of the error comes from unforeseen faults.")

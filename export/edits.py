@@ -1,6 +1,6 @@
 """Families of image edits, chosen by what cameras suffer in general. The meta-set is built from them.
 
-An edit takes float pixels in 0..1 and a `Setting`. No edit mirrors an image, since that can change its class.
+An edit takes float pixels in 0..1 and a `Setting`.
 """
 
 from collections.abc import Callable
@@ -176,6 +176,14 @@ def roll_camera(pixels: Pixels, setting: Setting) -> Pixels:
     return reframe(pixels, degrees=60 * setting.strength * setting.rng.uniform(-1, 1))
 
 
+def remount_camera(pixels: Pixels, setting: Setting) -> Pixels:
+    """On its side, upside down or set to mirror. The scene's true class is the same, however it then reads."""
+    if setting.strength < 0.3:
+        return pixels
+    turns = int(4 * setting.knobs[0])
+    return _resized(np.ascontiguousarray(np.rot90(pixels, turns) if turns else pixels[:, ::-1]), pixels)
+
+
 def zoom_camera(pixels: Pixels, setting: Setting) -> Pixels:
     return reframe(pixels, zoom=(2.6 if setting.knobs[0] < 0.6 else 0.45) ** setting.strength)
 
@@ -296,7 +304,7 @@ FAMILIES: dict[str, tuple[Edit, ...]] = {
     "focus": (soften, lower_resolution, ghost, denoise),
     "codec": (compress, posterise),
     "noise": (grain, stick_pixels, band, oversharpen),
-    "viewpoint": (roll_camera, zoom_camera, pan_camera, tilt_camera, shimmer),
+    "viewpoint": (roll_camera, remount_camera, zoom_camera, pan_camera, tilt_camera, shimmer),
     "occlusion": (cover_patches, cover_side, fence, scratch),
     "stray light": (reflect, light_unevenly),
     "style": (sketch, paint, binarise, thicken, swap_sensor),

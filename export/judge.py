@@ -14,7 +14,7 @@ from sightcheck.kernels.judge import GATES, Judge, judge_frames
 from sightcheck.kernels.window import Axes
 from sightcheck.runtime.estimator import NORMAL_90, bias_terms
 from sightcheck.runtime.shift import Reference, mix_change, shift_size
-from sightcheck.runtime.window import DEFAULT_FRAMES
+from sightcheck.runtime.span import DEFAULT_FRAMES
 
 PENALTY = 40.0
 TAILS = 6

@@ -6,6 +6,7 @@ from scipy.linalg import eigh
 from sightcheck.export.inference import Labelled
 from sightcheck.export.replay import Replayed
 from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.pictures import ONE_LEVEL, THUMBNAIL
 from sightcheck.kernels.window import EMBEDDING_AXES, LOOK_COUNT, SHIFT_AXES, Axes, look_scores
 from sightcheck.runtime.shift import Reference
 
@@ -47,6 +48,7 @@ def fit_reference(clean: Labelled, embeddings: Array, clean_residuals: Array, ax
         images=len(logits),
         looks=looks.mean(0),
         look_spread=looks.std(0),
+        blank_spread=min(ONE_LEVEL, float(np.quantile(clean.outputs.looks[:, THUMBNAIL:].std(1), 0.01)) / 2),
         class_shares=np.bincount(logits.argmax(1), minlength=logits.shape[1]) / len(logits),
         embedding_mean=points.mean(0),
         embedding_root=directions * np.sqrt(variances.clip(0)) @ directions.T,

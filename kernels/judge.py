@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.pictures import THUMBNAIL
 
 GATES = 3
 """Every weight varies with each of the first signals, which say in what situation the others were read."""
@@ -39,3 +40,12 @@ def judge_frames(signals: Array, judge: Judge, probability: Array, outside: Arra
             for signal in range(len(scores)):
                 log_odds += gate * judge.weights[row, signal] * scores[signal]
         probability[frame] = 1 / (1 + math.exp(-log_odds))
+
+
+@kernel
+def judge_blanks(looks: Array, least_spread: float, chance: float, probability: Array, blank: Array) -> None:
+    """On a picture that shows nothing, any answer is a guess, however well the signals agree."""
+    for frame in range(len(looks)):
+        blank[frame] = looks[frame, THUMBNAIL:].std() < least_spread
+        if blank[frame]:
+            probability[frame] = min(probability[frame], chance)

@@ -19,9 +19,6 @@ RESIDUAL = LOOKS + LOOK_COUNT
 BROKEN = RESIDUAL + SHIFT_AXES
 ROW_COLUMNS = BROKEN + len(invariants.NAMES)
 
-BLANK_CONTRAST = pictures.ONE_LEVEL
-"""A picture whose thumbnail varies by less shows nothing."""
-
 
 class Axes(NamedTuple):
     embedding: Array
@@ -36,6 +33,7 @@ class Evidence(NamedTuple):
     probability: Array
     confidence: Array
     outside: Array
+    blank: Array
     features: Array
     residual: Array
     looks: Array
@@ -72,7 +70,7 @@ def make_rows(evidence: Evidence, axes: Axes, rows: Array) -> None:
         row[DOUBT] = probability * (1 - probability)
         row[CONFIDENCE] = evidence.confidence[frame]
         row[OUTSIDE] = evidence.outside[frame]
-        row[BLANK] = looks[pictures.THUMBNAIL :].std() < BLANK_CONTRAST
+        row[BLANK] = evidence.blank[frame]
         look_scores(looks, row[LOOKS:RESIDUAL])
         for axis in range(SHIFT_AXES):
             row[RESIDUAL + axis] = dot(evidence.residual[frame], axes.shift[axis])

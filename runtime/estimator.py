@@ -49,9 +49,11 @@ def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference)
     # The truth moves in steps of one scene. Of a frame beyond export's experience, nothing is known.
     step = 0.5 / summary.effective_frames
     reach = NORMAL_90 * math.sqrt(sampling + calibration + bias) + step
+    # Changed looks with a changed class mix may be a new site, or one class swallowing the others. Nothing tells which.
+    collapse = value * min(mix, 1) * shift / (shift + 10)
     return Estimate(
         value=value,
-        low=max(0.0, value - max(reach, outside)),
+        low=max(0.0, value - max(reach, outside, collapse)),
         high=min(1.0, value + max(reach, outside)),
         sampling_margin=NORMAL_90 * math.sqrt(sampling) + step,
         extrapolated=outside > EXTRAPOLATED_SHARE,

@@ -31,7 +31,8 @@ def frame_log(path: Path | None) -> Iterator[WriteFrames]:
 def _is_frame_log(path: Path) -> bool:
     """A slip such as `--frames a.mp4 b.mp4` must not cost the user a video."""
     with path.open("rb") as file:
-        return file.read(1) == b"{"
+        line = file.readline(2**16)
+    return line.startswith(b'{"source": ') and b'"probability": ' in line
 
 
 def _line(source: str, result: FrameResult) -> str:

@@ -1,5 +1,6 @@
 """The oracle for users with a loop of their own."""
 
+import math
 import threading
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,8 +16,8 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.report import Report
 from sightcheck.runtime.sources import Frame
+from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 from sightcheck.runtime.stream import FrameResult, Stream, warm_up
-from sightcheck.runtime.window import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 
 
 class Monitor:
@@ -47,6 +48,8 @@ class Monitor:
 
     def observe(self, image: Image, tags: Mapping[str, str] | None = None, time: float | None = None) -> FrameResult:
         """Classify one frame of any size. `time` is in seconds on any steady clock, and defaults to now."""
+        if time is not None and not math.isfinite(time):
+            raise SightcheckError(f"The frame's time is {time}: pass a finite number of seconds, or none.")
         image = self._as_bgr(image)
         with self._lock:
             now = monotonic()

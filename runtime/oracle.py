@@ -9,14 +9,15 @@ from sightcheck.kernels import invariants
 from sightcheck.kernels.alarm import RAISED, quiet_alarm, update_alarm
 from sightcheck.kernels.compiler import Array, bind
 from sightcheck.kernels.invariants import Samples, check_samples
-from sightcheck.kernels.judge import judge_frames
+from sightcheck.kernels.judge import judge_blanks, judge_frames
 from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, no_scenes, place_frames
 from sightcheck.kernels.window import ROW_COLUMNS, Evidence, make_rows
 from sightcheck.runtime.batch import Outputs
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.classification import Classifier
 from sightcheck.runtime.rules import AllowedClasses
-from sightcheck.runtime.window import Advance, Span, Window
+from sightcheck.runtime.span import Span
+from sightcheck.runtime.window import Advance, Window
 
 
 class Verdicts(NamedTuple):
@@ -72,15 +73,16 @@ class Oracle:
         tables, (logits, taps, looks), frames = self._tables, inputs, len(inputs.logits)
         features, places = np.zeros_like(taps), np.zeros((frames, PLACE_COLUMNS), np.int64)
         prediction, confidence, signals, residual = readings = self._task.buffers(frames)
-        probability, outside = np.zeros(frames), np.zeros(frames, bool)
+        probability, outside, blank = np.zeros(frames), np.zeros(frames, bool), np.zeros(frames, bool)
         allowed, broken = np.ones(logits.shape, bool), np.zeros((frames, len(invariants.NAMES)), bool)
         samples = Samples(prediction, probability, taps, looks, places, allowed)
-        evidence = Evidence(probability, confidence, outside, features, residual, looks, broken)
+        evidence = Evidence(probability, confidence, outside, blank, features, residual, looks, broken)
         rows = np.zeros((frames, ROW_COLUMNS))
         steps = [
             bind(place_frames, taps, looks, tables.standard, self._scenes, features, places),
             self._task.bind(logits, features, places, readings),
             bind(judge_frames, signals, tables.judge, probability, outside),
+            bind(judge_blanks, looks, tables.reference.blank_spread, 1 / logits.shape[1], probability, blank),
             bind(check_samples, samples, tables.tree, self._limits, broken),
             bind(update_alarm, probability, places, self._alarm),
             bind(make_rows, evidence, tables.axes, rows),

@@ -6,11 +6,14 @@ from pathlib import Path
 from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.live import open_source
 from sightcheck.runtime.report import Report
 from sightcheck.runtime.sources import Recording
-from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.stream import Stream, choose_floor
+
+MAX_WATCH_SECONDS = 86_400
 
 
 def estimate_each(
@@ -18,6 +21,9 @@ def estimate_each(
 ) -> Iterator[Report]:
     """A camera is watched for `seconds`."""
     bundle, sources = load_bundle(folder), [open_source(spec) for spec in specs]
+    floor = choose_floor(bundle.manifest.measured, floor)
+    if not 0 < seconds <= MAX_WATCH_SECONDS:
+        raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
     backend = Backend(bundle.graph, threads=1)
     with frame_log(frames_file) as write_frames:
         for source in sources:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
+from unicodedata import normalize
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -63,7 +64,7 @@ class AllowedClasses:
             allowed[:] = True
             for row, frame_tags in zip(allowed, tags, strict=True):
                 for tag, value in frame_tags.items():
-                    row &= self._masks.get((tag, str(value)), True)
+                    row &= self._masks.get((normalize("NFC", tag), normalize("NFC", str(value))), True)
 
 
 def read_rules(path: Path) -> Rules:

@@ -19,8 +19,8 @@ from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.mqtt import Publisher
 from sightcheck.runtime.report import DeviceReport, Report, Tally
 from sightcheck.runtime.sources import Frame, Recording
+from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Status, Stream, warm_up
-from sightcheck.runtime.window import Span
 
 log = logging.getLogger(__name__)
 
@@ -172,7 +172,7 @@ def run_device(
 
 
 def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:
-    return replace(frame, time=frame.time + offset, tags={**device.tags(), **frame.tags})
+    return replace(frame, time=frame.time + offset, tags=device.tags())
 
 
 def _watch(source: LiveSource, backend: Backend, device: Device) -> Generator[Turn, None, None]:

@@ -25,6 +25,8 @@ class Reference(NamedTuple):
     looks: Array
     look_spread: Array
     """The standard deviation of each look from image to image."""
+    blank_spread: float
+    """A picture whose thumbnail varies by less shows nothing."""
     class_shares: Array
     embedding_mean: Array
     embedding_root: Array
@@ -51,10 +53,8 @@ def mix_change(class_shares: Array, reference: Reference, effective_frames: floa
     return max(0.0, float(np.sum((class_shares - reference.class_shares) ** 2)) - 1 / effective_frames)
 
 
-def is_blank(summary: Summary, reference: Reference) -> bool:
-    """Whether most frames show nothing at all, where the calibration images did."""
-    contrast = summary.means[LOOKS + pictures.CONTRAST] - reference.looks[pictures.CONTRAST]
-    return bool(summary.means[BLANK] > MOST and contrast < -math.log(2))
+def is_blank(summary: Summary) -> bool:
+    return bool(summary.means[BLANK] > MOST)
 
 
 def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cause | None:
@@ -62,7 +62,7 @@ def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cau
     means = summary.means
     broken = means[BROKEN:] > MOST
     change = means[LOOKS:RESIDUAL] - reference.looks
-    if is_blank(summary, reference):
+    if is_blank(summary):
         return "blocked"
     if broken[invariants.FROZEN]:
         return "frozen"
@@ -73,7 +73,9 @@ def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cau
 
     chance = 1 / summary.effective_frames + 1 / reference.images
     size = shift_size(means[RESIDUAL:BROKEN], summary.effective_frames)
-    if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance):
+    # The mean of a class with few calibration images is itself off, which shows once that class dominates.
+    rough_means = SHIFT_AXES * np.sum(summary.class_shares**2 / (reference.class_shares * reference.images + 1))
+    if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance + 2 * rough_means):
         return name_change(change, 2 * reference.look_spread * math.sqrt(chance))
     mix = mix_change(summary.class_shares, reference, summary.effective_frames)
     if mix > strictness * (LEAST_MIX_CHANGE + 3 * chance):

@@ -20,9 +20,10 @@ from sightcheck.runtime.oracle import Oracle
 from sightcheck.runtime.report import Accuracy, Cause, Report, Shift, ShiftStatus, Tally
 from sightcheck.runtime.shift import find_cause, frechet_distance, is_blank
 from sightcheck.runtime.sources import Frame
-from sightcheck.runtime.window import Span, Summary, Window
+from sightcheck.runtime.span import Span
+from sightcheck.runtime.window import Summary, Window
 
-WARM_UP_FRAMES = 30
+WARM_UP_FRAMES, WARM_UP_SECONDS = 30, 30.0
 HYSTERESIS = 0.6
 """A shift lasts until its evidence falls to this share of what it took to call it."""
 
@@ -48,23 +49,26 @@ class Status:
     alarm: bool
 
 
-def default_floor(measured: Measured) -> float:
-    """Ten points under the baseline, or three times its error if that comes first."""
-    error = max(measured.errors, 1) / measured.images
-    return max(0.0, measured.accuracy - 0.1, 1 - 3 * error)
+def choose_floor(measured: Measured, wanted: float | None = None) -> float:
+    """By default ten points under the baseline, or three times its error if that comes first."""
+    if wanted is None:
+        return max(0.0, measured.accuracy - 0.1, 1 - 3 * max(measured.errors, 1) / measured.images)
+    if not 0 <= wanted <= 1:
+        raise SightcheckError(f"The floor is {wanted}: give an accuracy from 0 to 1, such as 0.85.")
+    return float(wanted)
 
 
 class Stream:
     """With a span, reports cover a rolling window. Without one, they cover every frame."""
 
     def __init__(self, bundle: Bundle, backend: str, span: Span | None, floor: float | None = None) -> None:
-        if floor is not None and not 0 <= floor <= 1:
-            raise SightcheckError(f"The floor is {floor}: give an accuracy from 0 to 1, such as 0.85.")
         self._bundle, self._backend = bundle, backend
-        self._floor = default_floor(bundle.manifest.measured) if floor is None else float(floor)
+        self._floor = choose_floor(bundle.manifest.measured, floor)
         self._oracle = Oracle(bundle, span, self._floor)
         self._started = time.monotonic()
-        self._shifted = False
+        self._told = Status("warming", alarm=False)
+        """The status last given out, on which hysteresis rests."""
+        self._first_time = self._last_time = 0.0
         self._frames = self._unreadable = 0
         self._expected_right = 0.0
         self.dropped = 0
@@ -88,7 +92,9 @@ class Stream:
             broken_names = tuple(compress(invariants.NAMES, broken))
             results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, broken_names))
             self._expected_right += probability
-        self._frames += len(frames)
+        if not self._frames:
+            self._first_time = frames[0].time
+        self._frames, self._last_time = self._frames + len(frames), frames[-1].time
         return results
 
     def totals(self) -> Tally:
@@ -98,10 +104,11 @@ class Stream:
 
     def status(self, now: float) -> Status:
         """Cheaper than a whole report."""
-        return self._assess(self._window.summary(now))[0]
+        self._told = self._assess(self._window.summary(now))[0]
+        return self._told
 
     def peek(self, now: float = -math.inf) -> Report:
-        """A report that leaves `since_last` running. `now` is on the frames' clock."""
+        """A report that changes nothing that follows. `now` is on the frames' clock."""
         manifest, summary = self._bundle.manifest, self._window.summary(now)
         status, cause, estimate = self._assess(summary)
         precision = estimate_precision(summary) if summary else {}
@@ -134,27 +141,31 @@ class Stream:
 
     def report(self, now: float = -math.inf) -> Report:
         report, self._reported = self.peek(now), self.totals()
+        self._told = Status(report.shift.status, report.accuracy.alarm)
         return report
 
     def _assess(self, summary: Summary | None) -> tuple[Status, Cause | None, Estimate | None]:
-        rolling = self._window.span is not None
+        rolling, tables = self._window.span is not None, self._bundle.tables
         if summary is None:
             # A source without a readable frame is finished, so not warming, and must not look healthy.
             return Status("warming" if rolling else "shifted", self._oracle.alarm), None, None
-        estimate = estimate_accuracy(summary, self._bundle.tables.error_model, self._bundle.tables.reference)
-        if rolling and self._frames < WARM_UP_FRAMES:
+        estimate = estimate_accuracy(summary, tables.error_model, tables.reference)
+        if rolling and self._frames < WARM_UP_FRAMES and self._last_time - self._first_time < WARM_UP_SECONDS:
             return Status("warming", self._oracle.alarm), None, estimate
 
-        cause = find_cause(summary, self._bundle.tables.reference, HYSTERESIS if self._shifted else 1)
+        cause = find_cause(summary, tables.reference, HYSTERESIS if self._told.shift == "shifted" else 1)
         if self._oracle.frozen and cause != "blocked":
             cause = "frozen"
-        # A finished source is tested once. A live one is tested at every frame, which takes a sequential test.
-        alarm = self._oracle.alarm if rolling else estimate.value + estimate.sampling_margin < self._floor
-        # A covered lens is one endless scene, which no test would find convincing.
-        alarm |= is_blank(summary, self._bundle.tables.reference)
         if cause is None and (estimate.extrapolated or estimate.high < self._floor):
             cause = "unfamiliar"
-        self._shifted = cause is not None
+
+        # A finished source is tested once. A live one is tested at every frame, so only the sequential test may raise
+        # its alarm, which then stands until the window's own figure has recovered too.
+        alarm = estimate.value + estimate.sampling_margin < self._floor
+        if rolling:
+            alarm = self._oracle.alarm or (alarm and self._told.alarm)
+        # A covered lens is one endless scene, which no test would find convincing.
+        alarm |= is_blank(summary) and estimate.value < self._floor
         return Status("shifted" if cause else "stable", alarm), cause, estimate
 
 

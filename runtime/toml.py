@@ -1,5 +1,6 @@
 """Reads the TOML files that users write."""
 
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_TOML_BYTES:
             raise SightcheckError(f"{path} is over 1 MB: check that it is the right file.")
-        return tomli.loads(path.read_text(encoding="utf-8-sig"))
+        return tomli.loads(unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise SightcheckError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:

@@ -12,8 +12,8 @@ from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.sources import Recording
+from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream
-from sightcheck.runtime.window import Span
 
 
 def main() -> None:

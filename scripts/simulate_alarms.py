@@ -18,8 +18,8 @@ from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.sources import Frame
-from sightcheck.runtime.stream import Stream, default_floor
-from sightcheck.runtime.window import Span
+from sightcheck.runtime.span import Span
+from sightcheck.runtime.stream import Stream, choose_floor
 
 RATE, VIEWS, HORIZON, DROP = 30, 10, 150, 0.15
 Fault = Callable[[Pixels, float, np.random.Generator], Pixels]
@@ -76,7 +76,7 @@ class Camera:
 
 def clean_day(camera: Camera, hours: float, classes: int) -> str:
     chosen = camera.rng.choice(np.unique(camera.labels), classes, replace=False)
-    rows, floor = np.flatnonzero(np.isin(camera.labels, chosen)), default_floor(camera.bundle.manifest.measured)
+    rows, floor = np.flatnonzero(np.isin(camera.labels, chosen)), choose_floor(camera.bundle.manifest.measured)
     stream, truths, recent = camera.new_stream(), [], deque[float](maxlen=HORIZON)
     raised, alarms, false_alarms = False, 0, 0
     while stream.totals().frames < hours * 3600 * RATE:

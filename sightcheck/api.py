@@ -10,8 +10,8 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.monitor import Monitor
 from sightcheck.runtime.recordings import estimate_each
 from sightcheck.runtime.report import DeviceReport, Report
+from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 from sightcheck.runtime.stream import FrameResult
-from sightcheck.runtime.window import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 
 __all__ = [
     "DeviceReport",

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS
 
 app = typer.Typer(
     help="Run a vision model and estimate its accuracy without labels.",
@@ -26,16 +27,21 @@ def _use_config(context: typer.Context, path: Path | None) -> None:
         return
     from sightcheck.runtime.toml import read_toml
 
-    commands = typer.main.get_group(app).commands
-    options = {name: {option.name for option in command.params} for name, command in commands.items()}
-    known, settings = set().union(*options.values()), read_toml(path)
-    own = settings.get(context.command.name or "", {})
-    shared = {key: value for key, value in settings.items() if not (key in commands and isinstance(value, dict))}
-    defaults = {key.replace("-", "_"): value for key, value in (shared | own).items()}
-    for key, value in defaults.items():
-        if key not in known or isinstance(value, dict):
-            raise SightcheckError(f"{path} sets {key!r}, which is no option: see `sightcheck COMMAND --help`.")
-    context.default_map = {key: [*map(str, v)] if isinstance(v, list) else str(v) for key, v in defaults.items()}
+    commands, settings = typer.main.get_group(app).commands, read_toml(path)
+    anywhere = {option.name for command in commands.values() for option in command.params}
+    options = {option.name: option for option in context.command.params}
+    sections = {key: settings.pop(key) for key in commands if isinstance(settings.get(key), dict)}
+    context.default_map = {}
+    for values, known in (settings, anywhere), (sections.get(context.command.name or "", {}), set(options)):
+        for key, value in values.items():
+            name = key.replace("-", "_")
+            if name not in known or isinstance(value, dict):
+                raise SightcheckError(
+                    f"{path} sets {key!r}, which is no option there: see `sightcheck COMMAND --help`."
+                )
+            if name in options and isinstance(value, bool) and not isinstance(options[name].default, bool):
+                raise SightcheckError(f"{path} sets {key!r} to true or false: give it a value, or leave it out.")
+            context.default_map[name] = list(map(str, value)) if isinstance(value, list) else str(value)
 
 
 Config = Annotated[
@@ -100,7 +106,10 @@ def estimate(
     """Estimate the accuracy on each source, over all its frames."""
     from sightcheck import api, terminal
 
-    api.estimate(bundle, *sources, floor=floor, frames=frames, seconds=seconds, on_report=terminal.printer(json))
+    show = terminal.printer(json)
+    reports = api.estimate(bundle, *sources, floor=floor, frames=frames, seconds=seconds, on_report=show)
+    if empty := [report.source for report in reports if not report.frames]:
+        raise SightcheckError(f"{empty[0]} gave no readable frame: check the files or the camera.")
 
 
 @command
@@ -113,8 +122,8 @@ def run(
     port: Annotated[int | None, typer.Option(help="Serve the status, probes and metrics on this port.")] = None,
     host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
     report_every: Annotated[float, typer.Option(help="Seconds between reports.")] = 60,
-    window: Annotated[int, typer.Option(help="The most frames that a report covers.")] = 300,
-    max_age: Annotated[float, typer.Option(help="Seconds after which a frame leaves the window.")] = 600,
+    window: Annotated[int, typer.Option(help="The most frames that a report covers.")] = DEFAULT_FRAMES,
+    max_age: Annotated[float, typer.Option(help="Seconds after which a frame leaves the window.")] = DEFAULT_SECONDS,
     floor: Floor = None,
     loop: Annotated[bool, typer.Option("--loop", help="Replay a file at its frame rate, like a camera.")] = False,
     json: Json = False,

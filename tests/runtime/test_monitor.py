@@ -120,13 +120,20 @@ def test_a_camera_covered_from_the_start_leaves_warming_with_an_alarm(bundle):
     assert (monitor.report().shift.cause, monitor.report().accuracy.alarm) == ("blocked", True)
 
 
-def test_far_from_anything_seen_the_interval_is_wide_and_says_so(bundle):
-    rng, monitor = np.random.default_rng(0), Monitor(bundle)
-    for _ in range(200):
-        monitor.observe(255 * rng.integers(0, 2, (28, 28, 3), np.uint8))
+def test_a_slow_covered_camera_leaves_warming_too(bundle):
+    monitor = Monitor(bundle)
+    for minute in range(2):
+        assert monitor.observe(np.zeros((28, 28), np.uint8), time=60 * minute).probability <= 1 / len(CLASSES)
+    assert monitor.report().shift.cause == "blocked"
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_a_turned_camera_gets_no_confident_number(bundle, turns):
+    monitor = Monitor(bundle)
+    watch(monitor, np.rot90(IMAGES[:300], turns, axes=(1, 2)), LABELS[:300])
     accuracy = monitor.report().accuracy
-    assert accuracy.extrapolated
-    assert accuracy.high - accuracy.low > 0.4
+    assert accuracy.alarm
+    assert accuracy.high - accuracy.low > 0.3
 
 
 def test_a_class_that_the_tag_forbids_has_probability_zero(bundle):

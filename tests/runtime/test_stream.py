@@ -6,8 +6,8 @@ from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.sources import Frame
-from sightcheck.runtime.stream import Stream, default_floor
-from sightcheck.runtime.window import Span
+from sightcheck.runtime.span import Span
+from sightcheck.runtime.stream import Stream, choose_floor
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
@@ -28,4 +28,15 @@ def test_an_output_that_is_not_finite_counts_as_wrong_and_spoils_nothing(bundle,
 @pytest.mark.parametrize(("errors", "floor"), [(300, 0.6), (50, 0.85), (10, 0.97), (0, 0.997), (950, 0)])
 def test_the_default_floor_is_ten_points_down_or_three_times_the_error(bundle, errors, floor):
     measured = load_bundle(bundle).manifest.measured.model_copy(update={"images": 1000, "errors": errors})
-    assert default_floor(measured) == pytest.approx(floor)
+    assert choose_floor(measured) == pytest.approx(floor)
+
+
+def test_far_from_anything_seen_the_interval_is_wide_and_says_so(bundle):
+    loaded = load_bundle(bundle)
+    stream, batch = Stream(loaded, "cpu", Span()), Batch(Backend(loaded.graph, 1), 1)
+    for index, image in enumerate(stream_split(200)[0]):
+        batch.infer([Frame(np.dstack([image] * 3), index, "")]).outputs.logits[:] *= 8
+        stream.observe(batch)
+    report = stream.report()
+    assert (report.accuracy.extrapolated, report.shift.status) == (True, "shifted")
+    assert report.accuracy.high - report.accuracy.low > 0.8

@@ -40,7 +40,9 @@ def test_one_readable_frame_gives_a_number_and_the_rest_are_counted(bundle, tmp_
 
 def test_a_source_without_a_readable_frame_has_no_figures(bundle, tmp_path):
     (tmp_path / "broken.png").write_bytes(b"not a picture")
-    report = json.loads(sightcheck("estimate", bundle, tmp_path, "--json").stdout)
+    result = sightcheck("estimate", bundle, tmp_path, "--json")
+    report = json.loads(result.stdout)
+    assert (result.returncode, "no readable frame" in result.stderr) == (1, True)
     assert (report["frames"], report["accuracy"]["estimate"], report["since_last"]["unreadable"]) == (0, None, 1)
     assert report["shift"]["status"] == "shifted"
 
@@ -69,12 +71,17 @@ def test_options_come_from_a_file_then_the_environment_then_the_line(bundle, cle
 def test_bad_input_gets_one_line_and_loses_nothing(bundle, calibration, clean_frames, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "typo.toml").write_text("flor = 0.5")
+    (tmp_path / "flag.toml").write_text("frames = false")
     picture = shutil.copy(clean_frames / "frame0.png", tmp_path / "picture.png")
     export = ["export", "--out", tmp_path / "out", "--data"]
     for arguments, cause in [
         (["estimate", tmp_path, clean_frames], "not a bundle"),
         (["estimate", bundle, clean_frames, tmp_path / "empty"], "holds no images"),
         (["estimate", bundle, clean_frames, "--config", tmp_path / "typo.toml"], "'flor'"),
+        (["estimate", bundle, clean_frames, "--config", tmp_path / "flag.toml"], "give it a value"),
+        (["estimate", bundle, clean_frames, "--frames", bundle / "manifest.json"], "another name"),
+        (["estimate", bundle, clean_frames, "--frames", tmp_path / "log", "--floor", 85], "from 0 to 1"),
+        (["estimate", bundle, clean_frames, "--seconds", "inf"], "--seconds"),
         (["estimate", bundle, "--frames", picture, clean_frames], "another name"),
         (["estimate", bundle, clean_frames, "--frames", tmp_path / "no" / "log"], "No such file"),
         ([*export, calibration, picture], "ONNX model"),
@@ -83,7 +90,7 @@ def test_bad_input_gets_one_line_and_loses_nothing(bundle, calibration, clean_fr
         result = sightcheck(*arguments)
         assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (1, "", 1)
         assert cause in result.stderr
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "picture.png", "typo.toml"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["empty", "flag.toml", "picture.png", "typo.toml"]
     assert picture.read_bytes() == (clean_frames / "frame0.png").read_bytes()
 
 

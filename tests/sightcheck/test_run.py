@@ -34,6 +34,7 @@ def test_recordings_play_as_one_stream_with_a_report_at_each_change(bundle, clea
     assert states[0] == states[-1] == ("stable", False)
     assert ("shifted", True) in states
     assert len(reports) <= 6
+    assert all(report.accuracy.alarm for report in reports if report.accuracy.high < report.accuracy.floor)
     assert [report.sequence for report in reports] == list(range(1, len(reports) + 1))
     assert sum(report.since_last.frames for report in reports) == 1200
     assert reports[-1].frames == 300
