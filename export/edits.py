@@ -178,7 +178,7 @@ def roll_camera(pixels: Pixels, setting: Setting) -> Pixels:
 
 def remount_camera(pixels: Pixels, setting: Setting) -> Pixels:
     """On its side, upside down or set to mirror. The scene's true class is the same, however it then reads."""
-    if setting.strength < 0.3:
+    if setting.strength < 0.7:  # it has no mild form
         return pixels
     turns = int(4 * setting.knobs[0])
     return _resized(np.ascontiguousarray(np.rot90(pixels, turns) if turns else pixels[:, ::-1]), pixels)

@@ -28,9 +28,11 @@ def fit_judge(streams: list[Replayed]) -> Judge:
     bounds = np.quantile(signals, [0.0005, 0.9995], axis=0) + np.outer([-0.5, 0.5], scale)
     scores = (signals.clip(*bounds) - centre) / scale
     terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in range(GATES))])
+    # A repeated frame teaches less than a new one.
+    worth = np.concatenate([np.full(len(s.right), math.sqrt(s.effective_frames / len(s.right))) for s in streams])
     # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
     terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
-    model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky").fit(terms, right)
+    model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky").fit(terms, right, np.append(worth, [1, 1]))
     return Judge(centre, scale, bounds, model.coef_.reshape(1 + GATES, -1), float(model.intercept_[0]))
 
 

@@ -48,7 +48,7 @@ def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference)
     calibration = (doubt + 2 / reference.images) / reference.images + model.unchecked_variance
     # The truth moves in steps of one scene. Of a frame beyond export's experience, nothing is known.
     step = 0.5 / summary.effective_frames
-    reach = NORMAL_90 * math.sqrt(sampling + calibration + bias) + step
+    reach = math.hypot(NORMAL_90 * math.sqrt(sampling + calibration + bias), step)
     # Changed looks with a changed class mix may be a new site, or one class swallowing the others. Nothing tells which.
     collapse = value * min(mix, 1) * shift / (shift + 10)
     return Estimate(
