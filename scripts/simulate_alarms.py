@@ -36,7 +36,7 @@ def dusk(pixels: Pixels, severity: float, rng: np.random.Generator) -> Pixels:
 def spots(pixels: Pixels, severity: float, rng: np.random.Generator) -> Pixels:
     spotted = pixels.copy()
     for x, y in rng.random((5, 2)) * pixels.shape[1::-1]:
-        cv2.circle(spotted, (int(16 * x), int(16 * y)), int(4 * severity * len(pixels)), (0.4,) * 3, -1, cv2.LINE_8, 4)
+        cv2.circle(spotted, (int(16 * x), int(16 * y)), int(6 * severity * len(pixels)), (0.4,) * 3, -1, cv2.LINE_8, 4)
     return spotted
 
 
