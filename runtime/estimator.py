@@ -39,7 +39,8 @@ def bias_terms(probability: float, doubt: float, confidence: float, shift: float
     return np.array([doubt**2, (probability - confidence) ** 2, doubt * shift / (shift + 30), doubt**2 * mix])
 
 
-def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference) -> Estimate:
+def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference, unexplained: bool) -> Estimate:
+    """`unexplained` says that the window has shifted, and that nothing in the pictures' looks tells why."""
     value, doubt, confidence, outside = summary.means[[PROBABILITY, DOUBT, CONFIDENCE, OUTSIDE]].tolist()
     shift = shift_size(summary.means[RESIDUAL:BROKEN], summary.effective_frames)
     mix = mix_change(summary.class_shares, reference, summary.effective_frames)
@@ -50,7 +51,8 @@ def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference)
     step = 0.5 / summary.effective_frames
     reach = math.hypot(NORMAL_90 * math.sqrt(sampling + calibration + bias), step)
     # Changed looks with a changed class mix may be a new site, or one class swallowing the others. Nothing tells which.
-    collapse = value * min(mix, 1) * shift / (shift + 10)
+    suspicion = 3 if unexplained else 1
+    collapse = value * min(suspicion * mix, 1) * shift / (shift + 10 / suspicion)
     return Estimate(
         value=value,
         low=max(0.0, value - max(reach, outside, collapse)),

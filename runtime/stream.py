@@ -149,11 +149,11 @@ class Stream:
         if summary is None:
             # A source without a readable frame is finished, so not warming, and must not look healthy.
             return Status("warming" if rolling else "shifted", self._oracle.alarm), None, None
-        estimate = estimate_accuracy(summary, tables.error_model, tables.reference)
+        cause = find_cause(summary, tables.reference, HYSTERESIS if self._told.shift == "shifted" else 1)
+        estimate = estimate_accuracy(summary, tables.error_model, tables.reference, cause == "unfamiliar")
         if rolling and self._frames < WARM_UP_FRAMES and self._last_time - self._first_time < WARM_UP_SECONDS:
             return Status("warming", self._oracle.alarm), None, estimate
 
-        cause = find_cause(summary, tables.reference, HYSTERESIS if self._told.shift == "shifted" else 1)
         if self._oracle.frozen and cause != "blocked":
             cause = "frozen"
         if cause is None and (estimate.extrapolated or estimate.high < self._floor):
