@@ -1,6 +1,5 @@
 """`export`: from a model and labelled images to a bundle."""
 
-import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +19,16 @@ from sightcheck.export.writer import require_writable, tables_graph, write_folde
 from sightcheck.kernels.invariants import Tree
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
 from sightcheck.runtime.backend import Backend
-from sightcheck.runtime.bundle import FORMAT, MANIFEST_FILE, MODEL_FILE, TABLES_FILE, Manifest, Measured, Tables
+from sightcheck.runtime.bundle import (
+    FORMAT,
+    MANIFEST_FILE,
+    MODEL_FILE,
+    TABLES_FILE,
+    Manifest,
+    Measured,
+    Tables,
+    content_hash,
+)
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.estimator import ErrorModel
 from sightcheck.runtime.rules import AllowedClasses, Rules, read_rules
@@ -107,8 +115,8 @@ def _write(
     out: Path, name: str, graph: Graph, tables: Tables, classes: list[str], rules: Rules, measured: Measured
 ) -> Manifest:
     files = {MODEL_FILE: graph.content, TABLES_FILE: tables_graph(tables)}
-    hashes = {file: hashlib.sha256(content).hexdigest() for file, content in files.items()}
-    version = hashlib.sha256(repr((hashes, classes, rules.model_dump())).encode()).hexdigest()[:8]
+    hashes = {file: content_hash(content) for file, content in files.items()}
+    version = content_hash(repr((hashes, classes, rules.model_dump())).encode())[:8]
     manifest = Manifest(
         format=FORMAT,
         model=f"{name}-{version}",

@@ -83,8 +83,8 @@ class Bundle:
     tables: Tables
 
 
-def file_hash(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def content_hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def load_bundle(folder: Path) -> Bundle:
@@ -93,7 +93,7 @@ def load_bundle(folder: Path) -> Bundle:
     try:
         manifest = _read_manifest(folder)
         for name in MODEL_FILE, TABLES_FILE:
-            if file_hash(folder / name) != manifest.sha256.get(name):
+            if content_hash((folder / name).read_bytes()) != manifest.sha256.get(name):
                 raise ValueError(f"{name} has changed since export")
         tables = _read_tables(folder / TABLES_FILE)
         if len(manifest.classes) != len(tables.classes.prior):

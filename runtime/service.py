@@ -20,7 +20,7 @@ from sightcheck.runtime.mqtt import Publisher
 from sightcheck.runtime.report import DeviceReport, Report, Tally
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.span import Span
-from sightcheck.runtime.stream import Status, Stream, warm_up
+from sightcheck.runtime.stream import Stream, warm_up
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,6 @@ class Device:
         self._tags: dict[str, str] = {}
         self._source = source
         self._sequence = 0
-        self._status = Status("warming", alarm=False)
         self._now = self._due = self._assessed = -math.inf
         """These three are on the frames' clock."""
         self._last_turn = time.monotonic()
@@ -77,12 +76,14 @@ class Device:
             if self._due == -math.inf:
                 self._due = now + self._report_every
             self._last_turn, self._now, self._stream.dropped = time.monotonic(), now, dropped
-            earlier = self._status
+            earlier = self._stream.last_status
             if now >= min(self._due, self._assessed + ASSESS_SECONDS):
-                self._assessed, self._status = now, self._stream.status(now)
+                self._assessed = now
+                self._stream.status(now)
+            changed = self._stream.last_status != earlier
         if now >= self._due:
             self._due = now + self._report_every - (now - self._due) % self._report_every
-        elif self._status == earlier:
+        elif not changed:
             return None
         return self.next_report()
 
@@ -145,7 +146,7 @@ def run_device(
 
     with ExitStack() as stack:
         if settings.port is not None:
-            from sightcheck.runtime.rest import serve  # FastAPI takes longer to load than all the rest
+            from sightcheck.runtime.rest import serve  # FastAPI is slow to load
 
             port = stack.enter_context(serve(device, settings.host, settings.port))
             log.info("Serving http://%s:%d/status", settings.host, port)

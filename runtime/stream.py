@@ -66,7 +66,7 @@ class Stream:
         self._floor = choose_floor(bundle.manifest.measured, floor)
         self._oracle = Oracle(bundle, span, self._floor)
         self._started = time.monotonic()
-        self._told = Status("warming", alarm=False)
+        self.last_status = Status("warming", alarm=False)
         """The status last given out, on which hysteresis rests."""
         self._first_time = self._last_time = 0.0
         self._frames = self._unreadable = 0
@@ -104,8 +104,8 @@ class Stream:
 
     def status(self, now: float) -> Status:
         """Cheaper than a whole report."""
-        self._told = self._assess(self._window.summary(now))[0]
-        return self._told
+        self.last_status = self._assess(self._window.summary(now))[0]
+        return self.last_status
 
     def peek(self, now: float = -math.inf) -> Report:
         """A report that changes nothing that follows. `now` is on the frames' clock."""
@@ -141,7 +141,7 @@ class Stream:
 
     def report(self, now: float = -math.inf) -> Report:
         report, self._reported = self.peek(now), self.totals()
-        self._told = Status(report.shift.status, report.accuracy.alarm)
+        self.last_status = Status(report.shift.status, report.accuracy.alarm)
         return report
 
     def _assess(self, summary: Summary | None) -> tuple[Status, Cause | None, Estimate | None]:
@@ -149,7 +149,7 @@ class Stream:
         if summary is None:
             # A source without a readable frame is finished, so not warming, and must not look healthy.
             return Status("warming" if rolling else "shifted", self._oracle.alarm), None, None
-        cause = find_cause(summary, tables.reference, HYSTERESIS if self._told.shift == "shifted" else 1)
+        cause = find_cause(summary, tables.reference, HYSTERESIS if self.last_status.shift == "shifted" else 1)
         estimate = estimate_accuracy(summary, tables.error_model, tables.reference, cause == "unfamiliar")
         if rolling and self._frames < WARM_UP_FRAMES and self._last_time - self._first_time < WARM_UP_SECONDS:
             return Status("warming", self._oracle.alarm), None, estimate
@@ -163,7 +163,7 @@ class Stream:
         # its alarm, which then stands until the window's own figure has recovered too.
         alarm = estimate.value + estimate.sampling_margin < self._floor
         if rolling:
-            alarm = self._oracle.alarm or (alarm and self._told.alarm)
+            alarm = self._oracle.alarm or (alarm and self.last_status.alarm)
         # A covered lens is one endless scene, which no test would find convincing.
         alarm |= is_blank(summary) and estimate.value < self._floor
         return Status("shifted" if cause else "stable", alarm), cause, estimate
