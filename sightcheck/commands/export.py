@@ -1,0 +1,45 @@
+"""`sightcheck export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sightcheck.commands.options import Config
+
+Colour = tuple[float, float, float]
+
+
+def export(
+    model: Annotated[Path, typer.Argument(help="An ONNX classifier.")],
+    data: Annotated[Path, typer.Option(help="A folder of images for each class, not used in training.")],
+    out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
+    classes: Annotated[Path | None, typer.Option(help="One class name a line, in output order.")] = None,
+    mean: Annotated[Colour, typer.Option(help="Taken from RGB divided by 255.", metavar="R G B")] = (0, 0, 0),
+    std: Annotated[Colour, typer.Option(help="Then divides it.", metavar="R G B")] = (1, 1, 1),
+    size: Annotated[
+        tuple[int, int] | None, typer.Option(help="For a model that takes any size.", metavar="HEIGHT WIDTH")
+    ] = None,
+    train_data: Annotated[Path | None, typer.Option(help="Training images, for the training-data invariants.")] = None,
+    rules: Annotated[Path | None, typer.Option(help="A TOML file of input-data invariants.")] = None,
+    effort: Annotated[float, typer.Option(help="Scales the number of edited images, and so the time.")] = 1,
+    config: Config = None,
+) -> None:
+    """Make a bundle from a model and labelled images."""
+    from sightcheck import api, terminal
+
+    with terminal.progress() as progress:
+        manifest = api.export(
+            model,
+            data,
+            out,
+            classes=classes,
+            mean=mean,
+            std=std,
+            size=size,
+            train_data=train_data,
+            rules=rules,
+            effort=effort,
+            progress=progress,
+        )
+    print(terminal.describe_bundle(manifest, out))

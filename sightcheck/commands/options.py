@@ -1,0 +1,44 @@
+"""The arguments and options that commands share."""
+
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+from typer.core import TyperGroup
+
+from sightcheck.runtime.errors import SightcheckError
+
+
+def _use_config(context: typer.Context, path: Path | None) -> None:
+    """The file's values become the defaults, so the environment and the command line override them."""
+    if path is None:
+        return
+    from sightcheck.runtime.toml import read_toml
+
+    commands, settings = cast(TyperGroup, context.find_root().command).commands, read_toml(path)
+    anywhere = {option.name for command in commands.values() for option in command.params}
+    options = {option.name: option for option in context.command.params}
+    sections = {key: settings.pop(key) for key in commands if isinstance(settings.get(key), dict)}
+    context.default_map = {}
+    for values, known in (settings, anywhere), (sections.get(context.command.name or "", {}), set(options)):
+        for key, value in values.items():
+            name = key.replace("-", "_")
+            if name not in known or isinstance(value, dict):
+                raise SightcheckError(
+                    f"{path} sets {key!r}, which is no option there: see `sightcheck COMMAND --help`."
+                )
+            if name in options and isinstance(value, bool) and not isinstance(options[name].default, bool):
+                raise SightcheckError(f"{path} sets {key!r} to true or false: give it a value, or leave it out.")
+            context.default_map[name] = list(map(str, value)) if isinstance(value, list) else str(value)
+
+
+Config = Annotated[
+    Path | None, typer.Option(help="A TOML file of options.", callback=_use_config, is_eager=True, metavar="FILE")
+]
+BundleFolder = Annotated[Path, typer.Argument(help="The folder that export wrote.", metavar="BUNDLE")]
+Sources = Annotated[
+    list[str], typer.Argument(help="Folders of images, videos, a camera's number or an RTSP URL.", metavar="SOURCE...")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each report.")]
+Frames = Annotated[Path | None, typer.Option(help="Write one line of JSON for each frame here.", metavar="FILE")]
+Floor = Annotated[float | None, typer.Option(help="Raise the alarm under this accuracy, from 0 to 1.")]
