@@ -1,0 +1,30 @@
+"""A real Chromium, found on PATH and driven by Playwright. Tests ask for `page`, or `browser` for several users."""
+
+import shutil
+
+import pytest
+from processes import PATIENCE_SECONDS
+
+NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture(scope="module")  # Playwright keeps an event loop running in the main thread for as long as it is open
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium")
+    assert program, "install chromium to run this test"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *NO_BACKGROUND_TRAFFIC])
+
+
+@pytest.fixture
+def page(browser):
+    """A tab without cookies. An uncaught error in its scripts fails the test."""
+    errors = []
+    with browser.new_context(viewport={"width": 1280, "height": 800}) as context:
+        context.set_default_timeout(PATIENCE_SECONDS * 1000)
+        tab = context.new_page()
+        tab.on("pageerror", lambda error: errors.append(error))
+        yield tab
+    assert errors == []
