@@ -1,0 +1,1 @@
+"""`evaluate`: labelled sets against every estimator and calibrator in a bundle."""
