@@ -38,6 +38,7 @@ class Settings:
     site: str | None
     host: str
     port: int | None
+    token: str | None = field(repr=False)
     mqtt: str | None = field(repr=False)
     report_every: float
     span: Span
@@ -148,7 +149,7 @@ def run_device(
         if settings.port is not None:
             from sightcheck.runtime.rest import serve  # FastAPI is slow to load
 
-            port = stack.enter_context(serve(device, settings.host, settings.port))
+            port = stack.enter_context(serve(device, settings.host, settings.port, settings.token))
             log.info("Serving http://%s:%d/status", settings.host, port)
         listeners = [on_report]
         if settings.mqtt:

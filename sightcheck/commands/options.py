@@ -42,3 +42,4 @@ Sources = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each report.")]
 Frames = Annotated[Path | None, typer.Option(help="Write one line of JSON for each frame here.", metavar="FILE")]
 Floor = Annotated[float | None, typer.Option(help="Raise the alarm under this accuracy, from 0 to 1.")]
+Token = Annotated[str | None, typer.Option(help="The secret that HTTP requests must carry. Needed beyond loopback.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from sightcheck.commands.options import BundleFolder, Config, Floor, Frames, Json, Sources
+from sightcheck.commands.options import BundleFolder, Config, Floor, Frames, Json, Sources, Token
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS
 
 
@@ -18,6 +18,7 @@ def run(
     site: Annotated[str | None, typer.Option(help="The site's name.")] = None,
     port: Annotated[int | None, typer.Option(help="Serve the status, probes and metrics on this port.")] = None,
     host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
+    token: Token = None,
     report_every: Annotated[float, typer.Option(help="Seconds between reports.")] = 60,
     window: Annotated[int, typer.Option(help="The most frames that a report covers.")] = DEFAULT_FRAMES,
     max_age: Annotated[float, typer.Option(help="Seconds after which a frame leaves the window.")] = DEFAULT_SECONDS,
@@ -50,6 +51,7 @@ def run(
         mqtt=mqtt,
         host=host,
         port=port,
+        token=token,
         report_every=report_every,
         window=window,
         max_age=max_age,

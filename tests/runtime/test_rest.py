@@ -5,12 +5,14 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 import pytest
+from http_client import ask
 from processes import PATIENCE_SECONDS, is_listening
 from reports import device_report
 
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.report import Tally
-from sightcheck.runtime.rest import MAX_BODY_BYTES, MAX_TAG_NAME, MAX_TAG_VALUE, MAX_TAGS, serve
+from sightcheck.runtime.rest import MAX_TAG_NAME, MAX_TAG_VALUE, MAX_TAGS, serve
+from sightcheck.runtime.web import MAX_BODY_BYTES
 
 
 class Gate:
@@ -46,13 +48,6 @@ def gate():
 def port(gate):
     with serve(gate, "127.0.0.1", 0) as port:
         yield port
-
-
-def ask(port, path, body=None, headers=None):
-    with closing(HTTPConnection("127.0.0.1", port, timeout=PATIENCE_SECONDS)) as connection:
-        connection.request("GET" if body is None else "PUT", path, body, headers or {})
-        response = connection.getresponse()
-        return response.status, response.read().decode()
 
 
 def test_status_and_metrics_describe_the_device(port):
@@ -97,6 +92,14 @@ def test_a_large_body_is_refused_before_it_ends(port):
 def test_loopback_refuses_foreign_host_names(port):
     hosts = ["localhost", "[::1]", "page.example", "localhost.page.example"]
     assert [ask(port, "/status", headers={"Host": f"{host}:{port}"})[0] for host in hosts] == [200, 200, 400, 400]
+
+
+def test_a_token_guards_all_but_the_probes(gate):
+    with serve(gate, "127.0.0.1", 0, "s3cret-of-16-chars") as port:
+        paths = ["/status", "/metrics", "/tags", "/livez", "/readyz"]
+        assert [ask(port, path)[0] for path in paths] == [401, 401, 401, 200, 200]
+        assert ask(port, "/tags", "{}")[0] == 401
+        assert ask(port, "/tags", headers={"Authorization": "Bearer s3cret-of-16-chars"}) == (200, '{"zone":"north"}')
 
 
 def test_an_unusable_port_names_the_option(gate, port):
