@@ -28,6 +28,7 @@ from sightcheck.runtime.bundle import (
     Measured,
     Tables,
     content_hash,
+    extra_file,
 )
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.estimator import ErrorModel
@@ -84,7 +85,8 @@ def export_bundle(
         sharpness=tuple(sharpness),
         advice=checks.advise(clean, classes, left_out_error),
     )
-    return _write(out, model.stem, graph, tables, classes, rules, measured)
+    extras: dict[str, bytes] = {}
+    return _write(out, model.stem, graph, tables, extras, classes, rules, measured)
 
 
 def fit_tables(clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress: Progress) -> tuple[Tables, float]:
@@ -112,9 +114,17 @@ def fit_tables(clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress:
 
 
 def _write(
-    out: Path, name: str, graph: Graph, tables: Tables, classes: list[str], rules: Rules, measured: Measured
+    out: Path,
+    name: str,
+    graph: Graph,
+    tables: Tables,
+    extras: dict[str, bytes],
+    classes: list[str],
+    rules: Rules,
+    measured: Measured,
 ) -> Manifest:
     files = {MODEL_FILE: graph.content, TABLES_FILE: tables_graph(tables)}
+    files |= {extra_file(extra): content for extra, content in extras.items()}
     hashes = {file: content_hash(content) for file, content in files.items()}
     version = content_hash(repr((hashes, classes, rules.model_dump())).encode())[:8]
     manifest = Manifest(

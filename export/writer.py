@@ -2,34 +2,48 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from onnx import helper, numpy_helper
 
-from sightcheck.runtime.bundle import MANIFEST_FILE, MODEL_FILE, TABLES_FILE, Tables
+from sightcheck.runtime.bundle import MANIFEST_FILE, MODEL_FILE, TABLES_FILE, read_manifest
 from sightcheck.runtime.errors import SightcheckError
 
 
-def tables_graph(tables: Tables) -> bytes:
-    """A graph without inputs, whose outputs are the arrays."""
+def _leaves(group: NamedTuple, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for field, value in group._asdict().items():
+        yield from _leaves(value, f"{prefix}{field}.") if hasattr(value, "_fields") else [(prefix + field, value)]
+
+
+def tables_graph(tables: NamedTuple) -> bytes:
+    """A graph without inputs, whose outputs are the arrays. `runtime.bundle.read_tables` reads it back."""
     nodes, outputs = [], []
-    for group, fields in tables._asdict().items():
-        for field, value in fields._asdict().items():
-            name, tensor = f"{group}.{field}", numpy_helper.from_array(np.asarray(value))
-            nodes.append(helper.make_node("Constant", [], [name], value=tensor))
-            outputs.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
+    for name, value in _leaves(tables):
+        tensor = numpy_helper.from_array(np.asarray(value))
+        nodes.append(helper.make_node("Constant", [], [name], value=tensor))
+        outputs.append(helper.make_tensor_value_info(name, tensor.data_type, tensor.dims))
     graph = helper.make_graph(nodes, "tables", [], outputs)
     return bytes(
         helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
     )
 
 
+def _bundle_files(folder: Path) -> set[str]:
+    names = {MANIFEST_FILE, MODEL_FILE, TABLES_FILE}
+    with suppress(OSError, ValueError, RecursionError, SightcheckError):
+        names.update(read_manifest(folder).sha256)
+    return names
+
+
 def require_writable(folder: Path, model: Path) -> None:
     """Asked before the long work. An earlier bundle may be replaced, but nothing else of the user's."""
     if folder.exists():
         names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else {folder.name + "/"}
-        is_bundle = names == {MANIFEST_FILE, MODEL_FILE, TABLES_FILE} and model.resolve().parent != folder.resolve()
+        is_bundle = names == _bundle_files(folder) and model.resolve().parent != folder.resolve()
         if names and not is_bundle:
             raise SightcheckError(f"{folder} exists and is not just a bundle: give --out a new name.")
     parent = next(parent for parent in folder.resolve().parents if parent.exists())

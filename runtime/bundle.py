@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -19,8 +21,10 @@ from sightcheck.runtime.estimator import ErrorModel
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.shift import Reference
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST_FILE, MODEL_FILE, TABLES_FILE = "manifest.json", "model.onnx", "tables.onnx"
+
+Group = TypeVar("Group")
 
 
 class Record(BaseModel):
@@ -57,6 +61,7 @@ class Manifest(Record):
     format: int
     model: str
     sha256: dict[str, str]
+    """Of every other file in the bundle."""
     classes: list[str]
     preprocessing: Preprocessing
     taps: list[str]
@@ -78,9 +83,26 @@ class Tables(NamedTuple):
 
 @dataclass(frozen=True)
 class Bundle:
+    """Beside the model and its tables it may hold extras: graphs, one a file, that are not opened until asked for."""
+
     graph: Path
     manifest: Manifest
     tables: Tables
+
+    def holds(self, extra: str) -> bool:
+        return extra_file(extra) in self.manifest.sha256
+
+    def extra_graph(self, extra: str) -> Path:
+        with _blaming(self.graph.parent):
+            return _unchanged(self.graph.with_name(extra_file(extra)), self.manifest)
+
+    def extra_tables(self, extra: str, kind: type[Group]) -> Group:
+        with _blaming(self.graph.parent):
+            return read_tables(self.extra_graph(extra), kind)
+
+
+def extra_file(extra: str) -> str:
+    return f"{extra}.onnx"
 
 
 def content_hash(content: bytes) -> str:
@@ -90,21 +112,31 @@ def content_hash(content: bytes) -> str:
 def load_bundle(folder: Path) -> Bundle:
     if not (folder / MANIFEST_FILE).is_file():
         raise SightcheckError(f"{folder} is not a bundle: give the folder that `sightcheck export --out` wrote.")
-    try:
-        manifest = _read_manifest(folder)
-        for name in MODEL_FILE, TABLES_FILE:
-            if content_hash((folder / name).read_bytes()) != manifest.sha256.get(name):
-                raise ValueError(f"{name} has changed since export")
-        tables = _read_tables(folder / TABLES_FILE)
+    with _blaming(folder):
+        manifest = read_manifest(folder)
+        graph = _unchanged(folder / MODEL_FILE, manifest)
+        tables = read_tables(_unchanged(folder / TABLES_FILE, manifest), Tables)
         if len(manifest.classes) != len(tables.classes.prior):
             raise ValueError("the manifest's classes do not match the model")
+    return Bundle(graph, manifest, tables)
+
+
+@contextmanager
+def _blaming(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError, RecursionError) as error:
         problem = first_problem(error) if isinstance(error, ValidationError) else error
         raise SightcheckError(f"The bundle {folder} is damaged ({problem}): copy or export it again.") from None
-    return Bundle(folder / MODEL_FILE, manifest, tables)
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _unchanged(path: Path, manifest: Manifest) -> Path:
+    if content_hash(path.read_bytes()) != manifest.sha256.get(path.name):
+        raise ValueError(f"{path.name} has changed since export")
+    return path
+
+
+def read_manifest(folder: Path) -> Manifest:
     fields = json.loads((folder / MANIFEST_FILE).read_bytes())
     version = fields.get("format") if isinstance(fields, dict) else None
     if isinstance(version, int) and version > FORMAT:
@@ -114,9 +146,15 @@ def _read_manifest(folder: Path) -> Manifest:
     return Manifest.model_validate(fields)
 
 
-def _read_tables(path: Path) -> Tables:
-    session = open_session(path)
+def read_tables(graph: Path | bytes, kind: type[Group]) -> Group:
+    """`kind` is a named tuple of arrays, numbers and further named tuples."""
+    session = open_session(graph)
     arrays = zip(session.get_outputs(), session.run(None, {}), strict=True)
     values = {output.name: array if array.ndim else array.item() for output, array in arrays}
-    groups = get_type_hints(Tables).items()
-    return Tables(*(group(*(values[f"{name}.{field}"] for field in group._fields)) for name, group in groups))
+
+    def gather(group: Any, prefix: str) -> Any:
+        fields = get_type_hints(group).items()
+        return group(*(gather(t, f"{prefix}{n}.") if hasattr(t, "_fields") else values[prefix + n] for n, t in fields))
+
+    tables: Group = gather(kind, "")
+    return tables
