@@ -1,0 +1,39 @@
+"""Writing thousands of rows at once. SQLAlchemy's and psycopg's work for each row would cost more than all the rest."""
+
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Connection, Table, bindparam, column, func, literal, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+Row = dict[str, Any]
+
+
+def insert_rows(
+    connection: Connection, table: Table, rows: Sequence[Row], merge: Callable[[Any], Row] | None = None
+) -> None:
+    """Insert rows in their order. Where the key exists, the row is skipped, or `merge` gives the columns' new values.
+
+    `merge` takes the columns of the row that was offered, and returns SQL expressions without parameters.
+    """
+    if not rows:
+        return
+    names, on_sqlite = list(rows[0]), connection.dialect.name == "sqlite"
+    statement: sqlite.Insert | postgresql.Insert
+    if on_sqlite:
+        statement = sqlite.insert(table).values({name: bindparam(name) for name in names})
+    else:
+        document = literal(to_json(rows).decode()).cast(postgresql.JSON)
+        source = func.json_to_recordset(document).table_valued(*(column(name, table.c[name].type) for name in names))
+        statement = postgresql.insert(table).from_select(names, select(source.render_derived(with_types=True)))
+    if merge:
+        statement = statement.on_conflict_do_update(index_elements=table.primary_key, set_=merge(statement.excluded))
+    else:
+        statement = statement.on_conflict_do_nothing()
+    if on_sqlite:
+        compiled = statement.compile(connection)
+        connection.exec_driver_sql(str(compiled), list(map(itemgetter(*compiled.positiontup or ()), rows)))
+    else:
+        connection.execute(statement)

@@ -1,0 +1,28 @@
+"""When a report was made, even if its device's clock is wrong."""
+
+from collections.abc import Sequence
+
+from sightcheck.fleet.arrivals import Incoming
+
+EARLIEST_CLOCK = 1_577_836_800
+"""The start of 2020. A clock that reads less was never set."""
+TOLERANCE_SECONDS = 60.0
+
+
+def date(reports: Sequence[Incoming], started: float | None) -> float:
+    """Set the times of one boot's reports. Takes and returns the latest moment at which that boot can have begun."""
+    for report in reports:
+        latest = report.received - report.wait.seconds
+        earliest = latest - TOLERANCE_SECONDS if report.wait.exact else EARLIEST_CLOCK
+        if not earliest <= report.time <= latest + TOLERANCE_SECONDS:
+            report.time, report.by_uptime = latest, not report.wait.exact
+        report.time = min(report.time, latest)
+
+    bound = min(report.time - report.fields.uptime for report in reports)
+    # A small gain is not worth dating the boot's stored reports again.
+    if started is None or bound < started - TOLERANCE_SECONDS:
+        started = bound
+    for report in reports:
+        if report.by_uptime:
+            report.time = min(report.time, started + report.fields.uptime)
+    return started

@@ -1,0 +1,104 @@
+"""The tables that reports fill. Times are seconds since 1970 in UTC, and `time` is when a report was made."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+metadata = MetaData()
+
+SERIAL = BigInteger().with_variant(Integer, "sqlite")
+"""SQLite numbers rows by itself only in a column declared INTEGER."""
+
+
+def _report_columns() -> list[Column[Any]]:
+    return [
+        Column("boot", Text, nullable=False),
+        Column("sequence", BigInteger, nullable=False),
+        Column("time", Double, nullable=False),
+        Column("current", Boolean, nullable=False),  # False if it came from a backlog
+        Column("model", Text, nullable=False),
+        Column("estimate", Double),
+        Column("low", Double),
+        Column("high", Double),
+        Column("alarm", Boolean, nullable=False),
+        Column("status", Text, nullable=False),
+        Column("cause", Text),
+    ]
+
+
+devices = Table(
+    "devices",
+    metadata,
+    Column("device", Text, primary_key=True),
+    *_report_columns(),
+    Column("last_contact", Double, nullable=False),  # a backlog renews this, but not `time`
+    Column("site", Text),
+    Column("report_every", Double),
+    Column("max_silence", Double),
+    Column("outbox_dropped", BigInteger, nullable=False),
+    Column("frames", BigInteger, nullable=False),
+    Column("effective_frames", BigInteger, nullable=False),
+    Column("baseline", Double),
+    Column("floor", Double),
+    Column("extrapolated", Boolean, nullable=False),
+    Column("miou", Double),
+    Column("miou_low", Double),
+    Column("miou_high", Double),
+    Column("body", Text, nullable=False),
+)
+"""Each device's newest report."""
+
+reports = Table(
+    "reports",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("device", Text, nullable=False),
+    *_report_columns(),
+    Column("received", Double, nullable=False),
+    Column("by_uptime", Boolean, nullable=False),  # True if `time` is the boot's start plus the report's uptime
+    Column("body", Text, nullable=False),  # the JSON as the device wrote it
+    Index("reports_by_device", "device", "time", "id"),
+)
+"""Every report once, until it is old enough to be deleted."""
+
+hours = Table(
+    "hours",
+    metadata,
+    Column("device", Text, primary_key=True),
+    Column("hour", BigInteger, primary_key=True),  # its start
+    Column("model", Text, primary_key=True),
+    Column("reports", BigInteger, nullable=False),
+    Column("alarms", BigInteger, nullable=False),  # reports with the alarm up
+    Column("shifted", BigInteger, nullable=False),  # reports with that status
+    Column("frames", BigInteger, nullable=False),
+    Column("expected_right", Double, nullable=False),
+    Column("below", Double, nullable=False),  # over `frames`, the interval's mean reach under the estimate
+    Column("above", Double, nullable=False),
+    Column("unreadable", BigInteger, nullable=False),
+    Column("dropped", BigInteger, nullable=False),
+    Column("cause", Text),  # the last one to arrive
+    sqlite_with_rowid=False,
+)
+"""Sums of `since_last`, added as reports arrive and kept for good."""
+
+boots = Table(
+    "boots",
+    metadata,
+    Column("key", Text, primary_key=True),  # BOOT/DEVICE
+    Column("sequences", Text, nullable=False),  # JSON: [first, last] ranges
+    Column("started", Double),  # the latest moment at which the boot can have begun
+    sqlite_with_rowid=False,
+)
+"""Which reports have been counted. It outlives them, so that a late duplicate is still known."""
+
+set_aside = Table(
+    "set_aside",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("received", Double, nullable=False),
+    Column("topic", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("excerpt", Text, nullable=False),
+)
+"""The latest messages that were no usable report."""

@@ -1,0 +1,155 @@
+"""Storing a batch of messages in one transaction: each report once, in any order, from any number of collectors.
+
+Rows are locked table by table and in the order of their keys, so that collectors do not deadlock.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from sqlalchemy import Connection, Engine, case, func, select
+
+from sightcheck.fleet import schema
+from sightcheck.fleet.arrivals import FIELDS, Arrival, Incoming, identify, read
+from sightcheck.fleet.bulk import Row, insert_rows
+from sightcheck.fleet.dating import date
+from sightcheck.fleet.rollup import add_to_hours, share_of_hour, taken_back
+from sightcheck.runtime.protocol import Acknowledgement, merge
+
+CURRENT_SECONDS = 300.0
+"""A report that is older on arrival counts as backlog."""
+MAX_SET_ASIDE = 10_000
+EXCERPT_BYTES = 4096
+
+
+def store(engine: Engine, arrivals: Iterable[Arrival]) -> dict[str, Acknowledgement]:
+    """Commit the messages. Returns, for each topic that they came on, what may now be acknowledged."""
+    by_boot: dict[str, list[Incoming]] = defaultdict(list)
+    done: dict[str, Acknowledgement] = defaultdict(dict)
+    unusable = []
+    for arrival in arrivals:
+        identity: tuple[str, int] | None
+        try:
+            report = read(arrival)
+            identity = report.fields.boot, report.fields.sequence
+            by_boot[f"{report.fields.boot}/{report.fields.device}"].append(report)
+        except ValueError as error:
+            unusable.append(_unusable_row(arrival, str(error)))
+            identity = identify(arrival.payload)
+        if identity:
+            done[arrival.topic].setdefault(identity[0], []).append((identity[1], identity[1]))
+    with engine.begin() as connection:
+        if by_boot:
+            _store_reports(connection, by_boot)
+        if unusable:
+            _set_aside(connection, unusable)
+    return {topic: {boot: merge(ranges) for boot, ranges in boots.items()} for topic, boots in done.items()}
+
+
+def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -> None:
+    boots = schema.boots
+    insert_rows(connection, boots, [{"key": key, "sequences": "[]"} for key in sorted(by_boot)])
+    known = select(boots).where(boots.c.key.in_(by_boot)).order_by(boots.c.key).with_for_update()
+    boot_rows, report_rows, shares = [], [], list[Row]()
+    states: dict[str, Row] = {}
+    for key, sequences, was_started in connection.execute(known).all():
+        reports, counted = by_boot[key], list(map(tuple, from_json(sequences)))
+        started = date(reports, was_started)
+        if was_started is not None and started < was_started:
+            shares += _date_again(connection, reports[0], started)
+        for report in reports:
+            fields, row = report.fields, _row(report)
+            if not any(first <= fields.sequence <= last for first, last in counted):
+                counted = merge([*counted, (fields.sequence, fields.sequence)])
+                report_rows.append(row | {"received": report.received, "by_uptime": report.by_uptime})
+                shares.append(share_of_hour(fields, report.time))
+        boot_rows.append({"key": key, "sequences": to_json(counted).decode(), "started": started})
+
+        state = _state(max(reports, key=lambda report: report.fields.sequence))
+        rival = states.get(state["device"], state)
+        contact = max(rival["last_contact"], *(report.received for report in reports))
+        states[state["device"]] = state = state if state["time"] >= rival["time"] else rival
+        state["last_contact"] = contact
+
+    insert_rows(connection, boots, boot_rows, lambda new: {"sequences": new.sequences, "started": new.started})
+    insert_rows(connection, schema.reports, report_rows)
+    add_to_hours(connection, shares)
+    insert_rows(connection, schema.devices, [states[device] for device in sorted(states)], _newer_state)
+
+
+def _row(report: Incoming) -> Row:
+    fields, accuracy = report.fields, report.fields.accuracy
+    return {
+        "device": fields.device,
+        "boot": fields.boot,
+        "sequence": fields.sequence,
+        "time": report.time,
+        "current": report.received - report.time <= CURRENT_SECONDS,
+        "model": fields.model,
+        "estimate": accuracy.estimate,
+        "low": accuracy.low,
+        "high": accuracy.high,
+        "alarm": accuracy.alarm,
+        "status": fields.shift.status,
+        "cause": fields.shift.cause,
+        "body": report.body,
+    }
+
+
+def _state(report: Incoming) -> Row:
+    fields, accuracy = report.fields, report.fields.accuracy
+    return _row(report) | {
+        "last_contact": report.received,
+        "site": fields.site,
+        "report_every": fields.report_every,
+        "max_silence": fields.max_silence,
+        "outbox_dropped": fields.outbox_dropped,
+        "frames": fields.frames,
+        "effective_frames": fields.effective_frames,
+        "baseline": accuracy.baseline,
+        "floor": accuracy.floor,
+        "extrapolated": accuracy.extrapolated,
+        "miou": fields.miou and fields.miou.estimate,
+        "miou_low": fields.miou and fields.miou.low,
+        "miou_high": fields.miou and fields.miou.high,
+    }
+
+
+def _newer_state(new: Any) -> Row:
+    old = schema.devices.c
+    newer = case((new.boot == old.boot, new.sequence > old.sequence), else_=new.time > old.time)
+    state = {column.name: case((newer, new[column.name]), else_=column) for column in old if not column.primary_key}
+    return state | {
+        "last_contact": case((new.last_contact > old.last_contact, new.last_contact), else_=old.last_contact)
+    }
+
+
+def _date_again(connection: Connection, report: Incoming, started: float) -> Iterator[Row]:
+    """Move the boot's reports that were dated from a later start. Yields the changes to the hourly sums."""
+    table, moved = schema.reports, []
+    same_boot = (table.c.device == report.fields.device) & (table.c.boot == report.fields.boot)
+    for row in connection.execute(select(table).where(same_boot, table.c.time >= started, table.c.by_uptime)).all():
+        fields = FIELDS.validate_json(row.body)
+        time = started + fields.uptime
+        moved.append(row._asdict() | {"time": time, "current": row.received - time <= CURRENT_SECONDS})
+        yield from (taken_back(share_of_hour(fields, row.time)), share_of_hour(fields, time))
+    insert_rows(connection, table, moved, lambda new: {"time": new.time, "current": new.current})
+
+
+def _unusable_row(arrival: Arrival, reason: str) -> Row:
+    return {
+        "received": arrival.received,
+        "topic": arrival.topic[:EXCERPT_BYTES],
+        "reason": reason,
+        "size": len(arrival.payload),
+        "excerpt": arrival.payload[:EXCERPT_BYTES].replace(b"\0", b"\\0").decode(errors="backslashreplace"),
+    }
+
+
+def _set_aside(connection: Connection, rows: list[Row]) -> None:
+    table = schema.set_aside
+    insert_rows(connection, table, rows)
+    connection.execute(
+        table.delete().where(table.c.id <= select(func.max(table.c.id) - MAX_SET_ASIDE).scalar_subquery())
+    )

@@ -1,0 +1,61 @@
+"""What devices and collectors say to each other over MQTT, apart from the report itself."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, NamedTuple
+from urllib.parse import quote
+
+from pydantic import Field, TypeAdapter
+
+HEARTBEAT_TOPIC = "sightcheck/@collector/heartbeat"
+"""No device has this topic, since its name is percent-encoded."""
+HEARTBEAT_SECONDS = 60.0
+MAX_REPORT_BYTES = 65_536
+MAX_NAME_LENGTH = 200
+
+Count = Annotated[int, Field(ge=0, lt=2**48)]
+Ranges = list[tuple[Count, Count]]
+"""Sequence numbers from first to last, both included."""
+Acknowledgement = dict[str, Ranges]
+"""By boot, the reports that the device may delete."""
+ACKNOWLEDGEMENT: TypeAdapter[Acknowledgement] = TypeAdapter(Acknowledgement)
+
+_STAMP = re.compile(rb'\{"waited(_over)?":(\d{1,9}(?:\.\d{1,3})?),')
+
+
+class Wait(NamedTuple):
+    """How long a report lay in the outbox, which needs no calendar clock."""
+
+    seconds: float
+    exact: bool
+    """False for an earlier boot's report: the device cannot know how long it was switched off."""
+
+
+def topic_name(device: str) -> str:
+    return quote(device, safe="")
+
+
+def topic(device: str, channel: str) -> str:
+    return f"sightcheck/{topic_name(device)}/{channel}"
+
+
+def stamp(report: bytes, wait: Wait) -> bytes:
+    """Put the wait in front of the report's fields, where `unstamp` can cut it off and leave the same bytes."""
+    return b'{"%s":%.3f,%s' % (b"waited" if wait.exact else b"waited_over", wait.seconds, report[1:])
+
+
+def unstamp(payload: bytes) -> tuple[bytes, Wait]:
+    if found := _STAMP.match(payload):
+        return b"{" + payload[found.end() :], Wait(float(found[2]), not found[1])
+    return payload, Wait(0, False)
+
+
+def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    """The same numbers in the fewest ranges, in order."""
+    merged: Ranges = []
+    for first, last in sorted(ranges):
+        if merged and first <= merged[-1][1] + 1:
+            merged[-1] = merged[-1][0], max(last, merged[-1][1])
+        else:
+            merged.append((first, last))
+    return merged

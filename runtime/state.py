@@ -1,0 +1,13 @@
+"""Where data that must outlive a run is kept."""
+
+import os
+from pathlib import Path
+
+
+def default_state_folder() -> Path:
+    """systemd's folder for the service, or the user's. Relative values are ignored, as the XDG standard asks."""
+    service = Path(os.environ.get("STATE_DIRECTORY", "").partition(":")[0])
+    user = Path(os.environ.get("XDG_STATE_HOME", ""))
+    if service.is_absolute():
+        return service
+    return (user if user.is_absolute() else Path.home() / ".local/state") / "sightcheck"

@@ -1,0 +1,23 @@
+import pytest
+from postgres import postgres
+
+from sightcheck.fleet.database import open_database
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/fleet.sqlite"
+    return request.getfixturevalue("postgres_server").new_database()
+
+
+@pytest.fixture
+def engine(database_url):
+    with open_database(database_url) as engine:
+        yield engine
