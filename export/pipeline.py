@@ -7,6 +7,7 @@ import numpy as np
 from sightcheck.export import checks
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.dataset import classes_from_folders, even_rows, read_classes, read_dataset
+from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.features import features_of, fit_standard
 from sightcheck.export.graph import Colour, Graph, wrap_model
 from sightcheck.export.inference import Labelled, MetaSet, Progress, infer_dataset, infer_metaset
@@ -85,7 +86,7 @@ def export_bundle(
         sharpness=tuple(sharpness),
         advice=checks.advise(clean, classes, left_out_error),
     )
-    extras: dict[str, bytes] = {}
+    extras = {fingerprints.EXTRA: tables_graph(fingerprints.take_fingerprints(clean.outputs.looks))}
     return _write(out, model.stem, graph, tables, extras, classes, rules, measured)
 
 
