@@ -83,7 +83,9 @@ def read_dataset(folder: Path, classes: list[str]) -> Dataset:
         if not images:
             continue
         if name not in classes:
-            raise SightcheckError(f"The folder {entry} is not in the class list: rename it, or correct --classes.")
+            raise SightcheckError(
+                f"The folder {entry} is not in the class list: rename it, or correct export's --classes."
+            )
         if classes.count(name) > 1:
             raise SightcheckError(f"The class list names {name!r} more than once: give each class its own name.")
         paths += images

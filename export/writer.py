@@ -46,7 +46,11 @@ def require_writable(folder: Path, model: Path) -> None:
         is_bundle = names == _bundle_files(folder) and model.resolve().parent != folder.resolve()
         if names and not is_bundle:
             raise SightcheckError(f"{folder} exists and is not just a bundle: give --out a new name.")
-    parent = next(parent for parent in folder.resolve().parents if parent.exists())
+    require_writable_parent(folder)
+
+
+def require_writable_parent(out: Path) -> None:
+    parent = next(parent for parent in out.resolve().parents if parent.exists())
     if not (parent.is_dir() and os.access(parent, os.W_OK)):
         raise SightcheckError(f"Cannot write in {parent}: give --out a place in a folder that you may write to.")
 

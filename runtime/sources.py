@@ -39,7 +39,7 @@ class Recording:
     """A folder of images, one image or a video file. Each iteration starts from the first frame."""
 
     def __init__(self, path: Path) -> None:
-        self.name = _as_text(path)
+        self.name = as_text(path)
         self.rate = DEFAULT_RATE
         self._path = path
         self._images: list[Path] = []
@@ -69,7 +69,7 @@ class Recording:
     def _image_frames(self) -> Iterator[Frame]:
         for index, path in enumerate(self._images):
             name = path.name if path == self._path else path.relative_to(self._path).as_posix()
-            yield Frame(path, index / self.rate, _as_text(name))
+            yield Frame(path, index / self.rate, as_text(name))
 
     def _video_frames(self) -> Iterator[Frame]:
         with _open_video(self._path) as capture:
@@ -88,7 +88,7 @@ class Recording:
             log.warning("%s gave %d frames but states %d: it may be damaged or cut short.", self.name, count, stated)
 
 
-def _as_text(path: Path | str) -> str:
+def as_text(path: Path | str) -> str:
     """File names can hold bytes that are not UTF-8, which JSON cannot carry."""
     return os.fsencode(path).decode(errors="replace")
 
@@ -108,8 +108,8 @@ def images_under(folder: Path) -> list[Path]:
 def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
     # Absolute, because FFmpeg takes what precedes the colon of a name such as 12:00.mp4 for a protocol.
     location = str(path.absolute())
-    if _as_text(location) != location:  # it would crash OpenCV
-        raise SightcheckError(f"The path {_as_text(location)} is not valid UTF-8: rename it.")
+    if as_text(location) != location:  # it would crash OpenCV
+        raise SightcheckError(f"The path {as_text(location)} is not valid UTF-8: rename it.")
     capture = cv2.VideoCapture(location, cv2.CAP_FFMPEG)
     try:
         yield capture
