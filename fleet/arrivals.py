@@ -10,14 +10,14 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from sightcheck.runtime.errors import first_problem
-from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES, Count, Wait, unstamp
+from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES, MAX_SECONDS, Count, Wait, unstamp
 
 # PostgreSQL takes no NUL in text.
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
 Label = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 Boot = Annotated[str, Field(pattern=r"^[^\x00/]{1,64}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
-Seconds = Annotated[float, Field(ge=0, le=1e9)]
+Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Frames = Annotated[int, Field(ge=0, lt=2**32)]
 
 _IDENTITY = re.compile(rb'"boot": ?"([\w-]{1,64})", ?"sequence": ?(\d{1,14})\b')

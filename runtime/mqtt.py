@@ -1,148 +1,177 @@
-"""Publishing reports and the online state to an MQTT broker."""
+"""Staying connected to an MQTT broker, for devices and collectors alike. One thread does all the talking."""
 
 import logging
-import sys
+import random
+import ssl
 import threading
-from collections import deque
-from urllib.parse import quote, unquote
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.urls import parse_url, public_name
 
 log = logging.getLogger(__name__)
 
-MAX_QUEUED = 1000
-FLUSH_SECONDS = 3.0
-GOODBYE_SECONDS = 1.0
 KEEPALIVE_SECONDS = 30
-LONGEST_RETRY_SECONDS = 30
+ANSWER_SECONDS = 20.0
+GOODBYE_SECONDS = 1.0
+LONGEST_RETRY_SECONDS = 30.0
 
 
-class Publisher:
-    """While entered, delivers reports in order from a thread, and reconnects for as long as it takes.
+class Tls(NamedTuple):
+    """PEM files. Without `ca`, the system's authorities are trusted."""
 
-    The queue is our own because paho's, when full, refuses the newest message, even the online state.
-    """
+    ca: Path | str | None = None
+    cert: Path | str | None = None
+    key: Path | str | None = None
 
-    def __init__(self, url: str, device: str) -> None:
-        parts = parse_url(url, "mqtt")
-        if not device:
-            raise SightcheckError("The device has no name: give one with --id.")
-        segment = quote(device, safe="")
-        self._report_topic = f"sightcheck/{segment}/report"
-        self._online_topic = f"sightcheck/{segment}/online"
-        self._broker = public_name(parts)
 
-        # paho holds its own locks during callbacks, so the client is never called with this one held.
-        self._changed = threading.Condition()
-        self._queue: deque[str] = deque(maxlen=MAX_QUEUED)
-        self._acknowledged: deque[int] = deque(maxlen=100)  # an acknowledgement can come before `publish` returns
-        self._connected = self._sending = self._overflowing = self._closed = False
-        self._problem: str | None = None
+class Will(NamedTuple):
+    """What is retained on the topic once the connection ends, however it ends."""
 
-        # With a fixed id a new connection replaces a dead one, whose will could otherwise follow our "online".
-        self._client = client = Client(CallbackAPIVersion.VERSION2, client_id=f"sightcheck-{segment}")
-        if parts.username is not None:
-            client.username_pw_set(unquote(parts.username), parts.password and unquote(parts.password))
-        if parts.scheme == "mqtts":
-            client.tls_set()
-        client.will_set(self._online_topic, "offline", qos=1, retain=True)
-        client.reconnect_delay_set(max_delay=LONGEST_RETRY_SECONDS)
-        client.on_connect = self._on_connect
-        client.on_connect_fail = self._on_connect_fail
-        client.on_disconnect = self._on_disconnect
-        client.on_publish = self._on_publish
-        port = parts.port or (8883 if parts.scheme == "mqtts" else 1883)
-        client.connect_async(str(parts.hostname), port, KEEPALIVE_SECONDS)
+    topic: str
+    payload: bytes
 
-    def __enter__(self) -> "Publisher":
-        self._client.loop_start()
-        threading.Thread(target=self._send_queued, name="sightcheck-mqtt", daemon=True).start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._queue and not self._sending, FLUSH_SECONDS)
-            undelivered = len(self._queue) + self._sending
-            self._closed = True
-            self._changed.notify_all()
-        if undelivered:
-            log.warning("Reports not delivered to %s: %d.", self._broker, undelivered)
-        if self._connected:
-            # A clean disconnect discards the will.
-            message = self._client.publish(self._online_topic, "offline", qos=1, retain=True)
-            with self._changed:
-                self._changed.wait_for(lambda: message.mid in self._acknowledged, GOODBYE_SECONDS)
-        # This also ends paho's thread. `loop_stop` would wait for it, through any hanging attempt to connect.
-        self._client.disconnect()
+class Backoff:
+    """Pauses that double, with jitter so that a fleet does not retry in step."""
 
-    def publish(self, report: DeviceReport) -> None:
-        """Queue a report without waiting. A full queue loses its oldest."""
-        payload = report.model_dump_json()
-        with self._changed:
-            full = len(self._queue) == self._queue.maxlen
-            if full and not self._overflowing:
-                log.warning("%d reports are waiting for %s: dropping the oldest.", len(self._queue), self._broker)
-            self._overflowing = full
-            self._queue.append(payload)
-            self._changed.notify_all()
+    def __init__(self, longest: float) -> None:
+        self._longest, self._pause = longest, 0.5
 
-    def _send_queued(self) -> None:
-        while (payload := self._take()) is not None:
-            self._deliver(payload)
+    def pause(self) -> float:
+        self._pause = min(2 * self._pause, self._longest)
+        return self._pause * random.uniform(0.5, 1)
 
-    def _take(self) -> str | None:
-        with self._changed:
-            self._changed.wait_for(lambda: self._closed or (self._connected and self._queue))
-            self._sending = not self._closed
-            return self._queue.popleft() if self._sending else None
 
-    def _deliver(self, payload: str) -> None:
-        # If the connection breaks first, paho keeps the message and sends it again on the next one.
-        message = self._client.publish(self._report_topic, payload, qos=1)
-        with self._changed:
-            self._changed.wait_for(lambda: self._closed or message.mid in self._acknowledged)
-            self._sending = False
-            self._changed.notify_all()
+class Session:
+    """One connection. Its methods raise ConnectionError once it is lost."""
 
-    def _on_connect(
-        self, client: Client, _data: object, _flags: object, reason: ReasonCode, _properties: object
-    ) -> None:
-        if self._closed:
-            client.disconnect()
-        elif reason.is_failure:
-            self._warn_once(f"refused the login ({reason}): check the URL's user and password")
-        else:
-            log.info("Connected to the MQTT broker %s.", self._broker)
-            self._problem = None
-            client.publish(self._online_topic, "online", qos=1, retain=True)
-            with self._changed:
-                self._connected = True
-                self._changed.notify_all()
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self._messages: list[MQTTMessage] = []
+        self._answers: list[ReasonCode] = []
+        self._polled = time.monotonic()
+        client.on_message = lambda _client, _data, message: self._messages.append(message)
+        client.on_connect = lambda _client, _data, _flags, reason, _properties: self._answers.append(reason)
+        client.on_subscribe = lambda _client, _data, _id, reasons, _properties: self._answers.append(reasons[0])
 
-    def _on_connect_fail(self, *_: object) -> None:
-        # paho passes no cause, but calls this while it handles the exception.
-        self._warn_once(f"cannot be reached ({sys.exc_info()[1]})")
+    def log_in(self) -> None:
+        try:
+            self._answer("the login")
+        except ConnectionResetError:
+            raise ConnectionError("hung up: check the port, and whether it needs mqtts:// or a certificate") from None
 
-    def _on_disconnect(self, *_: object) -> None:
-        with self._changed:
-            was_connected, self._connected = self._connected, False
-        if was_connected:
-            self._warn_once("was lost")
-        elif self._problem is None:
-            self._warn_once("hung up: check the port, and whether it needs mqtts://")
+    def subscribe(self, topic: str) -> None:
+        # Our own acknowledgements make up for losses, so the broker's would only cost time.
+        self.client.subscribe(topic, qos=0)
+        self._answer(f"the subscription to {topic}")
 
-    def _on_publish(self, _client: Client, _data: object, message_id: int, *_: object) -> None:
-        with self._changed:
-            self._acknowledged.append(message_id)
-            self._changed.notify_all()
+    def retain(self, topic: str, payload: bytes, patience: float = ANSWER_SECONDS) -> None:
+        sent = self.client.publish(topic, payload, qos=1, retain=True)
+        self._wait(lambda: not sent.rc and sent.is_published(), patience)
 
-    def _warn_once(self, problem: str) -> None:
-        if problem != self._problem and not self._closed:
-            log.warning("The MQTT broker %s %s. Retrying.", self._broker, problem)
-        self._problem = problem
+    def receive(self, seconds: float) -> list[MQTTMessage]:
+        """Waits for one packet at most."""
+        self._poll(0 if self._messages else seconds)
+        messages, self._messages = self._messages, []
+        return messages
+
+    def _poll(self, seconds: float) -> None:
+        # After a long pause, what waits in the socket would pass for fresh.
+        paused, self._polled = time.monotonic() - self._polled > KEEPALIVE_SECONDS, time.monotonic()
+        if paused or self.client.loop(seconds):
+            raise ConnectionResetError("was lost")
+
+    def _wait(self, done: Callable[[], object], patience: float) -> None:
+        deadline = time.monotonic() + patience
+        while not done():
+            if time.monotonic() > deadline:
+                raise ConnectionError("does not answer")
+            self._poll(0.1)
+
+    def _answer(self, request: str) -> None:
+        try:
+            self._wait(lambda: self._answers, ANSWER_SECONDS)
+        finally:  # a refusal ends the connection too, and is the better explanation
+            if self._answers and (reason := self._answers.pop()).is_failure:
+                raise ConnectionRefusedError(f"refused {request} ({reason}): check the URL's user and password")
+
+
+class Broker:
+    def __init__(self, url: str, tls: Tls) -> None:
+        self._url = parse_url(url, "mqtt")
+        self.name = public_name(self._url)
+        if any(tls) and self._url.scheme == "mqtt":
+            raise SightcheckError(f"{self.name} is not encrypted, so it uses no certificate: write mqtts://.")
+        self._tls = _tls_context(tls) if self._url.scheme == "mqtts" else None
+
+    def stay_connected(self, name: str, will: Will, talk: Callable[[Session], None], stop: threading.Event) -> None:
+        """Call `talk` with one connection after another, until `stop` is set."""
+        backoff, known_problem = Backoff(LONGEST_RETRY_SECONDS), None
+        while not stop.is_set():
+            began = time.monotonic()
+            try:
+                session = self._connect(name, will)
+                log.info("Connected to the MQTT broker %s.", self.name)
+                known_problem = None
+                try:
+                    talk(session)
+                finally:
+                    with suppress(OSError):  # a clean disconnect discards the will
+                        session.retain(*will, GOODBYE_SECONDS)
+                        session.client.disconnect()
+                    _close(session.client)
+            except OSError as problem:
+                if str(problem) != known_problem and not stop.is_set():
+                    log.warning("The MQTT broker %s %s. Retrying.", self.name, problem)
+                known_problem = str(problem)
+            if time.monotonic() - began > LONGEST_RETRY_SECONDS:
+                backoff = Backoff(LONGEST_RETRY_SECONDS)
+            stop.wait(backoff.pause())
+
+    def _connect(self, name: str, will: Will) -> Session:
+        # A client that paho reconnected would send its old messages again, with their old waiting times.
+        client, url = Client(CallbackAPIVersion.VERSION2, client_id=name, reconnect_on_failure=False), self._url
+        if url.username is not None:
+            client.username_pw_set(unquote(url.username), url.password and unquote(url.password))
+        if self._tls:
+            client.tls_set_context(self._tls)
+        client.will_set(*will, qos=1, retain=True)
+        try:
+            client.connect(str(url.hostname), url.port or (8883 if self._tls else 1883), KEEPALIVE_SECONDS)
+        except OSError as error:
+            raise ConnectionError(f"cannot be reached ({error})") from None
+        session = Session(client)
+        try:
+            session.log_in()
+        except OSError:
+            _close(client)
+            raise
+        return session
+
+
+def _close(client: Client) -> None:
+    if socket := client.socket():
+        socket.close()
+
+
+def _tls_context(tls: Tls) -> ssl.SSLContext:
+    if tls.key and not tls.cert:
+        raise SightcheckError("--mqtt-key has no certificate: give --mqtt-cert too.")
+    try:
+        context = ssl.create_default_context(cafile=tls.ca)
+        if tls.cert:
+            context.load_cert_chain(tls.cert, tls.key, password="")  # or OpenSSL would ask for one, and wait
+    except OSError as error:
+        files = ", ".join(str(file) for file in tls if file)
+        raise SightcheckError(f"Cannot load {files} ({error}): give PEM files, and a key with no passphrase.") from None
+    return context

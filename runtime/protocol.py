@@ -7,11 +7,14 @@ from urllib.parse import quote
 
 from pydantic import Field, TypeAdapter
 
+from sightcheck.runtime.errors import SightcheckError
+
 HEARTBEAT_TOPIC = "sightcheck/@collector/heartbeat"
 """No device has this topic, since its name is percent-encoded."""
 HEARTBEAT_SECONDS = 60.0
 MAX_REPORT_BYTES = 65_536
 MAX_NAME_LENGTH = 200
+MAX_SECONDS = 1e9
 
 Count = Annotated[int, Field(ge=0, lt=2**48)]
 Ranges = list[tuple[Count, Count]]
@@ -39,6 +42,17 @@ def topic(device: str, channel: str) -> str:
     return f"sightcheck/{topic_name(device)}/{channel}"
 
 
+def declare_pace(report_every: float, max_silence: float | None) -> dict[str, float]:
+    """The report's fields that tell the fleet when to expect the next one."""
+    if max_silence is None:
+        max_silence = max(300, 5 * report_every)
+    elif not max_silence > report_every:
+        raise SightcheckError(
+            f"--max-silence is {max_silence:g}: give more than the {report_every:g} s between reports."
+        )
+    return {"report_every": min(report_every, MAX_SECONDS), "max_silence": min(max_silence, MAX_SECONDS)}
+
+
 def stamp(report: bytes, wait: Wait) -> bytes:
     """Put the wait in front of the report's fields, where `unstamp` can cut it off and leave the same bytes."""
     return b'{"%s":%.3f,%s' % (b"waited" if wait.exact else b"waited_over", wait.seconds, report[1:])
@@ -59,3 +73,7 @@ def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
         else:
             merged.append((first, last))
     return merged
+
+
+def covers(acknowledgement: Acknowledgement, boot: str, sequence: int) -> bool:
+    return any(first <= sequence <= last for first, last in acknowledgement.get(boot, ()))

@@ -75,3 +75,8 @@ class DeviceReport(Report):
     device: str
     boot: str
     sequence: int
+    report_every: Figure | None = None
+    max_silence: Figure | None = None
+    """Seconds without a report after which the fleet should worry."""
+    outbox_dropped: int = 0
+    """Reports that this device's outbox has ever had to drop."""

@@ -13,10 +13,11 @@ from pathlib import Path
 from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.batch import Batch, infer_all
 from sightcheck.runtime.bundle import Bundle, load_bundle
+from sightcheck.runtime.delivery import Route, deliver
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import WriteFrames, frame_log
 from sightcheck.runtime.live import LiveSource, open_source
-from sightcheck.runtime.mqtt import Publisher
+from sightcheck.runtime.protocol import declare_pace
 from sightcheck.runtime.report import DeviceReport, Report, Tally
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.span import Span
@@ -39,8 +40,9 @@ class Settings:
     host: str
     port: int | None
     token: str | None = field(repr=False)
-    mqtt: str | None = field(repr=False)
+    route: Route
     report_every: float
+    max_silence: float | None
     span: Span
     floor: float | None
     loop: bool
@@ -54,6 +56,8 @@ class Device:
         self._stream = Stream(bundle, backend.name, settings.span, settings.floor)
         self._identity = {"device": settings.device, "site": settings.site, "boot": uuid.uuid4().hex}
         self._report_every = settings.report_every
+        self._pace = declare_pace(settings.report_every, settings.max_silence)
+        self.outbox_dropped = 0
         self._lock = threading.Lock()
         self._tags: dict[str, str] = {}
         self._source = source
@@ -98,8 +102,8 @@ class Device:
             return self._identified(self._stream.peek(self._now))
 
     def _identified(self, report: Report) -> DeviceReport:
-        fields = dict(report) | self._identity | {"sequence": self._sequence, "source": self._source}
-        return DeviceReport.model_validate(fields, by_name=True)
+        latest = {"sequence": self._sequence, "source": self._source, "outbox_dropped": self.outbox_dropped}
+        return DeviceReport.model_validate(dict(report) | self._identity | self._pace | latest, by_name=True)
 
     def alive(self) -> bool:
         return time.monotonic() - self._last_turn < STUCK_SECONDS
@@ -151,26 +155,20 @@ def run_device(
 
             port = stack.enter_context(serve(device, settings.host, settings.port, settings.token))
             log.info("Serving http://%s:%d/status", settings.host, port)
-        listeners = [on_report]
-        if settings.mqtt:
-            listeners.insert(0, stack.enter_context(Publisher(settings.mqtt, settings.device)).publish)
+        delivery = stack.enter_context(deliver(settings.route, settings.device, settings.site, on_report))
         write_frames = stack.enter_context(frame_log(settings.frames_file))
         warm_up(bundle, backend)
-
-        def send(report: DeviceReport) -> None:
-            for listener in listeners:
-                listener(report)
 
         first = sources[0]
         turns = _watch(first, backend, device) if isinstance(first, LiveSource) else _play(recordings, backend, device)
         for turn in stack.enter_context(closing(turns)):
             if turn.batch:
                 device.observe(turn.source, turn.batch, write_frames)
-            if report := device.due_report(turn.now, turn.dropped):
-                send(report)
+            device.outbox_dropped = delivery.dropped
+            delivery.turn(device.due_report(turn.now, turn.dropped))
             if stop.is_set():
                 break
-        send(device.next_report())
+        delivery.turn(device.next_report())
 
 
 def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:

@@ -3,6 +3,10 @@
 import os
 from pathlib import Path
 
+DEFAULT_OUTBOX_SIZE = 600_000
+"""A year of one report a minute, and 200 changes of status a day."""
+DEFAULT_KEEP_DAYS = 31.0
+
 
 def default_state_folder() -> Path:
     """systemd's folder for the service, or the user's. Relative values are ignored, as the XDG standard asks."""

@@ -1,17 +1,32 @@
 """The public API: the command line's verbs, and `Monitor` for a loop of your own."""
 
+from __future__ import annotations
+
 import socket
 import threading
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from sightcheck.runtime.bundle import Manifest
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.monitor import Monitor
-from sightcheck.runtime.recordings import estimate_each
 from sightcheck.runtime.report import DeviceReport, Report
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
-from sightcheck.runtime.stream import FrameResult
+from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_OUTBOX_SIZE
+
+if TYPE_CHECKING:
+    from sightcheck.runtime.bundle import Manifest
+    from sightcheck.runtime.monitor import Monitor
+    from sightcheck.runtime.stream import FrameResult
+else:
+    # These load Numba and ONNX Runtime, which a collector does without.
+    _LAZY = {"Manifest": "runtime.bundle", "Monitor": "runtime.monitor", "FrameResult": "runtime.stream"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"sightcheck.{_LAZY[name]}"), name)
+
 
 __all__ = [
     "DeviceReport",
@@ -20,6 +35,7 @@ __all__ = [
     "Monitor",
     "Report",
     "SightcheckError",
+    "collect",
     "estimate",
     "export",
     "run",
@@ -71,6 +87,8 @@ def estimate(
     on_report: Callable[[Report], None] = lambda report: None,
 ) -> list[Report]:
     """One report for each source, over all its frames. A camera is watched for `seconds`."""
+    from sightcheck.runtime.recordings import estimate_each
+
     reports = []
     for report in estimate_each(Path(bundle), list(map(str, sources)), floor, _path(frames), seconds):
         on_report(report)
@@ -86,6 +104,12 @@ def run(
     id: str | None = None,
     site: str | None = None,
     mqtt: str | None = None,
+    mqtt_ca: Path | str | None = None,
+    mqtt_cert: Path | str | None = None,
+    mqtt_key: Path | str | None = None,
+    state: Path | str | None = None,
+    outbox_size: int = DEFAULT_OUTBOX_SIZE,
+    max_silence: float | None = None,
     host: str = "127.0.0.1",
     port: int | None = None,
     token: str | None = None,
@@ -97,6 +121,8 @@ def run(
     frames: Path | str | None = None,
 ) -> None:
     """Monitor a camera, or recordings one after another, until they end or `stop` is set."""
+    from sightcheck.runtime.delivery import Route
+    from sightcheck.runtime.mqtt import Tls
     from sightcheck.runtime.service import Settings, run_device
 
     settings = Settings(
@@ -105,7 +131,8 @@ def run(
         host=host,
         port=port,
         token=token,
-        mqtt=mqtt,
+        route=Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size),
+        max_silence=max_silence,
         report_every=report_every,
         span=Span(window, max_age),
         floor=floor,
@@ -113,3 +140,30 @@ def run(
         frames_file=_path(frames),
     )
     run_device(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())
+
+
+def collect(
+    *,
+    stop: threading.Event | None = None,
+    mqtt: str | None = None,
+    mqtt_ca: Path | str | None = None,
+    mqtt_cert: Path | str | None = None,
+    mqtt_key: Path | str | None = None,
+    broker_port: int = 1883,
+    group: str | None = None,
+    db: str | None = None,
+    keep_days: float = DEFAULT_KEEP_DAYS,
+) -> None:
+    """Store a fleet's reports until `stop` is set. Without `mqtt`, it runs a broker on loopback."""
+    from sightcheck.fleet.service import Settings, run_collector
+    from sightcheck.runtime.mqtt import Tls
+
+    settings = Settings(
+        mqtt=mqtt,
+        tls=Tls(mqtt_ca, mqtt_cert, mqtt_key),
+        broker_port=broker_port,
+        group=group,
+        db=db,
+        keep_days=keep_days,
+    )
+    run_collector(settings, stop or threading.Event())

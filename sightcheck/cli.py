@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from sightcheck.commands.collect import collect
 from sightcheck.commands.demo import demo
 from sightcheck.commands.estimate import estimate
 from sightcheck.commands.export import export
@@ -17,7 +18,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks would show passwords among the local variables
 )
-for command in export, estimate, run, demo:
+for command in export, estimate, run, collect, demo:
     app.command(context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
 
 

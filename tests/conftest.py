@@ -4,6 +4,11 @@ from fashion import RULES, export, stream_split, write_frames
 from sightcheck.demo import data_files
 
 
+@pytest.fixture(autouse=True)
+def own_state_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path_factory.mktemp("state")))
+
+
 @pytest.fixture(scope="session")
 def calibration(tmp_path_factory):
     return data_files.write_class_folders(tmp_path_factory.mktemp("calibration"), *data_files.read_split("calibration"))

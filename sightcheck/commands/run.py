@@ -1,19 +1,37 @@
 """`sightcheck run`."""
 
-import signal
-import threading
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from sightcheck.commands.options import BundleFolder, Config, Floor, Frames, Json, Sources, Token
+from sightcheck.commands.options import (
+    BundleFolder,
+    Config,
+    Floor,
+    Frames,
+    Json,
+    MqttCa,
+    MqttCert,
+    MqttKey,
+    Sources,
+    Token,
+)
+from sightcheck.commands.signals import stop_on_signal
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS
+from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
 
 
 def run(
     bundle: BundleFolder,
     sources: Sources,
     mqtt: Annotated[str | None, typer.Option(help="Publish to mqtt[s]://USER:PASSWORD@HOST:PORT.")] = None,
+    mqtt_ca: MqttCa = None,
+    mqtt_cert: MqttCert = None,
+    mqtt_key: MqttKey = None,
+    state: Annotated[Path | None, typer.Option(help="The folder for the outbox.", metavar="DIR")] = None,
+    outbox_size: Annotated[int, typer.Option(help="The most reports kept for a collector.")] = DEFAULT_OUTBOX_SIZE,
+    max_silence: Annotated[float | None, typer.Option(help="Seconds that it may be offline without an alert.")] = None,
     id: Annotated[str | None, typer.Option(help="The device's name.", show_default="the host name")] = None,
     site: Annotated[str | None, typer.Option(help="The site's name.")] = None,
     port: Annotated[int | None, typer.Option(help="Serve the status, probes and metrics on this port.")] = None,
@@ -31,33 +49,28 @@ def run(
     """Monitor a source with a rolling window, and report as it goes."""
     from sightcheck import api, terminal
 
-    stop, received = threading.Event(), []
-
-    def finish(number: int, _: object) -> None:
-        """The first signal ends the run after a last report. A second one ends it at once."""
-        received.append(number)
-        signal.signal(number, signal.SIG_DFL)
-        stop.set()
-
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, finish)
-    api.run(
-        bundle,
-        *sources,
-        on_report=terminal.printer(json),
-        stop=stop,
-        id=id,
-        site=site,
-        mqtt=mqtt,
-        host=host,
-        port=port,
-        token=token,
-        report_every=report_every,
-        window=window,
-        max_age=max_age,
-        floor=floor,
-        loop=loop,
-        frames=frames,
-    )
-    if signal.SIGINT in received:
-        raise typer.Exit(130)
+    with stop_on_signal() as stop:
+        api.run(
+            bundle,
+            *sources,
+            on_report=terminal.printer(json),
+            stop=stop,
+            id=id,
+            site=site,
+            mqtt=mqtt,
+            mqtt_ca=mqtt_ca,
+            mqtt_cert=mqtt_cert,
+            mqtt_key=mqtt_key,
+            state=state,
+            outbox_size=outbox_size,
+            max_silence=max_silence,
+            host=host,
+            port=port,
+            token=token,
+            report_every=report_every,
+            window=window,
+            max_age=max_age,
+            floor=floor,
+            loop=loop,
+            frames=frames,
+        )

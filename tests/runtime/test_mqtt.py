@@ -1,114 +1,97 @@
-import json
 import logging
-import signal
 import subprocess
-import sys
 import threading
 
 import pytest
-from broker import mosquitto, subscriber
-from processes import free_port, running, wait_until
-from reports import device_report
+from broker import mosquitto
+from processes import free_port, wait_until
 
-from sightcheck.runtime import mqtt
-from sightcheck.runtime.mqtt import Publisher
-
-
-@pytest.fixture(autouse=True)
-def threads_end(caplog):
-    caplog.set_level(logging.INFO)
-    yield
-    wait_until(lambda: not any("mqtt" in thread.name for thread in threading.enumerate()))
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.mqtt import Backoff, Broker, Tls, Will
 
 
-def sequence(message):
-    return json.loads(message.payload)["sequence"]
+@pytest.fixture
+def first_outcome(caplog):
+    def connect(url, **files):
+        caplog.set_level(logging.INFO)
+        stop = threading.Event()
+        arguments = "gate", Will("online", b"offline"), lambda session: stop.wait(), stop
+        thread = threading.Thread(target=Broker(url, Tls(**files)).stay_connected, args=arguments)
+        thread.start()
+        try:
+            wait_until(lambda: caplog.records)
+        finally:
+            stop.set()
+            thread.join()
+        return caplog.text
+
+    return connect
 
 
-def test_the_shortest_run_delivers_its_reports_between_online_and_offline(caplog):
-    root = "sightcheck/gate%2F3%20%2B%23"
-    with mosquitto() as port:
-        with subscriber(port) as receive:
-            with Publisher(f"mqtt://127.0.0.1:{port}", "gate/3 +#") as publisher:
-                for number in range(30):
-                    publisher.publish(device_report(sequence=number))
-            online, *reports, offline = (receive() for _ in range(32))
-        assert (online.topic, online.payload, offline.payload) == (f"{root}/online", b"online", b"offline")
-        assert [(report.topic, report.qos, sequence(report)) for report in reports] == [
-            (f"{root}/report", 1, number) for number in range(30)
-        ]
-        assert json.loads(reports[0].payload)["schema"] == 1
-        # Retained messages come in the order of the filters, so a retained report would be first.
-        with subscriber(port, f"{root}/report", f"{root}/online") as receive:
-            retained = receive()
-        assert (retained.payload, retained.retain, retained.qos) == (b"offline", True, 1)
-    assert "WARNING" not in caplog.text
-
-
-def test_a_killed_device_goes_offline():
-    script = (
-        "import signal, sys, sightcheck.runtime.mqtt as mqtt\nwith mqtt.Publisher(sys.argv[1], 'a'): signal.pause()"
-    )
-    with mosquitto() as port:
-        with subscriber(port) as receive, running(sys.executable, "-c", script, f"mqtt://127.0.0.1:{port}") as device:
-            assert receive().payload == b"online"
-            device.send_signal(signal.SIGKILL)
-            assert receive().payload == b"offline"
-        with subscriber(port) as receive:
-            assert receive().payload == b"offline"
-
-
-def test_outages_keep_the_newest_reports(monkeypatch, caplog):
-    monkeypatch.setattr(mqtt, "MAX_QUEUED", 3)
-    monkeypatch.setattr(mqtt, "LONGEST_RETRY_SECONDS", 1)
-    port = free_port()
-    with Publisher(f"mqtt://127.0.0.1:{port}", "gate") as publisher:
-        for problem in ["cannot be reached", "was lost"]:
-            wait_until(lambda problem=problem: problem in caplog.text)
-            for number in range(10):
-                publisher.publish(device_report(sequence=number))
-            assert caplog.text.count("dropping the oldest") == 1
-            caplog.clear()
-            # The publisher is held back so that the subscriber is there first.
-            with publisher._changed, mosquitto(port), subscriber(port) as receive:
-                publisher._changed.wait_for(lambda: not publisher._queue and not publisher._sending, 20)
-                assert receive().payload == b"online"
-                assert [sequence(receive()) for _ in range(3)] == [7, 8, 9]
-
-
-def test_exit_gives_up_on_an_absent_broker(monkeypatch, caplog):
-    monkeypatch.setattr(mqtt, "FLUSH_SECONDS", 0.1)
-    url = f"mqtt://127.0.0.1:{free_port()}"
-    with Publisher(url, "gate") as publisher:
-        publisher.publish(device_report())
-    assert f"Reports not delivered to {url}: 1." in caplog.text
+def self_signed(folder, name, holder="IP:127.0.0.1"):
+    key, certificate = folder / f"{name}.key", folder / f"{name}.crt"
+    make = f"openssl req -x509 -newkey ed25519 -nodes -subj /CN={name} -addext subjectAltName={holder}".split()
+    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True)
+    return certificate, key
 
 
 @pytest.mark.parametrize(("password", "outcome"), [("secret%40%2F", "Connected"), ("secret", "refused the login")])
-def test_a_login_is_decoded_and_never_logged(tmp_path, caplog, password, outcome):
+def test_a_login_is_decoded_and_never_logged(tmp_path, first_outcome, password, outcome):
     subprocess.run(["mosquitto_passwd", "-b", "-c", tmp_path / "users", "me@site", "secret@/"], check=True)
-    with (
-        mosquitto(settings=f"password_file {tmp_path / 'users'}") as port,
-        Publisher(f"mqtt://me%40site:{password}@127.0.0.1:{port}", "gate"),
-    ):
-        wait_until(lambda: caplog.records)
-    assert outcome in caplog.messages[0]
-    assert "secret" not in caplog.text
+    with mosquitto(settings=f"password_file {tmp_path / 'users'}") as port:
+        logged = first_outcome(f"mqtt://me%40site:{password}@127.0.0.1:{port}")
+    assert outcome in logged
+    assert "secret" not in logged
 
 
 @pytest.mark.parametrize(
-    ("holder", "trusted", "outcome"),
-    [("IP:127.0.0.1", True, "Connected"), ("IP:127.0.0.1", False, "verify failed"), ("DNS:other", True, "mismatch")],
+    ("holder", "trust", "outcome"),
+    [
+        ("IP:127.0.0.1", "option", "Connected"),
+        ("IP:127.0.0.1", "environment", "Connected"),
+        ("IP:127.0.0.1", None, "verify failed"),
+        ("DNS:other", "option", "mismatch"),
+    ],
 )
-def test_tls_is_verified(tmp_path, monkeypatch, caplog, holder, trusted, outcome):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    make = f"openssl req -x509 -newkey ed25519 -nodes -subj /CN=broker -addext subjectAltName={holder}".split()
-    subprocess.run([*make, "-keyout", key, "-out", certificate], check=True)
-    if trusted:
+def test_tls_is_verified(tmp_path, monkeypatch, first_outcome, holder, trust, outcome):
+    certificate, key = self_signed(tmp_path, "broker", holder)
+    if trust == "environment":
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-    with (
-        mosquitto(settings=f"allow_anonymous true\ncertfile {certificate}\nkeyfile {key}") as port,
-        Publisher(f"mqtts://127.0.0.1:{port}", "gate"),
-    ):
-        wait_until(lambda: caplog.records)
-    assert outcome in caplog.messages[0]
+    with mosquitto(settings=f"allow_anonymous true\ncertfile {certificate}\nkeyfile {key}") as port:
+        assert outcome in first_outcome(f"mqtts://127.0.0.1:{port}", ca=certificate if trust == "option" else None)
+
+
+@pytest.mark.parametrize("presented", ["gate", "stranger", None])
+def test_a_client_certificate_logs_in(tmp_path, first_outcome, presented):
+    pairs = {name: self_signed(tmp_path, name) for name in ("broker", "gate", "stranger")}
+    settings = "certfile {}\nkeyfile {}\n".format(*pairs["broker"])
+    settings += f"cafile {pairs['gate'][0]}\nrequire_certificate true\nuse_identity_as_username true"
+    cert, key = pairs.get(presented, (None, None))
+    with mosquitto(settings=settings) as port:
+        logged = first_outcome(f"mqtts://127.0.0.1:{port}", ca=pairs["broker"][0], cert=cert, key=key)
+    assert ("Connected" if presented == "gate" else "a certificate") in logged
+
+
+def test_an_absent_broker_is_named(first_outcome):
+    url = f"mqtt://127.0.0.1:{free_port()}"
+    assert f"{url} cannot be reached" in first_outcome(url)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "tls", "advice"),
+    [
+        ("mqtt", Tls(ca=__file__), "write mqtts://"),
+        ("mqtts", Tls(ca=__file__), "give PEM files"),
+        ("mqtts", Tls(cert="absent.crt"), "absent.crt"),
+        ("mqtts", Tls(key=__file__), "--mqtt-cert"),
+    ],
+)
+def test_certificates_that_would_not_be_used_are_refused(scheme, tls, advice):
+    with pytest.raises(SightcheckError, match=advice):
+        Broker(f"{scheme}://127.0.0.1", tls)
+
+
+def test_pauses_double_up_to_a_limit_and_differ_between_devices():
+    first, second = ([backoff.pause() for _ in range(6)] for backoff in (Backoff(8), Backoff(8)))
+    assert all(limit / 2 <= pause <= limit for pause, limit in zip(first, [1, 2, 4, 8, 8, 8], strict=True))
+    assert first != second

@@ -1,0 +1,68 @@
+"""The way of a device's reports out of the frame loop: to the disk, then to the caller and the broker."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.mqtt import Broker, Tls
+from sightcheck.runtime.outbox import Outbox, outbox_path
+from sightcheck.runtime.protocol import MAX_NAME_LENGTH
+from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE, default_state_folder
+from sightcheck.runtime.uplink import Uplink
+
+
+@dataclass(frozen=True)
+class Route:
+    """With neither a broker nor a state folder, nobody would ever fetch the reports, so none are kept."""
+
+    mqtt: str | None = field(default=None, repr=False)
+    tls: Tls = field(default_factory=Tls)
+    state: Path | None = None
+    outbox_size: int = DEFAULT_OUTBOX_SIZE
+
+
+class Delivery:
+    def __init__(self, outbox: Outbox | None, on_report: Callable[[DeviceReport], None]) -> None:
+        self._outbox, self._on_report = outbox, on_report
+
+    @property
+    def dropped(self) -> int:
+        return self._outbox.dropped if self._outbox else 0
+
+    def turn(self, report: DeviceReport | None) -> None:
+        """For each turn of the frame loop. Takes the new report if there is one, and passes on those now safe."""
+        if self._outbox:
+            if report:
+                self._outbox.add(report)
+            for stored in self._outbox.safe():
+                self._on_report(stored)
+        elif report:
+            self._on_report(report)
+
+
+@contextmanager
+def deliver(
+    route: Route, device: str, site: str | None, on_report: Callable[[DeviceReport], None]
+) -> Iterator[Delivery]:
+    if not (route.mqtt or route.state):
+        yield Delivery(None, on_report)
+        return
+    if not device:
+        raise SightcheckError("The device has no name: give one with --id.")
+    # A collector would set aside every report.
+    for option, name in ("--id", device), ("--site", site or ""):
+        if len(name) > MAX_NAME_LENGTH or "\0" in name or name != name.encode(errors="replace").decode():
+            raise SightcheckError(f"{option} is no text of up to {MAX_NAME_LENGTH} characters: give another name.")
+    broker = Broker(route.mqtt, route.tls) if route.mqtt else None
+    with ExitStack() as stack:
+        path = outbox_path(route.state or default_state_folder(), device)
+        outbox = stack.enter_context(Outbox(path, route.outbox_size))
+        if broker:
+            stack.enter_context(Uplink(broker, device, outbox))
+        yield (delivery := Delivery(outbox, on_report))
+        outbox.finish()
+        delivery.turn(None)
+    delivery.turn(None)  # what the disk refused, a collector may have taken at the last moment

@@ -1,0 +1,166 @@
+"""A device's reports on their way to the disk. The frame loop never waits for it, and never sees it fail."""
+
+import errno
+import hashlib
+import logging
+import sqlite3
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.outbox_file import Entry, OutboxFile
+from sightcheck.runtime.protocol import Acknowledgement, Wait, covers, topic_name
+from sightcheck.runtime.report import DeviceReport
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+MAX_IN_MEMORY = 1000
+
+
+def outbox_path(state: Path, device: str) -> Path:
+    # The hash tells apart long names, and those that differ only in case.
+    name = topic_name(device)
+    return state / f"outbox-{name[:64]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}.sqlite"
+
+
+class Outbox:
+    """`add`, `safe` and `dropped` are for the frame loop. The rest may wait for the disk."""
+
+    def __init__(self, path: Path, size: int) -> None:
+        if size < 1:
+            raise SightcheckError(f"--outbox-size is {size}: give a number of reports above 0.")
+        self._path, self._size = path, size
+        self._began, self._last_made = _clock(), 0
+        self._added: deque[tuple[int, DeviceReport] | None] = deque()
+        self._work = threading.Event()
+        self._safe: deque[DeviceReport] = deque()
+        self.unpublished: deque[Entry] = deque(maxlen=MAX_IN_MEMORY)
+        """This run's reports, for the uplink to take. Those that the disk refused are among them."""
+        self.dropped = 0
+
+        self._lock = threading.Lock()
+        self._file: OutboxFile | None = None
+        self._unsaved: list[tuple[Entry, DeviceReport]] = []
+        self._lost = 0
+        self._problem: Exception | None = None
+        self._writer = threading.Thread(target=self._write, name="sightcheck-outbox", daemon=True)
+
+    def __enter__(self) -> "Outbox":
+        self._try(lambda file: None, starting=True)
+        self._writer.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.finish()
+        with self._lock:
+            if self._unsaved:
+                log.warning("Reports lost because %s could not be written: %d.", self._path, len(self._unsaved))
+            if self._file:
+                self._file.close()
+
+    def add(self, report: DeviceReport) -> None:
+        self._last_made = max(self._last_made + 1, _clock() - self._began)
+        self._added.append((self._last_made, report))
+        self._work.set()
+
+    def safe(self) -> Iterator[DeviceReport]:
+        """The reports that have reached the disk, or a collector, since the last call."""
+        while self._safe:
+            yield self._safe.popleft()
+
+    def finish(self) -> None:
+        """Wait until all that was added is written."""
+        self._added.append(None)
+        self._work.set()
+        self._writer.join()
+
+    def waiting(self) -> int:
+        with self._lock:
+            return len(self._unsaved) + (self._file.count if self._file else 0)
+
+    def newest(self, count: int, before: int | None) -> list[Entry]:
+        limit = self._last_made + 1 if before is None else before
+        with self._lock:
+            unsaved = [entry for entry, _ in reversed(self._unsaved) if entry.made < limit]
+            return (unsaved + (self._try(lambda file: file.newest(count, limit)) or []))[:count]
+
+    def wait_of(self, entry: Entry) -> Wait:
+        return Wait(max(0, _clock() - self._began - entry.made) / 1e6, exact=entry.made > 0)
+
+    def acknowledge(self, acknowledgement: Acknowledgement) -> None:
+        with self._lock:
+            self._safe += [report for entry, report in self._unsaved if covers(acknowledgement, *entry[1:3])]
+            self._unsaved = [pair for pair in self._unsaved if not covers(acknowledgement, *pair[0][1:3])]
+            self._try(lambda file: file.delete(acknowledgement))
+
+    def _write(self) -> None:
+        while self._work.wait():
+            self._work.clear()
+            added = [self._added.popleft() for _ in range(len(self._added))]
+            new = [
+                (Entry(made, report.boot, report.sequence, report.model_dump_json().encode()), report)
+                for made, report in filter(None, added)
+            ]
+            with self._lock:
+                self._unsaved += new
+                self._try(self._save)
+                self._lost += max(0, len(self._unsaved) - MAX_IN_MEMORY)
+                del self._unsaved[:-MAX_IN_MEMORY]
+                self.dropped = self._lost + (self._file.dropped if self._file else 0)
+                self.unpublished += [entry for entry, _ in new]
+            if None in added:
+                return
+
+    def _save(self, file: OutboxFile) -> None:
+        if file.count < self._size < file.count + len(self._unsaved) + 1:
+            log.warning("The outbox is full with %d reports: the oldest will be dropped.", self._size)
+        file.append([entry for entry, _ in self._unsaved], self._size, self._lost)
+        self._safe += [report for _, report in self._unsaved]
+        self._unsaved, self._lost, self._problem = [], 0, None
+
+    def _try(self, action: Callable[[OutboxFile], Result], starting: bool = False) -> Result | None:
+        try:
+            self._file = self._file or OutboxFile(self._path)
+            self.dropped = self._lost + self._file.dropped
+            return action(self._file)
+        except (OSError, sqlite3.Error) as error:
+            if type(error) is sqlite3.DatabaseError:
+                self._start_afresh(error)
+                return None
+            if starting and not _is_disk_trouble(error):
+                busy = "locked" in str(error)
+                fix = "give each run its own --id" if busy else "give --state a folder that can be written"
+                raise SightcheckError(f"Cannot open the outbox {self._path} ({error}): {fix}.") from None
+            if not self._problem:
+                log.warning("Cannot write %s (%s). Reports wait in memory meanwhile.", self._path, error)
+            self._problem = error
+            if self._file:
+                with suppress(sqlite3.Error):
+                    self._file.make_room()
+            return None
+
+    def _start_afresh(self, error: Exception) -> None:
+        """Nobody is there to repair a damaged file, and later reports must not depend on it."""
+        if self._file:
+            self._lost += self._file.count + self._file.dropped
+            self._file.close()
+        self._file, kept = None, self._path.with_suffix(f".damaged-{time.time_ns()}")
+        log.warning("The outbox is damaged (%s). It is kept as %s, and a new one begins.", error, kept)
+        with suppress(OSError):
+            self._path.rename(kept)
+
+
+def _is_disk_trouble(error: Exception) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT) if isinstance(error, OSError) else "disk" in str(error)
+
+
+def _clock() -> int:
+    """Microseconds that go on counting while the device sleeps, where the system has such a clock."""
+    boot_time = getattr(time, "CLOCK_BOOTTIME", None)
+    return (time.monotonic_ns() if boot_time is None else time.clock_gettime_ns(boot_time)) // 1000

@@ -1,0 +1,59 @@
+"""Which of the outbox's reports to send to a collector, and when: newest first, in rounds that grow as they succeed."""
+
+from sightcheck.runtime.mqtt import Backoff
+from sightcheck.runtime.outbox import Outbox
+from sightcheck.runtime.outbox_file import Entry
+from sightcheck.runtime.protocol import Acknowledgement, covers
+
+MAX_WINDOW = 200
+"""A fifth of what a default mosquitto queues for a subscriber."""
+ACK_SECONDS = 10.0
+LONGEST_PAUSE_SECONDS = 300.0
+
+
+class Resender:
+    def __init__(self, outbox: Outbox, start: float) -> None:
+        self._outbox = outbox
+        self._backoff = Backoff(LONGEST_PAUSE_SECONDS)
+        self._window = 1
+        self._resume = self._deadline = start
+        self._in_flight: list[Entry] = []
+        self._resending = self._has_current = False
+        self._cursor: int | None = None
+        """Rounds move on past a report that failed, so that one that never arrives holds up no other."""
+        self.failures = 0
+
+    def due(self, now: float) -> list[Entry]:
+        if self._in_flight and now > self._deadline:
+            self._fail(now)
+        unpublished = self._outbox.unpublished
+        # The newest report never waits for a round or a pause. Any before it are in the outbox.
+        due = [unpublished.popleft() for _ in range(len(unpublished))][-1:]
+        self._has_current |= bool(due)
+        if not due and not self._in_flight and now >= self._resume:
+            due = self._outbox.newest(self._window, self._cursor)
+            self._cursor, self._resending = due[-1].made if due else None, bool(due)
+        if not self._in_flight:
+            self._deadline = now + ACK_SECONDS
+        self._in_flight += due
+        return due
+
+    def acknowledged(self, acknowledgement: Acknowledgement, now: float) -> None:
+        left = [entry for entry in self._in_flight if not covers(acknowledgement, entry.boot, entry.sequence)]
+        if len(left) == len(self._in_flight):
+            return
+        self._in_flight = left
+        if self._resending:  # a slow link is not a lost round
+            self._deadline = now + ACK_SECONDS
+        if not left:
+            if self._resending:
+                self._window, self._backoff = min(2 * self._window, MAX_WINDOW), Backoff(LONGEST_PAUSE_SECONDS)
+            self._resending = self._has_current = False
+            self.failures = 0
+
+    def _fail(self, now: float) -> None:
+        self._window, self._resume = max(1, self._window // 4), now + self._backoff.pause()
+        if self._has_current:
+            self._cursor = None
+        self._in_flight, self._resending, self._has_current = [], False, False
+        self.failures += 1

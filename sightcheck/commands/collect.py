@@ -1,0 +1,42 @@
+"""`sightcheck collect`."""
+
+from typing import Annotated
+
+import typer
+
+from sightcheck.commands.options import Config, MqttCa, MqttCert, MqttKey
+from sightcheck.commands.signals import stop_on_signal
+from sightcheck.runtime.state import DEFAULT_KEEP_DAYS
+
+
+def collect(
+    mqtt: Annotated[
+        str | None,
+        typer.Option(help="Listen at mqtt[s]://USER:PASSWORD@HOST:PORT.", show_default="a broker of its own"),
+    ] = None,
+    mqtt_ca: MqttCa = None,
+    mqtt_cert: MqttCert = None,
+    mqtt_key: MqttKey = None,
+    broker_port: Annotated[int, typer.Option(help="The port of its own broker, on loopback.")] = 1883,
+    group: Annotated[str | None, typer.Option(help="Share the reports among the collectors of this name.")] = None,
+    db: Annotated[
+        str | None, typer.Option(help="sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.", show_default="SQLite")
+    ] = None,
+    keep_days: Annotated[float, typer.Option(help="Days until only a report's sums are kept.")] = DEFAULT_KEEP_DAYS,
+    config: Config = None,
+) -> None:
+    """Store a fleet's reports."""
+    from sightcheck import api
+
+    with stop_on_signal() as stop:
+        api.collect(
+            stop=stop,
+            mqtt=mqtt,
+            mqtt_ca=mqtt_ca,
+            mqtt_cert=mqtt_cert,
+            mqtt_key=mqtt_key,
+            broker_port=broker_port,
+            group=group,
+            db=db,
+            keep_days=keep_days,
+        )
