@@ -27,6 +27,7 @@ class Graph:
     preprocessing: Preprocessing
     classes: int
     taps: list[str]
+    tap_widths: list[int]
     early_features: int
     multiplications: int
 
@@ -57,6 +58,7 @@ def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | No
         preprocessing=preprocessing,
         classes=classes,
         taps=[tap.tensor for tap in taps],
+        tap_widths=widths,
         early_features=sum(widths[:-1]),
         multiplications=layers.multiplications(shapes),
     )

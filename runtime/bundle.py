@@ -18,6 +18,7 @@ from sightcheck.kernels.window import Axes
 from sightcheck.runtime.backend import open_session
 from sightcheck.runtime.errors import SightcheckError, first_problem
 from sightcheck.runtime.estimator import ErrorModel
+from sightcheck.runtime.methods.record import Methods
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.shift import Reference
 
@@ -67,6 +68,7 @@ class Manifest(Record):
     taps: list[str]
     rules: Rules
     measured: Measured
+    methods: Methods = Methods()
 
 
 class Tables(NamedTuple):

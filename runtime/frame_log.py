@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.stream import FrameResult
+from sightcheck.runtime.results import FrameResult
 
 WriteFrames = Callable[[str, list[FrameResult]], None]
 
@@ -46,4 +46,8 @@ def _line(source: str, result: FrameResult) -> str:
         "probability": round(result.probability, 6),
         "broken": result.broken,
     }
+    if result.decision:
+        fields["decision"] = result.decision
+    if result.vote:
+        fields["vote"] = result.vote
     return json.dumps(fields) + "\n"

@@ -16,6 +16,7 @@ import numpy as np
 
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import decode
+from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.urls import parse_url, public_name
 
@@ -27,8 +28,8 @@ CLOSE_SECONDS = 1.0
 FAILED_READS_ALLOWED = 30
 
 
-def open_source(spec: str, loop: bool = False) -> "Recording | LiveSource":
-    """The source that a user named. `loop` replays a recording like a camera."""
+def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "Recording | LiveSource":
+    """The source that a user named. `loop` replays a recording like a camera. `rules` name the tags to read."""
     if not spec:
         raise SightcheckError("The source is empty: give a folder, an image, a video, a camera or an RTSP URL.")
     is_camera_number = re.fullmatch(r"[0-9]{1,3}", spec) and not Path(spec).exists()
@@ -37,7 +38,7 @@ def open_source(spec: str, loop: bool = False) -> "Recording | LiveSource":
     # A mistyped URL must not be quoted back as a missing path.
     if re.search(r"^rtsps?:|:.*@", spec) and not Path(spec).exists():
         raise SightcheckError("The source is neither a path nor a URL: start a camera's URL with rtsp://.")
-    recording = Recording(Path(spec))
+    recording = Recording(Path(spec), rules)
     return LiveSource(recording) if loop else recording
 
 

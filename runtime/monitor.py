@@ -14,10 +14,13 @@ from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import Image
+from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
+from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.report import Report
+from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
-from sightcheck.runtime.stream import FrameResult, Stream, warm_up
+from sightcheck.runtime.stream import Stream, warm_up
 
 
 class Monitor:
@@ -34,11 +37,16 @@ class Monitor:
         window: int = DEFAULT_FRAMES,
         max_age: float = DEFAULT_SECONDS,
         floor: float | None = None,
+        estimator: str = DEFAULT,
+        vote: bool = False,
+        review: Path | str | None = None,
+        review_limit: int = REVIEW_LIMIT,
     ) -> None:
         loaded = load_bundle(Path(bundle))
         backend = Backend(loaded.graph, usable_cores())
-        self._stream = Stream(loaded, backend.name, Span(window, max_age), floor)
-        warm_up(loaded, backend)
+        self._selection = Choices(estimator, vote, review, review_limit).load(loaded)
+        self._stream = Stream(loaded, backend.name, Span(window, max_age), floor, self._selection)
+        warm_up(loaded, backend, self._selection)
         self._batch = Batch(backend, 1)
         self._rgb = rgb
         self._frames = 0
@@ -62,6 +70,11 @@ class Monitor:
     def report(self) -> Report:
         with self._lock:
             return self._stream.report(monotonic() + self._clock_offset)
+
+    def flush(self) -> None:
+        """Wait until the review folder holds every frame handed off so far."""
+        if self._selection:
+            self._selection.flush()
 
     def _as_bgr(self, image: object) -> Image:
         if not isinstance(image, np.ndarray):

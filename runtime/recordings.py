@@ -9,6 +9,7 @@ from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.live import open_source
+from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.report import Report
 from sightcheck.runtime.sources import Recording
 from sightcheck.runtime.stream import Stream, choose_floor
@@ -17,17 +18,18 @@ MAX_WATCH_SECONDS = 86_400
 
 
 def estimate_each(
-    folder: Path, specs: Sequence[str], floor: float | None, frames_file: Path | None, seconds: float
+    folder: Path, specs: Sequence[str], floor: float | None, frames_file: Path | None, seconds: float, choices: Choices
 ) -> Iterator[Report]:
     """A camera is watched for `seconds`."""
-    bundle, sources = load_bundle(folder), [open_source(spec) for spec in specs]
+    bundle = load_bundle(folder)
+    sources = [open_source(spec, rules=bundle.manifest.rules) for spec in specs]
     floor = choose_floor(bundle.manifest.measured, floor)
     if not 0 < seconds <= MAX_WATCH_SECONDS:
         raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
     backend = Backend(bundle.graph, threads=1)
-    with frame_log(frames_file) as write_frames:
+    with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
         for source in sources:
-            stream = Stream(bundle, backend.name, None, floor)
+            stream = Stream(bundle, backend.name, None, floor, selection)
             frames = source if isinstance(source, Recording) else source.watch(seconds)
             for batch in infer_all(backend, frames, usable_cores()):
                 write_frames(source.name, stream.observe(batch))

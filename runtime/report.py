@@ -30,6 +30,8 @@ class Accuracy(Interval):
     alarm: bool
     extrapolated: bool = False
     """The frames lie beyond anything that export saw, and the interval is wider for it."""
+    estimator: str = "default"
+    """The method behind `estimate`, `low` and `high`. The alarm is always the default's."""
 
 
 class Shift(Message):
@@ -66,6 +68,8 @@ class Report(Message):
     """Estimated precision of each class that the window predicts often enough."""
     broken: dict[str, int]
     """How many of the window's frames broke each invariant."""
+    review: int | None = None
+    """How many of them were handed off. None without a tolerance or the vote."""
     since_last: Tally
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.batch import Batch, infer_all
@@ -17,11 +18,15 @@ from sightcheck.runtime.delivery import Route, deliver
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import WriteFrames, frame_log
 from sightcheck.runtime.live import LiveSource, open_source
+from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.protocol import declare_pace
 from sightcheck.runtime.report import DeviceReport, Report, Tally
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream, warm_up
+
+if TYPE_CHECKING:
+    from sightcheck.runtime.methods.selection import Selection
 
 log = logging.getLogger(__name__)
 
@@ -47,13 +52,16 @@ class Settings:
     floor: float | None
     loop: bool
     frames_file: Path | None
+    choices: Choices = field(default_factory=Choices)
 
 
 class Device:
     """The state that the frame loop and the REST threads share."""
 
-    def __init__(self, bundle: Bundle, backend: Backend, settings: Settings, source: str) -> None:
-        self._stream = Stream(bundle, backend.name, settings.span, settings.floor)
+    def __init__(
+        self, bundle: Bundle, backend: Backend, settings: Settings, source: str, selection: "Selection | None" = None
+    ) -> None:
+        self._stream = Stream(bundle, backend.name, settings.span, settings.floor, selection)
         self._identity = {"device": settings.device, "site": settings.site, "boot": uuid.uuid4().hex}
         self._report_every = settings.report_every
         self._pace = declare_pace(settings.report_every, settings.max_silence)
@@ -142,14 +150,15 @@ def run_device(
     """Returns when the recordings end or `stop` is set, after a last report."""
     if not settings.report_every > 0:
         raise SightcheckError(f"--report-every is {settings.report_every}: give a number of seconds above 0.")
-    bundle, sources = load_bundle(folder), [open_source(spec, settings.loop) for spec in specs]
+    bundle = load_bundle(folder)
+    sources = [open_source(spec, settings.loop, bundle.manifest.rules) for spec in specs]
     recordings = [source for source in sources if isinstance(source, Recording)]
     if not sources or (len(sources) > 1 and len(recordings) < len(sources)):
         raise SightcheckError("A run takes recordings, or one camera or looped file: start a run for each of those.")
     backend = Backend(bundle.graph, threads=1 if recordings else usable_cores())
-    device = Device(bundle, backend, settings, sources[0].name)
 
-    with ExitStack() as stack:
+    with settings.choices.loaded(bundle) as selection, ExitStack() as stack:
+        device = Device(bundle, backend, settings, sources[0].name, selection)
         if settings.port is not None:
             from sightcheck.runtime.rest import serve  # FastAPI is slow to load
 
@@ -157,7 +166,7 @@ def run_device(
             log.info("Serving http://%s:%d/status", settings.host, port)
         delivery = stack.enter_context(deliver(settings.route, settings.device, settings.site, on_report))
         write_frames = stack.enter_context(frame_log(settings.frames_file))
-        warm_up(bundle, backend)
+        warm_up(bundle, backend, selection)
 
         first = sources[0]
         turns = _watch(first, backend, device) if isinstance(first, LiveSource) else _play(recordings, backend, device)
@@ -172,7 +181,7 @@ def run_device(
 
 
 def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:
-    return replace(frame, time=frame.time + offset, tags=device.tags())
+    return replace(frame, time=frame.time + offset, tags={**device.tags(), **frame.tags})
 
 
 def _watch(source: LiveSource, backend: Backend, device: Device) -> Generator[Turn, None, None]:

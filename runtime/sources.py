@@ -13,6 +13,8 @@ import numpy as np
 
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import SUFFIXES, Image, decode, is_image, name_order
+from sightcheck.runtime.rules import Rules
+from sightcheck.runtime.tags import read_tags
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +35,14 @@ class Frame:
     """Seconds: the position in a recording, or `time.monotonic()` for a live source."""
     name: str
     tags: Mapping[str, str] = field(default_factory=dict)
+    source: str = ""
+    """The recording that it came from."""
 
 
 class Recording:
     """A folder of images, one image or a video file. Each iteration starts from the first frame."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, rules: Rules | None = None) -> None:
         self.name = as_text(path)
         self.rate = DEFAULT_RATE
         self._path = path
@@ -58,6 +62,7 @@ class Recording:
                 raise SightcheckError(f"{path} is not a readable image: check that the file is whole.")
             else:
                 self._images = [path]
+            self._tags = read_tags(path, self._images, rules) if rules else {}
         except OSError as error:
             raise SightcheckError(
                 f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
@@ -69,7 +74,7 @@ class Recording:
     def _image_frames(self) -> Iterator[Frame]:
         for index, path in enumerate(self._images):
             name = path.name if path == self._path else path.relative_to(self._path).as_posix()
-            yield Frame(path, index / self.rate, as_text(name))
+            yield Frame(path, index / self.rate, as_text(name), self._tags.get(name, {}), self.name)
 
     def _video_frames(self) -> Iterator[Frame]:
         with _open_video(self._path) as capture:
@@ -79,7 +84,7 @@ class Recording:
                 position = 0.0 if image is None else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 # Raw streams have no positions, and those of joined files can jump back.
                 time = position if position > time else time + 1 / self.rate
-                yield Frame(image, time, str(count))
+                yield Frame(image, time, str(count), self._tags.get(str(count), {}), self.name)
                 count += 1
         # AVI, Matroska and MPEG-TS skip damage without a failed read. Many files state only a guess at their
         # length, so a shortfall is no count of unreadable frames.

@@ -2,10 +2,10 @@
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from itertools import compress
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,29 +16,21 @@ from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle, Measured
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.estimator import Estimate, estimate_accuracy, estimate_precision
+from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.oracle import Oracle
 from sightcheck.runtime.report import Accuracy, Cause, Report, Shift, ShiftStatus, Tally
+from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.shift import find_cause, frechet_distance, is_blank
 from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.window import Summary, Window
 
+if TYPE_CHECKING:
+    from sightcheck.runtime.methods.selection import Selection
+
 WARM_UP_FRAMES, WARM_UP_SECONDS = 30, 30.0
 HYSTERESIS = 0.6
 """A shift lasts until its evidence falls to this share of what it took to call it."""
-
-
-class FrameResult(NamedTuple):
-    frame: str
-    time: float
-    prediction: str | None
-    """The class's name, or None if the model's output was not finite."""
-    class_index: int | None
-    confidence: float
-    """The model's own confidence, calibrated on clean images."""
-    probability: float
-    """The oracle's probability that the prediction is right."""
-    broken: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -61,10 +53,18 @@ def choose_floor(measured: Measured, wanted: float | None = None) -> float:
 class Stream:
     """With a span, reports cover a rolling window. Without one, they cover every frame."""
 
-    def __init__(self, bundle: Bundle, backend: str, span: Span | None, floor: float | None = None) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        backend: str,
+        span: Span | None,
+        floor: float | None = None,
+        selection: "Selection | None" = None,
+    ) -> None:
         self._bundle, self._backend = bundle, backend
         self._floor = choose_floor(bundle.manifest.measured, floor)
         self._oracle = Oracle(bundle, span, self._floor)
+        self._methods = selection.follow(span) if selection else None
         self._started = time.monotonic()
         self.last_status = Status("warming", alarm=False)
         """The status last given out, on which hysteresis rests."""
@@ -95,7 +95,14 @@ class Stream:
         if not self._frames:
             self._first_time = frames[0].time
         self._frames, self._last_time = self._frames + len(frames), frames[-1].time
-        return results
+        return self._methods.observe(batch, verdicts, results) if self._methods else results
+
+    def estimates(self) -> dict[str, float]:
+        """The window's accuracy by the default and by each selected estimator."""
+        summary = self._window.summary()
+        if not (summary and (estimate := self._assess(summary)[2])):
+            return {}
+        return {DEFAULT: estimate.value} | (self._methods.estimates(summary) if self._methods else {})
 
     def totals(self) -> Tally:
         return Tally(
@@ -113,7 +120,7 @@ class Stream:
         status, cause, estimate = self._assess(summary)
         precision = estimate_precision(summary) if summary else {}
         broken = zip(invariants.NAMES, summary.products[ONE, BROKEN:].tolist(), strict=True) if summary else ()
-        return Report(
+        report = Report(
             time=datetime.now(timezone.utc),
             uptime=time.monotonic() - self._started,
             model=manifest.model,
@@ -138,6 +145,7 @@ class Stream:
             broken={name: int(count) for name, count in broken if count},
             since_last=Tally(**{name: total - getattr(self._reported, name) for name, total in self.totals()}),
         )
+        return self._methods.amend(report, summary, estimate) if self._methods else report
 
     def report(self, now: float = -math.inf) -> Report:
         report, self._reported = self.peek(now), self.totals()
@@ -169,7 +177,9 @@ class Stream:
         return Status("shifted" if cause else "stable", alarm), cause, estimate
 
 
-def warm_up(bundle: Bundle, backend: Backend) -> None:
+def warm_up(bundle: Bundle, backend: Backend, selection: "Selection | None" = None) -> None:
     """Compile or load the kernels on a stream that is thrown away, so that the first real frame is on time."""
     blank = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "")
-    Stream(bundle, backend.name, None).observe(Batch(backend, 1).infer([blank]))
+    Stream(bundle, backend.name, None, None, selection and replace(selection, review=None)).observe(
+        Batch(backend, 1).infer([blank])
+    )

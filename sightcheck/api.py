@@ -9,7 +9,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sightcheck.export.methods.options import MethodOptions
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
+from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.report import DeviceReport, Report
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_OUTBOX_SIZE
@@ -17,10 +20,10 @@ from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_OUTBOX_SIZE
 if TYPE_CHECKING:
     from sightcheck.runtime.bundle import Manifest
     from sightcheck.runtime.monitor import Monitor
-    from sightcheck.runtime.stream import FrameResult
+    from sightcheck.runtime.results import FrameResult
 else:
     # These load Numba and ONNX Runtime, which a collector does without.
-    _LAZY = {"Manifest": "runtime.bundle", "Monitor": "runtime.monitor", "FrameResult": "runtime.stream"}
+    _LAZY = {"Manifest": "runtime.bundle", "Monitor": "runtime.monitor", "FrameResult": "runtime.results"}
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
@@ -58,6 +61,15 @@ def export(
     train_data: Path | str | None = None,
     rules: Path | str | None = None,
     effort: float = 1,
+    compare: bool = False,
+    estimator: str = DEFAULT,
+    calibrator: str = MethodOptions.calibrator,
+    reclassify: bool = False,
+    tolerance: float | None = None,
+    companions: tuple[Path | str, Path | str] | None = None,
+    icos_confidence: float = MethodOptions.icos_confidence,
+    icos_support: int = MethodOptions.icos_support,
+    icos_trees: int = MethodOptions.icos_trees,
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
 ) -> Manifest:
     """Write a bundle for an ONNX classifier, from labelled images that it was not trained on."""
@@ -74,6 +86,9 @@ def export(
         train_data=_path(train_data),
         rules_file=_path(rules),
         effort=effort,
+        methods=MethodOptions(
+            compare, estimator, calibrator, reclassify, tolerance, companions, icos_confidence, icos_support, icos_trees
+        ),
         progress=progress,
     )
 
@@ -84,13 +99,17 @@ def estimate(
     floor: float | None = None,
     frames: Path | str | None = None,
     seconds: float = 10,
+    estimator: str = DEFAULT,
+    vote: bool = False,
+    review: Path | str | None = None,
+    review_limit: int = REVIEW_LIMIT,
     on_report: Callable[[Report], None] = lambda report: None,
 ) -> list[Report]:
     """One report for each source, over all its frames. A camera is watched for `seconds`."""
     from sightcheck.runtime.recordings import estimate_each
 
-    reports = []
-    for report in estimate_each(Path(bundle), list(map(str, sources)), floor, _path(frames), seconds):
+    reports, choices = [], Choices(estimator, vote, review, review_limit)
+    for report in estimate_each(Path(bundle), list(map(str, sources)), floor, _path(frames), seconds, choices):
         on_report(report)
         reports.append(report)
     return reports
@@ -118,6 +137,10 @@ def run(
     max_age: float = DEFAULT_SECONDS,
     floor: float | None = None,
     loop: bool = False,
+    estimator: str = DEFAULT,
+    vote: bool = False,
+    review: Path | str | None = None,
+    review_limit: int = REVIEW_LIMIT,
     frames: Path | str | None = None,
 ) -> None:
     """Monitor a camera, or recordings one after another, until they end or `stop` is set."""
@@ -138,6 +161,7 @@ def run(
         floor=floor,
         loop=loop,
         frames_file=_path(frames),
+        choices=Choices(estimator, vote, review, review_limit),
     )
     run_device(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())
 

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sightcheck.api import DeviceReport, Manifest, Report
+from sightcheck.export.methods.summary import describe_methods
+from sightcheck.runtime.methods.names import DEFAULT
 
 
 @contextmanager
@@ -39,7 +41,7 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         ),
         "Known limit": f"the estimate errs by about {100 * measured.left_out_error:.1f} points on edit families left "
         f"out of the fit ({measured.meta_frames:,} edited images)",
-    }
+    } | describe_methods(manifest)
     return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
 
 
@@ -53,9 +55,11 @@ def describe_report(report: Report) -> str:
         "accuracy unknown"
         if accuracy.estimate is None
         else f"accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
+        f"by {accuracy.estimator}" if accuracy.estimator != DEFAULT else "",
         f"baseline {accuracy.baseline:.1%}",
         describe_shift(report),
         f"{report.frames} frames ({report.effective_frames} effective)",
+        f"{report.review} for review" if report.review is not None else "",
         f"{skipped.unreadable} unreadable" if skipped.unreadable else "",
         f"{skipped.dropped} dropped" if skipped.dropped else "",
         "beyond anything that export saw" if accuracy.extrapolated else "",

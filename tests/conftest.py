@@ -1,4 +1,5 @@
 import pytest
+from companions import write_companions
 from fashion import RULES, export, stream_split, write_frames
 
 from sightcheck.demo import data_files
@@ -30,3 +31,18 @@ def clean_frames(tmp_path_factory):
 @pytest.fixture(scope="session")
 def dark_frames(tmp_path_factory):
     return write_frames(tmp_path_factory.mktemp("dark"), stream_split(300)[0] // 8)
+
+
+@pytest.fixture(scope="session")
+def companions(tmp_path_factory):
+    return write_companions(tmp_path_factory.mktemp("companions"))
+
+
+@pytest.fixture(scope="session")
+def full_bundle(tmp_path_factory, calibration, companions):
+    """It holds every optional method."""
+    folder = tmp_path_factory.mktemp("compare")
+    (folder / "rules.toml").write_text(RULES)
+    methods = {"compare": True, "tolerance": 0.05, "companions": companions, "icos_trees": 20}
+    export(calibration, folder / "bundle", rules=folder / "rules.toml", **methods)
+    return folder / "bundle"

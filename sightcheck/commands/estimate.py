@@ -4,8 +4,14 @@ from typing import Annotated
 
 import typer
 
+from sightcheck.commands import method_options as methods
 from sightcheck.commands.options import BundleFolder, Config, Floor, Frames, Json, Sources
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.methods.choices import REVIEW_LIMIT
+from sightcheck.runtime.methods.names import DEFAULT
+
+UNDER_MIN_ACCURACY = 3
+"""The exit code. 1 is for errors, and 2 for usage."""
 
 
 def estimate(
@@ -15,12 +21,35 @@ def estimate(
     frames: Frames = None,
     floor: Floor = None,
     seconds: Annotated[float, typer.Option(help="How long to watch a camera.")] = 10,
+    min_accuracy: Annotated[
+        float | None, typer.Option(help=f"Exit with {UNDER_MIN_ACCURACY} if an estimate is under this, from 0 to 1.")
+    ] = None,
+    estimator: methods.LiveEstimator = DEFAULT,
+    vote: methods.Vote = False,
+    review: methods.Review = None,
+    review_limit: methods.ReviewLimit = REVIEW_LIMIT,
     config: Config = None,
 ) -> None:
     """Estimate the accuracy on each source, over all its frames."""
     from sightcheck import api, terminal
 
+    if min_accuracy is not None and not 0 <= min_accuracy <= 1:
+        raise SightcheckError(f"--min-accuracy is {min_accuracy}: give an accuracy from 0 to 1, such as 0.85.")
     show = terminal.printer(json)
-    reports = api.estimate(bundle, *sources, floor=floor, frames=frames, seconds=seconds, on_report=show)
+    reports = api.estimate(
+        bundle,
+        *sources,
+        floor=floor,
+        estimator=estimator,
+        vote=vote,
+        review=review,
+        review_limit=review_limit,
+        frames=frames,
+        seconds=seconds,
+        on_report=show,
+    )
     if empty := [report.source for report in reports if not report.frames]:
         raise SightcheckError(f"{empty[0]} gave no readable frame: check the files or the camera.")
+    if under := [report.source for report in reports if (report.accuracy.estimate or 0) < (min_accuracy or 0)]:
+        typer.echo(f"Under --min-accuracy {min_accuracy}: {', '.join(map(str, under))}", err=True)
+        raise typer.Exit(UNDER_MIN_ACCURACY)

@@ -5,7 +5,10 @@ from typing import Annotated
 
 import typer
 
+from sightcheck.commands import method_options as methods
 from sightcheck.commands.options import Config
+from sightcheck.export.methods.options import MethodOptions
+from sightcheck.runtime.methods.names import DEFAULT
 
 Colour = tuple[float, float, float]
 
@@ -23,6 +26,15 @@ def export(
     train_data: Annotated[Path | None, typer.Option(help="Training images, for the training-data invariants.")] = None,
     rules: Annotated[Path | None, typer.Option(help="A TOML file of input-data invariants.")] = None,
     effort: Annotated[float, typer.Option(help="Scales the number of edited images, and so the time.")] = 1,
+    compare: methods.Compare = False,
+    estimator: methods.FittedEstimator = DEFAULT,
+    calibrator: methods.Calibrator = MethodOptions.calibrator,
+    reclassify: methods.Reclassify = False,
+    tolerance: methods.Tolerance = None,
+    companions: methods.Companions = None,
+    icos_confidence: methods.IcosConfidence = MethodOptions.icos_confidence,
+    icos_support: methods.IcosSupport = MethodOptions.icos_support,
+    icos_trees: methods.IcosTrees = MethodOptions.icos_trees,
     config: Config = None,
 ) -> None:
     """Make a bundle from a model and labelled images."""
@@ -40,6 +52,15 @@ def export(
             train_data=train_data,
             rules=rules,
             effort=effort,
+            compare=compare,
+            estimator=estimator,
+            calibrator=calibrator,
+            reclassify=reclassify,
+            tolerance=tolerance,
+            companions=companions,
+            icos_confidence=icos_confidence,
+            icos_support=icos_support,
+            icos_trees=icos_trees,
             progress=progress,
         )
     print(terminal.describe_bundle(manifest, out))

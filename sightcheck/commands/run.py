@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sightcheck.commands import method_options as methods
 from sightcheck.commands.options import (
     BundleFolder,
     Config,
@@ -18,6 +19,8 @@ from sightcheck.commands.options import (
     Token,
 )
 from sightcheck.commands.signals import stop_on_signal
+from sightcheck.runtime.methods.choices import REVIEW_LIMIT
+from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS
 from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
 
@@ -44,6 +47,10 @@ def run(
     loop: Annotated[bool, typer.Option("--loop", help="Replay a file at its frame rate, like a camera.")] = False,
     json: Json = False,
     frames: Frames = None,
+    estimator: methods.LiveEstimator = DEFAULT,
+    vote: methods.Vote = False,
+    review: methods.Review = None,
+    review_limit: methods.ReviewLimit = REVIEW_LIMIT,
     config: Config = None,
 ) -> None:
     """Monitor a source with a rolling window, and report as it goes."""
@@ -71,6 +78,10 @@ def run(
             window=window,
             max_age=max_age,
             floor=floor,
+            estimator=estimator,
+            vote=vote,
+            review=review,
+            review_limit=review_limit,
             loop=loop,
             frames=frames,
         )

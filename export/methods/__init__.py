@@ -1,0 +1,1 @@
+"""Fits the optional methods, each only when it is asked for."""

@@ -1,0 +1,36 @@
+"""Wraps and checks the two companion models."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from sightcheck.export.graph import Graph, wrap_model
+from sightcheck.export.inference import Labelled
+from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.methods.companions import Runner
+
+
+def wrap_companions(paths: Sequence[Path | str], model: Graph, size: tuple[int, int] | None) -> dict[Path, Graph]:
+    """They take the model's preprocessing."""
+    companions: dict[Path, Graph] = {}
+    for path in map(Path, paths):
+        graph = wrap_model(path, model.preprocessing.mean, model.preprocessing.std, size)
+        if graph.classes != model.classes:
+            raise SightcheckError(
+                f"{path} has {graph.classes} classes, and the model {model.classes}: give companions for its classes."
+            )
+        if graph.content in (other.content for other in (model, *companions.values())):
+            raise SightcheckError(f"{path} would vote twice: give two companions that differ, from the model too.")
+        companions[path] = graph
+    return companions
+
+
+def measure_companion(path: Path, graph: Graph, clean: Labelled) -> float:
+    predicted = Runner(Backend(graph.content, usable_cores())).predict(clean.kept_images)
+    accuracy = float((predicted == clean.labels[clean.kept_rows]).mean())
+    if accuracy < clean.right.mean() / 2:
+        raise SightcheckError(
+            f"{path} is right on {accuracy:.1%} of the images, and the model on {clean.right.mean():.1%}: "
+            "give companions with the model's class order, --mean and --std."
+        )
+    return accuracy

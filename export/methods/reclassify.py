@@ -1,0 +1,28 @@
+"""`--reclassify`: makes vector or matrix scaling part of the graph, so that the oracle judges its predictions."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from sightcheck.export.dataset import Dataset
+from sightcheck.export.graph import Graph
+from sightcheck.export.inference import Progress, infer_dataset
+from sightcheck.export.methods.calibrators import MATRIX_AXES, fit_scaling
+from sightcheck.runtime.backend import LOGITS, Backend
+
+
+def reclassify(graph: Graph, dataset: Dataset, calibrator: str, progress: Progress) -> tuple[Graph, Dataset]:
+    """The scaling takes every other image. Only the rest can measure the new model, so only they are returned."""
+    taken, rest = (replace(dataset, paths=dataset.paths[i::2], labels=dataset.labels[i::2]) for i in (0, 1))
+    seen = infer_dataset(Backend(graph.content, threads=1), taken, "Inferring images to reclassify by", progress, False)
+    scaling = fit_scaling(seen.outputs.logits, seen.labels, MATRIX_AXES if calibrator == "matrix" else 0)
+    matrix = scaling.scaled(np.eye(graph.classes)) - scaling.bias
+
+    model, (before, weights, bias) = onnx.load_from_string(graph.content), [f"{LOGITS}/{n}" for n in "xWb"]
+    next(node for node in model.graph.node if LOGITS in node.output).output[0] = before
+    for name, array in (weights, matrix), (bias, scaling.bias):
+        model.graph.initializer.append(numpy_helper.from_array(array.astype(np.float32), name))
+    model.graph.node.append(helper.make_node("Gemm", [before, weights, bias], [LOGITS]))
+    return replace(graph, content=model.SerializeToString()), rest

@@ -1,0 +1,1 @@
+"""Published estimators, calibrators, the vote and the hand-off. None is loaded unless it is selected."""

@@ -1,0 +1,16 @@
+"""The methods' names, which options and reports use. An extra of the same name holds each one's tables."""
+
+from typing import get_args
+
+from sightcheck.runtime.methods.record import CalibratorName
+
+DEFAULT = "default"
+ESTIMATORS = ("icos", "autoeval", "autoeval-network", "cro", "selfchecker", "average-confidence", "doc", "atc")
+LIVE_ESTIMATORS = ESTIMATORS[:3]
+CALIBRATORS: tuple[str, ...] = get_args(CalibratorName)
+COMPANIONS = ("companion-1", "companion-2")
+ICOS_KINDS = ("icos_input_data", "icos_training_data", "icos_algorithm")
+
+
+def margins_of(estimator: str) -> str:
+    return f"{estimator}-margins"

@@ -1,0 +1,57 @@
+"""SelfChecker (Xiao et al., 2021): each layer names the class in whose training activations the frame lies densest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.methods.seam import Seen
+from sightcheck.runtime.window import Summary
+
+
+class Densities(NamedTuple):
+    """Gaussian kernel densities, for each layer and each class that has training images."""
+
+    centre: Array
+    axes: Array
+    """[layers, taps, dimensions], scaled so that a kernel has unit variance."""
+    points: Array
+    """[layers, dimensions, training images], sorted by class."""
+    square_norms: Array
+    classes: Array
+    starts: Array
+    """Each class's first point."""
+
+    def votes(self, taps: Array, own_points: Array | None = None) -> Array:
+        """[frames, layers]. A training image is scored without its own point."""
+        closeness = (taps - self.centre) @ self.axes @ self.points - self.square_norms[:, None] / 2
+        if own_points is not None:
+            closeness[:, np.arange(len(taps)), own_points] = -np.inf
+        closeness -= closeness.max(2, keepdims=True)
+        kernels = np.exp(closeness.clip(-60))  # far smaller numbers are slow to compute
+        sizes = np.diff(self.starts, append=self.points.shape[2])
+        return np.asarray(self.classes[(np.add.reduceat(kernels, self.starts, axis=2) / sizes).argmax(2).T])
+
+
+class SelfChecker(NamedTuple):
+    densities: Densities
+    chosen: Array
+    """For each predicted class, the layers to ask. None for a class without training images."""
+    trust: Array
+    """How often each layer was right."""
+
+    def scores(self, seen: Seen) -> Array:
+        votes = self.densities.votes(seen.taps)
+        dissent = votes != seen.prediction[:, None]
+        # The alarm is withdrawn where a weighted vote of all layers would advise the predicted class after all.
+        support = (votes[:, :, None] == votes[:, None]) @ self.trust
+        advice = votes[np.arange(len(votes)), support.argmax(1)]
+        return np.asarray(~alarms(dissent, self.chosen[seen.prediction]) | (advice == seen.prediction))[:, None]
+
+    def read(self, means: Array, summary: Summary) -> float:
+        return float(means[0])
+
+
+def alarms(dissent: Array, asked: Array) -> Array:
+    """Where at least half of the layers asked disagree with the prediction."""
+    return np.asarray(2 * (dissent & asked).sum(-1) >= np.maximum(asked.sum(-1), 1))

@@ -1,0 +1,20 @@
+"""What users get for each frame."""
+
+from typing import Literal, NamedTuple
+
+
+class FrameResult(NamedTuple):
+    frame: str
+    time: float
+    prediction: str | None
+    """The class's name, or None if the model's output was not finite."""
+    class_index: int | None
+    confidence: float
+    """The model's own confidence, calibrated on clean images."""
+    probability: float
+    """The oracle's probability that the prediction is right."""
+    broken: tuple[str, ...]
+    decision: Literal["accept", "review"] | None = None
+    """None without a tolerance or the vote."""
+    vote: float | None = None
+    """1.0 where all three models agree, 0.5 where two do, and otherwise 0.1."""

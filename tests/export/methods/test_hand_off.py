@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from sightcheck.export.methods.hand_off import error_bound, fit_hand_off
+
+
+@pytest.mark.parametrize(("errors", "frames"), [(0, 200), (7, 500), (3, 3)])
+def test_the_bound_is_clopper_and_pearsons(errors, frames):
+    expected = binomtest(errors, frames, alternative="less").proportion_ci(0.95).high
+    assert error_bound(np.array(errors), np.array(frames)) == pytest.approx(expected)
+
+
+def test_the_tolerance_holds_in_95_of_100_exports_though_the_scores_flatter():
+    """A score of s errs with probability 0.2 * (1 - s), so the error from a threshold t up is 0.1 * (1 - t)."""
+    rng, true_errors = np.random.default_rng(0), []
+    for _ in range(200):
+        score = rng.random(1000)
+        found = fit_hand_off(0.9 + score / 10, rng.random(1000) > 0.2 * (1 - score), 0.05)
+        true_errors.append(1 - (found.threshold or 1))
+    assert np.mean(np.array(true_errors) > 0.05) <= 0.05
+    assert np.median(true_errors) > 0.025
+
+
+def test_nothing_is_kept_when_nothing_can_be_proved():
+    found = fit_hand_off(np.full(300, 0.99), np.arange(300) % 10 > 0, 0.02)
+    assert (found.threshold, found.kept) == (None, 0)
+    assert found.bound > 0.1
