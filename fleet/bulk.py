@@ -1,11 +1,11 @@
 """Writing thousands of rows at once. SQLAlchemy's and psycopg's work for each row would cost more than all the rest."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, Table, bindparam, column, func, literal, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, bindparam, column, func, literal, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 Row = dict[str, Any]
@@ -37,3 +37,10 @@ def insert_rows(
         connection.exec_driver_sql(str(compiled), list(map(itemgetter(*compiled.positiontup or ()), rows)))
     else:
         connection.execute(statement)
+
+
+def one_of(connection: Connection, key: Column[str], values: Iterable[str]) -> ColumnElement[bool]:
+    """`key IN values` with a single parameter."""
+    if connection.dialect.name == "sqlite":
+        return key.in_(select(func.json_each(to_json(list(values)).decode()).table_valued("value")))
+    return key == func.any(literal(list(values), postgresql.ARRAY(key.type)))

@@ -87,6 +87,7 @@ boots = Table(
     Column("key", Text, primary_key=True),  # BOOT/DEVICE
     Column("sequences", Text, nullable=False),  # JSON: [first, last] ranges
     Column("started", Double),  # the latest moment at which the boot can have begun
+    Column("by_uptime", Boolean),  # whether any of its reports was dated from `started`
     sqlite_with_rowid=False,
 )
 """Which reports have been counted. It outlives them, so that a late duplicate is still known."""

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Engine, case, func, select
 
 from sightcheck.fleet import schema
 from sightcheck.fleet.arrivals import FIELDS, Arrival, Incoming, identify, read
-from sightcheck.fleet.bulk import Row, insert_rows
+from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.dating import date
 from sightcheck.fleet.rollup import add_to_hours, share_of_hour, taken_back
 from sightcheck.runtime.protocol import Acknowledgement, merge
@@ -50,13 +50,13 @@ def store(engine: Engine, arrivals: Iterable[Arrival]) -> dict[str, Acknowledgem
 def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -> None:
     boots = schema.boots
     insert_rows(connection, boots, [{"key": key, "sequences": "[]"} for key in sorted(by_boot)])
-    known = select(boots).where(boots.c.key.in_(by_boot)).order_by(boots.c.key).with_for_update()
+    known = select(boots).where(one_of(connection, boots.c.key, by_boot)).order_by(boots.c.key).with_for_update()
     boot_rows, report_rows, shares = [], [], list[Row]()
     states: dict[str, Row] = {}
-    for key, sequences, was_started in connection.execute(known).all():
+    for key, sequences, was_started, by_uptime in connection.execute(known).all():
         reports, counted = by_boot[key], list(map(tuple, from_json(sequences)))
         started = date(reports, was_started)
-        if was_started is not None and started < was_started:
+        if by_uptime and started < was_started:
             shares += _date_again(connection, reports[0], started)
         for report in reports:
             fields, row = report.fields, _row(report)
@@ -64,7 +64,9 @@ def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -
                 counted = merge([*counted, (fields.sequence, fields.sequence)])
                 report_rows.append(row | {"received": report.received, "by_uptime": report.by_uptime})
                 shares.append(share_of_hour(fields, report.time))
-        boot_rows.append({"key": key, "sequences": to_json(counted).decode(), "started": started})
+        by_uptime = by_uptime or any(report.by_uptime for report in reports)
+        sequences = to_json(counted).decode()
+        boot_rows.append({"key": key, "sequences": sequences, "started": started, "by_uptime": by_uptime})
 
         state = _state(max(reports, key=lambda report: report.fields.sequence))
         rival = states.get(state["device"], state)
@@ -72,7 +74,9 @@ def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -
         states[state["device"]] = state = state if state["time"] >= rival["time"] else rival
         state["last_contact"] = contact
 
-    insert_rows(connection, boots, boot_rows, lambda new: {"sequences": new.sequences, "started": new.started})
+    insert_rows(
+        connection, boots, boot_rows, lambda new: {name: new[name] for name in ("sequences", "started", "by_uptime")}
+    )
     insert_rows(connection, schema.reports, report_rows)
     add_to_hours(connection, shares)
     insert_rows(connection, schema.devices, [states[device] for device in sorted(states)], _newer_state)

@@ -118,7 +118,6 @@ class Broker:
         """Call `talk` with one connection after another, until `stop` is set."""
         backoff, known_problem = Backoff(LONGEST_RETRY_SECONDS), None
         while not stop.is_set():
-            began = time.monotonic()
             try:
                 session = self._connect(name, will)
                 log.info("Connected to the MQTT broker %s.", self.name)
@@ -134,8 +133,8 @@ class Broker:
                 if str(problem) != known_problem and not stop.is_set():
                     log.warning("The MQTT broker %s %s. Retrying.", self.name, problem)
                 known_problem = str(problem)
-            if time.monotonic() - began > LONGEST_RETRY_SECONDS:
-                backoff = Backoff(LONGEST_RETRY_SECONDS)
+                if isinstance(problem, ConnectionResetError):  # it did work
+                    backoff = Backoff(LONGEST_RETRY_SECONDS)
             stop.wait(backoff.pause())
 
     def _connect(self, name: str, will: Will) -> Session:

@@ -24,7 +24,7 @@ def mosquitto(port: int | None = None, settings: str = "allow_anonymous true") -
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "mosquitto.conf")
         # Started by root, it would become another user, who cannot read the test's files.
-        config.write_text(f"user {getpass.getuser()}\nlistener {port} 127.0.0.1\n{settings}\n")
+        config.write_text(f"user {getpass.getuser()}\nlog_type error\nlistener {port} 127.0.0.1\n{settings}\n")
         with running(program, "-c", config):
             wait_until(lambda: is_listening(port))
             yield port
@@ -36,10 +36,10 @@ def subscriber(port: int, *topics: str) -> Iterator[Callable[[], MQTTMessage]]:
     messages: queue.Queue[MQTTMessage] = queue.Queue()
     subscribed = threading.Event()
     client = Client(CallbackAPIVersion.VERSION2)
-    client.on_connect = lambda *_: client.subscribe([(topic, 1) for topic in topics or ["sightcheck/#"]])
     client.on_subscribe = lambda *_: subscribed.set()
     client.on_message = lambda _client, _data, message: messages.put(message)
     client.connect("127.0.0.1", port)
+    client.subscribe([(topic, 1) for topic in topics or ["sightcheck/#"]])
     client.loop_start()
     try:
         assert subscribed.wait(PATIENCE_SECONDS)

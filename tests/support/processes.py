@@ -11,7 +11,7 @@ PATIENCE_SECONDS = 20.0
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+        return int(listener.getsockname()[1])
 
 
 def is_listening(port: int) -> bool:
@@ -27,7 +27,7 @@ def wait_until(condition: Callable[[], object]) -> None:
 
 
 @contextmanager
-def running(*command: object) -> Iterator[subprocess.Popen]:
+def running(*command: object) -> Iterator[subprocess.Popen[bytes]]:
     with subprocess.Popen(list(map(str, command)), stdin=subprocess.DEVNULL) as process:
         try:
             yield process

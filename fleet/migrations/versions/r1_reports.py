@@ -62,6 +62,7 @@ def upgrade() -> None:
         Column("key", Text, primary_key=True),
         *_columns(Text, "sequences"),
         Column("started", Double),
+        Column("by_uptime", Boolean),
         sqlite_with_rowid=False,
     )
     op.create_table(

@@ -1,0 +1,47 @@
+"""Fills a device's outbox with simulated reports, and drains it through a default mosquitto to a collector."""
+
+import argparse
+import sys
+import time
+import uuid
+
+import fleet_rig as rig
+
+from sightcheck.fleet.database import open_database
+from sightcheck.runtime.mqtt import Broker, Tls
+from sightcheck.runtime.outbox import Outbox, outbox_path
+from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
+from sightcheck.runtime.uplink import Uplink
+
+PATIENCE_SECONDS = 900
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--reports", type=int, default=100_000)
+    rig.add_database_option(parser)
+    arguments = parser.parse_args()
+    with rig.scratch(arguments.db) as (folder, database), rig.mosquitto() as port:
+        path, url, boot = outbox_path(folder, "van"), f"mqtt://127.0.0.1:{port}", uuid.uuid4().hex
+        with Outbox(path, DEFAULT_OUTBOX_SIZE) as outbox:
+            for sequence in range(arguments.reports):
+                outbox.add(rig.simulated_report("van", boot, sequence))
+                list(outbox.safe())
+        print(f"The outbox holds {arguments.reports:,} reports in {path.stat().st_size / 1e6:.0f} MB.")
+
+        with rig.collector("--mqtt", url, "--db", database), Outbox(path, DEFAULT_OUTBOX_SIZE) as outbox:
+            with rig.subscriber(port) as receive:
+                receive()  # the collector's heartbeat
+            start = time.monotonic()
+            with Uplink(Broker(url, Tls()), "van", outbox):
+                while outbox.waiting() and time.monotonic() < start + PATIENCE_SECONDS:
+                    time.sleep(0.1)
+                seconds = time.monotonic() - start
+        with open_database(database) as engine:
+            counts = rig.stored(engine)
+    print("Drained in {:.0f} s: {:,} rows, {:,} distinct, {:,} in the hourly sums.".format(seconds, *counts))
+    sys.exit(set(counts) != {arguments.reports})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,120 @@
+"""Kills devices, mosquitto and the collector at seeded moments, cuts the link, and then accounts for every report.
+
+The devices run the real outbox and uplink on simulated reports, with shorter pauses than the defaults.
+"""
+
+import argparse
+import json
+import random
+import sys
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
+from itertools import count, cycle, islice
+from pathlib import Path
+
+import fleet_rig as rig
+from sqlalchemy import select
+
+from sightcheck.fleet import schema
+from sightcheck.fleet.database import open_database
+from sightcheck.runtime import mqtt, resend, uplink
+from sightcheck.runtime.delivery import Route, deliver
+
+DEVICES = ["gate-1", "van/2"]
+DRAIN_SECONDS = 120.0
+
+
+def be_device(name: str, url: str, folder: Path, drain: bool) -> None:
+    """Makes 50 reports a second, and logs each when `run --json` would print it."""
+    mqtt.LONGEST_RETRY_SECONDS = resend.LONGEST_PAUSE_SECONDS = resend.ACK_SECONDS = uplink.FLUSH_SECONDS = 1.0
+    boot = uuid.uuid4().hex
+    with (
+        (folder / f"{boot}.printed").open("w", buffering=1) as log,
+        deliver(Route(url, state=folder), name, None, lambda report: print(report.model_dump_json(), file=log)) as out,
+    ):
+        for sequence in [] if drain else count(1):
+            out.turn(rig.simulated_report(name, boot, sequence))
+            time.sleep(0.02)
+
+
+def inflict(kills: int, seed: int, folder: Path, database: str) -> Counter[str]:
+    port, chance = rig.free_port(), random.Random(seed)
+    link = rig.Link(port)
+    url = f"mqtt://127.0.0.1:{link.port}"
+    parts: dict[str, Callable[[], AbstractContextManager[object]]] = {
+        "broker": partial(rig.mosquitto, port),
+        "collector": partial(rig.collector, "--mqtt", f"mqtt://127.0.0.1:{port}", "--db", database),
+    }
+    for name in DEVICES:
+        parts[name] = partial(rig.running, sys.executable, __file__, "--device", name, url, folder)
+    victims = list(islice(cycle(parts), kills))
+    faults = victims + ["link"] * max(1, kills // 5)
+    chance.shuffle(faults)
+
+    with ExitStack() as everything:
+        alive = {name: everything.enter_context(ExitStack()) for name in parts}
+        for name, start in parts.items():
+            alive[name].enter_context(start())
+        with rig.subscriber(port, "sightcheck/+/ack") as receive:
+            receive()
+        for fault in faults:
+            time.sleep(chance.uniform(0, 2))
+            if fault == "link":
+                link.cut = True
+                time.sleep(chance.uniform(0.2, 2))
+                link.cut = False
+            else:
+                alive[fault].close()  # with SIGKILL
+                time.sleep(chance.uniform(0, 0.5))
+                alive[fault].enter_context(parts[fault]())
+
+        deadline = time.monotonic() + DRAIN_SECONDS
+        for name in DEVICES:
+            alive[name].close()
+            while rig.left_in_outbox(folder, name) and time.monotonic() < deadline:
+                be_device(name, url, folder, drain=True)
+    return Counter(faults)
+
+
+def account(folder: Path, database: str) -> dict[str, int]:
+    # A device can die in the middle of a line.
+    printed = {line for log in folder.glob("*.printed") for line in log.read_text().split("\n")[:-1]}
+    with open_database(database) as engine, engine.connect() as connection:
+        rows, distinct, counted = rig.stored(engine)
+        reports = connection.execute(select(schema.reports).order_by("sequence")).all()
+    # These also cover reports that were stored but not yet printed when their device died.
+    last_of_boot = {report.boot: report.sequence for report in reports}
+    return {
+        "printed": len(printed),
+        "stored": rows,
+        "lost": len(printed - {report.body for report in reports}),
+        "gaps": sum(last_of_boot.values()) - distinct,
+        "doubled": rows - distinct,
+        "miscounted": counted - distinct,
+        "undelivered": sum(rig.left_in_outbox(folder, name) for name in DEVICES),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", nargs=3, help=argparse.SUPPRESS)
+    rig.add_database_option(parser)
+    arguments = parser.parse_args()
+    if arguments.device:
+        name, url, folder = arguments.device
+        return be_device(name, url, Path(folder), drain=False)
+    with rig.scratch(arguments.db) as (folder, database):
+        faults = inflict(arguments.kills, arguments.seed, folder, database)
+        result = account(folder, database)
+    print(json.dumps({"faults": faults} | result))
+    sys.exit(not result["printed"] or any(result[name] for name in result.keys() - {"printed", "stored"}))
+
+
+if __name__ == "__main__":
+    main()

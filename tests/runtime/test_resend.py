@@ -1,0 +1,58 @@
+import random
+
+import pytest
+from reports import device_report
+
+from sightcheck.runtime import protocol
+from sightcheck.runtime.outbox import Outbox
+from sightcheck.runtime.resend import MAX_WINDOW, Resender
+
+REPORTS = 1000
+
+
+@pytest.fixture
+def outbox(tmp_path):
+    with Outbox(tmp_path / "outbox", REPORTS) as outbox:
+        for number in range(REPORTS):
+            outbox.add(device_report(sequence=number))
+        outbox.finish()
+        yield outbox
+
+
+def play(outbox, seconds, arrives):
+    """Each second's sequence numbers, on a simulated clock."""
+    resender, rounds = Resender(outbox, 0), []
+    for now in range(seconds):
+        rounds.append([entry.sequence for entry in resender.due(now)])
+        if arrived := [(number, number) for number in rounds[-1] if arrives(number)]:
+            outbox.acknowledge({"9f2c": arrived})
+            resender.acknowledged({"9f2c": arrived}, now)
+    return rounds
+
+
+def test_a_backlog_leaves_once_and_newest_first_in_a_bounded_window(outbox):
+    rounds = play(outbox, 20, lambda number: True)
+    assert [number for sent in rounds for number in sent] == list(reversed(range(REPORTS)))
+    assert max(map(len, rounds)) == MAX_WINDOW
+
+
+def test_a_collector_that_never_answers_costs_few_messages(outbox):
+    rounds = play(outbox, 3600, lambda number: False)
+    assert max(map(len, rounds)) == 1
+    assert 12 < sum(map(len, rounds)) < 35
+
+
+def test_losses_and_a_report_that_never_arrives_hold_up_no_other(outbox):
+    chance = random.Random(0)
+    play(outbox, 3600, lambda number: number != REPORTS - 1 and chance.random() > 0.05)
+    assert [entry.sequence for entry in outbox.newest(9, None)] == [REPORTS - 1]
+
+
+def test_merged_ranges_cover_the_same_numbers_and_do_not_touch():
+    chance = random.Random(0)
+    for _ in range(200):
+        ranges = [(first := chance.randrange(40), first + chance.randrange(5)) for _ in range(chance.randrange(12))]
+        merged = protocol.merge(ranges)
+        covered = [number for number in range(50) if protocol.covers({"a": merged}, "a", number)]
+        assert covered == sorted({number for first, last in ranges for number in range(first, last + 1)})
+        assert all(merged[index][1] + 1 < merged[index + 1][0] for index in range(len(merged) - 1))
