@@ -1,14 +1,18 @@
-"""`collect`: a collector with its database and, unless it is given one, a broker."""
+"""`collect`: a collector with its database, dashboard and alerts and, unless it is given one, a broker."""
 
 import logging
 import threading
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from sightcheck.fleet.alerts.service import Alerting
 from sightcheck.fleet.collector import Collector
+from sightcheck.fleet.dashboard.app import collector_app
 from sightcheck.fleet.database import database_name, open_database
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.mqtt import Broker, Tls
+from sightcheck.runtime.web import serve_app
 
 log = logging.getLogger(__name__)
 
@@ -21,9 +25,14 @@ class Settings:
     group: str | None
     db: str | None = field(repr=False)
     keep_days: float
+    host: str
+    port: int
+    token: str | None = field(repr=False)
+    webhooks: Sequence[str] = field(repr=False)
+    alert_wait: float
 
 
-def run_collector(settings: Settings, stop: threading.Event) -> None:
+def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: threading.Event) -> None:
     if settings.group and not settings.mqtt:
         raise SightcheckError("The embedded broker cannot share reports in a --group: give --mqtt a broker that can.")
     with ExitStack() as stack:
@@ -34,5 +43,11 @@ def run_collector(settings: Settings, stop: threading.Event) -> None:
 
             url = stack.enter_context(embedded_broker(settings.broker_port))
         collector = Collector(engine, Broker(url, settings.tls), settings.group, settings.keep_days)
-        log.info("Storing reports in %s", database_name(engine))
+        alerting = Alerting(engine, lambda: collector.hearing, settings.webhooks, settings.alert_wait)
+        app = collector_app(engine, lambda: collector.hearing, alerting.alive, alerting.webhooks)
+        stack.enter_context(alerting)
+        port = stack.enter_context(serve_app(app, settings.host, settings.port, settings.token))
+        address = f"http://[{settings.host}]:{port}/" if ":" in settings.host else f"http://{settings.host}:{port}/"
+        log.info("Storing reports in %s. The dashboard is at %s", database_name(engine), address)
+        on_serving(address)
         collector.run(stop)

@@ -177,8 +177,14 @@ def collect(
     group: str | None = None,
     db: str | None = None,
     keep_days: float = DEFAULT_KEEP_DAYS,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+    webhook: str | list[str] | None = None,
+    alert_wait: float = 60,
+    on_serving: Callable[[str], None] = lambda address: None,
 ) -> None:
-    """Store a fleet's reports until `stop` is set. Without `mqtt`, it runs a broker on loopback."""
+    """Store and show a fleet's reports until `stop` is set. Without `mqtt`, it runs a broker on loopback."""
     from sightcheck.fleet.service import Settings, run_collector
     from sightcheck.runtime.mqtt import Tls
 
@@ -189,5 +195,10 @@ def collect(
         group=group,
         db=db,
         keep_days=keep_days,
+        host=host,
+        port=port,
+        token=token,
+        webhooks=[webhook] if isinstance(webhook, str) else webhook or [],
+        alert_wait=alert_wait,
     )
-    run_collector(settings, stop or threading.Event())
+    run_collector(settings, on_serving, stop or threading.Event())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from sightcheck.commands.options import Config, MqttCa, MqttCert, MqttKey
+from sightcheck.commands.options import Config, MqttCa, MqttCert, MqttKey, Token
 from sightcheck.commands.signals import stop_on_signal
 from sightcheck.runtime.state import DEFAULT_KEEP_DAYS
 
@@ -23,9 +23,14 @@ def collect(
         str | None, typer.Option(help="sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.", show_default="SQLite")
     ] = None,
     keep_days: Annotated[float, typer.Option(help="Days until only a report's sums are kept.")] = DEFAULT_KEEP_DAYS,
+    port: Annotated[int, typer.Option(help="The port of the dashboard, the API and the metrics.")] = 8000,
+    host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
+    token: Token = None,
+    webhook: Annotated[list[str] | None, typer.Option(help="Post alerts here. May be repeated.", metavar="URL")] = None,
+    alert_wait: Annotated[float, typer.Option(help="Seconds that an alert waits for more devices to join it.")] = 60,
     config: Config = None,
 ) -> None:
-    """Store a fleet's reports."""
+    """Store a fleet's reports, serve its dashboard and send its alerts."""
     from sightcheck import api
 
     with stop_on_signal() as stop:
@@ -39,4 +44,9 @@ def collect(
             group=group,
             db=db,
             keep_days=keep_days,
+            port=port,
+            host=host,
+            token=token,
+            webhook=webhook,
+            alert_wait=alert_wait,
         )

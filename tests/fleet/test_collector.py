@@ -110,7 +110,8 @@ def test_the_command_brings_its_own_broker_and_database_and_loads_no_model_libra
         f"atexit.register(lambda: json.dump(list(sys.modules), open({str(loaded)!r}, 'w')))\n"
         "sightcheck.cli.main()"
     )
-    with running(sys.executable, "-c", script, "collect", "--broker-port", port) as process, open_database() as engine:
+    command = [sys.executable, "-c", script, "collect", "--broker-port", port, "--port", 0]
+    with running(*command) as process, open_database() as engine:
         with device() as send:
             for number in range(300):
                 send(device_report(sequence=number))

@@ -3,8 +3,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from processes import free_port
 
+from sightcheck.fleet.alerts.schema import metadata  # with the alerts' tables
 from sightcheck.fleet.database import open_database
-from sightcheck.fleet.schema import metadata
 from sightcheck.runtime.errors import SightcheckError
 
 

@@ -1,0 +1,1 @@
+"""Telling people when devices need them: grouping, muting and webhooks."""

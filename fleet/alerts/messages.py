@@ -1,0 +1,48 @@
+"""An alert: how it is stored, and how it reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from sightcheck.fleet.alerts.schema import alerts
+from sightcheck.fleet.bulk import Row
+
+MAX_ALERTS = 10_000
+STORED_NAMES, SPOKEN_NAMES = 1000, 5
+HEADLINES = {
+    "alarm": "Accuracy alarm",
+    "silent": "Silent",
+    "blind": "No frames",
+    "recovered": "Recovered",
+    "outage": "No collector hears the MQTT broker, so no device is being watched",
+    "outage over": "A collector hears the MQTT broker again",
+}
+
+
+class Group(NamedTuple):
+    """What the devices in one alert have in common."""
+
+    kind: str
+    site: str | None = None
+    cause: str | None = None
+
+
+def add_alert(connection: Connection, group: Group, names: Sequence[str], now: float) -> None:
+    """Call it with the `watch` row locked, so that alerts are committed in the order of their ids."""
+    values = group._asdict() | {"time": now, "total": len(names), "devices": sorted(names)[:STORED_NAMES]}
+    newest = connection.execute(alerts.insert().returning(alerts.c.id), values).scalar_one()
+    connection.execute(alerts.delete().where(alerts.c.id <= newest - MAX_ALERTS))
+
+
+def describe(alert: Row) -> str:
+    text = HEADLINES[alert["kind"]]
+    if alert["cause"]:
+        text += f" ({alert['cause']})"
+    if alert["site"]:
+        text += f" at {alert['site']}"
+    if alert["devices"]:
+        text += ": " + ", ".join(alert["devices"][:SPOKEN_NAMES])
+    if alert["total"] > SPOKEN_NAMES:
+        text += f" and {alert['total'] - SPOKEN_NAMES:,} more"
+    return text

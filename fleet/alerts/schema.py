@@ -1,0 +1,59 @@
+"""The alerts' tables. With all their state here, collectors can restart and share the work."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table, Text
+
+from sightcheck.fleet.schema import SERIAL, metadata
+
+watch = Table(
+    "watch",
+    metadata,
+    Column("looked", Double, nullable=False),  # when a collector last looked at the fleet
+    Column("heard", Double, nullable=False),  # when one last did so while it heard the broker
+    Column("hearing_since", Double, nullable=False),  # when the last outage ended
+    Column("outage_announced", Boolean, nullable=False),
+    Column("gathering", JSON, nullable=False),  # the groups that wait for more devices
+)
+"""One row, whose lock lets one collector look at a time."""
+
+announced = Table(
+    "announced",
+    metadata,
+    Column("device", Text, primary_key=True),
+    Column("state", Text, nullable=False),
+    Column("cause", Text),
+)
+"""The trouble that the last alert gave for a device, until an alert gives its recovery."""
+
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("time", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("site", Text),
+    Column("cause", Text),
+    Column("total", Integer, nullable=False),
+    Column("devices", JSON, nullable=False),  # the first few names
+)
+
+webhooks = Table(
+    "webhooks",
+    metadata,
+    Column("key", Text, primary_key=True),  # a hash, as the URL is a secret
+    Column("sent", BigInteger, nullable=False),  # the last alert that it is done with
+    Column("due", Double, nullable=False),  # nobody sends before this
+    Column("failures", Integer, nullable=False),
+    Column("problem", Text),
+)
+
+mutes = Table(
+    "mutes",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("device", Text),
+    Column("site", Text),
+    Column("until", Double, nullable=False),
+    Column("reason", Text, nullable=False),
+    sqlite_autoincrement=True,  # an old page's button must not end a newer mute
+)
+"""Without a device or a site, a mute covers the fleet."""

@@ -1,0 +1,86 @@
+"""Turning changes in the devices' states into few alerts.
+
+Only the present state is compared with what was last announced, so an alarm that lay in a backlog raises nothing.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+from sqlalchemy import Connection, Engine, bindparam, func, select
+
+from sightcheck.fleet.alerts.messages import Group, add_alert
+from sightcheck.fleet.alerts.mutes import muted_at
+from sightcheck.fleet.alerts.schema import announced, watch
+from sightcheck.fleet.bulk import Row, insert_rows
+from sightcheck.fleet.health import MAX_SILENCE, state_at
+from sightcheck.fleet.schema import devices
+
+LOOK_SECONDS = 5.0
+GAP_SECONDS = 3 * LOOK_SECONDS
+"""A longer time without a look by a collector that hears the broker was an outage."""
+RETURN_SECONDS = 300.0
+"""After an outage, devices get this long to come back, or their allowed silence if that is less."""
+OUTAGE_SECONDS = 120.0
+LONGEST_WAITS = 5
+"""A group that keeps growing is sent after this many waits."""
+TROUBLES = ("alarm", "silent", "blind")
+
+
+def look(engine: Engine, now: float, hearing: bool, wait: float) -> None:
+    """Store the alerts that are due. A group is due once it has not grown for `wait` seconds."""
+    with engine.begin() as connection:
+        last = connection.execute(watch.update().values(looked=watch.c.looked).returning(watch)).one()
+        changes: Row = {"looked": now}
+        if hearing:
+            since = now if now - last.heard > GAP_SECONDS else min(now, last.hearing_since)
+            if last.outage_announced:
+                add_alert(connection, Group("outage over"), [], now)
+            gathering = _announce(connection, _changed(connection, now, since), last.gathering, now, wait)
+            changes |= {"heard": now, "hearing_since": since, "outage_announced": False, "gathering": gathering}
+        elif not last.heard:
+            changes["heard"] = now  # a new database has had no outage yet
+        elif now - last.heard > OUTAGE_SECONDS and not last.outage_announced:
+            add_alert(connection, Group("outage"), [], now)
+            changes["outage_announced"] = True
+        connection.execute(watch.update().values(changes))
+
+
+def _changed(connection: Connection, now: float, hearing_since: float) -> dict[Group, list[str]]:
+    device, state = devices.c, state_at(now)
+    trouble = state.in_(TROUBLES) & state.is_distinct_from(announced.c.state) & ~muted_at(now)
+    if (hearing_for := now - hearing_since) < RETURN_SECONDS:
+        trouble &= (state != "silent") | (hearing_for > MAX_SILENCE)
+    # A device that is warming or stale has not shown that its trouble is over.
+    recovery = announced.c.state.is_not(None) & state.in_(["healthy", "shifted"])
+    ended = func.coalesce(announced.c.cause, announced.c.state)
+    query = select(device.device, device.site, state, device.cause, ended).where(trouble | recovery)
+    groups = defaultdict(list)
+    for name, site, kind, cause, past in connection.execute(
+        query.outerjoin_from(devices, announced, announced.c.device == device.device)
+    ):
+        if kind in TROUBLES:
+            groups[Group(kind, site, cause if kind == "alarm" else None)].append(name)
+        else:
+            groups[Group("recovered", site, past)].append(name)
+    return groups
+
+
+def _announce(
+    connection: Connection, groups: dict[Group, list[str]], gathering: list[Any], now: float, wait: float
+) -> list[Any]:
+    """Takes and returns the groups that wait, each with its size and the times at which it began and last grew."""
+    known, waiting = {Group(*group): rest for group, *rest in gathering}, []
+    for group, names in groups.items():
+        size, began, grew = known.get(group, (0, now, now))
+        grew = now if len(names) > size else grew
+        if now < min(grew + wait, began + LONGEST_WAITS * wait):
+            waiting.append([group, len(names), began, grew])
+            continue
+        add_alert(connection, group, names, now)
+        if group.kind in TROUBLES:
+            rows = [{"device": name, "state": group.kind, "cause": group.cause} for name in names]
+            insert_rows(connection, announced, rows, lambda new: {"state": new.state, "cause": new.cause})
+        else:
+            forget = announced.delete().where(announced.c.device == bindparam("name"))
+            connection.execute(forget, [{"name": name} for name in names])
+    return waiting

@@ -1,0 +1,1 @@
+"""The collector's pages, API and metrics."""

@@ -1,0 +1,155 @@
+"""The collector's JSON API."""
+
+import base64
+import time
+from collections.abc import Callable, Sequence
+from datetime import datetime, timezone
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic_core import from_json, to_json
+from sqlalchemy import Engine, select, tuple_
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from sightcheck.fleet.alerts.messages import describe
+from sightcheck.fleet.alerts.mutes import Mute, active_mutes, add_mute, muted_at
+from sightcheck.fleet.alerts.schema import alerts, announced, mutes
+from sightcheck.fleet.arrivals import Name
+from sightcheck.fleet.bulk import Row
+from sightcheck.fleet.dashboard.overview import Filter
+from sightcheck.fleet.health import state_at
+from sightcheck.fleet.schema import devices, reports
+from sightcheck.runtime.errors import first_problem
+from sightcheck.runtime.protocol import Count
+from sightcheck.runtime.web import small_body
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Key = TypeVar("Key")
+BY_NAME: TypeAdapter[str] = TypeAdapter(Name)
+BY_TIME: TypeAdapter[tuple[float, int]] = TypeAdapter(tuple[FiniteFloat, Count])
+BY_ID: TypeAdapter[int] = TypeAdapter(Count)
+
+
+class AnyText(PathConvertor):
+    """A device's name may hold slashes, and even line breaks."""
+
+    regex = "(?s:.+)"
+
+
+register_url_convertor("text", AnyText())
+
+
+class DeviceQuery(Filter):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    cursor: str = ""
+
+
+def api_routes(engine: Engine) -> APIRouter:
+    router = APIRouter(prefix="/api")
+
+    @router.get("/devices")
+    def list_devices(asked: Annotated[DeviceQuery, Query()]) -> Response:
+        now = time.time()
+        query = select(devices, state_at(now).label("state"), muted_at(now).label("muted")).where(
+            *asked.conditions(now)
+        )
+        if asked.cursor:
+            query = query.where(devices.c.device > _position(asked.cursor, BY_NAME))
+        with engine.connect() as connection:
+            rows = connection.execute(query.order_by(devices.c.device).limit(asked.limit + 1)).all()
+        return _page(rows, asked.limit, _device, lambda row: row.device)
+
+    @router.get("/devices/{name:text}/reports")
+    def list_reports(name: Annotated[Name, Path()], limit: Limit = 100, cursor: str = "") -> Response:
+        query = select(reports).where(reports.c.device == name)
+        if cursor:
+            query = query.where(tuple_(reports.c.time, reports.c.id) < _position(cursor, BY_TIME))
+        with engine.connect() as connection:
+            rows = connection.execute(query.order_by(reports.c.time.desc(), reports.c.id.desc()).limit(limit + 1)).all()
+            if not rows and not connection.scalar(select(devices.c.device).where(devices.c.device == name)):
+                raise unknown_device()
+        return _page(
+            rows, limit, lambda row: _report(row) | {"received": _utc(row.received)}, lambda row: (row.time, row.id)
+        )
+
+    @router.delete("/devices/{name:text}", status_code=204)
+    def retire_device(name: Annotated[Name, Path()]) -> None:
+        with engine.begin() as connection:
+            if not connection.execute(devices.delete().where(devices.c.device == name)).rowcount:
+                raise unknown_device()
+            connection.execute(announced.delete().where(announced.c.device == name))
+
+    @router.get("/alerts")
+    def list_alerts(limit: Limit = 100, cursor: str = "") -> Response:
+        query = select(alerts).where(alerts.c.id < _position(cursor, BY_ID)) if cursor else select(alerts)
+        with engine.connect() as connection:
+            rows = connection.execute(query.order_by(alerts.c.id.desc()).limit(limit + 1)).all()
+        return _page(rows, limit, _alert, lambda row: row.id)
+
+    @router.get("/mutes")
+    def list_mutes() -> Response:
+        with engine.connect() as connection:
+            return _json({"items": list(map(_mute, active_mutes(connection, time.time()))), "next": None})
+
+    @router.post("/mutes")
+    def mute(body: Annotated[bytes, Depends(small_body)]) -> Response:
+        try:
+            wanted = Mute.model_validate_json(body)
+        except ValidationError as error:
+            raise HTTPException(
+                422, f'{first_problem(error)}. Send an object such as {{"site": "north", "hours": 8}}.'
+            ) from None
+        with engine.begin() as connection:
+            return _json(_mute(add_mute(connection, wanted, time.time())), 201)
+
+    @router.delete("/mutes/{id}", status_code=204)
+    def unmute(id: Annotated[Count, Path()]) -> None:
+        with engine.begin() as connection:
+            if not connection.execute(mutes.delete().where(mutes.c.id == id)).rowcount:
+                raise HTTPException(404, "There is no such mute: /api/mutes lists them.")
+
+    return router
+
+
+def unknown_device() -> HTTPException:
+    return HTTPException(404, "No device of that name has reported: the fleet page and /api/devices list them.")
+
+
+def _report(row: Any) -> Row:
+    body: Row = from_json(row.body)
+    return body | {"time": _utc(row.time), "device_time": body["time"]}
+
+
+def _device(row: Any) -> Row:
+    return _report(row) | {"state": row.state, "last_contact": _utc(row.last_contact), "muted": row.muted}
+
+
+def _alert(row: Any) -> Row:
+    alert: Row = row._asdict()
+    return alert | {"time": _utc(row.time), "text": describe(alert)}
+
+
+def _mute(mute: Row) -> Row:
+    return mute | {"until": _utc(mute["until"])}
+
+
+def _utc(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, timezone.utc)
+
+
+def _page(rows: Sequence[Any], limit: int, item: Callable[[Any], Row], key: Callable[[Any], object]) -> Response:
+    """`rows` holds one more than the limit if there is a next page."""
+    cursor = base64.urlsafe_b64encode(to_json(key(rows[limit - 1]))).decode() if len(rows) > limit else None
+    return _json({"items": list(map(item, rows[:limit])), "next": cursor})
+
+
+def _position(cursor: str, kind: TypeAdapter[Key]) -> Key:
+    try:
+        return kind.validate_json(base64.urlsafe_b64decode(cursor))
+    except ValueError:
+        raise HTTPException(422, "The cursor is not one of this list's: pass `next` as it came.") from None
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(to_json(value, inf_nan_mode="null"), status, media_type="application/json")

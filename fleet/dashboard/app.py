@@ -1,0 +1,53 @@
+"""The collector's web app. `runtime.web.serve_app` guards and serves it."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy import Engine, select
+from sqlalchemy.exc import OperationalError
+
+from sightcheck.fleet.alerts.webhook import Webhook
+from sightcheck.fleet.dashboard import metrics
+from sightcheck.fleet.dashboard.api import api_routes
+from sightcheck.fleet.dashboard.pages import page_routes
+from sightcheck.runtime.prometheus import CONTENT_TYPE
+from sightcheck.runtime.web import app_with_probes
+
+
+def collector_app(
+    engine: Engine, hearing: Callable[[], bool], alive: Callable[[], bool], webhooks: Sequence[Webhook]
+) -> FastAPI:
+    def database_answers() -> bool:
+        try:
+            with engine.connect() as connection:
+                return connection.scalar(select(1)) == 1
+        except OperationalError:
+            return False
+
+    app = app_with_probes(alive, database_answers)
+    app.add_middleware(GZipMiddleware, compresslevel=1)
+    app.include_router(api_routes(engine))
+    app.include_router(page_routes(engine, hearing, webhooks))
+    app.mount("/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))
+
+    @app.get("/metrics")
+    def prometheus() -> Response:
+        with engine.connect() as connection:
+            return Response(metrics.render(connection, hearing(), webhooks, time.time()), media_type=CONTENT_TYPE)
+
+    @app.exception_handler(OperationalError)
+    def database_down(_request: Request, _error: OperationalError) -> Response:
+        return JSONResponse({"detail": "The database does not answer: see the collector's log."}, 503)
+
+    @app.exception_handler(RequestValidationError)
+    def bad_request(_request: Request, error: RequestValidationError) -> Response:
+        problem = error.errors()[0]
+        return JSONResponse({"detail": f"{problem['loc'][-1]}: {problem['msg']}."}, 422)
+
+    return app

@@ -1,0 +1,93 @@
+"""What the fleet page shows: counts, model versions side by side, and devices with the worst first."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy import ColumnElement, Connection, Select, case, func, select
+
+from sightcheck.fleet.alerts.mutes import muted_at
+from sightcheck.fleet.arrivals import Label
+from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, State, state_at
+from sightcheck.fleet.schema import devices
+
+ACCURACY, MIOU = ("estimate", "low", "high", "baseline"), ("miou", "miou_low", "miou_high")
+
+
+class Filter(BaseModel):
+    """An empty field lets every device through."""
+
+    site: Label = ""
+    model: Label = ""
+    state: State | None = None
+    name: Label = ""
+    """A part of it, in any case."""
+
+    def conditions(self, now: float) -> list[ColumnElement[bool]]:
+        tests = [
+            (self.site, devices.c.site == self.site),
+            (self.model, devices.c.model == self.model),
+            (self.state, state_at(now) == self.state),
+            (self.name, devices.c.device.icontains(self.name, autoescape=True)),
+        ]
+        return [test for value, test in tests if value]
+
+
+@dataclass
+class Summary:
+    """Several devices as one. Only current figures count, each device's alike.
+
+    Devices that share a bundle share its bias, so their errors need not cancel. The mean of their bounds is the
+    interval that holds even if all err the same way, and it does not narrow as devices are added.
+    """
+
+    states: Counter[str] = field(default_factory=Counter)
+    sums: Counter[str] = field(default_factory=Counter)
+    counts: Counter[str] = field(default_factory=Counter)
+
+    def __getitem__(self, figure: str) -> float | None:
+        return self.sums[figure] / self.counts[figure] if self.counts[figure] else None
+
+    @property
+    def trouble(self) -> tuple[float, float]:
+        """Sorts the worst first: by the share of devices in alarm or without a sign, then by the accuracy lost."""
+        bad = sum(self.states[state] for state in ("alarm", "silent", "blind"))
+        return -bad / self.states.total(), (self["estimate"] or 0) - (self["baseline"] or 0)
+
+
+def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summary, dict[str, Summary]]:
+    """The chosen devices as a whole, and by model version with the worst first."""
+    figures = [devices.c[name] for name in ACCURACY + MIOU]
+    rows = select(devices.c.model, state_at(now).label("state"), *figures).where(*chosen.conditions(now)).subquery()
+    totals = [total(rows.c[name]) for name in ACCURACY + MIOU for total in (func.sum, func.count)]
+    query = select(rows.c.model, rows.c.state, func.count(), *totals).group_by(rows.c.model, rows.c.state)
+    whole, models = Summary(), dict[str, Summary]()
+    for model, state, count, *values in connection.execute(query):
+        for summary in whole, models.setdefault(model, Summary()):
+            summary.states[state] += count
+            if state not in (*OUT_OF_DATE, "blind"):
+                for name, total, known in zip(ACCURACY + MIOU, values[::2], values[1::2], strict=True):
+                    summary.sums[name] += total or 0
+                    summary.counts[name] += known
+    return whole, dict(sorted(models.items(), key=lambda item: (item[1].trouble, item[0])))
+
+
+def device_rows(now: float) -> Select[Any]:
+    """Each device's plain columns, with its state."""
+    plain = [column for column in devices.c if column.name not in ("body", "max_silence")]
+    return select(*plain, MAX_SILENCE.label("max_silence"), state_at(now).label("state"), muted_at(now).label("muted"))
+
+
+def worst_first(chosen: Filter, now: float) -> Select[Any]:
+    rank = case({state: index for index, state in enumerate(STATES)}, value=state_at(now))
+    change = func.coalesce(devices.c.estimate - func.coalesce(devices.c.baseline, 1), -1)
+    return device_rows(now).where(*chosen.conditions(now)).order_by(rank, change, devices.c.device)
+
+
+def choices(connection: Connection) -> dict[str, list[str]]:
+    pairs = connection.execute(select(devices.c.site, devices.c.model).distinct()).all()
+    return {
+        "site": sorted({site for site, _ in pairs if site}, key=str.casefold),
+        "model": sorted({model for _, model in pairs}, key=str.casefold),
+    }

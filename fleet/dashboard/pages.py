@@ -1,0 +1,118 @@
+"""The fleet, device and alert pages."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from pydantic import Field
+from pydantic_core import from_json, to_json
+from sqlalchemy import Engine, select
+
+from sightcheck.fleet.alerts.messages import describe
+from sightcheck.fleet.alerts.mutes import active_mutes
+from sightcheck.fleet.alerts.schema import alerts
+from sightcheck.fleet.alerts.webhook import Webhook
+from sightcheck.fleet.arrivals import Name
+from sightcheck.fleet.dashboard.api import unknown_device
+from sightcheck.fleet.dashboard.history import read_history
+from sightcheck.fleet.dashboard.overview import Filter, choices, device_rows, summarise, worst_first
+from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
+from sightcheck.fleet.schema import devices, set_aside
+
+PAGE_SIZE = 50
+DAY = 86_400
+SPANS = {"Hour": 3600, "Day": DAY, "Week": 7 * DAY, "Month": 31 * DAY, "Year": 366 * DAY}
+
+
+class FleetQuery(Filter):
+    page: Annotated[int, Field(ge=1)] = 1
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in ("days", DAY), ("h", 3600), ("min", 60):
+        if seconds >= 2 * size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def _link(path: str, **query: object) -> str:
+    """Names go in the query, where browsers leave slashes and dots alone."""
+    return f"{path}?{urlencode({key: value for key, value in query.items() if value})}".removesuffix("?")
+
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).parents[1] / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters.update(duration=_duration, percent="{:.1%}".format, thousands="{:,}".format)
+TEMPLATES.globals.update(link=_link, describe=describe, STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS)
+
+
+def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[Webhook]) -> APIRouter:
+    router = APIRouter()
+
+    def render(template: str, **values: object) -> Response:
+        with engine.connect() as connection:
+            progress = {webhook.name: webhook.progress(connection) for webhook in webhooks}
+        text = TEMPLATES.get_template(template).render(values, hearing=hearing(), webhooks=progress)
+        return HTMLResponse(text, headers={"Cache-Control": "no-store"})
+
+    @router.get("/")
+    def fleet(asked: Annotated[FleetQuery, Query()]) -> Response:
+        now = time.time()
+        with engine.connect() as connection:
+            # The figures ignore the chosen state: the mean of the healthy devices would flatter the fleet.
+            whole, models = summarise(connection, asked.model_copy(update={"state": None}), now)
+            total = whole.states[asked.state] if asked.state else whole.states.total()
+            pages = max(1, math.ceil(total / PAGE_SIZE))
+            page = min(asked.page, pages)
+            rows = connection.execute(worst_first(asked, now).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)).all()
+            options = choices(connection)
+        chosen = asked.model_dump(exclude={"page"})
+        return render(
+            "fleet.html",
+            now=now,
+            chosen=chosen,
+            options=options,
+            whole=whole,
+            models=models,
+            rows=rows,
+            page=page,
+            pages=pages,
+        )
+
+    @router.get("/device")
+    def device(
+        id: Annotated[Name, Query()],
+        span: Annotated[int, Query(ge=1, le=SPANS["Year"])] = DAY,
+        end: Annotated[int | None, Query(ge=0, lt=2**36)] = None,
+    ) -> Response:
+        now = time.time()
+        query = device_rows(now).add_columns(devices.c.body, LIFETIME.label("lifetime")).where(devices.c.device == id)
+        with engine.connect() as connection:
+            if not (row := connection.execute(query).first()):
+                raise unknown_device()
+            stop = min(end or now, now)
+            history = read_history(connection, id, stop - span, stop, row.lifetime)
+        report = to_json(from_json(row.body), indent=2).decode()
+        return render("device.html", now=now, row=row, report=report, history=history, span=span, end=stop)
+
+    @router.get("/alerts")
+    def alert_list() -> Response:
+        now = time.time()
+        with engine.connect() as connection:
+            newest = connection.execute(select(alerts).order_by(alerts.c.id.desc()).limit(PAGE_SIZE)).mappings().all()
+            unusable = connection.execute(select(set_aside).order_by(set_aside.c.id.desc()).limit(5)).all()
+            mutes = active_mutes(connection, now)
+        return render("alerts.html", now=now, alerts=newest, mutes=mutes, unusable=unusable)
+
+    return router

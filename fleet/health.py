@@ -1,0 +1,32 @@
+"""Each device's state, defined once for the pages, the API, the metrics and the alerts."""
+
+from typing import Literal, get_args
+
+from sqlalchemy import ColumnElement, case, func
+
+from sightcheck.fleet.schema import devices
+
+State = Literal["alarm", "silent", "blind", "shifted", "stale", "warming", "healthy"]
+STATES: tuple[State, ...] = get_args(State)
+"""The worst first."""
+OUT_OF_DATE = ("silent", "stale")
+"""In these states a device's last figures say nothing about the present."""
+
+# Release 0.1.0 declares neither.
+REPORT_EVERY = func.coalesce(devices.c.report_every, 60)
+MAX_SILENCE = func.coalesce(devices.c.max_silence, 300)
+LIFETIME = 3 * REPORT_EVERY + 10
+"""How long a report stands for the present."""
+
+
+def state_at(now: float) -> ColumnElement[str]:
+    device = devices.c
+    return case(
+        (device.last_contact + MAX_SILENCE < now, "silent"),
+        (~device.current | (device.time + LIFETIME < now), "stale"),
+        (device.alarm, "alarm"),
+        (device.estimate.is_(None), "blind"),
+        (device.status == "stable", "healthy"),
+        (device.status == "warming", "warming"),
+        else_="shifted",
+    )

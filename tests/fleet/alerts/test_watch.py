@@ -1,0 +1,124 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fleets import report
+from sqlalchemy import select
+
+from sightcheck.fleet.alerts.mutes import Mute, add_mute
+from sightcheck.fleet.alerts.schema import alerts
+from sightcheck.fleet.alerts.watch import GAP_SECONDS, look
+from sightcheck.fleet.store import store
+
+
+class Fleet:
+    """Devices and a collector on a simulated clock. Those in `states` report at each step."""
+
+    def __init__(self, engine):
+        self.engine, self.now, self.states, self.fields, self._seen = engine, 1_800_000_000.0, {}, {}, 0
+
+    def run(self, seconds, hearing=True):
+        """Returns the new alerts."""
+        for _ in range(int(seconds / GAP_SECONDS)):
+            self.now += GAP_SECONDS
+            if hearing:
+                reports = [
+                    report(name, state, self.now, **self.fields.get(name, {})) for name, state in self.states.items()
+                ]
+                store(self.engine, reports)
+            look(self.engine, self.now, hearing, wait=60)
+        with self.engine.connect() as connection:
+            every = connection.execute(select(alerts).order_by("id")).all()
+        new, self._seen = every[self._seen :], len(every)
+        by_group = {(alert.kind, alert.site, alert.cause): alert.devices for alert in new}
+        assert len(by_group) == len(new), "a group was announced twice"
+        return by_group
+
+
+@pytest.fixture
+def fleet(engine):
+    return Fleet(engine)
+
+
+def test_fog_that_rolls_over_500_cameras_is_one_alert_and_so_is_its_end(fleet):
+    names = [f"camera-{number:03}" for number in range(500)]
+    fleet.fields = {name: {"site": "north"} for name in names} | {"gate": {"site": "south"}}
+    for start in range(0, 500, 125):
+        fleet.states |= dict.fromkeys(names[start : start + 125], "alarm")
+        assert fleet.run(30) == {}
+    fleet.states["gate"] = "alarm"
+    assert fleet.run(120) == {("alarm", "north", "blurred"): names, ("alarm", "south", "blurred"): ["gate"]}
+    fleet.states |= dict.fromkeys(names, "healthy")
+    assert fleet.run(90) == {("recovered", "north", "blurred"): names}
+
+
+def test_a_group_that_keeps_growing_is_sent_all_the_same(fleet):
+    for number in range(10):
+        fleet.states[f"{number:02}"] = "alarm"
+        assert fleet.run(30) == {}
+    fleet.states["10"] = "alarm"
+    assert fleet.run(30) == {("alarm", None, "blurred"): sorted(fleet.states)}
+
+
+def test_a_flicker_a_restart_and_another_cause_are_no_news(fleet):
+    fleet.states = {"steady": "alarm"}
+    assert fleet.run(90) == {("alarm", None, "blurred"): ["steady"]}
+    fleet.states = {"steady": "warming", "flicker": "alarm"}
+    assert fleet.run(30) == {}
+    fleet.states["flicker"] = "healthy"
+    assert fleet.run(90) == {}
+    fleet.states["steady"], fleet.fields["steady"] = "alarm", {"shift": {"cause": "dark"}}
+    assert fleet.run(90) == {}
+
+
+def test_each_device_may_stay_silent_as_long_as_it_declared(fleet):
+    fleet.states = {"gate": "healthy", "truck": "healthy", "unplugged": "blind"}
+    fleet.fields = {"gate": {"max_silence": 100}, "truck": {"max_silence": 86_400}}
+    fleet.run(15)
+    del fleet.states["gate"], fleet.states["truck"]
+    assert fleet.run(450) == {("silent", None, None): ["gate"], ("blind", None, None): ["unplugged"]}
+    fleet.states["gate"] = "healthy"
+    assert fleet.run(90) == {("recovered", None, "silent"): ["gate"]}
+
+
+def test_alarms_in_a_backlog_page_nobody(fleet):
+    for step in range(8):
+        old = fleet.now - 1000 + step
+        store(fleet.engine, [report(name, "alarm", old, received=fleet.now, report_every=600) for name in ["a", "b"]])
+        fleet.states = {"b": "healthy"}
+        assert fleet.run(15) == {}
+
+
+@pytest.mark.parametrize("outage", ["broker", "collector"])
+def test_after_an_outage_only_a_device_that_stays_away_is_silent(fleet, outage):
+    fleet.states = dict.fromkeys(["quick", "slow", "gone"], "healthy")
+    fleet.run(15)
+    if outage == "broker":
+        assert fleet.run(450, hearing=False) == {("outage", None, None): []}
+    else:
+        fleet.now += 450
+    fleet.states = {"quick": "healthy"}
+    assert fleet.run(240) == ({("outage over", None, None): []} if outage == "broker" else {})
+    fleet.states["slow"] = "healthy"
+    assert fleet.run(150) == {("silent", None, None): ["gone"]}
+
+
+def test_a_deaf_collector_beside_one_that_hears_is_no_outage(fleet):
+    for _ in range(12):
+        assert fleet.run(15) == {}
+        look(fleet.engine, fleet.now, hearing=False, wait=60)
+
+
+@pytest.mark.parametrize(("target", "muted"), [({"device": "a"}, "a"), ({"site": "north"}, "ab"), ({}, "abc")])
+def test_trouble_that_outlasts_a_mute_is_announced_then(fleet, target, muted):
+    fleet.states, fleet.fields = dict.fromkeys("abc", "alarm"), {name: {"site": "north"} for name in "ab"}
+    with fleet.engine.begin() as connection:
+        add_mute(connection, Mute(hours=100 / 3600, **target), fleet.now)
+    before, after = (sorted(name for names in fleet.run(90).values() for name in names) for _ in range(2))
+    assert (before, after) == (sorted(set("abc") - set(muted)), list(muted))
+
+
+def test_collectors_that_look_at_once_store_one_alert(fleet):
+    store(fleet.engine, [report(str(number), "alarm", fleet.now) for number in range(300)])
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: look(fleet.engine, fleet.now, True, wait=0), range(8)))
+    assert list(fleet.run(0)) == [("alarm", None, "blurred")]

@@ -1,0 +1,87 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from fleets import dashboard, receiver
+from http_client import ask
+from processes import free_port
+
+from sightcheck.fleet.alerts.messages import Group, add_alert
+from sightcheck.fleet.alerts.webhook import GIVE_UP_SECONDS, Webhook
+from sightcheck.runtime.errors import SightcheckError
+
+NOW = time.time()
+
+
+def registered(engine, url):
+    webhook = Webhook(url, "Webhook 1")
+    webhook.register(engine)
+    return webhook
+
+
+def raise_alerts(engine, *sites, names=("gate",)):
+    with engine.begin() as connection:
+        for site in sites:
+            add_alert(connection, Group("alarm", site, "dark"), names, NOW)
+
+
+def test_alerts_are_retried_in_order_across_a_restart(engine):
+    raise_alerts(engine, "before the webhook existed")
+    with receiver(503, 302, 404) as server:
+        webhook = registered(engine, server.url)
+        raise_alerts(engine, "first", "second")
+        assert [webhook.send_next(engine, NOW + seconds) for seconds in [0, 0.5, 1]] == [False] * 3
+        assert server.statuses == [404]
+        webhook = registered(engine, server.url)
+        assert [webhook.send_next(engine, NOW + seconds) for seconds in [3, 7, 7, 7]] == [False, True, True, False]
+    assert [alert["site"] for alert in server.taken] == ["first", "second"]
+
+
+def test_an_alert_that_cannot_arrive_does_not_block_the_rest(engine):
+    with receiver(400) as server:
+        webhook = registered(engine, server.url)
+        raise_alerts(engine, "refused", "late", "taken")
+        assert all(webhook.send_next(engine, now) for now in [NOW, NOW + GIVE_UP_SECONDS + 1, NOW])
+    assert [alert["site"] for alert in server.taken] == ["taken"]
+
+
+def test_several_collectors_send_each_alert_once(engine):
+    def drain(webhook):
+        while len(server.taken) < 20:
+            webhook.send_next(engine, NOW)
+
+    with receiver() as server, ThreadPoolExecutor(3) as pool:
+        webhooks = [registered(engine, server.url) for _ in range(3)]
+        raise_alerts(engine, *map(str, range(20)))
+        list(pool.map(drain, webhooks))
+    assert [alert["site"] for alert in server.taken] == list(map(str, range(20)))
+
+
+def test_the_post_has_the_login_and_keeps_names_as_text(engine):
+    with receiver() as server:
+        webhook = registered(engine, server.url.replace("//", "//me:p%40ss@") + "/früh?key=a%2Fb")
+        raise_alerts(engine, "<!channel>", names=list("gfedcba"))
+        webhook.send_next(engine, NOW)
+    assert server.last_request == ("/fr%C3%BCh?key=a%2Fb", "Basic bWU6cEBzcw==")
+    [alert] = server.taken
+    assert (alert["site"], alert["total"], alert["devices"]) == ("<!channel>", 7, list("abcdefg"))
+    assert alert["text"] == "Accuracy alarm (dark) at &lt;!channel&gt;: a, b, c, d, e and 2 more"
+
+
+def test_a_failure_shows_but_the_url_does_not(engine, caplog):
+    caplog.set_level("DEBUG")
+    webhook = registered(engine, f"http://me:hunter2@127.0.0.1:{free_port()}/hunter2")
+    raise_alerts(engine, "north")
+    webhook.send_next(engine, NOW)
+    with dashboard(engine, webhooks=[webhook]) as port:
+        page, metrics = ask(port, "/alerts").text, ask(port, "/metrics").text
+    assert "ConnectionRefusedError" in caplog.text and "ConnectionRefusedError" in page
+    assert 'sightcheck_collector_waiting_alerts{webhook="Webhook 1"} 1' in metrics
+    assert "hunter2" not in caplog.text + page + metrics
+
+
+@pytest.mark.parametrize("url", ["hunter2", "file:///hunter2", "https://", "http://me:a/hunter2@127.0.0.1"])
+def test_a_bad_url_is_refused_without_being_repeated(url):
+    with pytest.raises(SightcheckError, match="Webhook 1") as error:
+        Webhook(url, "Webhook 1")
+    assert "hunter2" not in str(error.value)

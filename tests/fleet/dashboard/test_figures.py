@@ -1,0 +1,64 @@
+import time
+
+import pytest
+from fleets import report
+
+from sightcheck.fleet.dashboard.history import MAX_REPORTS, read_history
+from sightcheck.fleet.dashboard.overview import Filter, summarise, worst_first
+from sightcheck.fleet.health import STATES
+from sightcheck.fleet.schema import reports
+from sightcheck.fleet.store import store
+
+NOW = time.time() // 3600 * 3600
+
+
+def test_each_state_is_found_and_the_worst_comes_first(engine):
+    arrivals = [report(state, state, NOW) for state in ["healthy", "warming", "shifted", "blind", "alarm"]]
+    arrivals += [
+        report("silent", "healthy", NOW - 1000),
+        report("stale: allowed to be away", "healthy", NOW - 1000, max_silence=86_400),
+        report("stale: sending its backlog", "healthy", NOW - 1000, received=NOW),
+        report("alarm: lower", "alarm", NOW, accuracy={"estimate": 0.2}),
+    ]
+    store(engine, arrivals)
+    with engine.connect() as connection:
+        rows = connection.execute(worst_first(Filter(), NOW)).all()
+    assert all(row.device.startswith(row.state) for row in rows)
+    assert (rows[0].device, tuple(dict.fromkeys(row.state for row in rows))) == ("alarm: lower", STATES)
+
+
+def test_an_interval_does_not_narrow_with_more_devices_and_ignores_silent_ones(engine):
+    store(engine, [report(f"old-{number}", "healthy", NOW, model="old") for number in range(299)])
+    store(engine, [report("new-1", "alarm", NOW, model="new"), report("new-2", "healthy", NOW - 1000, model="new")])
+    with engine.connect() as connection:
+        whole, models = summarise(connection, Filter(), NOW)
+    figures = [(name, [model[key] for key in ["low", "estimate", "high"]]) for name, model in models.items()]
+    assert figures == [("new", pytest.approx([0.64, 0.71, 0.78])), ("old", pytest.approx([0.9, 0.93, 0.96]))]
+    assert (whole["low"], whole["miou"]) == (pytest.approx((299 * 0.9 + 0.64) / 300), None)
+
+
+def history(engine, start, end=NOW):
+    with engine.connect() as connection:
+        return read_history(connection, "gate", start, end, lifetime=180)
+
+
+def test_a_short_history_has_each_report_and_its_gaps(engine):
+    minutes = {-50: "healthy", -49: "alarm", -30: "blind", -29: "shifted"}
+    miou = {"estimate": 0.5, "low": 0.4, "high": 0.6}
+    store(engine, [report("gate", state, NOW + 60 * minute, miou=miou) for minute, state in minutes.items()])
+    start, hourly, points = history(engine, NOW - 86_400)
+    assert (start, hourly, points[0].miou_low) == (NOW - 3000, False, 0.4)
+    expected = [(-50, "stable"), (-49, "alarm"), (-48, "gap"), (-30, "blind"), (-29, "shifted"), (-28, "gap")]
+    assert [((point.time - NOW) / 60, point.status) for point in points] == expected
+    assert [point.status for point in history(engine, NOW - 2400).points[:2]] == ["gap", "blind"]
+
+
+def test_a_long_or_deleted_history_is_hourly(engine):
+    store(engine, [report("gate", "healthy", NOW - 4 * 3600 + second) for second in range(MAX_REPORTS)])
+    store(engine, [report("gate", "alarm", NOW - 60, since_last={"frames": 10, "expected_right": 5})])
+    before = history(engine, NOW - 86_400)
+    assert [point.status for point in before.points] == ["stable", "gap", "alarm"]
+    assert before.points[-1][4:7] == (0.5, 0.43, 0.57)
+    with engine.begin() as connection:
+        connection.execute(reports.delete())
+    assert history(engine, NOW - 7200).points[-1] == before.points[-1]
