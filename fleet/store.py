@@ -15,7 +15,7 @@ from sightcheck.fleet.arrivals import FIELDS, Arrival, Incoming, identify, read
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.dating import date
 from sightcheck.fleet.rollup import add_to_hours, share_of_hour, taken_back
-from sightcheck.runtime.protocol import Acknowledgement, merge
+from sightcheck.runtime.protocol import Acknowledgement, contains, merge
 
 CURRENT_SECONDS = 300.0
 """A report that is older on arrival counts as backlog."""
@@ -58,14 +58,12 @@ def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -
         started = date(reports, was_started)
         if by_uptime and started < was_started:
             shares += _date_again(connection, reports[0], started)
-        for report in reports:
-            fields, row = report.fields, _row(report)
-            if not any(first <= fields.sequence <= last for first, last in counted):
-                counted = merge([*counted, (fields.sequence, fields.sequence)])
-                report_rows.append(row | {"received": report.received, "by_uptime": report.by_uptime})
-                shares.append(share_of_hour(fields, report.time))
+        new = {report.fields.sequence: report for report in reports if not contains(counted, report.fields.sequence)}
+        for report in new.values():
+            report_rows.append(_row(report) | {"received": report.received, "by_uptime": report.by_uptime})
+            shares.append(share_of_hour(report.fields, report.time))
         by_uptime = by_uptime or any(report.by_uptime for report in reports)
-        sequences = to_json(counted).decode()
+        sequences = to_json(merge(counted + [(number, number) for number in new])).decode()
         boot_rows.append({"key": key, "sequences": sequences, "started": started, "by_uptime": by_uptime})
 
         state = _state(max(reports, key=lambda report: report.fields.sequence))
@@ -83,13 +81,14 @@ def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -
 
 
 def _row(report: Incoming) -> Row:
+    switched_off_since = report.by_uptime and report.wait.seconds > 0  # for a time that no clock has measured
     fields, accuracy = report.fields, report.fields.accuracy
     return {
         "device": fields.device,
         "boot": fields.boot,
         "sequence": fields.sequence,
         "time": report.time,
-        "current": report.received - report.time <= CURRENT_SECONDS,
+        "current": report.received - report.time <= CURRENT_SECONDS and not switched_off_since,
         "model": fields.model,
         "estimate": accuracy.estimate,
         "low": accuracy.low,
@@ -136,7 +135,7 @@ def _date_again(connection: Connection, report: Incoming, started: float) -> Ite
     for row in connection.execute(select(table).where(same_boot, table.c.time >= started, table.c.by_uptime)).all():
         fields = FIELDS.validate_json(row.body)
         time = started + fields.uptime
-        moved.append(row._asdict() | {"time": time, "current": row.received - time <= CURRENT_SECONDS})
+        moved.append(row._asdict() | {"time": time, "current": row.current and row.received - time <= CURRENT_SECONDS})
         yield from (taken_back(share_of_hour(fields, row.time)), share_of_hour(fields, time))
     insert_rows(connection, table, moved, lambda new: {"time": new.time, "current": new.current})
 

@@ -37,7 +37,7 @@ class Outbox:
             raise SightcheckError(f"--outbox-size is {size}: give a number of reports above 0.")
         self._path, self._size = path, size
         self._began, self._last_made = _clock(), 0
-        self._added: deque[tuple[int, DeviceReport] | None] = deque()
+        self._added: deque[tuple[Entry, DeviceReport] | None] = deque()
         self._work = threading.Event()
         self._safe: deque[DeviceReport] = deque()
         self.unpublished: deque[Entry] = deque(maxlen=MAX_IN_MEMORY)
@@ -66,7 +66,8 @@ class Outbox:
 
     def add(self, report: DeviceReport) -> None:
         self._last_made = max(self._last_made + 1, _clock() - self._began)
-        self._added.append((self._last_made, report))
+        entry = Entry(self._last_made, report.boot, report.sequence, report.model_dump_json().encode())
+        self._added.append((entry, report))
         self._work.set()
 
     def safe(self) -> Iterator[DeviceReport]:
@@ -93,20 +94,22 @@ class Outbox:
     def wait_of(self, entry: Entry) -> Wait:
         return Wait(max(0, _clock() - self._began - entry.made) / 1e6, exact=entry.made > 0)
 
-    def acknowledge(self, acknowledgement: Acknowledgement) -> None:
+    def acknowledge(self, acknowledgement: Acknowledgement) -> bool:
+        """False if the file could not be changed, so that it still offers these reports."""
         with self._lock:
-            self._safe += [report for entry, report in self._unsaved if covers(acknowledgement, *entry[1:3])]
-            self._unsaved = [pair for pair in self._unsaved if not covers(acknowledgement, *pair[0][1:3])]
-            self._try(lambda file: file.delete(acknowledgement))
+            unsaved, self._unsaved = self._unsaved, []
+            for entry, report in unsaved:
+                if covers(acknowledgement, entry.boot, entry.sequence):
+                    self._safe.append(report)
+                else:
+                    self._unsaved.append((entry, report))
+            return self._try(lambda file: file.delete(acknowledgement)) is not None
 
     def _write(self) -> None:
         while self._work.wait():
             self._work.clear()
             added = [self._added.popleft() for _ in range(len(self._added))]
-            new = [
-                (Entry(made, report.boot, report.sequence, report.model_dump_json().encode()), report)
-                for made, report in filter(None, added)
-            ]
+            new = list(filter(None, added))
             with self._lock:
                 self._unsaved += new
                 self._try(self._save)

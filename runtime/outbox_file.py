@@ -59,11 +59,12 @@ class OutboxFile:
         self.count += len(entries) - excess
         self.dropped += excess + lost
 
-    def delete(self, acknowledgement: Acknowledgement) -> None:
+    def delete(self, acknowledgement: Acknowledgement) -> int:
         ranges = [(boot, first, last) for boot, ranges in acknowledgement.items() for first, last in ranges]
         with self._database as database:
             deleted = database.executemany("DELETE FROM reports WHERE boot = ? AND sequence BETWEEN ? AND ?", ranges)
-        self.count -= max(0, deleted.rowcount)
+        self.count -= deleted.rowcount
+        return deleted.rowcount
 
     def newest(self, count: int, before: int) -> list[Entry]:
         query = "SELECT clock - ?, boot, sequence, payload FROM reports WHERE clock < ? ORDER BY clock DESC LIMIT ?"

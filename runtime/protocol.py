@@ -1,7 +1,9 @@
 """What devices and collectors say to each other over MQTT, apart from the report itself."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterable
+from operator import itemgetter
 from typing import Annotated, NamedTuple
 from urllib.parse import quote
 
@@ -18,7 +20,7 @@ MAX_SECONDS = 1e9
 
 Count = Annotated[int, Field(ge=0, lt=2**48)]
 Ranges = list[tuple[Count, Count]]
-"""Sequence numbers from first to last, both included."""
+"""Sequence numbers from first to last, both included. The ranges are in order, and do not overlap."""
 Acknowledgement = dict[str, Ranges]
 """By boot, the reports that the device may delete."""
 ACKNOWLEDGEMENT: TypeAdapter[Acknowledgement] = TypeAdapter(Acknowledgement)
@@ -75,5 +77,10 @@ def merge(ranges: Iterable[tuple[int, int]]) -> Ranges:
     return merged
 
 
+def contains(merged: Ranges, number: int) -> bool:
+    place = bisect_right(merged, number, key=itemgetter(0))
+    return place > 0 and number <= merged[place - 1][1]
+
+
 def covers(acknowledgement: Acknowledgement, boot: str, sequence: int) -> bool:
-    return any(first <= sequence <= last for first, last in acknowledgement.get(boot, ()))
+    return contains(acknowledgement.get(boot, []), sequence)

@@ -22,6 +22,7 @@ class Resender:
         self._cursor: int | None = None
         """Rounds move on past a report that failed, so that one that never arrives holds up no other."""
         self.failures = 0
+        """Rounds that have timed out, for the caller to reset."""
 
     def due(self, now: float) -> list[Entry]:
         if self._in_flight and now > self._deadline:
@@ -49,7 +50,6 @@ class Resender:
             if self._resending:
                 self._window, self._backoff = min(2 * self._window, MAX_WINDOW), Backoff(LONGEST_PAUSE_SECONDS)
             self._resending = self._has_current = False
-            self.failures = 0
 
     def _fail(self, now: float) -> None:
         self._window, self._resume = max(1, self._window // 4), now + self._backoff.pause()

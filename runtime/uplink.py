@@ -93,8 +93,10 @@ class Uplink:
                 acknowledgement = protocol.ACKNOWLEDGEMENT.validate_json(message.payload)
             except ValidationError:
                 return
-            self._outbox.acknowledge(acknowledgement)
-            self._resender.acknowledged(acknowledgement, now)
+            self._resender.failures = 0
+            # A disk too full to delete from must slow the rounds, or they would repeat at full speed.
+            if self._outbox.acknowledge(acknowledgement):
+                self._resender.acknowledged(acknowledgement, now)
 
     def _send_to_collector(self, session: Session, resender: Resender) -> None:
         failures = resender.failures

@@ -83,6 +83,11 @@ def test_a_clock_that_is_set_later_dates_the_reports_before_it(engine):
     assert [report.time - NOW for report in rows(engine, schema.reports, "sequence")] == [60, 120]
 
 
+def test_an_earlier_boot_without_a_clock_is_never_current(engine):
+    store(engine, [arrival(500, NOW, Wait(3, False), uptime=500)])
+    assert [(device.time, device.current) for device in rows(engine, schema.devices)] == [(NOW - 3, False)]
+
+
 def test_a_clock_that_is_days_slow_does_not_pass_for_a_backlog(engine):
     store(engine, [arrival(NOW - 10**6, NOW, Wait(2, True))])
     assert [(device.time, device.current) for device in rows(engine, schema.devices)] == [(NOW - 2, True)]

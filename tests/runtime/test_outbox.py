@@ -78,6 +78,14 @@ def test_on_a_full_disk_reports_wait_in_memory_and_are_not_called_safe(path, mon
     assert caplog.text.count("disk is full") == 1
 
 
+def test_an_acknowledgement_that_cannot_be_written_says_so(path):
+    with Outbox(path, 100) as outbox:
+        add(outbox, 1, 2)
+        assert [outbox.acknowledge(done) for done in ({}, {"a": [(1, 1)]})] == [True, True]
+        outbox._file._database.execute("PRAGMA query_only=ON")
+        assert (outbox.acknowledge({"a": [(2, 2)]}), outbox.waiting()) == (False, 1)
+
+
 def test_the_frame_loop_does_not_wait_for_a_disk_that_hangs(path):
     with Outbox(path, 100) as outbox:
         with outbox._lock:

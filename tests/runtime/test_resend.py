@@ -24,7 +24,7 @@ def play(outbox, seconds, arrives):
     resender, rounds = Resender(outbox, 0), []
     for now in range(seconds):
         rounds.append([entry.sequence for entry in resender.due(now)])
-        if arrived := [(number, number) for number in rounds[-1] if arrives(number)]:
+        if arrived := [(number, number) for number in sorted(rounds[-1]) if arrives(number)]:
             outbox.acknowledge({"9f2c": arrived})
             resender.acknowledged({"9f2c": arrived}, now)
     return rounds

@@ -111,7 +111,7 @@ def test_a_heartbeat_brings_the_backlog_newest_first_and_only_acknowledgements_e
             make(7)
             current = receive()
             assert (sequence(current), unstamp(current.payload)[1].exact) == (7, True)
-            say(port, ACK, '{"old": [[4, 4], [1, 1]], "new": [[7, 7]]}')
+            say(port, ACK, '{"old": [[1, 1], [4, 4]], "new": [[7, 7]]}')
             assert [sequence(receive()), sequence(receive())] == [3, 2]
         assert f"{port}: 2." in caplog.text
 
