@@ -103,7 +103,7 @@ class Outbox:
                     self._safe.append(report)
                 else:
                     self._unsaved.append((entry, report))
-            return self._try(lambda file: file.delete(acknowledgement)) is not None
+            return self._try(lambda file: file.delete(acknowledgement)) is not None or not self._file
 
     def _write(self) -> None:
         while self._work.wait():

@@ -5,6 +5,7 @@ from processes import wait_until
 from reports import device_report
 
 from sightcheck.runtime import outbox as outbox_module
+from sightcheck.runtime import outbox_file
 from sightcheck.runtime.delivery import Route, deliver
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.outbox import Outbox, outbox_path
@@ -76,6 +77,15 @@ def test_on_a_full_disk_reports_wait_in_memory_and_are_not_called_safe(path, mon
     with Outbox(path, 100) as outbox:
         assert (kept(outbox), outbox.dropped) == (["a6", "a4", "a3", "a1"], 1)
     assert caplog.text.count("disk is full") == 1
+
+
+def test_a_disk_too_full_for_a_new_file_still_lets_reports_through(path, monkeypatch):
+    monkeypatch.setattr(outbox_file, "SCHEMA", f"PRAGMA max_page_count=1; {outbox_file.SCHEMA}")
+    with Outbox(path, 100) as outbox:
+        add(outbox, 1, 2)
+        assert (safe(outbox), kept(outbox)) == ([], ["a2", "a1"])
+        assert outbox.acknowledge({"a": [(1, 2)]})
+        assert (safe(outbox), kept(outbox)) == ([1, 2], [])
 
 
 def test_an_acknowledgement_that_cannot_be_written_says_so(path):
