@@ -18,12 +18,18 @@ from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_OUTBOX_SIZE
 
 if TYPE_CHECKING:
+    from sightcheck.export.evaluation.results import Evaluation
     from sightcheck.runtime.bundle import Manifest
     from sightcheck.runtime.monitor import Monitor
     from sightcheck.runtime.results import FrameResult
 else:
-    # These load Numba and ONNX Runtime, which a collector does without.
-    _LAZY = {"Manifest": "runtime.bundle", "Monitor": "runtime.monitor", "FrameResult": "runtime.results"}
+    # Loaded on first use: most need Numba and ONNX Runtime, which a collector does without.
+    _LAZY = {
+        "Evaluation": "export.evaluation.results",
+        "Manifest": "runtime.bundle",
+        "Monitor": "runtime.monitor",
+        "FrameResult": "runtime.results",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:
@@ -33,6 +39,7 @@ else:
 
 __all__ = [
     "DeviceReport",
+    "Evaluation",
     "FrameResult",
     "Manifest",
     "Monitor",
@@ -40,6 +47,7 @@ __all__ = [
     "SightcheckError",
     "collect",
     "estimate",
+    "evaluate",
     "export",
     "run",
 ]
@@ -113,6 +121,18 @@ def estimate(
         on_report(report)
         reports.append(report)
     return reports
+
+
+def evaluate(
+    bundle: Path | str,
+    *data: Path | str,
+    out: Path | str | None = None,
+    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+) -> list[Evaluation]:
+    """The truth beside every estimate and calibrator, for each labelled set. `out` gets an HTML report."""
+    from sightcheck.export.evaluation.pipeline import evaluate_sets
+
+    return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress)
 
 
 def run(

@@ -8,6 +8,7 @@ import typer
 from sightcheck.commands.collect import collect
 from sightcheck.commands.demo import demo
 from sightcheck.commands.estimate import estimate
+from sightcheck.commands.evaluate import DataTakesSeveral, evaluate
 from sightcheck.commands.export import export
 from sightcheck.commands.run import run
 from sightcheck.runtime.errors import SightcheckError
@@ -18,8 +19,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks would show passwords among the local variables
 )
-for command in export, estimate, run, collect, demo:
-    app.command(context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
+for command in export, estimate, evaluate, run, collect, demo:
+    parser = DataTakesSeveral if command is evaluate else None
+    app.command(cls=parser, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
 
 
 def main() -> None:

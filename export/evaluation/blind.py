@@ -1,0 +1,111 @@
+"""Takes a labelled set through the oracle and the estimators without showing them a label."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from sightcheck.export.dataset import Dataset
+from sightcheck.export.evaluation.fingerprints import EXTRA, Fingerprints, count_copies, take_fingerprints
+from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.batch import Batch, infer_all
+from sightcheck.runtime.bundle import Bundle
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.methods.catalogue import missing
+from sightcheck.runtime.methods.selection import select_all
+from sightcheck.runtime.results import FrameResult
+from sightcheck.runtime.sources import Frame, as_text
+from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.tags import read_tags
+
+log = logging.getLogger(__name__)
+
+
+class Marker(Protocol):
+    """A task's part. It alone holds one set's labels, and marks the answers as they stream by."""
+
+    template: ClassVar[str]
+    """Extends `report.html` with the task's sections."""
+
+    @staticmethod
+    def read(bundle: Bundle, folder: Path) -> Dataset: ...
+
+    def __init__(self, bundle: Bundle, dataset: Dataset) -> None: ...
+
+    def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None: ...
+
+    @property
+    def accuracy(self) -> float: ...
+
+    def marks(self) -> dict[str, Any]:
+        """The other fields of `Evaluation` that need labels."""
+
+    def exhibits(self) -> dict[str, Any]:
+        """What the template draws."""
+
+
+def in_blind_order(dataset: Dataset) -> Dataset:
+    """Class by class, the oracle's context would give the labels away. This order ignores which folder holds a file."""
+
+    def key(path: Path) -> bytes:
+        digest = hashlib.sha256(as_text(path.name).encode())
+        with suppress(OSError):  # it is counted as unreadable later
+            digest.update(path.read_bytes())
+        return digest.digest()
+
+    rows = sorted(range(len(dataset.paths)), key=lambda row: key(dataset.paths[row]))
+    return Dataset(dataset.folder, [dataset.paths[row] for row in rows], dataset.labels[rows])
+
+
+class BlindTrial:
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.backend, self._selection = bundle, Backend(bundle.graph, threads=1), select_all(bundle)
+        self._known = bundle.extra_tables(EXTRA, Fingerprints) if bundle.holds(EXTRA) else None
+        if self._known is None:
+            log.warning("Overlap with the calibration images could not be checked: export this older bundle again.")
+
+    def frames(self, dataset: Dataset) -> Iterator[Frame]:
+        """Each frame's time is its row."""
+        folder, paths = dataset.folder, dataset.paths
+        tags = read_tags(folder, paths, self.bundle.manifest.rules)
+        names = (path.relative_to(folder).as_posix() for path in paths)
+        return (Frame(paths[row], row, "", tags.get(name, {})) for row, name in enumerate(names))
+
+    def follow(self, frames: Iterable[Frame], stream: Stream, marker: Marker) -> Iterator[Batch]:
+        for batch in infer_all(self.backend, frames, usable_cores()):
+            if results := stream.observe(batch):
+                marker.add([int(frame.time) for frame in batch.frames], batch, results)
+            yield batch
+
+    def run(self, dataset: Dataset, marker: Marker, progress: Callable[[int, int], None]) -> Evaluation:
+        name, prints, done = as_text(dataset.folder), [], 0
+        stream = Stream(self.bundle, self.backend.name, None, selection=self._selection)
+        for batch in self.follow(self.frames(dataset), stream, marker):
+            prints.append(take_fingerprints(batch.outputs.looks[: len(batch.frames)]).rows)
+            done += len(batch.frames) + len(batch.unreadable)
+            progress(done, len(dataset.paths))
+
+        report = stream.report()
+        if not report.frames:
+            raise SightcheckError(f"No image in {name} is readable: check that the files are whole.")
+        overlap = None if self._known is None else count_copies(Fingerprints(np.concatenate(prints)), self._known)
+        if overlap:
+            log.warning("%s overlaps the calibration images (%d of %d): remove the copies.", name, overlap, done)
+        return Evaluation(
+            data=name,
+            model=report.model,
+            frames=report.frames,
+            unreadable=report.since_last.unreadable,
+            accuracy=marker.accuracy,
+            estimates=stream.estimates(),
+            monitor=report.accuracy,
+            shift=report.shift,
+            overlap=overlap,
+            missing=missing(self.bundle),
+            **marker.marks(),
+        )

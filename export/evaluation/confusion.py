@@ -1,0 +1,36 @@
+"""A confusion matrix cut down to what a person can read."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from sightcheck.kernels.compiler import Array
+
+WHOLE, PART, COMMONEST = 45, 24, 5
+"""Up to `WHOLE` classes are all shown. Of more, only the `PART` in the commonest mistakes are."""
+
+
+class Row(NamedTuple):
+    name: str
+    images: int
+    counts: list[int]
+
+
+class Confusion(NamedTuple):
+    rows: list[Row]
+    """The columns are the same classes."""
+    classes: int
+    """How many occur or are predicted."""
+    commonest: list[tuple[str, str, int]]
+    """The true class, the predicted one and how often."""
+
+
+def tabulate_confusion(labels: Array, predicted: Array, names: list[str]) -> Confusion:
+    pairs, images = Counter(zip(labels.tolist(), predicted.tolist(), strict=True)), Counter(labels.tolist())
+    mistakes = sorted((pair for pair in pairs if pair[0] != pair[1]), key=lambda pair: (-pairs[pair], pair))
+    by_interest = list(dict.fromkeys(label for pair in (*mistakes, *sorted(pairs)) for label in pair))
+    shown = sorted(by_interest) if len(by_interest) <= WHOLE else by_interest[:PART]
+    return Confusion(
+        rows=[Row(names[truth], images[truth], [pairs[truth, called] for called in shown]) for truth in shown],
+        classes=len(by_interest),
+        commonest=[(names[truth], names[called], pairs[truth, called]) for truth, called in mistakes[:COMMONEST]],
+    )

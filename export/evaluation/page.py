@@ -1,0 +1,61 @@
+"""Writes the report: one HTML file that needs no other."""
+
+import base64
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cv2
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from sightcheck.export.writer import require_writable_parent
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.images import Image
+
+OPENING = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content="sightcheck evaluate">\n'
+"""Tells an earlier report from a file of the user's."""
+PICTURE_SIDE = 160
+
+
+def require_report_file(path: Path) -> None:
+    """Asked before the long work."""
+    if path.exists() and not (path.is_file() and _is_empty_or_report(path)):
+        raise SightcheckError(f"{path} exists and is not a report: give --out a new name, such as report.html.")
+    require_writable_parent(path)
+
+
+def _is_empty_or_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(OPENING)) in (b"", OPENING)
+
+
+def as_picture(image: Image | None) -> str:
+    """A small copy, as a data URL."""
+    if image is None:
+        return "data:,"
+    height, width = image.shape[:2]
+    scale = min(1, PICTURE_SIDE / max(height, width))
+    small = cv2.resize(
+        image, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
+    )
+    return "data:image/jpeg;base64," + base64.b64encode(cv2.imencode(".jpg", small)[1].tobytes()).decode()
+
+
+def write_report(path: Path, template: str, **context: Any) -> None:
+    """Whole or not at all."""
+    pages = Environment(
+        loader=PackageLoader("sightcheck.export.evaluation"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
+    pages.filters["points"] = lambda share, sign="": f"{100 * share:{sign}.1f}"
+    content = OPENING + pages.get_template(template).render(context).encode()
+    require_report_file(path)
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
+        (draft := Path(scratch, "report")).write_bytes(content)
+        draft.replace(path)

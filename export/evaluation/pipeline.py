@@ -1,0 +1,43 @@
+"""`evaluate`: from a bundle and labelled sets to their figures and a report."""
+
+from functools import partial
+from pathlib import Path
+
+from sightcheck.export.evaluation.advice import advise
+from sightcheck.export.evaluation.blind import BlindTrial, Marker, in_blind_order
+from sightcheck.export.evaluation.classifier import ClassMarker
+from sightcheck.export.evaluation.faults import try_faults
+from sightcheck.export.evaluation.page import require_report_file, write_report
+from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.export.inference import Progress
+from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.errors import SightcheckError
+
+
+def evaluate_sets(folder: Path, data: list[Path], out: Path | None, progress: Progress) -> list[Evaluation]:
+    if not data:
+        raise SightcheckError("There is nothing to evaluate: give --data a folder of labelled images.")
+    bundle = load_bundle(folder)
+    task: type[Marker] = ClassMarker
+    if out:
+        require_report_file(out)
+    datasets = [task.read(bundle, place) for place in data]
+    datasets = [in_blind_order(dataset) for dataset in datasets]
+
+    trial, evaluations, exhibits = BlindTrial(bundle), [], []
+    for number, dataset in enumerate(datasets, 1):
+        marker = task(bundle, dataset)
+        evaluations.append(trial.run(dataset, marker, partial(progress, f"Evaluating set {number}")))
+        if out:
+            exhibits.append(marker.exhibits())
+    if out:
+        write_report(
+            out,
+            task.template,
+            manifest=bundle.manifest,
+            advice=advise(evaluations),
+            sets=evaluations,
+            exhibits=exhibits,
+            faults=try_faults(trial, datasets[0], task, progress),
+        )
+    return evaluations
