@@ -4,6 +4,7 @@ from pathlib import Path
 
 from sightcheck.export.evaluation.advice import advise
 from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.runtime.sources import as_text
 
 
 def summarise(sets: list[Evaluation], report: Path | None) -> str:
@@ -21,5 +22,5 @@ def summarise(sets: list[Evaluation], report: Path | None) -> str:
     missing = sets[0].missing
     for option in dict.fromkeys(missing.values()):
         lines.append(f"For {', '.join(name for name in missing if missing[name] == option)}: export with {option}.")
-    lines.append(f"Report: {report}" if report else "For charts, faults and the worst mistakes, add --out report.html.")
+    lines.append(f"Report: {as_text(report)}" if report else "For charts and pictures, add --out report.html.")
     return "\n".join(lines)
