@@ -44,7 +44,9 @@ def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: t
             url = stack.enter_context(embedded_broker(settings.broker_port))
         collector = Collector(engine, Broker(url, settings.tls), settings.group, settings.keep_days)
         alerting = Alerting(engine, lambda: collector.hearing, settings.webhooks, settings.alert_wait)
-        app = collector_app(engine, lambda: collector.hearing, alerting.alive, alerting.webhooks)
+        # With connections of its own, no crowd of readers can keep reports from being stored.
+        for_readers = stack.enter_context(open_database(settings.db))
+        app = collector_app(for_readers, lambda: collector.hearing, alerting.alive, alerting.webhooks)
         stack.enter_context(alerting)
         port = stack.enter_context(serve_app(app, settings.host, settings.port, settings.token))
         address = f"http://[{settings.host}]:{port}/" if ":" in settings.host else f"http://{settings.host}:{port}/"
