@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from sightcheck.export.inference import Labelled
+from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
 
 MIN_IMAGES = 20
@@ -22,12 +23,7 @@ def require_sound(clean: Labelled, classes: list[str]) -> None:
             f"give at least {MIN_IMAGES} in two or more classes, and a few hundred if you can."
         )
     counts, calls = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted))
-    accuracy, chance = clean.right.mean(), counts @ calls / len(labels) ** 2
-    if accuracy - chance < MIN_KAPPA * (1 - chance):
-        raise SightcheckError(
-            f"The model is right on {accuracy:.1%} of the images, and chance gives {chance:.1%}: the preprocessing or "
-            "the class order is wrong. Check --mean, --std and --classes."
-        )
+    _require_skill(clean.right.mean(), counts, calls, "images", "--classes")
 
     # A weak class is mistaken for one that is itself found. Misnamed classes take each other's places.
     usual = {}
@@ -43,6 +39,36 @@ def require_sound(clean: Labelled, classes: list[str]) -> None:
             )
 
 
+def require_sound_pixels(confusion: Array) -> None:
+    """A row for each true class."""
+    if np.count_nonzero(confusion.sum(1)) < 2:
+        raise SightcheckError(
+            "The masks hold one class only, since 255 marks pixels without a label: number the classes from 0, "
+            "so that black and white become 0 and 1."
+        )
+    _require_skill(
+        confusion.trace() / confusion.sum(), confusion.sum(1), confusion.sum(0), "pixels", "the masks' numbers"
+    )
+
+
+def _require_skill(accuracy: float, counts: Array, calls: Array, unit: str, order: str) -> None:
+    chance = (counts / counts.sum()) @ (calls / calls.sum())
+    if accuracy - chance < MIN_KAPPA * (1 - chance):
+        raise SightcheckError(
+            f"The model is right on {accuracy:.1%} of the {unit}, and chance gives {chance:.1%}: the preprocessing or "
+            f"the class order is wrong. Check --mean, --std and {order}."
+        )
+
+
+def advise_of_missing(counts: Array, classes: list[str]) -> list[str]:
+    if not (missing := int((counts == 0).sum())):
+        return []
+    return [
+        f"{missing} of {len(classes)} classes have no image, such as {classes[counts.argmin()]!r}. "
+        "Where they occur, the estimate is less sure."
+    ]
+
+
 def unchecked_variance(clean: Labelled) -> float:
     """Up to 4 points of doubt. Without errors to learn from, the images may be ones that the model has memorised."""
     return float(0.04 * max(0, 1 - (~clean.right).sum() / ENOUGH_ERRORS)) ** 2
@@ -56,11 +82,7 @@ def advise(clean: Labelled, classes: list[str], left_out_error: float) -> list[s
             f"There are almost no errors to learn from ({errors} in {images}): the images are too few, or the model "
             "was trained on them. Intervals are wider for it; export again with more images that it has not seen."
         )
-    if missing := int((counts == 0).sum()):
-        advice.append(
-            f"{missing} of {len(classes)} classes have no image, such as {classes[counts.argmin()]!r}. "
-            "Where they occur, the estimate is less sure."
-        )
+    advice += advise_of_missing(counts, classes)
     luck = math.sqrt(max(errors, 1) * (images - errors) / images**3)
     if errors < ENOUGH_ERRORS or luck > left_out_error / 3 or images < ENOUGH_A_CLASS * len(classes):
         wanted = max(4 * images, ENOUGH_A_CLASS * len(classes))

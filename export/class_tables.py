@@ -51,8 +51,9 @@ class TableFitter:
         sample = even_rows(len(meta.rows), SAMPLE)
         temperature = fit_temperature(meta.outputs.logits[sample], self._labels[sample])
         clean_logits, meta_logits = (_centred(part.outputs.logits) / temperature for part in (clean, meta))
+        self.temperature = fit_temperature(clean.outputs.logits, clean.labels)
         self._common = {
-            "temperature": fit_temperature(clean.outputs.logits, clean.labels),
+            "temperature": self.temperature,
             "edit_temperature": temperature,
             "early": early,
             "kinship": _correlations(meta_logits[sample]),

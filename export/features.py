@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sightcheck.export.inference import Labelled
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.pictures import CELLS
 from sightcheck.kernels.scenes import Standard, make_key, standardise
@@ -21,8 +20,7 @@ def features_of(taps: Array, standard: Standard) -> Array:
     return features
 
 
-def fit_standard(clean: Labelled, early: int) -> Standard:
-    taps = clean.outputs.taps
+def fit_standard(taps: Array, all_looks: Array, labels: Array, early: int) -> Standard:
     spread = taps.std(0)
     # A channel that is all but silent on clean images must not turn a flicker into a huge score.
     for part in spread[:early], spread[early:]:
@@ -32,9 +30,9 @@ def fit_standard(clean: Labelled, early: int) -> Standard:
     standard = standard._replace(key_scale=float(1 / np.sqrt(features[:, :early].var(0).sum() + 1e-6)))
 
     keys = np.empty((len(taps), CELLS + early), np.float32)
-    for looks, feature, key in zip(clean.outputs.looks, features, keys, strict=True):
+    for looks, feature, key in zip(all_looks, features, keys, strict=True):
         make_key(looks, feature, standard, key)
-    by_class = np.lexsort((np.random.default_rng(0).random(len(keys)), clean.labels))
+    by_class = np.lexsort((np.random.default_rng(0).random(len(keys)), labels))
     steps = (np.diff(keys[by_class], axis=0) ** 2).sum(1)
     step = np.clip(np.quantile(steps, MISTAKEN_SHARE), MIN_SCENE_STEP, MAX_SCENE_STEP)
     return standard._replace(scene_step=float(step))

@@ -1,4 +1,4 @@
-"""Wraps a user's ONNX classifier into a bundle's graph: uint8 frames in, float32 logits and pooled taps out."""
+"""Wraps a user's ONNX model into a bundle's graph: uint8 frames in, float32 logits and pooled taps out."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +10,11 @@ from onnx import TensorProto, helper, inliner
 from sightcheck.export.graph_builder import Builder
 from sightcheck.export.graph_input import Colour, fold_preprocessing, image_input
 from sightcheck.export.graph_output import add_logits, add_taps, class_scores, possible_scores
-from sightcheck.export.layers import Layers
+from sightcheck.export.layers import Layers, Shapes, prune
+from sightcheck.export.segmentation.graph import add_cells, add_pixel_logits, choose_grid, pixel_scores
 from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import IMAGES, LOGITS, TAPS, open_session
+from sightcheck.kernels.maps import Upsampling
+from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, open_session
 from sightcheck.runtime.bundle import Preprocessing
 from sightcheck.runtime.errors import SightcheckError
 
@@ -30,6 +32,8 @@ class Graph:
     tap_widths: list[int]
     early_features: int
     multiplications: int
+    upsampling: Upsampling | None
+    """None for a classifier."""
 
 
 def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | None) -> Graph:
@@ -39,29 +43,46 @@ def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | No
     preprocessing = fold_preprocessing(graph, builder, image, mean, std, size)
     frames = np.random.default_rng(0).integers(0, 256, (2, preprocessing.height, preprocessing.width, 3), np.uint8)
 
-    outputs = _probe(model, possible_scores(graph), frames[:1], path)
-    scores = class_scores(graph, outputs, path)
-    layers = Layers(graph, IMAGES, scores)
-    shapes = {name: array.shape for name, array in _probe(model, layers.of_interest(), frames[:1], path).items()}
-    taps, classes = layers.taps(shapes), outputs[scores].size
+    def probe(tensors: list[str]) -> dict[str, Array]:
+        return _probe(model, tensors, frames[:1], path)
 
-    add_logits(builder, scores, outputs[scores])
-    widths = add_taps(builder, taps)
-    del graph.output[:]
-    for name, width in (LOGITS, classes), (TAPS, sum(widths)):
-        graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["frames", width]))
+    outputs, size, upsampling = probe(possible_scores(graph)), frames.shape[1:3], None
+    if scores := pixel_scores(graph, outputs):
+        logits_shape, upsampling = add_pixel_logits(graph, builder, scores, size, probe, path)
+    else:
+        scores = class_scores(graph, outputs, path)
+        logits_shape = (outputs[scores].size,)
+        add_logits(builder, scores, outputs[scores])
+    layers = Layers(graph, IMAGES, LOGITS if upsampling else scores)
+    shapes = {name: array.shape for name, array in probe(layers.of_interest()).items()}
+    if upsampling:
+        maps, grid = layers.feature_maps(shapes), choose_grid(size)
+        taps, widths = list(maps), add_cells(builder, maps, grid)
+        _declare_outputs(graph, {LOGITS: logits_shape, TAPS: (sum(widths),), CELLS: (sum(widths), *grid)})
+    else:
+        chosen = layers.taps(shapes)
+        taps, widths = [tap.tensor for tap in chosen], add_taps(builder, chosen)
+        _declare_outputs(graph, {LOGITS: logits_shape, TAPS: (sum(widths),)})
     if not _takes_batches(model, frames):
         for value in *graph.input, *graph.output:
             value.type.tensor_type.shape.dim[0].dim_value = 1
     return Graph(
         content=model.SerializeToString(),
         preprocessing=preprocessing,
-        classes=classes,
-        taps=[tap.tensor for tap in taps],
+        classes=logits_shape[0],
+        taps=taps,
         tap_widths=widths,
         early_features=sum(widths[:-1]),
         multiplications=layers.multiplications(shapes),
+        upsampling=upsampling,
     )
+
+
+def _declare_outputs(graph: onnx.GraphProto, shapes: Shapes) -> None:
+    del graph.output[:]
+    for name, shape in shapes.items():
+        graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["frames", *shape]))
+    prune(graph)
 
 
 def _load(path: Path) -> onnx.ModelProto:

@@ -13,7 +13,10 @@ class Builder:
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph
-        self._names = 0
+        ours = (
+            name.removeprefix("sightcheck/") for node in graph.node for name in node.output if "sightcheck/" in name
+        )
+        self._names = max((int(name) for name in ours if name.isdecimal()), default=0) + len(graph.initializer)
 
     def _new_name(self) -> str:
         self._names += 1
@@ -24,6 +27,14 @@ class Builder:
         output = output or self._new_name()
         self._graph.node.append(helper.make_node(operator, names, [output], **attributes))
         return output
+
+    def rename(self, output: str) -> str:
+        """Frees the name of a graph's output, for a tensor that is computed from it."""
+        name = self._new_name()
+        for node in self._graph.node:
+            for names in node.input, node.output:
+                names[:] = [name if old == output else old for old in names]
+        return name
 
     def _constant(self, array: Array) -> str:
         self._graph.initializer.append(numpy_helper.from_array(array, self._new_name()))

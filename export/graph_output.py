@@ -32,7 +32,8 @@ def class_scores(graph: onnx.GraphProto, outputs: dict[str, Array], path: Path) 
     if has_boxes or not rows:
         found = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
         raise SightcheckError(
-            f"{path} gives {found}, which is not supported: give a classifier, whose output is [images, classes]."
+            f"{path} gives {found}, which is not supported: give a classifier, whose output is [images, classes], "
+            "or a segmenter, whose output is [images, classes, height, width]."
         )
     # Some models also give their embedding, which has fewer layers behind it.
     scores = max(rows, key=lambda name: len(Layers(graph, IMAGES, name).weighted))
@@ -45,11 +46,20 @@ def _is_row_of_scores(array: Array) -> bool:
     return bool(array.dtype.kind == "f" and array.ndim > 1 and array.shape[1] == array.size > 1)
 
 
+def is_probabilities(example: Array) -> bool:
+    return bool(example.min() >= 0 and abs(example.sum(1, dtype=float) - 1).max() < 0.02)
+
+
+def as_logits(builder: Builder, scores: str, example: Array) -> str:
+    """A second softmax would flatten probabilities."""
+    if is_probabilities(example):
+        return builder.add("Log", builder.add("Add", scores, np.array(1e-30, np.float32)))
+    return scores
+
+
 def add_logits(builder: Builder, scores: str, example: Array) -> None:
     logits = builder.add("Cast", builder.add("Flatten", scores), to=TensorProto.FLOAT)
-    if example.min() >= 0 and abs(example.sum() - 1) < 0.02:  # probabilities: a second softmax would flatten them
-        logits = builder.add("Log", builder.add("Add", logits, np.array(1e-30, np.float32)))
-    builder.add("Identity", logits, output=LOGITS)
+    builder.add("Identity", as_logits(builder, logits, example), output=LOGITS)
 
 
 def add_taps(builder: Builder, taps: list[Tap]) -> list[int]:

@@ -11,8 +11,8 @@ from sightcheck.export.dataset import Dataset, even_rows
 from sightcheck.export.metaset import Stream, render
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.pictures import LOOK_COLUMNS
-from sightcheck.runtime.backend import Backend, usable_cores
-from sightcheck.runtime.batch import Batch, Outputs, batch_size, in_order, infer_all
+from sightcheck.runtime.backend import Backend, Outputs, usable_cores
+from sightcheck.runtime.batch import Batch, batch_size, in_order, infer_all
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.sources import Frame
 

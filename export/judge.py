@@ -1,6 +1,8 @@
 """Fits the per-frame model, then measures its error on edit families that it was fitted without."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -21,19 +23,19 @@ TAILS = 6
 """Degrees of freedom of the Student distribution fitted to the misses: most streams fare well, and a few badly."""
 
 
-def fit_judge(streams: list[Replayed]) -> Judge:
+def fit_judge(streams: list[Replayed], gates: int = GATES) -> Judge:
     signals = np.concatenate([stream.signals for stream in streams])
-    right = np.concatenate([stream.right for stream in streams])
+    right = np.concatenate([stream.right.ravel() for stream in streams])
     centre, scale = signals.mean(0, dtype=float), signals.std(0, dtype=float) + 1e-6
     bounds = np.quantile(signals, [0.0005, 0.9995], axis=0) + np.outer([-0.5, 0.5], scale)
     scores = (signals.clip(*bounds) - centre) / scale
-    terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in range(GATES))])
+    terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in range(gates))])
     # A repeated frame teaches less than a new one.
-    worth = np.concatenate([np.full(len(s.right), math.sqrt(s.effective_frames / len(s.right))) for s in streams])
+    worth = np.concatenate([np.full(s.right.size, math.sqrt(s.effective_frames / s.right.size)) for s in streams])
     # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
     terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
     model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky").fit(terms, right, np.append(worth, [1, 1]))
-    return Judge(centre, scale, bounds, model.coef_.reshape(1 + GATES, -1), float(model.intercept_[0]))
+    return Judge(centre, scale, bounds, model.coef_.reshape(1 + gates, -1), float(model.intercept_[0]))
 
 
 def probabilities(signals: Array, judge: Judge) -> Array:
@@ -42,22 +44,41 @@ def probabilities(signals: Array, judge: Judge) -> Array:
     return probability
 
 
-def fit_bias(streams: list[Replayed], axes: Axes, reference: Reference) -> tuple[Array, float]:
+class LeftOut(NamedTuple):
+    """A stream as judged by a fit without its main edit. The arrays have one entry a frame."""
+
+    stream: Replayed
+    probability: Array
+    truth: Array
+
+    @property
+    def doubt(self) -> float:
+        return float(np.mean(self.probability * (1 - self.probability)))
+
+
+def leave_out(streams: list[Replayed], fit: Callable[[list[Replayed]], Judge]) -> list[LeftOut]:
+    left_out = []
+    for group in range(GROUPS):
+        judge = fit([stream for stream in streams if not stream.groups >> group & 1])
+        for stream in (stream for stream in streams if stream.main_group == group):
+            both = probabilities(stream.signals, judge), stream.right
+            left_out.append(LeftOut(stream, *(values.reshape(len(stream.right), -1).mean(1) for values in both)))
+    return left_out
+
+
+def fit_bias(left_out: list[LeftOut], scatter: float, axes: Axes, reference: Reference) -> tuple[Array, float]:
     """The weights of `bias_terms`, and the mean error to expect of a window of the default length."""
     records = []
-    for group in range(GROUPS):
-        judge = fit_judge([stream for stream in streams if not stream.groups >> group & 1])
-        for stream in (stream for stream in streams if stream.main_group == group):
-            probability = probabilities(stream.signals, judge)
-            mean, doubt = float(probability.mean()), float(np.mean(probability * (1 - probability)))
-            shift = shift_size(axes.shift @ stream.residual, stream.effective_frames)
-            mix = mix_change(stream.class_shares, reference, stream.effective_frames)
-            terms = bias_terms(mean, doubt, stream.confidence, shift, mix)
-            records.append((mean - stream.right.mean(), doubt, stream.effective_frames, terms))
+    for judged in left_out:
+        stream, mean = judged.stream, float(judged.probability.mean())
+        shift = shift_size(axes.shift @ stream.residual, stream.effective_frames)
+        mix = mix_change(stream.class_shares, reference, stream.effective_frames)
+        terms = bias_terms(mean, judged.doubt, stream.confidence, shift, mix)
+        records.append((mean - judged.truth.mean(), scatter * judged.doubt, stream.effective_frames, terms))
     miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
 
     def loss(log_weights: Array) -> float:
-        variance = (doubts + 1e-3) / frames + all_terms @ np.exp(log_weights)
+        variance = (doubts + 1e-3 * scatter) / frames + all_terms @ np.exp(log_weights)
         return float(np.mean(np.log(variance) + (TAILS + 1) * np.log1p(miss**2 / variance / TAILS)))
 
     count = all_terms.shape[1]

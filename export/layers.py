@@ -115,12 +115,32 @@ class Layers:
         embedding = Tap(name := self._embedding(), shapes[name], _usual_axis(head))
         return [*early, embedding if embedding.can_pool else logits]
 
+    def feature_maps(self, shapes: Shapes) -> Shapes:
+        """For a segmenter: what convolutions read at even depths, the last one's input included.
+
+        Those tensors are past their activations. Without any, the logits stand in.
+        """
+        read = [node.input[0] for node in self.weighted[1:] if node.op_type in CONVOLUTIONS]
+        maps = [name for name in dict.fromkeys(read) if len(shapes[name]) == 4 and min(shapes[name][2:]) > 1]
+        chosen = [maps[round(depth * (len(maps) - 1))] for depth in (0, *TAP_DEPTHS, 1) if maps]
+        return {name: shapes[name] for name in chosen or [self._logits]}
+
     def multiplications(self, shapes: Shapes) -> int:
         total = 0
         for node in self.weighted:
             inputs = shapes[_weights(node)][1:] if node.op_type in CONVOLUTIONS else shapes[node.input[0]][-1:]
             total += math.prod(shapes[node.output[0]]) * math.prod(inputs)
         return total
+
+
+def prune(graph: onnx.GraphProto) -> None:
+    """Drops the nodes that no output needs, which ONNX Runtime would still run."""
+    needed = {output.name for output in graph.output}
+    for index in reversed(range(len(graph.node))):
+        if needed.intersection(graph.node[index].output):
+            needed |= _reads(graph.node[index])
+        else:
+            del graph.node[index]
 
 
 def _reads(node: onnx.NodeProto) -> set[str]:

@@ -55,10 +55,14 @@ class Stream:
         return self.families[0] // 2 if self.families else None
 
 
+def cost_of_frame(multiplications: int, pixels: int) -> float:
+    """Counted, never timed, so that the same inputs give the same bundle."""
+    return (multiplications + EDIT_COST * pixels) / 1e9
+
+
 def plan_streams(labels: NDArray[np.intp], multiplications: int, pixels: int, effort: float) -> list[Stream]:
-    """Fewer for a costly model. The cost is counted, never timed, so that the same inputs give the same bundle."""
-    cost = (multiplications + EDIT_COST * pixels) / 1e9
-    frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost ** (1 / 3))
+    """Fewer for a costly model."""
+    frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost_of_frame(multiplications, pixels) ** (1 / 3))
     return [plan_stream(labels, seed) for seed in range(max(100, round(frames / STREAM_FRAMES)))]
 
 
@@ -66,16 +70,14 @@ def plan_stream(labels: NDArray[np.intp], seed: int) -> Stream:
     rng = np.random.default_rng(seed)
     repeats = int(rng.choice([1, 4, 8, 16], p=[0.85, 0.06, 0.06, 0.03]))
     rows = _draw_rows(labels, STREAM_FRAMES // repeats, rng)
-    odds = np.array([2 + len(edits) for edits in FAMILIES.values()])
-    count = rng.choice(4, p=[0.08, 0.5, 0.32, 0.1])
-    families = tuple(rng.choice(len(odds), count, replace=False, p=odds / odds.sum()).tolist())
+    families = draw_families(rng)
 
     spread = rng.random()
     if spread < 0.3:  # a new site changes each class in its own way
-        by_class = [_draw_recipe(families, rng) for _ in range(8)]
+        by_class = [draw_recipe(families, rng) for _ in range(8)]
         recipes = [by_class[choice] for choice in rng.integers(8, size=labels.max() + 1)[labels[rows]]]
     else:
-        recipe = _draw_recipe(families, rng)
+        recipe = draw_recipe(families, rng)
         gains = rng.uniform(0, 1.6, len(rows)) if spread < 0.6 else np.ones(len(rows))
         recipes = [[Step(s.edit, min(1.0, s.strength * gain), s.knobs) for s in recipe] for gain in gains.tolist()]
     return Stream(rows, repeats, families, recipes, int(rng.integers(2**32)))
@@ -98,7 +100,13 @@ def _draw_rows(labels: NDArray[np.intp], count: int, rng: np.random.Generator) -
     return rng.permutation(np.concatenate(rows))
 
 
-def _draw_recipe(families: tuple[int, ...], rng: np.random.Generator) -> list[Step]:
+def draw_families(rng: np.random.Generator) -> tuple[int, ...]:
+    odds = np.array([2 + len(edits) for edits in FAMILIES.values()])
+    count = rng.choice(4, p=[0.08, 0.5, 0.32, 0.1])
+    return tuple(rng.choice(len(odds), count, replace=False, p=odds / odds.sum()).tolist())
+
+
+def draw_recipe(families: tuple[int, ...], rng: np.random.Generator) -> list[Step]:
     recipe: list[Step] = []
     for family in families:
         edits = FAMILIES[FAMILY_NAMES[family]]

@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from sightcheck.export.inference import Labelled
-from sightcheck.export.replay import Replayed
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.pictures import ONE_LEVEL, THUMBNAIL
 from sightcheck.kernels.window import EMBEDDING_AXES, LOOK_COUNT, SHIFT_AXES, Axes, look_scores
@@ -25,31 +23,32 @@ def _second_moments(rows: Array) -> Array:
     return np.asarray(rows.T @ rows / len(rows), np.float64)
 
 
-def fit_axes(embeddings: Array, clean_residuals: Array, streams: list[Replayed]) -> Axes:
+def fit_axes(embeddings: Array, clean_residuals: Array, moves: Array) -> Axes:
+    """`moves` holds the mean residual of each stream of the meta-set."""
     variances, directions = eigh(_second_moments(embeddings - embeddings.mean(0)))
     # The kept variance sums to 1, so that distances compare between models.
     embedding = _leading(directions, EMBEDDING_AXES) / np.float32(np.sqrt(variances[-EMBEDDING_AXES:].sum() + 1e-9))
 
-    moves = np.stack([stream.residual for stream in streams])
     subspace = np.linalg.svd(moves, full_matrices=False)[2][: min(SUBSPACE, len(clean_residuals) // 5)].T
     usual = _second_moments(clean_residuals @ subspace)
     usual += np.eye(len(usual)) * (0.01 * usual.diagonal().mean() + 1e-9)
     return Axes(embedding, _leading(subspace @ eigh(_second_moments(moves @ subspace), usual)[1], SHIFT_AXES))
 
 
-def fit_reference(clean: Labelled, embeddings: Array, clean_residuals: Array, axes: Axes) -> Reference:
+def fit_reference(
+    all_looks: Array, class_shares: Array, embeddings: Array, clean_residuals: Array, axes: Axes
+) -> Reference:
     looks = np.empty((len(embeddings), LOOK_COUNT))
-    for measures, scores in zip(clean.outputs.looks, looks, strict=True):
+    for measures, scores in zip(all_looks, looks, strict=True):
         look_scores(measures, scores)
     points = embeddings @ axes.embedding.T
     variances, directions = eigh(_second_moments(points - points.mean(0)))
-    logits = clean.outputs.logits
     return Reference(
-        images=len(logits),
+        images=len(looks),
         looks=looks.mean(0),
         look_spread=looks.std(0),
-        blank_spread=min(ONE_LEVEL, float(np.quantile(clean.outputs.looks[:, THUMBNAIL:].std(1), 0.01)) / 2),
-        class_shares=np.bincount(logits.argmax(1), minlength=logits.shape[1]) / len(logits),
+        blank_spread=min(ONE_LEVEL, float(np.quantile(all_looks[:, THUMBNAIL:].std(1), 0.01)) / 2),
+        class_shares=class_shares,
         embedding_mean=points.mean(0),
         embedding_root=directions * np.sqrt(variances.clip(0)) @ directions.T,
         rare_residual=float(np.quantile(((clean_residuals @ axes.shift.T) ** 2).sum(1), 0.995)),

@@ -7,11 +7,10 @@ import numpy as np
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.inference import Labelled, MetaSet, Progress
 from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.context import ClassTables
+from sightcheck.kernels.context import ClassTables, empty_context
 from sightcheck.kernels.scenes import PLACE_COLUMNS, SCENE, Standard, no_scenes, place_frames
-from sightcheck.kernels.signals import Readings
-from sightcheck.runtime.batch import Outputs
-from sightcheck.runtime.classification import Classifier
+from sightcheck.kernels.signals import Readings, empty_readings, read_frames
+from sightcheck.runtime.backend import Outputs
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,7 @@ class Replayed:
 
     signals: Array
     right: Array
+    """One row a frame. A segmenter's has an entry for each of the frame's rows of signals."""
     confidence: float
     residual: Array
     class_shares: Array
@@ -36,11 +36,11 @@ def replay(
     logits, taps, looks = (array[frames] for array in outputs)
     features, places = np.empty_like(taps), np.empty((len(frames), PLACE_COLUMNS), np.int64)
     place_frames(taps, looks, standard, no_scenes(standard), features, places)
-    task = Classifier(tables[0])
-    readings = task.buffers(len(frames))
+    context, readings = empty_context(tables[0]), empty_readings(len(frames), features.shape[1])
     for frame, fold in enumerate(folds.tolist()):
-        row, task.tables = slice(frame, frame + 1), tables[fold]
-        task.read(logits[row], features[row], places[row], Readings(*(array[row] for array in readings)))
+        row = slice(frame, frame + 1)
+        reading = Readings(*(array[row] for array in readings))
+        read_frames(logits[row], features[row], places[row], tables[fold], context, reading)
     return readings, places
 
 

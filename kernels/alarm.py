@@ -21,13 +21,15 @@ RAISED, NEWEST_SCENE, SWITCH_SCENE = range(3)
 
 class Alarm(NamedTuple):
     floor: float
+    evidence: float
     scene_means: Array
     """The mean probability of each recent scene, at its number modulo the horizon."""
     state: Array
 
 
-def quiet_alarm(floor: float) -> Alarm:
-    return Alarm(floor, np.zeros(HORIZON), np.zeros(3, np.int64))
+def quiet_alarm(floor: float, scatter: float = 1) -> Alarm:
+    """Scenes that scatter less than one right or wrong answer does convince sooner."""
+    return Alarm(floor, EVIDENCE * scatter**0.5, np.zeros(HORIZON), np.zeros(3, np.int64))
 
 
 @kernel
@@ -35,8 +37,8 @@ def _should_switch(alarm: Alarm) -> bool:
     newest, evidence = alarm.state[NEWEST_SCENE], 0.0
     for scene in range(newest, max(newest - HORIZON, alarm.state[SWITCH_SCENE]), -1):
         surplus = alarm.scene_means[scene % HORIZON] - alarm.floor
-        evidence += EVIDENCE / HORIZON + (surplus if alarm.state[RAISED] else -surplus - MARGIN)
-        if evidence > EVIDENCE:
+        evidence += alarm.evidence / HORIZON + (surplus if alarm.state[RAISED] else -surplus - MARGIN)
+        if evidence > alarm.evidence:
             return True
     return False
 

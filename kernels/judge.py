@@ -20,7 +20,7 @@ class Judge(NamedTuple):
     bounds: Array
     """The lowest and highest values that export saw, with a margin."""
     weights: Array
-    """The plain weights, then a row for each gate to multiply."""
+    """The plain weights, then a row for each gate to multiply, if it has gates."""
     bias: float
 
 
@@ -35,7 +35,7 @@ def judge_frames(signals: Array, judge: Judge, probability: Array, outside: Arra
             outside[frame] |= value != signals[frame, signal]
             scores[signal] = (value - judge.centre[signal]) / judge.scale[signal]
         log_odds = judge.bias
-        for row in range(1 + GATES):
+        for row in range(len(judge.weights)):
             gate = math.tanh(scores[row - 1]) if row else 1.0
             for signal in range(len(scores)):
                 log_odds += gate * judge.weights[row, signal] * scores[signal]

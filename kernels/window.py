@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sightcheck.kernels import invariants, pictures
 from sightcheck.kernels.compiler import Array, kernel
-from sightcheck.kernels.moments import STEPS, Slide, slide_moments
+from sightcheck.kernels.moments import Slide, slide_moments
 from sightcheck.kernels.scenes import RANK, SCENE
 from sightcheck.kernels.vectors import dot
 
@@ -18,6 +18,11 @@ LOOK_COUNT = pictures.FINGERPRINT
 RESIDUAL = LOOKS + LOOK_COUNT
 BROKEN = RESIDUAL + SHIFT_AXES
 ROW_COLUMNS = BROKEN + len(invariants.NAMES)
+
+PREDICTED, RIGHT, MISSED = range(3)
+"""Columns of the sums by class: where it was predicted, where that was right, and where it was true but missed."""
+SUM_STEPS = 2.0**24
+"""On this grid those sums are exact, like the moments."""
 
 
 class Axes(NamedTuple):
@@ -40,13 +45,21 @@ class Evidence(NamedTuple):
     broken: Array
 
 
+class Parts(NamedTuple):
+    """How frames divide among classes: one row a frame, with as many entries as the task needs."""
+
+    classes: Array
+    shares: Array
+    """Each entry's share of all that the frame predicts, of all that it gets right, and of all that it misses."""
+
+
 class Counts(NamedTuple):
     scenes: Array
     classes: Array
-    probabilities: Array
+    amounts: Array
     """These three are rings, like that of the moments."""
     by_class: Array
-    """Frames and summed probability for each predicted class. The last row takes frames without one."""
+    """In frames. The last row takes frames without a class."""
     scene_pairs: Array
     """Ordered pairs of frames in the same scene, each frame with itself included."""
 
@@ -81,8 +94,9 @@ def make_rows(evidence: Evidence, axes: Axes, rows: Array) -> None:
 @kernel
 def _count_frame(slot: int, sign: int, fellows: int, counts: Counts) -> None:
     counts.scene_pairs[0] += sign * (2 * fellows + 1)
-    counts.by_class[counts.classes[slot], 0] += sign
-    counts.by_class[counts.classes[slot], 1] += sign * counts.probabilities[slot]
+    for entry in range(counts.classes.shape[1]):
+        for column in PREDICTED, RIGHT, MISSED:
+            counts.by_class[counts.classes[slot, entry], column] += sign * counts.amounts[slot, entry, column]
 
 
 @kernel
@@ -94,25 +108,30 @@ def _frames_of(scene: int, scenes: Array) -> int:
 
 
 @kernel
-def slide_counts(prediction: Array, probability: Array, places: Array, slide: Slide, counts: Counts) -> None:
+def slide_counts(parts: Parts, probability: Array, places: Array, slide: Slide, counts: Counts) -> None:
     """The counterpart of `slide_moments`."""
     for frame in range(slide.start, min(slide.new_start, slide.stop)):
         slot = frame % len(counts.scenes)
         scene, counts.scenes[slot] = counts.scenes[slot], 0
         _count_frame(slot, -1, _frames_of(scene, counts.scenes), counts)
-    for frame in range(max(slide.stop, slide.new_start), slide.stop + len(prediction)):
-        slot, place = frame % len(counts.scenes), places[frame - slide.stop]
+    for frame in range(max(slide.stop, slide.new_start), slide.stop + len(probability)):
+        slot, row = frame % len(counts.scenes), frame - slide.stop
+        place = places[row]
         # A window from which nothing has left can be longer than its ring, but there the rank tells.
         fellows = place[RANK] - 1 if slide.new_start == 0 else _frames_of(place[SCENE], counts.scenes)
-        counts.scenes[slot], counts.classes[slot] = place[SCENE], prediction[frame - slide.stop]
-        counts.probabilities[slot] = round(probability[frame - slide.stop] * STEPS) / STEPS
+        counts.scenes[slot] = place[SCENE]
+        for entry in range(parts.classes.shape[1]):
+            counts.classes[slot, entry] = parts.classes[row, entry]
+            for column, whole in (PREDICTED, 1.0), (RIGHT, probability[row]), (MISSED, 1 - probability[row]):
+                amount = whole * parts.shares[row, entry, column]
+                counts.amounts[slot, entry, column] = round(amount * SUM_STEPS) / SUM_STEPS
         _count_frame(slot, 1, fellows, counts)
 
 
 @kernel
 def slide_window(
     rows: Array,
-    prediction: Array,
+    parts: Parts,
     probability: Array,
     places: Array,
     cursor: Array,
@@ -123,4 +142,4 @@ def slide_window(
     """`cursor` holds the fields of a `Slide`."""
     slide = Slide(cursor[0], cursor[1], cursor[2])
     slide_moments(rows, slide, ring, products)
-    slide_counts(prediction, probability, places, slide, counts)
+    slide_counts(parts, probability, places, slide, counts)

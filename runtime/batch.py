@@ -5,12 +5,11 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.pictures import LOOK_COLUMNS, measure_pictures
 from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.images import decode, resize_into
 from sightcheck.runtime.sources import Frame
@@ -25,30 +24,17 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Outputs(NamedTuple):
-    """All that the oracle needs of some frames, one row each."""
-
-    logits: Array
-    taps: Array
-    looks: Array
-
-
 class Batch:
     """Buffers for a few frames. Each call of `infer` overwrites the last one's results."""
 
     def __init__(self, backend: Backend, size: int) -> None:
         self._backend = backend
         self._images = np.zeros((size, *backend.image_shape), np.uint8)
-        self._buffers = Outputs(
-            logits=np.zeros((size, backend.classes), np.float32),
-            taps=np.zeros((size, backend.tap_width), np.float32),
-            looks=np.zeros((size, LOOK_COLUMNS)),
-        )
-        self._bound: dict[int, tuple[Callable[[], None], Array, Outputs]] = {}
+        self._bound = {size: backend.bind(self._images)}
         self.frames: list[Frame] = []
         """The readable frames, one for each row of `outputs`."""
         self.unreadable: list[Frame] = []
-        self.outputs = self._buffers
+        _, self.outputs, self.segmented = self._bound[size]
 
     @property
     def images(self) -> Array:
@@ -64,16 +50,11 @@ class Batch:
                 resize_into(self._images[len(self.frames)], image)
                 self.frames.append(frame)
         if count := len(self.frames):
-            run, image_rows, self.outputs = self._bound.get(count) or self._bind(count)
+            if count not in self._bound:
+                self._bound[count] = self._backend.bind(self._images[:count])
+            run, self.outputs, self.segmented = self._bound[count]
             run()
-            measure_pictures(image_rows, self.outputs.looks)
         return self
-
-    def _bind(self, count: int) -> tuple[Callable[[], None], Array, Outputs]:
-        images, outputs = self._images[:count], Outputs(*(buffer[:count] for buffer in self._buffers))
-        run = self._backend.bind(images, outputs.logits, outputs.taps)
-        self._bound[count] = run, images.reshape(count, images.shape[1], -1), outputs
-        return self._bound[count]
 
 
 def batch_size(backend: Backend) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -15,12 +15,15 @@ from sightcheck.kernels.invariants import Tree
 from sightcheck.kernels.judge import Judge
 from sightcheck.kernels.scenes import Standard
 from sightcheck.kernels.window import Axes
-from sightcheck.runtime.backend import open_session
+from sightcheck.runtime.backend import Mapping, open_session
+from sightcheck.runtime.classification import Classifier
 from sightcheck.runtime.errors import SightcheckError, first_problem
 from sightcheck.runtime.estimator import ErrorModel
-from sightcheck.runtime.methods.record import Methods
+from sightcheck.runtime.methods.record import Methods, PixelCalibratorName
 from sightcheck.runtime.rules import Rules
+from sightcheck.runtime.segmentation import Segmenter, SegmenterTables
 from sightcheck.runtime.shift import Reference
+from sightcheck.runtime.task import Task
 
 FORMAT = 2
 MANIFEST_FILE, MODEL_FILE, TABLES_FILE = "manifest.json", "model.onnx", "tables.onnx"
@@ -43,7 +46,8 @@ class Preprocessing(Record):
 
 class Measured(Record):
     images: int
-    errors: int
+    errors: int | float
+    """For a segmenter, the images' summed share of wrong pixels."""
     temperature: float
     meta_frames: int
     left_out_error: float
@@ -58,6 +62,14 @@ class Measured(Record):
         return 1 - self.errors / self.images
 
 
+class Segmentation(Record):
+    calibrator: PixelCalibratorName
+    held_out_nll: dict[str, float]
+    """Of each calibrator, on clean and edited images alike."""
+    miou: float
+    """On the calibration images."""
+
+
 class Manifest(Record):
     format: int
     model: str
@@ -69,13 +81,15 @@ class Manifest(Record):
     rules: Rules
     measured: Measured
     methods: Methods = Methods()
+    segmentation: Segmentation | None = None
 
 
 class Tables(NamedTuple):
     """Each field of each group is one output of the tables' graph, named `group.field`."""
 
     standard: Standard
-    classes: ClassTables
+    classes: ClassTables | SegmenterTables
+    """The task's own."""
     judge: Judge
     tree: Tree
     axes: Axes
@@ -90,6 +104,17 @@ class Bundle:
     graph: Path
     manifest: Manifest
     tables: Tables
+
+    def new_task(self) -> Task:
+        own, judge = self.tables.classes, self.tables.judge
+        return Classifier(own, judge) if isinstance(own, ClassTables) else Segmenter(own, judge)
+
+    @property
+    def mapping(self) -> Mapping | None:
+        own, segmentation = self.tables.classes, self.manifest.segmentation
+        if isinstance(own, ClassTables) or not segmentation:
+            return None
+        return Mapping(getattr(own.calibrators, segmentation.calibrator), own.upsampling)
 
     def holds(self, extra: str) -> bool:
         return extra_file(extra) in self.manifest.sha256
@@ -118,7 +143,7 @@ def load_bundle(folder: Path) -> Bundle:
         manifest = read_manifest(folder)
         graph = _unchanged(folder / MODEL_FILE, manifest)
         tables = read_tables(_unchanged(folder / TABLES_FILE, manifest), Tables)
-        if len(manifest.classes) != len(tables.classes.prior):
+        if len(manifest.classes) != len(tables.reference.class_shares):
             raise ValueError("the manifest's classes do not match the model")
     return Bundle(graph, manifest, tables)
 
@@ -149,14 +174,25 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def read_tables(graph: Path | bytes, kind: type[Group]) -> Group:
-    """`kind` is a named tuple of arrays, numbers and further named tuples."""
+    """`kind` is a named tuple of arrays, numbers and further named tuples. A field that is absent takes its default.
+
+    Of a union of named tuples, the one whose first field is there is read.
+    """
     session = open_session(graph)
     arrays = zip(session.get_outputs(), session.run(None, {}), strict=True)
     values = {output.name: array if array.ndim else array.item() for output, array in arrays}
 
     def gather(group: Any, prefix: str) -> Any:
-        fields = get_type_hints(group).items()
-        return group(*(gather(t, f"{prefix}{n}.") if hasattr(t, "_fields") else values[prefix + n] for n, t in fields))
+        fields = {}
+        for name, hint in get_type_hints(group).items():
+            if prefix + name in values:
+                fields[name] = values[prefix + name]
+            for kind in get_args(hint) or [hint]:
+                if hasattr(kind, "_fields") and any(
+                    key.startswith(f"{prefix}{name}.{kind._fields[0]}") for key in values
+                ):
+                    fields[name] = gather(kind, f"{prefix}{name}.")
+        return group(**fields)
 
     tables: Group = gather(kind, "")
     return tables

@@ -1,25 +1,35 @@
-"""The classification task: from a graph's outputs to predictions and signals."""
+"""The classification task: from a graph's outputs to predictions and the probability that each is right."""
 
-from collections.abc import Callable
+import numpy as np
 
-from sightcheck.kernels.compiler import Array, bind
+from sightcheck.kernels.compiler import bind
 from sightcheck.kernels.context import ClassTables, empty_context
-from sightcheck.kernels.signals import Readings, empty_readings, read_frames
+from sightcheck.kernels.judge import Judge, judge_frames
+from sightcheck.kernels.signals import SIGNALS, Readings, read_frames
+from sightcheck.kernels.window import Parts
+from sightcheck.runtime.batch import Batch
+from sightcheck.runtime.task import Sheet, Steps
 
 
 class Classifier:
-    """Reads one stream. Export changes `tables` from frame to frame, so that none scores its own images."""
+    entries = 1
 
-    def __init__(self, tables: ClassTables) -> None:
-        self.tables = tables
+    def __init__(self, tables: ClassTables, judge: Judge) -> None:
+        self._tables, self._judge = tables, judge
         self._context = empty_context(tables)
 
-    def buffers(self, frames: int) -> Readings:
-        return empty_readings(frames, self.tables.vote.shape[1] - 1)
+    def prepare(self, sheet: Sheet) -> Steps:
+        logits = np.zeros(sheet.allowed.shape, np.float32)
+        signals = np.zeros((len(logits), SIGNALS), np.float32)
+        readings = Readings(sheet.prediction, sheet.confidence, signals, sheet.residual)
+        read_signals = bind(read_frames, logits, sheet.features, sheet.places, self._tables, self._context, readings)
+        judge = bind(judge_frames, signals, self._judge, sheet.probability, sheet.outside)
 
-    def bind(self, logits: Array, features: Array, places: Array, readings: Readings) -> Callable[[], None]:
-        """Like `read`, for buffers that are refilled and tables that stay."""
-        return bind(read_frames, logits, features, places, self.tables, self._context, readings)
+        def read(batch: Batch) -> None:
+            logits[:] = batch.outputs.logits
+            read_signals()
+            judge()
 
-    def read(self, logits: Array, features: Array, places: Array, readings: Readings) -> None:
-        read_frames(logits, features, places, self.tables, self._context, readings)
+        # The prediction is all that the frame can get right. Which class it misses is not estimated.
+        parts = Parts(sheet.prediction.reshape(-1, 1), np.tile([1.0, 1.0, 0.0], (len(logits), 1, 1)))
+        return Steps(read, parts, lambda batch: [None] * len(logits))

@@ -14,6 +14,8 @@ NORMAL_90 = 1.645
 EXTRAPOLATED_SHARE = 0.1
 """With more of its frames beyond anything that export saw, a window is called extrapolated."""
 PRECISION_SCENES = 10
+PRESENT_SHARE = 0.002
+"""A class that is never predicted counts as present, with an IoU of 0, once this share of pixels is expected of it."""
 
 
 class ErrorModel(NamedTuple):
@@ -23,6 +25,8 @@ class ErrorModel(NamedTuple):
     """The variance that each of `bias_terms` adds."""
     unchecked_variance: float
     """Above zero when the calibration images held too few errors to learn from."""
+    scatter: float = 1.0
+    """The variance of a frame's truth about its probability, where that of one right or wrong answer is 1."""
 
 
 class Estimate(NamedTuple):
@@ -45,14 +49,15 @@ def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference,
     shift = shift_size(summary.means[RESIDUAL:BROKEN], summary.effective_frames)
     mix = mix_change(summary.class_shares, reference, summary.effective_frames)
     bias = bias_terms(value, doubt, confidence, shift, mix) @ model.weights
-    sampling = doubt / summary.effective_frames
-    calibration = (doubt + 2 / reference.images) / reference.images + model.unchecked_variance
+    sampling = model.scatter * doubt / summary.effective_frames
+    calibration = model.scatter * (doubt + 2 / reference.images) / reference.images + model.unchecked_variance
     # The truth moves in steps of one scene. Of a frame beyond export's experience, nothing is known.
-    step = 0.5 / summary.effective_frames
+    step = 0.5 * model.scatter / summary.effective_frames
     reach = math.hypot(NORMAL_90 * math.sqrt(sampling + calibration + bias), step)
     # Changed looks with a changed class mix may be a new site, or one class swallowing the others. Nothing tells which.
     suspicion = 3 if unexplained else 1
-    collapse = value * min(suspicion * mix, 1) * shift / (shift + 10 / suspicion)
+    # That is a danger only as far as a frame is one answer.
+    collapse = model.scatter * value * min(suspicion * mix, 1) * shift / (shift + 10 / suspicion)
     return Estimate(
         value=value,
         low=max(0.0, value - max(reach, outside, collapse)),
@@ -62,8 +67,20 @@ def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference,
     )
 
 
-def estimate_precision(summary: Summary) -> dict[int, float]:
+def estimate_precision(summary: Summary, model: ErrorModel) -> dict[int, float]:
     """By class, for those predicted in enough distinct frames."""
-    frames, right = summary.by_class.T
-    often = np.flatnonzero(frames * summary.effective_frames / summary.frames >= PRECISION_SCENES)
+    frames, right, _ = summary.by_class.T
+    often = np.flatnonzero(frames * summary.effective_frames / summary.frames >= PRECISION_SCENES * model.scatter)
     return dict(zip(often.tolist(), (right[often] / frames[often]).tolist(), strict=True))
+
+
+def estimate_iou(summary: Summary, accuracy: float) -> dict[int, float]:
+    """By class, with the expected errors scaled so that the window has this accuracy."""
+    predicted, right, missed = summary.by_class.T / summary.frames
+    present, expected = np.flatnonzero((predicted > 0) | (missed > PRESENT_SHARE)), right.sum()
+    if accuracy < expected:  # further errors fall on what was right, and are missed like the others
+        hits = right * accuracy / expected
+    else:
+        hits = predicted - (predicted - right) * (1 - accuracy) / (1 - expected + 1e-12)
+    unions = predicted + missed * (1 - accuracy) / (missed.sum() + 1e-12)
+    return dict(zip(present.tolist(), (hits[present] / (unions[present] + 1e-12)).clip(0, 1).tolist(), strict=True))

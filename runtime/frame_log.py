@@ -50,4 +50,6 @@ def _line(source: str, result: FrameResult) -> str:
         fields["decision"] = result.decision
     if result.vote:
         fields["vote"] = result.vote
+    if result.maps:
+        fields["unfamiliarity"] = round(result.maps.unfamiliarity, 4)
     return json.dumps(fields) + "\n"

@@ -43,7 +43,7 @@ class Monitor:
         review_limit: int = REVIEW_LIMIT,
     ) -> None:
         loaded = load_bundle(Path(bundle))
-        backend = Backend(loaded.graph, usable_cores())
+        backend = Backend(loaded.graph, usable_cores(), loaded.mapping)
         self._selection = Choices(estimator, vote, review, review_limit).load(loaded)
         self._stream = Stream(loaded, backend.name, Span(window, max_age), floor, self._selection)
         warm_up(loaded, backend, self._selection)

@@ -1,6 +1,6 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,14 +9,15 @@ from sightcheck.kernels import invariants
 from sightcheck.kernels.alarm import RAISED, quiet_alarm, update_alarm
 from sightcheck.kernels.compiler import Array, bind
 from sightcheck.kernels.invariants import Samples, check_samples
-from sightcheck.kernels.judge import judge_blanks, judge_frames
+from sightcheck.kernels.judge import judge_blanks
 from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, no_scenes, place_frames
 from sightcheck.kernels.window import ROW_COLUMNS, Evidence, make_rows
-from sightcheck.runtime.batch import Outputs
+from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle
-from sightcheck.runtime.classification import Classifier
+from sightcheck.runtime.pixel_maps import PixelMaps
 from sightcheck.runtime.rules import AllowedClasses
 from sightcheck.runtime.span import Span
+from sightcheck.runtime.task import Sheet, Steps
 from sightcheck.runtime.window import Advance, Window
 
 
@@ -32,9 +33,13 @@ class Verdicts(NamedTuple):
 class _Plan(NamedTuple):
     """Buffers for one batch size, and the kernels bound to them."""
 
-    inputs: Outputs
+    taps: Array
+    looks: Array
     allowed: Array
-    steps: list[Callable[[], None]]
+    place: Callable[[], None]
+    task: Steps
+    checks: list[Callable[[], None]]
+    sums: list[Callable[[], None]]
     advance_window: Advance
     verdicts: Verdicts
 
@@ -42,13 +47,14 @@ class _Plan(NamedTuple):
 class Oracle:
     def __init__(self, bundle: Bundle, span: Span | None, floor: float) -> None:
         manifest, self._tables = bundle.manifest, bundle.tables
+        self._classes = len(manifest.classes)
         self._allowed = AllowedClasses(manifest.rules, manifest.classes)
         self._limits = manifest.rules.limits.for_kernel()
         self._scenes = no_scenes(self._tables.standard)
-        self._task = Classifier(self._tables.classes)
-        self._alarm = quiet_alarm(floor)
+        self._task = bundle.new_task()
+        self._alarm = quiet_alarm(floor, self._tables.error_model.scatter)
         self._plans: dict[int, _Plan] = {}
-        self.window = Window(len(manifest.classes), span)
+        self.window = Window(self._classes, self._task.entries, span)
 
     @property
     def alarm(self) -> bool:
@@ -58,34 +64,51 @@ class Oracle:
     def frozen(self) -> bool:
         return bool(self._scenes.places[self._scenes.recency[0], IDENTICAL_RUN] >= self._limits.frozen_frames)
 
-    def observe(self, outputs: Outputs, times: Sequence[float], tags: Sequence[Mapping[str, str]]) -> Verdicts:
+    def observe(self, batch: Batch) -> tuple[Verdicts, Sequence[PixelMaps | None]]:
+        times = [frame.time for frame in batch.frames]
         if len(times) not in self._plans:
-            self._plans[len(times)] = self._plan(Outputs(*map(np.zeros_like, outputs)))
-        inputs, allowed, steps, advance_window, verdicts = self._plans[len(times)]
-        inputs.logits[:], inputs.taps[:], inputs.looks[:] = outputs
-        self._allowed.fill(allowed, tags)
-        for step in steps:
+            self._plans[len(times)] = self._plan(np.zeros_like(batch.outputs.taps), np.zeros_like(batch.outputs.looks))
+        taps, looks, allowed, place, task, checks, sums, advance_window, verdicts = self._plans[len(times)]
+        _, taps[:], looks[:] = batch.outputs
+        self._allowed.fill(allowed, [frame.tags for frame in batch.frames])
+        place()
+        task.read(batch)
+        for step in checks:
+            step()
+        maps = task.finish(batch)
+        for step in sums:
             step()
         advance_window(times, times[-1])
-        return verdicts
+        return verdicts, maps
 
-    def _plan(self, inputs: Outputs) -> _Plan:
-        tables, (logits, taps, looks), frames = self._tables, inputs, len(inputs.logits)
-        features, places = np.zeros_like(taps), np.zeros((frames, PLACE_COLUMNS), np.int64)
-        prediction, confidence, signals, residual = readings = self._task.buffers(frames)
-        probability, outside, blank = np.zeros(frames), np.zeros(frames, bool), np.zeros(frames, bool)
-        allowed, broken = np.ones(logits.shape, bool), np.zeros((frames, len(invariants.NAMES)), bool)
+    def _plan(self, taps: Array, looks: Array) -> _Plan:
+        tables, frames = self._tables, len(taps)
+        sheet = Sheet(
+            features=np.zeros_like(taps),
+            places=np.zeros((frames, PLACE_COLUMNS), np.int64),
+            allowed=np.ones((frames, self._classes), bool),
+            prediction=np.zeros(frames, np.int64),
+            confidence=np.zeros(frames, np.float32),
+            probability=np.zeros(frames),
+            outside=np.zeros(frames, bool),
+            residual=np.zeros((frames, tables.axes.shift.shape[1]), np.float32),
+            broken=np.zeros((frames, len(invariants.NAMES)), bool),
+        )
+        features, places, allowed, prediction, confidence, probability, outside, residual, broken = sheet
+        task, blank, rows = self._task.prepare(sheet), np.zeros(frames, bool), np.zeros((frames, ROW_COLUMNS))
         samples = Samples(prediction, probability, taps, looks, places, allowed)
         evidence = Evidence(probability, confidence, outside, blank, features, residual, looks, broken)
-        rows = np.zeros((frames, ROW_COLUMNS))
-        steps = [
-            bind(place_frames, taps, looks, tables.standard, self._scenes, features, places),
-            self._task.bind(logits, features, places, readings),
-            bind(judge_frames, signals, tables.judge, probability, outside),
-            bind(judge_blanks, looks, tables.reference.blank_spread, 1 / logits.shape[1], probability, blank),
-            bind(check_samples, samples, tables.tree, self._limits, broken),
-            bind(update_alarm, probability, places, self._alarm),
-            bind(make_rows, evidence, tables.axes, rows),
-        ]
-        advance_window = self.window.bind(rows, prediction, probability, places)
-        return _Plan(inputs, allowed, steps, advance_window, Verdicts(prediction, confidence, probability, broken))
+        return _Plan(
+            taps=taps,
+            looks=looks,
+            allowed=allowed,
+            place=bind(place_frames, taps, looks, tables.standard, self._scenes, features, places),
+            task=task,
+            checks=[
+                bind(judge_blanks, looks, tables.reference.blank_spread, 1 / self._classes, probability, blank),
+                bind(check_samples, samples, tables.tree, self._limits, broken),
+            ],
+            sums=[bind(update_alarm, probability, places, self._alarm), bind(make_rows, evidence, tables.axes, rows)],
+            advance_window=self.window.bind(rows, task.parts, probability, places),
+            verdicts=Verdicts(prediction, confidence, probability, broken),
+        )

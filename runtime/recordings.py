@@ -26,7 +26,7 @@ def estimate_each(
     floor = choose_floor(bundle.manifest.measured, floor)
     if not 0 < seconds <= MAX_WATCH_SECONDS:
         raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
-    backend = Backend(bundle.graph, threads=1)
+    backend = Backend(bundle.graph, 1, bundle.mapping)
     with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
         for source in sources:
             stream = Stream(bundle, backend.name, None, floor, selection)

@@ -63,6 +63,8 @@ class Report(Message):
     effective_frames: int
     accuracy: Accuracy
     miou: Interval | None = None
+    iou: dict[str, Figure] | None = None
+    """A segmenter's estimated IoU for each class in the window."""
     shift: Shift
     precision: dict[str, Figure]
     """Estimated precision of each class that the window predicts often enough."""

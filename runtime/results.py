@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from sightcheck.runtime.pixel_maps import PixelMaps
+
 
 class FrameResult(NamedTuple):
     frame: str
@@ -18,3 +20,5 @@ class FrameResult(NamedTuple):
     """None without a tolerance or the vote."""
     vote: float | None = None
     """1.0 where all three models agree, 0.5 where two do, and otherwise 0.1."""
+    maps: PixelMaps | None = None
+    """A segmenter's. The prediction is then its largest class, and confidence and probability are means over pixels."""

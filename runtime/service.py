@@ -155,7 +155,7 @@ def run_device(
     recordings = [source for source in sources if isinstance(source, Recording)]
     if not sources or (len(sources) > 1 and len(recordings) < len(sources)):
         raise SightcheckError("A run takes recordings, or one camera or looped file: start a run for each of those.")
-    backend = Backend(bundle.graph, threads=1 if recordings else usable_cores())
+    backend = Backend(bundle.graph, 1 if recordings else usable_cores(), bundle.mapping)
 
     with settings.choices.loaded(bundle) as selection, ExitStack() as stack:
         device = Device(bundle, backend, settings, sources[0].name, selection)

@@ -15,10 +15,10 @@ from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle, Measured
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.estimator import Estimate, estimate_accuracy, estimate_precision
+from sightcheck.runtime.estimator import Estimate, estimate_accuracy, estimate_iou, estimate_precision
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.oracle import Oracle
-from sightcheck.runtime.report import Accuracy, Cause, Report, Shift, ShiftStatus, Tally
+from sightcheck.runtime.report import Accuracy, Cause, Interval, Report, Shift, ShiftStatus, Tally
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.shift import find_cause, frechet_distance, is_blank
 from sightcheck.runtime.sources import Frame
@@ -83,14 +83,14 @@ class Stream:
         self._unreadable += len(batch.unreadable)
         if not (frames := batch.frames):
             return []
-        verdicts = self._oracle.observe(batch.outputs, [f.time for f in frames], [f.tags for f in frames])
+        verdicts, all_maps = self._oracle.observe(batch)
         results, classes = [], self._bundle.manifest.classes
-        for frame, index, confidence, probability, broken in zip(
-            frames, *map(np.ndarray.tolist, verdicts), strict=True
+        for frame, index, confidence, probability, broken, maps in zip(
+            frames, *map(np.ndarray.tolist, verdicts), all_maps, strict=True
         ):
             name, index = (None, None) if index == invariants.NO_CLASS else (classes[index], index)
-            broken_names = tuple(compress(invariants.NAMES, broken))
-            results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, broken_names))
+            names = tuple(compress(invariants.NAMES, broken))
+            results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, maps=maps))
             self._expected_right += probability
         if not self._frames:
             self._first_time = frames[0].time
@@ -118,7 +118,8 @@ class Stream:
         """A report that changes nothing that follows. `now` is on the frames' clock."""
         manifest, summary = self._bundle.manifest, self._window.summary(now)
         status, cause, estimate = self._assess(summary)
-        precision = estimate_precision(summary) if summary else {}
+        precision = estimate_precision(summary, self._bundle.tables.error_model) if summary else {}
+        miou, iou = self._overlap(summary, estimate)
         broken = zip(invariants.NAMES, summary.products[ONE, BROKEN:].tolist(), strict=True) if summary else ()
         report = Report(
             time=datetime.now(timezone.utc),
@@ -136,6 +137,8 @@ class Stream:
                 alarm=status.alarm,
                 extrapolated=bool(estimate and estimate.extrapolated),
             ),
+            miou=miou,
+            iou=iou,
             shift=Shift(
                 status=status.shift,
                 cause=cause,
@@ -151,6 +154,19 @@ class Stream:
         report, self._reported = self.peek(now), self.totals()
         self.last_status = Status(report.shift.status, report.accuracy.alarm)
         return report
+
+    def _overlap(
+        self, summary: Summary | None, estimate: Estimate | None
+    ) -> tuple[Interval | None, dict[str, float] | None]:
+        manifest = self._bundle.manifest
+        if not manifest.segmentation:
+            return None, None
+        if not (summary and estimate):
+            return Interval(estimate=None, low=None, high=None), {}
+        by_class = [estimate_iou(summary, accuracy) for accuracy in (estimate.value, estimate.low, estimate.high)]
+        value, low, high = (sum(iou.values()) / len(iou) for iou in by_class)
+        named = {manifest.classes[index]: iou for index, iou in by_class[0].items()}
+        return Interval(estimate=value, low=low, high=high), named
 
     def _assess(self, summary: Summary | None) -> tuple[Status, Cause | None, Estimate | None]:
         rolling, tables = self._window.span is not None, self._bundle.tables

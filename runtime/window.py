@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sightcheck.kernels.compiler import Array, bind
-from sightcheck.kernels.window import EMBEDDING, ONE, PROBABILITY, ROW_COLUMNS, Counts, slide_window
+from sightcheck.kernels.window import EMBEDDING, ONE, PREDICTED, PROBABILITY, ROW_COLUMNS, Counts, Parts, slide_window
 from sightcheck.runtime.span import Span
 
 Advance = Callable[[Sequence[float], float], None]
@@ -38,7 +38,7 @@ class Summary:
 
     @property
     def class_shares(self) -> Array:
-        return np.asarray(self.by_class[:, 0] / self.frames)
+        return np.asarray(self.by_class[:, PREDICTED] / self.frames)
 
     @property
     def embedding_moments(self) -> tuple[Array, Array]:
@@ -49,7 +49,7 @@ class Summary:
 class Window:
     """Without a span, it keeps every frame. Its memory is bounded either way."""
 
-    def __init__(self, classes: int, span: Span | None) -> None:
+    def __init__(self, classes: int, entries: int, span: Span | None) -> None:
         self.span = span
         length = span.frames if span else 1
         self._times: deque[float] = deque(maxlen=length)
@@ -58,18 +58,19 @@ class Window:
         self._products = np.zeros((PROBABILITY, ROW_COLUMNS))
         self._counts = Counts(
             scenes=np.zeros(length, np.int64),
-            classes=np.zeros(length, np.int64),
-            probabilities=np.zeros(length),
-            by_class=np.zeros((classes + 1, 2)),
+            classes=np.zeros((length, entries), np.int64),
+            amounts=np.zeros((length, entries, 3)),
+            by_class=np.zeros((classes + 1, 3)),
             scene_pairs=np.zeros(1, np.int64),
         )
         self._cursor = np.zeros(3, np.int64)
-        self._expire = self.bind(self._ring[:0], np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 1), np.int64))
+        no_parts = Parts(self._counts.classes[:0], self._counts.amounts[:0])
+        self._expire = self.bind(self._ring[:0], no_parts, np.zeros(0), np.zeros((0, 1), np.int64))
 
-    def bind(self, rows: Array, prediction: Array, probability: Array, places: Array) -> Advance:
+    def bind(self, rows: Array, parts: Parts, probability: Array, places: Array) -> Advance:
         """A function that adds the frames then in these buffers. It takes their times, and the time now."""
         slide = bind(
-            slide_window, rows, prediction, probability, places, self._cursor, self._ring, self._products, self._counts
+            slide_window, rows, parts, probability, places, self._cursor, self._ring, self._products, self._counts
         )
 
         def advance(times: Sequence[float], now: float) -> None:

@@ -71,7 +71,7 @@ def export(
     effort: float = 1,
     compare: bool = False,
     estimator: str = DEFAULT,
-    calibrator: str = MethodOptions.calibrator,
+    calibrator: str | None = MethodOptions.calibrator,
     reclassify: bool = False,
     tolerance: float | None = None,
     companions: tuple[Path | str, Path | str] | None = None,
@@ -80,7 +80,7 @@ def export(
     icos_trees: int = MethodOptions.icos_trees,
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
 ) -> Manifest:
-    """Write a bundle for an ONNX classifier, from labelled images that it was not trained on."""
+    """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on."""
     from sightcheck.export.pipeline import export_bundle
 
     return export_bundle(

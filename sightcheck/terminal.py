@@ -42,6 +42,12 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         "Known limit": f"the estimate errs by about {100 * measured.left_out_error:.1f} points on edit families left "
         f"out of the fit ({measured.meta_frames:,} edited images)",
     } | describe_methods(manifest)
+    if segmentation := manifest.segmentation:
+        losses = ", ".join(f"{name} {loss:.3f}" for name, loss in segmentation.held_out_nll.items())
+        lines["Accuracy"] = (
+            f"{measured.accuracy:.1%} of pixels and mIoU {segmentation.miou:.1%}, on {measured.images:,} images"
+        )
+        lines["Calibrator"] = f"{segmentation.calibrator}. Held-out negative log-likelihood: {losses}"
     return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
 
 
@@ -57,6 +63,7 @@ def describe_report(report: Report) -> str:
         else f"accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
         f"by {accuracy.estimator}" if accuracy.estimator != DEFAULT else "",
         f"baseline {accuracy.baseline:.1%}",
+        f"mIoU {report.miou.estimate:.1%}" if report.miou and report.miou.estimate is not None else "",
         describe_shift(report),
         f"{report.frames} frames ({report.effective_frames} effective)",
         f"{report.review} for review" if report.review is not None else "",

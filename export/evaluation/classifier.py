@@ -69,7 +69,9 @@ class ClassMarker:
 
     def _oracle_probabilities(self, logits: Array, answers: Array) -> Array:
         """The oracle speaks only of the predicted class. The others share the rest as under one temperature."""
-        shares = split_top(logits / self._bundle.tables.classes.temperature)[1] * (1 - answers["probability"][:, None])
+        shares = split_top(logits / self._bundle.manifest.measured.temperature)[1] * (
+            1 - answers["probability"][:, None]
+        )
         shares[np.arange(len(shares)), answers["predicted"]] = answers["probability"]
         return np.asarray(shares)
 

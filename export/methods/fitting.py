@@ -50,7 +50,7 @@ def fit_methods(options: MethodOptions, material: Material, progress: Progress) 
     accuracies = [measure_companion(path, graph, material.clean) for path, graph in material.companions.items()]
     extras |= {name: tables_graph(tables) for name, tables in _estimators(options, material, progress)}
 
-    chosen = "temperature" if options.reclassify else options.calibrator
+    chosen = "temperature" if options.reclassify else options.calibrator or "temperature"
     calibration: dict[str, HeldOut] = {}
     if options.compare or chosen != "temperature":
         names = list(CALIBRATORS) if options.compare or chosen == BEST else ["temperature", chosen]
@@ -84,7 +84,7 @@ def _estimators(options: MethodOptions, material: Material, progress: Progress) 
     if options.wants("average-confidence"):
         yield "average-confidence", MeanConfidence(0.0)
     if options.wants("doc") or options.wants("atc"):
-        confidence = confidence_of(Temperature(material.tables.classes.temperature), clean.outputs.logits)
+        confidence = confidence_of(Temperature(material.fitter.temperature), clean.outputs.logits)
         if options.wants("doc"):
             yield "doc", MeanConfidence(clean.right.mean() - confidence.mean())
         if options.wants("atc"):

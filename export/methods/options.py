@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.methods.names import CALIBRATORS, DEFAULT, ESTIMATORS
+from sightcheck.runtime.methods.names import CALIBRATORS, DEFAULT, ESTIMATORS, PIXEL_CALIBRATORS
 
 BEST = "best"
 MAX_TREES = 10_000
@@ -16,7 +16,8 @@ CONFIDENCE_LEVEL = 0.95
 class MethodOptions:
     compare: bool = False
     estimator: str = DEFAULT
-    calibrator: str = "temperature"
+    calibrator: str | None = None
+    """By default a classifier takes one temperature, and a segmenter the best."""
     reclassify: bool = False
     tolerance: float | None = None
     companions: tuple[Path | str, Path | str] | None = None
@@ -25,12 +26,8 @@ class MethodOptions:
     icos_trees: int = 1000
 
     def __post_init__(self) -> None:
-        for option, name, names in (
-            ("estimator", self.estimator, (DEFAULT, *ESTIMATORS)),
-            ("calibrator", self.calibrator, (*CALIBRATORS, BEST)),
-        ):
-            if name not in names:
-                raise SightcheckError(f"--{option} is {name!r}: choose {', '.join(names)}.")
+        if self.estimator not in (DEFAULT, *ESTIMATORS):
+            raise SightcheckError(f"--estimator is {self.estimator!r}: choose {', '.join((DEFAULT, *ESTIMATORS))}.")
         if self.reclassify and self.calibrator not in ("vector", "matrix"):
             raise SightcheckError("Only two calibrators can --reclassify: add --calibrator vector, or matrix.")
         if self.tolerance is not None and not 0 < self.tolerance < 1:
@@ -43,6 +40,18 @@ class MethodOptions:
             raise SightcheckError(f"--icos-support is {self.icos_support}: give a number of images, 0 or more.")
         if not 1 <= self.icos_trees <= MAX_TREES:
             raise SightcheckError(f"--icos-trees is {self.icos_trees}: choose from 1 to {MAX_TREES}.")
+
+    def require_suited(self, to_segmenter: bool, train_data: Path | None) -> None:
+        if self.calibrator not in (None, *(names := (*(PIXEL_CALIBRATORS if to_segmenter else CALIBRATORS), BEST))):
+            raise SightcheckError(f"--calibrator is {self.calibrator!r}: choose {', '.join(names)}.")
+        for_classifiers = {
+            "--estimator": self.estimator != DEFAULT,
+            "--tolerance": self.tolerance,
+            "--companions": self.companions,
+            "--train-data": train_data,
+        }
+        if to_segmenter and (given := [option for option, value in for_classifiers.items() if value]):
+            raise SightcheckError(f"{given[0]} is for classifiers, and the model is a segmenter: leave it out.")
 
     def wants(self, estimator: str) -> bool:
         return self.compare or self.estimator == estimator

@@ -2,12 +2,13 @@
 
 from typing import get_args
 
-from sightcheck.runtime.methods.record import CalibratorName
+from sightcheck.runtime.methods.record import CalibratorName, PixelCalibratorName
 
 DEFAULT = "default"
 ESTIMATORS = ("icos", "autoeval", "autoeval-network", "cro", "selfchecker", "average-confidence", "doc", "atc")
 LIVE_ESTIMATORS = ESTIMATORS[:3]
 CALIBRATORS: tuple[str, ...] = get_args(CalibratorName)
+PIXEL_CALIBRATORS: tuple[str, ...] = get_args(PixelCalibratorName)
 COMPANIONS = ("companion-1", "companion-2")
 ICOS_KINDS = ("icos_input_data", "icos_training_data", "icos_algorithm")
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 Share = Annotated[float, Field(ge=0, le=1)]
 CalibratorName = Literal["temperature", "vector", "matrix", "platt", "histogram", "isotonic", "bbq"]
+PixelCalibratorName = Literal["temperature", "clusters", "local"]
 
 
 class _Record(BaseModel):

@@ -14,8 +14,8 @@ Colour = tuple[float, float, float]
 
 
 def export(
-    model: Annotated[Path, typer.Argument(help="An ONNX classifier.")],
-    data: Annotated[Path, typer.Option(help="A folder of images for each class, not used in training.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX classifier or segmenter.")],
+    data: Annotated[Path, typer.Option(help="A folder for each class, or images and masks. Not used in training.")],
     out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
     classes: Annotated[Path | None, typer.Option(help="One class name a line, in output order.")] = None,
     mean: Annotated[Colour, typer.Option(help="Taken from RGB divided by 255.", metavar="R G B")] = (0, 0, 0),

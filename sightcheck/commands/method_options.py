@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sightcheck.runtime.methods.names import CALIBRATORS, ESTIMATORS, LIVE_ESTIMATORS
+from sightcheck.runtime.methods.names import CALIBRATORS, ESTIMATORS, LIVE_ESTIMATORS, PIXEL_CALIBRATORS
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -14,7 +14,14 @@ def _option(text: str, *names: str, metavar: str | None = None) -> Any:
 
 Compare = Annotated[bool, _option("Fit every published estimator and calibrator, for evaluate.", "--compare")]
 FittedEstimator = Annotated[str, _option(f"Fit one of {', '.join(ESTIMATORS)}.", metavar="NAME")]
-Calibrator = Annotated[str, _option(f"Gives the confidence: {', '.join(CALIBRATORS)}, or best.", metavar="NAME")]
+Calibrator = Annotated[
+    str | None,
+    _option(
+        f"Gives the confidence: {', '.join(CALIBRATORS)} or best. The default is temperature. "
+        f"For a segmenter: {', '.join(PIXEL_CALIBRATORS)}, or by default the best.",
+        metavar="NAME",
+    ),
+]
 Reclassify = Annotated[bool, _option("Let vector or matrix scaling change the predicted class.", "--reclassify")]
 Tolerance = Annotated[float | None, _option("The error to allow among accepted frames, such as 0.02.")]
 Companions = Annotated[tuple[Path, Path] | None, _option("Two more models, for the vote and CRO.", metavar="A B")]

@@ -259,11 +259,11 @@ def test_a_file_that_is_no_model_is_refused(path, content, words):
     "shapes",
     [
         pytest.param([[1, 8, 30]], id="yolo"),
-        pytest.param([[1, 8, 6, 5]], id="segmenter"),
+        pytest.param([[1, 8, 6, 5], [1, 8, 10, 3]], id="a detector's raw heads"),
         pytest.param([[1, 60, 4], [1, 60]], id="boxes and their scores"),
     ],
 )
-def test_a_model_that_is_no_classifier_is_refused(wrap, shapes):
+def test_a_model_that_is_no_classifier_or_segmenter_is_refused(wrap, shapes):
     net = Net()
     values = net.add("Flatten", conv_stack(net))
     outputs = [net.add("Reshape", net.dense(values, 240, np.prod(shape)), shape) for shape in shapes]

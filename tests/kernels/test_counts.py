@@ -3,31 +3,33 @@ import pytest
 from kernel_inputs import places_of, random_scenes, random_slides
 
 from sightcheck.kernels.invariants import NO_CLASS
-from sightcheck.kernels.moments import STEPS, Slide
-from sightcheck.kernels.window import Counts, slide_counts
+from sightcheck.kernels.moments import Slide
+from sightcheck.kernels.window import SUM_STEPS, Counts, Parts, slide_counts
 
-CLASSES = 5
+CLASSES, ENTRIES = 5, 2
 
 
 def assert_counts_follow(random, length, slides):
     frames = slides[-1][1]
     scenes = np.array(random_scenes(random, frames))
-    prediction, probability = random.integers(NO_CLASS, CLASSES, frames), random.random(frames)
+    classes, probability = random.integers(NO_CLASS, CLASSES, (frames, ENTRIES)), random.random(frames)
+    shares = random.random((frames, ENTRIES, 3))
+    wholes = np.column_stack([np.ones(frames), probability, 1 - probability])
+    amounts = np.rint(shares * wholes[:, None] * SUM_STEPS) / SUM_STEPS
     places = places_of(scenes)
     counts = Counts(
         scenes=np.zeros(length, np.int64),
-        classes=np.zeros(length, np.int64),
-        probabilities=np.zeros(length),
-        by_class=np.zeros((CLASSES + 1, 2)),
+        classes=np.zeros((length, ENTRIES), np.int64),
+        amounts=np.zeros((length, ENTRIES, 3)),
+        by_class=np.zeros((CLASSES + 1, 3)),
         scene_pairs=np.zeros(1, np.int64),
     )
     for slide, stop in slides:
         batch, window = slice(slide.stop, stop), slice(slide.new_start, stop)
-        slide_counts(prediction[batch], probability[batch], places[batch], slide, counts)
+        slide_counts(Parts(classes[batch], shares[batch]), probability[batch], places[batch], slide, counts)
         assert counts.scene_pairs[0] == np.equal.outer(scenes[window], scenes[window]).sum()
-        members = np.equal.outer([*range(CLASSES), NO_CLASS], prediction[window])
-        np.testing.assert_array_equal(counts.by_class[:, 0], members.sum(1))
-        np.testing.assert_array_equal(counts.by_class[:, 1], members @ np.rint(probability[window] * STEPS) / STEPS)
+        members = np.equal.outer([*range(CLASSES), NO_CLASS], classes[window].ravel())
+        np.testing.assert_array_equal(counts.by_class, members @ amounts[window].reshape(-1, 3))
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 40])

@@ -1,0 +1,90 @@
+"""From a classifier's graph and labelled images to all that its bundle holds."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sightcheck.export import checks
+from sightcheck.export.class_tables import TableFitter
+from sightcheck.export.dataset import even_rows, read_dataset
+from sightcheck.export.features import features_of, fit_standard
+from sightcheck.export.fitted import Fitted, measure
+from sightcheck.export.graph import Graph
+from sightcheck.export.inference import Labelled, MetaSet, Progress, infer_dataset, infer_metaset
+from sightcheck.export.judge import fit_bias, fit_judge, leave_out
+from sightcheck.export.metaset import plan_streams
+from sightcheck.export.methods.companions import wrap_companions
+from sightcheck.export.methods.fitting import Material, fit_methods
+from sightcheck.export.methods.options import MethodOptions
+from sightcheck.export.methods.reclassify import reclassify
+from sightcheck.export.reference import fit_axes, fit_reference
+from sightcheck.export.replay import replay, replay_metaset
+from sightcheck.export.tree import MAX_IMAGES, fit_tree
+from sightcheck.kernels.invariants import Tree
+from sightcheck.runtime.backend import Backend
+from sightcheck.runtime.bundle import Tables
+from sightcheck.runtime.estimator import ErrorModel
+
+REFERENCE_IMAGES = 5000
+
+
+def fit_classifier(
+    graph: Graph,
+    data: Path,
+    classes: list[str],
+    train_data: Path | None,
+    size: tuple[int, int] | None,
+    methods: MethodOptions,
+    effort: float,
+    progress: Progress,
+) -> Fitted:
+    dataset = read_dataset(data, classes)
+    training_set = read_dataset(train_data, classes).thinned(MAX_IMAGES) if train_data else None
+    companions = wrap_companions(methods.companions or (), graph, size)
+    if methods.reclassify:
+        graph, dataset = reclassify(graph, dataset, methods.calibrator or "", progress)
+    methods.require_enough(len(dataset.paths))
+
+    backend = Backend(graph.content, threads=1)
+    clean = training = infer_dataset(backend, dataset, "Inferring calibration images", progress, keep_images=True)
+    checks.require_sound(clean, classes)
+    if training_set:
+        training = infer_dataset(backend, training_set, "Inferring training images", progress, methods.wants("icos"))
+    pixels = graph.preprocessing.height * graph.preprocessing.width
+    streams = plan_streams(clean.labels[clean.kept_rows], graph.multiplications, pixels, effort)
+    meta = infer_metaset(backend, clean, streams, progress)
+    del backend
+
+    tree = fit_tree(training, graph.early_features)
+    tables, left_out_error, fitter = fit_tables(clean, meta, tree, graph.early_features, progress)
+    looks, advice = clean.outputs.looks, checks.advise(clean, classes, left_out_error)
+    measured = measure(looks, int((~clean.right).sum()), fitter.temperature, len(meta.rows), left_out_error, advice)
+    material = Material(graph, companions, clean, training, tables, fitter, len(meta.rows))
+    return Fitted(graph, tables, measured, looks, *fit_methods(methods, material, progress))
+
+
+def fit_tables(
+    clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress: Progress
+) -> tuple[Tables, float, TableFitter]:
+    """The tables, the error measured on left-out edit families, and what cross-fits the class tables."""
+    standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, early)
+    features = features_of(clean.outputs.taps, standard)
+    fitter = TableFitter(clean, features, meta, features_of(meta.outputs.taps, standard), early)
+    streams = replay_metaset(clean, meta, standard, fitter, progress)
+
+    rows = even_rows(len(features), REFERENCE_IMAGES)
+    residuals = replay(clean.outputs, rows, fitter.folds[rows], standard, fitter.cross_fitted(0))[0].residual
+    axes = fit_axes(features[:, early:], residuals, np.stack([stream.residual for stream in streams]))
+    shares = np.bincount(clean.outputs.logits.argmax(1), minlength=clean.outputs.logits.shape[1]) / len(features)
+    reference = fit_reference(clean.outputs.looks, shares, features[:, early:], residuals, axes)
+    bias_weights, left_out_error = fit_bias(leave_out(streams, fit_judge), 1, axes, reference)
+    tables = Tables(
+        standard=standard,
+        classes=fitter.final(),
+        judge=fit_judge(streams),
+        tree=tree,
+        axes=axes,
+        reference=reference,
+        error_model=ErrorModel(bias_weights, checks.unchecked_variance(clean)),
+    )
+    return tables, left_out_error, fitter

@@ -1,0 +1,118 @@
+"""From a segmenter's graph and labelled images to all that its bundle holds."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from sightcheck.export import checks
+from sightcheck.export.features import features_of, fit_standard
+from sightcheck.export.fitted import Fitted, measure
+from sightcheck.export.graph import Graph
+from sightcheck.export.inference import Progress
+from sightcheck.export.judge import fit_bias, leave_out
+from sightcheck.export.reference import fit_axes, fit_reference
+from sightcheck.export.segmentation.calibrators import Pixels, fit_calibrators, held_out_nll
+from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set
+from sightcheck.export.segmentation.graph import project_cells
+from sightcheck.export.segmentation.inference import Clean, infer_clean, infer_metaset, read_pairs
+from sightcheck.export.segmentation.metaset import folds_of, plan_streams
+from sightcheck.export.segmentation.oracle import (
+    fit_point_judge,
+    fit_usual,
+    measure_scatter,
+    replay_metaset,
+    residuals_of,
+)
+from sightcheck.kernels.invariants import NO_CLASS, Tree
+from sightcheck.kernels.maps import Upsampling
+from sightcheck.kernels.temperatures import one_temperature
+from sightcheck.runtime.backend import CELLS, IMAGES, Backend, Mapping, open_session, usable_cores
+from sightcheck.runtime.bundle import Segmentation, Tables
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.estimator import ErrorModel
+from sightcheck.runtime.segmentation import SegmenterTables
+
+MAX_IMAGES, PILOT_IMAGES = 2000, 100
+SILENT_TREE = Tree(np.zeros(1, np.int64), np.zeros(1), np.full((1, 2), -1), np.full(1, NO_CLASS))
+
+
+def _with_projected_cells(graph: Graph, dataset: MaskedSet) -> Graph:
+    session, shape = (
+        open_session(graph.content, usable_cores()),
+        [graph.preprocessing.height, graph.preprocessing.width, 3],
+    )
+    pairs = read_pairs(dataset.thinned(PILOT_IMAGES), shape, graph.classes)
+    cells = [session.run([CELLS], {IMAGES: image[None]})[0][0] for image, _ in pairs]
+    if len(cells) < checks.MIN_IMAGES:
+        raise SightcheckError(
+            f"{dataset.folder} has {len(cells)} readable images with labels: give at least {checks.MIN_IMAGES}."
+        )
+    sample = np.nan_to_num(np.hstack([frame.reshape(len(frame), -1) for frame in cells]).T, posinf=0, neginf=0)
+    return replace(graph, content=project_cells(graph.content, sample))
+
+
+def fit_segmenter(
+    graph: Graph, data: Path, classes: list[str], calibrator: str | None, effort: float, progress: Progress
+) -> Fitted:
+    """Unless `calibrator` names another, the one with the best held-out likelihood is used."""
+    dataset, upsampling = read_masked_set(data).thinned(MAX_IMAGES), cast(Upsampling, graph.upsampling)
+    graph = _with_projected_cells(graph, dataset)
+    backend = Backend(graph.content, 1, Mapping(one_temperature(1, sum(graph.tap_widths)), upsampling))
+    clean = infer_clean(backend, dataset, progress)
+    checks.require_sound_pixels(clean.confusion.counts)
+    size = graph.preprocessing.height * graph.preprocessing.width
+    streams = plan_streams(len(clean.kept_rows), graph.multiplications, size, effort)
+    seen = infer_metaset(backend, clean, streams, progress)
+    del backend
+
+    images, edited = len(clean.frames), [frame for frames in seen for frame in frames]
+    kept_folds = folds_of(len(clean.kept_rows))
+    folds = np.repeat([kept_folds[stream.rows[0]] for stream in streams], list(map(len, seen)))
+    with threadpool_limits(1):  # the matrices are small, and several networks train at once
+        progress("Fitting the calibrators", 0, 1)
+        pixels = Pixels(clean.frames + edited, np.arange(images + len(edited)) < images)
+        losses = held_out_nll(pixels, np.append(folds_of(images), folds))
+        calibrator = calibrator if calibrator in losses else min(losses, key=losses.__getitem__)
+        calibrators = fit_calibrators(pixels, np.ones(len(pixels.taps), bool))
+        confidence = pixels.mean_confidence(getattr(calibrators, calibrator))[images:]
+        del pixels
+        progress("Fitting the calibrators", 1, 1)
+        usual = fit_usual(clean.frames, clean.confusion.counts.sum(1))
+        replayed, network = replay_metaset(streams, seen, folds, confidence, usual, progress)
+
+    taps, looks = (
+        np.stack(arrays) for arrays in zip(*((frame.taps, frame.looks) for frame in clean.frames), strict=True)
+    )
+    standard = fit_standard(taps, looks, np.zeros(images), graph.early_features)
+    embeddings, (residuals, distances) = (
+        features_of(taps, standard)[:, standard.early :],
+        residuals_of(clean.frames, usual),
+    )
+    axes = fit_axes(embeddings, residuals, np.stack([stream.residual for stream in replayed]))
+    shares = np.mean([frame.points.shares for frame in clean.frames], axis=0)
+    reference = fit_reference(looks, shares, embeddings, residuals, axes)
+    left_out = leave_out(replayed, fit_point_judge)
+    scatter = measure_scatter(left_out)
+    bias_weights, left_out_error = fit_bias(left_out, scatter, axes, reference)
+
+    rare_cell, rare_frame = (float(np.quantile(d, 0.99)) + 1e-6 for d in (distances, np.mean(residuals**2, axis=1)))
+    own = SegmenterTables(calibrators, upsampling, usual, network, rare_cell, rare_frame)
+    error_model = ErrorModel(bias_weights, 0.0, scatter)
+    tables = Tables(standard, own, fit_point_judge(replayed), SILENT_TREE, axes, reference, error_model)
+    errors = images * (1 - cast(float, clean.confusion.accuracy))
+    advice = _advise(clean, classes)
+    measured = measure(looks, errors, float(calibrators.temperature.levels[0]), len(edited), left_out_error, advice)
+    record = {"calibrator": calibrator, "held_out_nll": losses, "miou": clean.confusion.miou}
+    return Fitted(graph, tables, measured, looks, segmentation=Segmentation.model_validate(record))
+
+
+def _advise(clean: Clean, classes: list[str]) -> list[str]:
+    advice = checks.advise_of_missing(clean.confusion.counts.sum(1), classes)
+    if len(clean.frames) < PILOT_IMAGES:
+        advice.append(
+            f"More calibration images would help: try {2 * PILOT_IMAGES}, from all the places that you cover."
+        )
+    return advice

@@ -1,0 +1,152 @@
+"""The output side of a segmenter's graph: logits at their own resolution, pooled taps, and features for each cell."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+from scipy.linalg import eigh
+
+from sightcheck.export.dataset import even_rows
+from sightcheck.export.graph_builder import Builder
+from sightcheck.export.graph_output import as_logits, is_probabilities
+from sightcheck.export.layers import Layers
+from sightcheck.kernels.cells import FEATURES
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.maps import Upsampling
+from sightcheck.kernels.scenes import SQUASH
+from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS
+from sightcheck.runtime.errors import SightcheckError
+
+MAX_CLASSES = 255
+GRID_CELLS, TAP_CHANNELS = 660, 96
+ENDINGS = {"Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast", "Transpose"}
+
+Probe = Callable[[list[str]], dict[str, Array]]
+"""Gives these tensors for one image."""
+
+
+def pixel_scores(graph: onnx.GraphProto, outputs: dict[str, Array]) -> str | None:
+    """The output with a score for each class and pixel, if the model is a segmenter. It may have auxiliary heads."""
+    floats = {name: array for name, array in outputs.items() if getattr(array, "dtype", np.dtype(int)).kind == "f"}
+    shapes = {array.shape for array in floats.values()}
+    if len(shapes) != 1 or len(shape := shapes.pop()) != 4 or sorted(shape)[2] == 1:
+        return None
+    return max(floats, key=lambda name: len(Layers(graph, IMAGES, name).weighted))
+
+
+def _class_axis(array: Array, size: tuple[int, int]) -> int:
+    """The other two axes have the picture's proportions."""
+    mismatch = [
+        abs(math.log(rows * size[1] / (columns * size[0]))) for rows, columns in (array.shape[2:], array.shape[1:3])
+    ]
+    return 1 if mismatch[0] <= mismatch[1] else 3
+
+
+def _positions(count: int, source: int) -> list[Array]:
+    """Where `count` pixels lie among `source` ones: with centres aligned, with corners aligned, or from the origin."""
+    steps = np.arange(count)
+    ways = (steps + 0.5) * source / count - 0.5, steps * (source - 1) / max(count - 1, 1), steps * source / count
+    return [way.clip(0, source - 1).astype(np.float32) for way in ways]
+
+
+def _interpolation(positions: Array, source: int) -> Array:
+    return np.asarray(np.maximum(0, 1 - abs(positions[:, None] - np.arange(source))))
+
+
+def _own_resolution(graph: onnx.GraphProto, scores: str, size: tuple[int, int], probe: Probe) -> tuple[str, int]:
+    """The logits before a final softmax and bilinear upsampling, and which of the `_positions` that one uses."""
+    makers = {node.output[0]: node for node in graph.node}
+    while makers[scores].op_type in ENDINGS and makers[scores].input[0] in makers:
+        scores = makers[scores].input[0]
+    if makers[scores].op_type in ("Resize", "Upsample"):
+        name = makers[scores].input[0]
+        coarse, fine = (np.moveaxis(array, _class_axis(array, size), 1) for array in probe([name, scores]).values())
+        if fine.shape[2:] == size and not is_probabilities(coarse):
+            for way, axes in enumerate(zip(*map(_positions, size, coarse.shape[2:]), strict=True)):
+                down, across = map(_interpolation, axes, coarse.shape[2:])
+                if np.allclose(
+                    down @ coarse[0, 0] @ across.T, fine[0, 0], 5e-3, 1e-3 * float(fine[0, 0].std(dtype=float))
+                ):
+                    return name, way
+    return scores, 0
+
+
+def add_pixel_logits(
+    graph: onnx.GraphProto, builder: Builder, scores: str, size: tuple[int, int], probe: Probe, path: Path
+) -> tuple[tuple[int, ...], Upsampling]:
+    """The logits' shape, and how the model's mask comes from them."""
+    scores, way = _own_resolution(graph, scores, size, probe)
+    example = probe([scores])[scores]
+    logits = builder.add("Cast", scores, to=TensorProto.FLOAT)
+    if _class_axis(example, size) == 3:
+        logits, example = builder.add("Transpose", logits, perm=[0, 3, 1, 2]), np.moveaxis(example, 3, 1)
+    _, classes, height, width = example.shape
+    if classes > MAX_CLASSES:
+        raise SightcheckError(f"{path} has {classes} classes: use a segmenter with at most {MAX_CLASSES}.")
+    if classes == 1:  # the log odds of the second class against the first
+        logits, classes = builder.add("Conv", logits, np.array([-0.5, 0.5], np.float32).reshape(2, 1, 1, 1)), 2
+    builder.add("Identity", as_logits(builder, logits, example), output=LOGITS)
+    return (classes, height, width), Upsampling(_positions(size[0], height)[way], _positions(size[1], width)[way])
+
+
+def choose_grid(size: tuple[int, int]) -> tuple[int, int]:
+    side = max(2.0, math.sqrt(math.prod(size) / GRID_CELLS))
+    return max(1, round(size[0] / side)), max(1, round(size[1] / side))
+
+
+def _area_weights(count: int, source: int) -> Array:
+    """[count, source]: each cell's mean over the pixels that it covers."""
+    covered = np.clip(np.linspace(0, source, count + 1)[:, None] - np.arange(source), 0, 1)
+    return np.asarray(np.diff(covered, axis=0) * count / source, np.float32)
+
+
+def add_cells(builder: Builder, maps: dict[str, tuple[int, ...]], grid: tuple[int, int]) -> list[int]:
+    """Pools these feature maps on the grid, and over the whole picture for the taps. Gives each one's width."""
+    pooled, widths = [], []
+    for name, (_, channels, *sides) in maps.items():
+        tensor = builder.add("Cast", name, to=TensorProto.FLOAT)
+        steps = [side // count if side % count == 0 else 1 for side, count in zip(sides, grid, strict=True)]
+        if max(steps) > 1:
+            tensor = builder.add("AveragePool", tensor, kernel_shape=steps, strides=steps)
+        if channels > TAP_CHANNELS:
+            tensor = builder.add("Gather", tensor, even_rows(channels, TAP_CHANNELS).astype(np.int64), axis=1)
+        if sides[1] // steps[1] != grid[1]:
+            tensor = builder.add("MatMul", tensor, _area_weights(grid[1], sides[1]).T)
+        if sides[0] // steps[0] != grid[0]:
+            tensor = builder.add("MatMul", _area_weights(grid[0], sides[0]), tensor)
+        pooled.append(tensor)
+        widths.append(min(channels, TAP_CHANNELS))
+    cells = builder.add("Concat", *pooled, output=CELLS, axis=1)
+    builder.add("Flatten", builder.add("GlobalAveragePool", cells), output=TAPS)
+    return widths
+
+
+def project_cells(content: bytes, sample: Array) -> bytes:
+    """The graph with each cell reduced to its main axes, and the energy off them. `sample` holds a cell in each row."""
+    centre, spread = sample.mean(0), sample.std(0)
+    scale = 1 / (SQUASH * (spread + 0.15 * spread.mean() + 1e-12))
+    scores = (sample - centre) * scale
+    variances, directions = eigh(np.atleast_2d(np.cov(SQUASH * scores / (1 + abs(scores)), rowvar=False)))
+    count = min(FEATURES, len(variances))
+    axes, lengths = np.zeros((FEATURES, len(variances))), np.ones(FEATURES)
+    # Half-way to equal variance: the minor axes hold noise as well as rare classes.
+    axes[:count], lengths[:count] = directions[:, ::-1][:, :count].T, (variances[::-1][:count].clip(0) + 1e-3) ** 0.25
+
+    model = onnx.load_from_string(content)
+    builder = Builder(model.graph)
+    raw = builder.rename(CELLS)
+
+    def mix(tensor: str, weights: Array) -> str:
+        return builder.add("Conv", tensor, np.atleast_2d(weights)[..., None, None].astype(np.float32))
+
+    centre, scale = (array[:, None, None].astype(np.float32) for array in (centre, scale))
+    squashed = builder.add("Softsign", builder.add("Mul", builder.add("Sub", raw, centre), scale))
+    features = mix(squashed, SQUASH * axes / lengths[:, None])
+    energy = mix(builder.add("Mul", squashed, squashed), np.full(len(centre), SQUASH**2 / len(centre)))
+    kept = mix(builder.add("Mul", features, features), lengths**2 / len(centre))
+    builder.add("Concat", features, builder.add("Sub", energy, kept), output=CELLS, axis=1)
+    model.graph.output[-1].type.tensor_type.shape.dim[1].dim_value = FEATURES + 1
+    return bytes(model.SerializeToString())

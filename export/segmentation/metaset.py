@@ -1,0 +1,57 @@
+"""A segmenter's meta-set: a few calibration images at a time under one view and one set of edits."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import cv2
+import numpy as np
+
+from sightcheck.export.class_tables import FOLDS
+from sightcheck.export.edits import FAMILIES, Setting, step_back, to_image, to_pixels
+from sightcheck.export.metaset import Stream, cost_of_frame, draw_families, draw_recipe
+from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.images import Image
+
+STREAM_FRAMES = 4
+FRAMES_AT_UNIT_COST, MAX_FRAMES = 9000, 6000
+CROPPED_SHARE, TIGHTEST_CROP = 0.3, 0.35
+
+
+def folds_of(images: int) -> Array:
+    """Neighbours in name order are often one scene, so they share a fold."""
+    return np.arange(images) * FOLDS // images
+
+
+def plan_streams(images: int, multiplications: int, pixels: int, effort: float) -> list[Stream]:
+    """Each draws on one fold."""
+    frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost_of_frame(multiplications, pixels) ** 0.6)
+    streams, folds = [], folds_of(images)
+    for seed in range(max(100, round(frames / STREAM_FRAMES))):
+        rng, pool = np.random.default_rng(seed), np.flatnonzero(folds == seed % FOLDS)
+        rows, families = rng.choice(pool, STREAM_FRAMES, replace=len(pool) < STREAM_FRAMES), draw_families(rng)
+        # Stepping back both moves pixels and covers them, which a mask cannot follow.
+        recipe = [step for step in draw_recipe(families, rng) if step.edit is not step_back]
+        streams.append(Stream(rows, 1, families, [recipe] * STREAM_FRAMES, int(rng.integers(2**32))))
+    return streams
+
+
+def render(stream: Stream, images: Image, masks: Array) -> Iterator[tuple[Image, Array]]:
+    """Crops change the layout and class mix, as a camera that turns does. What dirt hides keeps its label."""
+    rng, (height, width) = np.random.default_rng(stream.seed), masks.shape[1:]
+    zoom = rng.uniform(TIGHTEST_CROP, 1) if rng.random() < CROPPED_SHARE else 1
+    top, left = (rng.uniform(-0.3, 1.3, 2).clip(0, 1) * (1 - zoom) * (height, width)).astype(int)
+    crop = np.s_[top : top + round(zoom * height), left : left + round(zoom * width)]
+    for row, recipe in zip(stream.rows, stream.recipes, strict=True):
+        side = rng.choice([1, -1])
+        pixels = to_pixels(np.asarray(cv2.resize(images[row][crop][:, ::side], (width, height))))
+        mask = cv2.resize(masks[row][crop][:, ::side], (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        other = to_pixels(images[rng.integers(len(images))])
+        for step in recipe:
+            seed = rng.integers(2**32)
+            setting = Setting(step.strength, step.knobs, np.random.default_rng(seed), other)
+            pixels = np.clip(step.edit(pixels, setting), 0, 1, dtype=np.float32)
+            if step.edit in FAMILIES["viewpoint"]:  # the same move of a picture of coordinates tells where pixels went
+                places = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=2, dtype=np.float32)
+                places = step.edit(places, replace(setting, rng=np.random.default_rng(seed)))
+                mask = cv2.remap(mask, places[..., 0], places[..., 1], cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
+        yield to_image(pixels), mask

@@ -1,0 +1,48 @@
+"""Trains the second opinion, whole or without some images and edits."""
+
+import numpy as np
+from scipy.special import softmax
+
+from sightcheck.export.segmentation.descent import descend
+from sightcheck.export.segmentation.inference import Seen
+from sightcheck.kernels.cells import HIDDEN, INPUTS, Network, describe_cells
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.points import PER_SIDE
+
+CELLS_A_FRAME, BATCH, MAX_STEPS = 80, 256, 3000
+RATE, DECAY = 4e-3, 1e-3
+
+
+class NetworkTrainer:
+    def __init__(self, frames: list[Seen], classes: int) -> None:
+        rng, (_, rows, columns) = np.random.default_rng(0), frames[0].cells.shape
+        described = np.empty((rows * columns, INPUTS), np.float32)
+        self._inputs = np.ones((len(frames), CELLS_A_FRAME, INPUTS + 1), np.float32)  # the ones feed the bias
+        self._labels = np.empty((len(frames), CELLS_A_FRAME, PER_SIDE**2), np.uint8)
+        self._outputs = classes + 1
+        for frame, inputs, labels in zip(frames, self._inputs, self._labels, strict=True):
+            describe_cells(frame.cells.astype(np.float32), described)
+            truth = frame.truth.reshape(rows, PER_SIDE, columns, PER_SIDE).swapaxes(1, 2).reshape(rows * columns, -1)
+            chosen = rng.integers(len(described), size=CELLS_A_FRAME)
+            inputs[:, :-1], labels[:] = described[chosen], np.minimum(truth[chosen], classes)
+
+    def train(self, frames: Array) -> Network:
+        """On the frames with these numbers."""
+        rng, rows = np.random.default_rng(0), np.arange(BATCH)
+        hidden = rng.normal(0, INPUTS**-0.5, (INPUTS + 1, HIDDEN)).astype(np.float32)
+        output = rng.normal(0, 0.1, (HIDDEN + 1, self._outputs)).astype(np.float32)
+        units = np.ones((BATCH, HIDDEN + 1), np.float32)
+
+        def gradients() -> tuple[Array, Array]:
+            chosen = frames[rng.integers(len(frames), size=BATCH)], rng.integers(CELLS_A_FRAME, size=BATCH)
+            inputs = self._inputs[chosen]
+            units[:, :-1] = np.maximum(inputs @ hidden, 0)
+            surplus = softmax(units @ output, axis=1)
+            for labels in self._labels[chosen].T:
+                surplus[rows, labels] -= 1 / PER_SIDE**2
+            surplus /= BATCH
+            back = surplus @ output[:-1].T * (units[:, :-1] > 0)
+            return inputs.T @ back + DECAY * hidden, units.T @ surplus + DECAY * output
+
+        descend((hidden, output), gradients, min(MAX_STEPS, len(self._inputs)), RATE)
+        return Network(hidden, output)

@@ -1,0 +1,101 @@
+"""Fits a segmenter's oracle. Each stream is replayed with a second opinion that saw neither its fold nor its edit."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from sightcheck.export.inference import Progress
+from sightcheck.export.judge import LeftOut, fit_judge
+from sightcheck.export.metaset import Stream
+from sightcheck.export.replay import Replayed
+from sightcheck.export.segmentation.dataset import IGNORED
+from sightcheck.export.segmentation.inference import Seen
+from sightcheck.export.segmentation.network import NetworkTrainer
+from sightcheck.kernels.cells import FEATURES, Network
+from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.judge import Judge
+from sightcheck.kernels.points import PER_SIDE, SIGNALS, Usual, measure_residuals
+from sightcheck.runtime.backend import usable_cores
+from sightcheck.runtime.batch import in_order
+from sightcheck.runtime.segmentation import PointReader
+
+KEPT_POINTS, FITTED_POINTS = 600, 60
+"""Of each frame."""
+
+
+def fit_usual(frames: list[Seen], pixels_by_class: Array) -> Usual:
+    classes = len(pixels_by_class)
+    cells = np.concatenate([frame.cells.reshape(FEATURES + 1, -1).T for frame in frames], dtype=np.float32)
+    predicted = np.concatenate([frame.points.classes[::PER_SIDE, ::PER_SIDE].ravel() for frame in frames])
+    sums = np.column_stack([np.bincount(predicted, feature, classes) for feature in cells.T])
+    means = ((sums + cells.mean(0)) / (np.bincount(predicted, minlength=classes)[:, None] + 1)).astype(np.float32)
+    return Usual(pixels_by_class / pixels_by_class.sum(), means, 1 / ((cells - means[predicted]).std(0) + 1e-3))
+
+
+def residuals_of(frames: list[Seen], usual: Usual) -> tuple[Array, Array]:
+    """Each frame's residual, and its cells' distances."""
+    residuals = np.empty((len(frames), FEATURES + 1), np.float32)
+    distances = np.empty((len(frames), *frames[0].cells.shape[1:]), np.float32)
+    for frame, residual, distance in zip(frames, residuals, distances, strict=True):
+        measure_residuals(frame.cells.astype(np.float32), frame.points.classes, usual, residual, distance)
+    return residuals, distances
+
+
+def _replay(stream: Stream, frames: list[Seen], confidence: float, usual: Usual, network: Network) -> Replayed:
+    reader, rng = PointReader(frames[0].cells.shape, usual), np.random.default_rng(stream.seed)
+    signals, right, residuals = [], [], []
+    for frame in frames:
+        reader.read(frame.cells.astype(np.float32), frame.points, network)
+        kept = np.resize(rng.permutation(np.flatnonzero(frame.truth != IGNORED)), KEPT_POINTS)
+        signals.append(reader.signals[kept])
+        right.append((frame.truth == frame.points.classes).ravel()[kept])
+        residuals.append(reader.residual.copy())
+    return Replayed(
+        signals=np.concatenate(signals),
+        right=np.array(right),
+        confidence=confidence,
+        residual=np.mean(residuals, axis=0),
+        class_shares=np.mean([frame.points.shares for frame in frames], axis=0),
+        effective_frames=len(frames),
+        groups=stream.groups,
+        main_group=stream.main_group,
+    )
+
+
+def replay_metaset(
+    streams: list[Stream], seen: list[list[Seen]], folds: Array, confidence: Array, usual: Usual, progress: Progress
+) -> tuple[list[Replayed], Network]:
+    """Also gives the network trained on everything. `folds` and `confidence` have one entry a frame."""
+    owners = np.repeat(np.arange(len(streams)), list(map(len, seen)))
+    trainer = NetworkTrainer([frame for frames in seen for frame in frames], len(usual.prior))
+    groups, alike = np.array([stream.groups for stream in streams])[owners], defaultdict(list)
+    for index, first in zip(*np.unique(owners, return_index=True), strict=True):
+        main = streams[index].main_group
+        alike[folds[first], 0 if main is None else 1 << main].append(index)
+
+    def replay_without(key: tuple[int, int]) -> list[Replayed]:
+        network = trainer.train(np.flatnonzero((folds != key[0]) & (groups & key[1] == 0)))
+        return [_replay(streams[i], seen[i], confidence[owners == i].mean(), usual, network) for i in alike[key]]
+
+    replayed: list[Replayed] = []
+    for part in in_order(replay_without, alike, usable_cores()):
+        replayed += part
+        progress("Replaying them through the oracle", len(replayed), len(streams))
+    return replayed, trainer.train(np.arange(len(owners)))
+
+
+def fit_point_judge(streams: list[Replayed]) -> Judge:
+    """Without gates, which did not help on left-out edits."""
+    thinned = (
+        (stream, stream.signals.reshape(-1, KEPT_POINTS, SIGNALS)[:, :FITTED_POINTS].reshape(-1, SIGNALS))
+        for stream in streams
+    )
+    return fit_judge([replace(s, signals=signals, right=s.right[:, :FITTED_POINTS]) for s, signals in thinned], gates=0)
+
+
+def measure_scatter(left_out: list[LeftOut]) -> float:
+    """From how the misses vary within streams. What a whole stream shares is bias."""
+    varied = [(len(s.truth) - 1, s) for s in left_out if len(s.truth) > 1]
+    variance = sum(freedom * np.var(s.probability - s.truth, ddof=1) for freedom, s in varied)
+    return float(np.clip(variance / sum(freedom * s.doubt for freedom, s in varied), 1e-3, 1))

@@ -1,0 +1,144 @@
+"""A segmenter's signals: evidence on whether its class is right, at a few points in each cell."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sightcheck.kernels.cells import FEATURES
+from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.window import MISSED, PREDICTED, RIGHT
+
+PER_SIDE = 2
+"""A cell has this many points along each side."""
+
+SIGNALS = 10
+(
+    # The second opinion's probability of the point's class: there, over the class's points, and over the frame.
+    SUPPORT,
+    CLASS_SUPPORT,
+    FRAME_SUPPORT,
+    OPINION_CONFIDENCE,
+    # The model's own doubt: its lead over the next class, and how many neighbouring points agree.
+    MARGIN,
+    NEIGHBOURS,
+    # The class mix, against that of the calibration masks.
+    COMMONNESS,
+    CLASS_EXCESS,
+    MIX_OVERLAP,
+    # How far the frame's features lie from those of the classes that it shows.
+    SHIFT,
+) = range(SIGNALS)
+
+
+class Usual(NamedTuple):
+    """What the calibration images hold, one row a class."""
+
+    prior: Array
+    means: Array
+    """Of the cells in which the class is predicted."""
+    inverse_spread: Array
+    """Of each feature about those means."""
+
+
+class Points(NamedTuple):
+    """What the model said of one frame."""
+
+    classes: Array
+    margins: Array
+    """These two are [PER_SIDE * rows, PER_SIDE * columns]."""
+    shares: Array
+    """Each class's share of all pixels."""
+
+
+@kernel
+def _log_odds(probability: float) -> float:
+    return math.log((probability + 0.02) / (1.02 - probability))
+
+
+@kernel
+def _cell_of(row: int, column: int, columns: int) -> int:
+    return row // PER_SIDE * (columns // PER_SIDE) + column // PER_SIDE
+
+
+@kernel
+def measure_residuals(cells: Array, classes: Array, usual: Usual, residual: Array, distances: Array) -> None:
+    """Cells less their class's mean: `residual` is their mean, and `distances` has each one's mean square."""
+    residual[:], distances[:] = 0, 0
+    for feature in range(FEATURES + 1):
+        for row in range(len(distances)):
+            for column in range(distances.shape[1]):
+                mean = usual.means[classes[PER_SIDE * row, PER_SIDE * column], feature]
+                score = (cells[feature, row, column] - mean) * usual.inverse_spread[feature]
+                residual[feature] += score / distances.size
+                distances[row, column] += score * score / (FEATURES + 1)
+
+
+@kernel
+def _agreeing_neighbours(classes: Array, row: int, column: int) -> float:
+    agreeing = neighbours = 0
+    for other_row in range(max(row - 2, 0), min(row + 3, len(classes))):
+        for other_column in range(max(column - 2, 0), min(column + 3, classes.shape[1])):
+            neighbours += 1
+            agreeing += classes[other_row, other_column] == classes[row, column]
+    return agreeing / neighbours
+
+
+@kernel
+def read_points(points: Points, opinions: Array, residual: Array, usual: Usual, signals: Array) -> None:
+    """`signals` has one row a point."""
+    classes, (rows, columns) = points.classes, points.classes.shape
+    support, counts = np.zeros(len(usual.prior)), np.zeros(len(usual.prior))
+    for row in range(rows):
+        for column in range(columns):
+            support[classes[row, column]] += opinions[_cell_of(row, column, columns), classes[row, column]]
+            counts[classes[row, column]] += 1
+    confidence = 0.0
+    for opinion in opinions:
+        confidence += opinion[:-1].max() / len(opinions)
+
+    by_class = np.empty((len(counts), SIGNALS), np.float32)
+    by_class[:, FRAME_SUPPORT] = _log_odds(support.sum() / classes.size)
+    by_class[:, OPINION_CONFIDENCE] = _log_odds(confidence)
+    by_class[:, MIX_OVERLAP] = _log_odds(np.minimum(points.shares, usual.prior).sum())
+    by_class[:, SHIFT] = math.log((residual**2).mean() + 0.01)
+    for index, prior in enumerate(usual.prior):
+        by_class[index, CLASS_SUPPORT] = _log_odds((support[index] + 1) / (counts[index] + 2))
+        by_class[index, COMMONNESS] = math.log(prior + 0.001)
+        by_class[index, CLASS_EXCESS] = math.log((points.shares[index] + 0.005) / (prior + 0.005))
+    for row in range(rows):
+        for column in range(columns):
+            point, predicted = row * columns + column, classes[row, column]
+            for signal in range(SIGNALS):
+                signals[point, signal] = by_class[predicted, signal]
+            signals[point, SUPPORT] = _log_odds(opinions[_cell_of(row, column, columns), predicted])
+            signals[point, MARGIN] = math.log(points.margins[row, column] + 0.1)
+            signals[point, NEIGHBOURS] = _agreeing_neighbours(classes, row, column)
+
+
+@kernel
+def share_out(points: Points, opinions: Array, probability: Array, by_class: Array) -> float:
+    """The frame's expected accuracy on labelled pixels. `by_class` gets its shares, as in `Parts`.
+
+    The points say how each class fares, and all pixels say how much of it there is.
+    """
+    classes, columns = points.classes.ravel(), points.classes.shape[1]
+    counts, labelled, right = np.zeros((3, len(by_class)))
+    by_class[:] = 0
+    for point, predicted in enumerate(classes):
+        cell = _cell_of(point // columns, point % columns, columns)
+        weight = opinions[cell, -1]
+        counts[predicted] += 1
+        labelled[predicted] += weight
+        right[predicted] += weight * probability[point]
+        doubt = weight * (1 - probability[point]) / (1.0001 - opinions[cell, predicted])
+        for rival in range(len(by_class)):
+            by_class[rival, MISSED] += doubt * opinions[cell, rival] * (rival != predicted)
+    # A class too thin to lie under any point counts as labelled, and as mostly wrong.
+    predicted_shares = points.shares * (labelled + 1e-3) / (counts + 1e-3)
+    by_class[:, PREDICTED] = predicted_shares / predicted_shares.sum()
+    by_class[:, RIGHT] = by_class[:, PREDICTED] * (right + 2e-4) / (labelled + 1e-3)
+    accuracy = by_class[:, RIGHT].sum()
+    by_class[:, RIGHT] /= accuracy
+    by_class[:, MISSED] /= by_class[:, MISSED].sum() + 1e-12
+    return float(accuracy)
