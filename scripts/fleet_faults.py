@@ -5,13 +5,14 @@ The devices run the real outbox and uplink on simulated reports, with shorter pa
 
 import argparse
 import json
+import queue
 import random
 import sys
 import time
 import uuid
 from collections import Counter
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from functools import partial
 from itertools import count, cycle, islice
 from pathlib import Path
@@ -30,7 +31,8 @@ DRAIN_SECONDS = 120.0
 
 def be_device(name: str, url: str, folder: Path, drain: bool) -> None:
     """Makes 50 reports a second, and logs each when `run --json` would print it."""
-    mqtt.LONGEST_RETRY_SECONDS = resend.LONGEST_PAUSE_SECONDS = resend.ACK_SECONDS = uplink.FLUSH_SECONDS = 1.0
+    mqtt.LONGEST_RETRY_SECONDS = resend.LONGEST_PAUSE_SECONDS = resend.ACK_SECONDS = 1.0
+    uplink.FLUSH_SECONDS = DRAIN_SECONDS
     boot = uuid.uuid4().hex
     with (
         (folder / f"{boot}.printed").open("w", buffering=1) as log,
@@ -39,6 +41,15 @@ def be_device(name: str, url: str, folder: Path, drain: bool) -> None:
         for sequence in [] if drain else count(1):
             out.turn(rig.simulated_report(name, boot, sequence))
             time.sleep(0.02)
+
+
+def await_acknowledgement(port: int) -> None:
+    with rig.subscriber(port, "sightcheck/+/ack") as receive:
+        for _ in range(5):  # a busy machine may need several rounds of the subscriber's patience
+            with suppress(queue.Empty):
+                receive()
+                return
+    sys.exit("No report is being acknowledged.")
 
 
 def inflict(kills: int, seed: int, folder: Path, database: str) -> Counter[str]:
@@ -59,10 +70,11 @@ def inflict(kills: int, seed: int, folder: Path, database: str) -> Counter[str]:
         alive = {name: everything.enter_context(ExitStack()) for name in parts}
         for name, start in parts.items():
             alive[name].enter_context(start())
-        with rig.subscriber(port, "sightcheck/+/ack") as receive:
-            receive()
-        for fault in faults:
-            time.sleep(chance.uniform(0, 2))
+        for number, fault in enumerate(faults):
+            # Most faults strike while reports flow. The others may strike a part that is still starting.
+            if number % 3 != 2:
+                await_acknowledgement(port)
+            time.sleep(chance.uniform(0, 0.5))
             if fault == "link":
                 link.cut = True
                 time.sleep(chance.uniform(0.2, 2))
