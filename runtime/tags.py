@@ -3,6 +3,7 @@
 import csv
 import io
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -29,7 +30,7 @@ def read_tags(source: Path, images: Sequence[Path], rules: Rules) -> Tags:
     names, tags, strangers, unruled = _frame_names(path.parent, images), Tags(), [], set()
     values = {tag: {_key(value): value for value in by_value} for tag, by_value in rules.allowed.items()}
     for line, frame, cells in _rows(path, list(values)):
-        name = names.get(_path_key(frame)) if images else str(int(frame[:18])) if frame.isdecimal() else None
+        name = names.get(_path_key(frame)) if images else _frame_number(frame)
         if name is None:
             strangers.append(f"{frame!r} in line {line}")
             continue
@@ -51,11 +52,16 @@ def read_tags(source: Path, images: Sequence[Path], rules: Rules) -> Tags:
 
 
 def _key(text: str) -> str:
-    return normalize("NFC", " ".join(text.split())).casefold()
+    """Spreadsheets and data frames write 3 as 3.0."""
+    return re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", normalize("NFKC", " ".join(text.split())).casefold())
 
 
 def _path_key(name: str) -> str:
     return normalize("NFC", name).replace("\\", "/").removeprefix("./")
+
+
+def _frame_number(text: str) -> str | None:
+    return (number.lstrip("0") or "0") if (number := _key(text)).isdecimal() else None
 
 
 def _frame_names(folder: Path, images: Sequence[Path]) -> dict[str, str]:
@@ -84,12 +90,14 @@ def _rows(path: Path, tags: list[str]) -> Iterator[tuple[int, str, dict[str, str
         frame_column = next(name for name in FRAME_COLUMNS if name in header)
         if twice := [name for name in (frame_column, *tags) if header.count(_key(name)) > 1]:
             raise SightcheckError(f"{path} has two columns named {twice[0]}: keep one.")
+        columns = {tag: _key(tag) for tag in tags}
         for row in reader:
             cells = dict(zip(header, map(str.strip, row), strict=False))
-            if any("\n" in cell for cell in (cells.get(frame_column, ""), *(cells.get(_key(t), "") for t in tags))):
+            frame, filled = cells.get(frame_column, ""), {t: cells[key] for t, key in columns.items() if cells.get(key)}
+            if any("\n" in cell for cell in (frame, *filled.values())):
                 raise SightcheckError(f"A quote before line {reader.line_num} of {path} is not closed: close it.")
-            if filled := {tag: cells[_key(tag)] for tag in tags if cells.get(_key(tag))}:
-                yield reader.line_num, cells.get(frame_column, ""), filled
+            if filled:
+                yield reader.line_num, frame, filled
     except (UnicodeDecodeError, csv.Error) as error:
         raise SightcheckError(f"Cannot read {path} ({error}): save it as CSV in UTF-8.") from None
 

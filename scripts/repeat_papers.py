@@ -11,8 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sightcheck.export.features import features_of
-from sightcheck.export.methods.autoeval import fit_distance, fit_line, fit_network, summarise
+from sightcheck.export.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
 from sightcheck.export.metrics import measure_calibration
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import Backend
@@ -92,17 +91,14 @@ def autoeval(bundle: Bundle, runner: Runner, images: Array, labels: Array, count
     """Each sample set is the seed images under three of the paper's seven transforms. A fifth are held out."""
     tables, rng, sets, accuracies = bundle.tables, np.random.default_rng(0), [], []
 
-    def embed(taps: Array) -> Array:
-        return np.asarray(features_of(taps, tables.standard)[:, tables.standard.early :] @ tables.axes.embedding.T)
-
     for _ in range(count):
         edited = images[:SEED_IMAGES] / np.float32(255)
         for index in rng.choice(len(TRANSFORMS), 3, replace=False):
             edited = TRANSFORMS[index](edited, rng.random()).clip(0, 1)
         logits, taps = runner.infer(np.rint(255 * edited).astype(np.uint8))
-        sets.append(summarise(embed(taps)))
+        sets.append(summarise(embed(taps, tables)))
         accuracies.append(np.mean(logits.argmax(1) == labels[:SEED_IMAGES]))
-    distance, accuracy = fit_distance(embed(runner.infer(images)[1]), tables.reference), np.array(accuracies)
+    distance, accuracy = fit_distance(embed(runner.infer(images)[1], tables), tables.reference), np.array(accuracies)
     split = count * 4 // 5
     print(f"\nRMSE in points on {count - split} held-out sets\n{'the mean':24}{100 * accuracy[split:].std():10.1f}")
     for name, fit in ("autoeval", fit_line), ("autoeval-network", fit_network):

@@ -4,13 +4,20 @@ import numpy as np
 from scipy.optimize import minimize
 from sklearn.linear_model import HuberRegressor
 
+from sightcheck.export.features import features_of
 from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.bundle import Tables
 from sightcheck.runtime.methods.autoeval import Distance, Line, Network, Weights, network_inputs
 from sightcheck.runtime.shift import Reference, frechet_distance
 from sightcheck.runtime.window import Summary
 
 UNITS = 32
 DECAY, STEPS = 0.05, 300
+
+
+def embed(taps: Array, tables: Tables) -> Array:
+    """The embeddings on the axes that windows keep."""
+    return np.asarray(features_of(taps, tables.standard)[:, tables.standard.early :] @ tables.axes.embedding.T)
 
 
 def summarise(points: Array) -> Summary:

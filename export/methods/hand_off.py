@@ -7,6 +7,9 @@ from sightcheck.export.methods.options import CONFIDENCE_LEVEL
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.methods.record import HandOff
 
+LOWEST_THRESHOLD = 0.5
+"""A frame that is more likely wrong than right is reviewed, whatever slack the others leave."""
+
 
 def error_bound(errors: Array, frames: Array) -> Array:
     """Clopper and Pearson's upper bound."""
@@ -21,6 +24,9 @@ def fit_hand_off(probability: Array, right: Array, tolerance: float) -> HandOff:
     order = np.argsort(-probability)
     probability, errors = probability[order], np.cumsum(~right[order])
     ends = np.flatnonzero(np.diff(probability, append=-1))  # ties are kept or reviewed together
+    if not len(ends := ends[probability[ends] >= LOWEST_THRESHOLD]):
+        return HandOff(tolerance=tolerance, threshold=None, kept=0, bound=1)
+    ends = ends[min(np.sum(error_bound(0 * ends, ends + 1) > tolerance), len(ends) - 1) :]  # too few prove nothing
     ends = ends[error_bound(np.cumsum(1 - probability)[ends], ends + 1).argmin() :]
     bounds = error_bound(errors[ends], ends + 1)
     passed = int(np.logical_and.accumulate(bounds <= tolerance).sum())

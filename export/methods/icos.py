@@ -15,7 +15,6 @@ from sightcheck.runtime.methods.calibrators import softmax
 from sightcheck.runtime.methods.icos import Icos
 
 MAX_PIXELS = 32 * 32
-"""A tree finds no pure leaves among the pixels of larger images, so there it reads the taps."""
 
 
 def _joined(trees: list[Tree]) -> Forest:
@@ -23,39 +22,40 @@ def _joined(trees: list[Tree]) -> Forest:
     return Forest(nodes, np.cumsum([0, *(len(tree.feature) for tree in trees)]))
 
 
-def fit_rules(training: Labelled, usable: Array, options: MethodOptions) -> tuple[Forest, bool]:
-    """From the training images where `usable`. Also says whether the tree reads pixels."""
-    images = training.kept_images
-    on_pixels = images.shape[1] * images.shape[2] <= MAX_PIXELS
-    rows = training.kept_rows if on_pixels else even_rows(len(training.labels), MAX_IMAGES)
-    features = images.reshape(len(rows), -1) if on_pixels else training.outputs.taps[rows]
-    features, labels = features[usable[rows]], training.labels[rows][usable[rows]]
-    tree = grow_rules(
-        features, labels, options.icos_confidence, options.icos_support + 1, None if on_pixels else "sqrt"
-    )
-    return _joined([tree]), on_pixels
+def _rules_on_pixels(training: Labelled, options: MethodOptions) -> Forest:
+    pixels, labels = training.kept_images.reshape(len(training.kept_rows), -1), training.labels[training.kept_rows]
+    return _joined([grow_rules(pixels, labels, options.icos_confidence, options.icos_support + 1, None)])
 
 
-def fit_judges(logits: Array, labels: Array, trees: int) -> Forest:
-    rows = even_rows(len(labels), MAX_IMAGES)
+def _rules_on_embedding(images: Labelled, rows: Array, early: int, options: MethodOptions) -> Forest:
+    rows = rows[even_rows(len(rows), MAX_IMAGES)]
+    embeddings, labels = images.outputs.taps[rows, early:], images.labels[rows]
+    tree = grow_rules(embeddings, labels, options.icos_confidence, options.icos_support + 1, "sqrt")
+    return _joined([tree._replace(feature=tree.feature + early)])
+
+
+def _judges(clean: Labelled, rows: Array, trees: int) -> Forest:
+    rows = rows[even_rows(len(rows), MAX_IMAGES)]
     model = RandomForestClassifier(trees, criterion="entropy", n_jobs=usable_cores(), random_state=0)
-    model.fit(softmax(logits[rows]), logits[rows].argmax(1) != labels[rows])
+    model.fit(softmax(clean.outputs.logits[rows]), ~clean.right[rows])
     return _joined([tree_arrays(tree.tree_, model.classes_.astype(int), 0, 0) for tree in model.estimators_])
 
 
-def fit_icos(clean: Labelled, training: Labelled, options: MethodOptions) -> Icos:
-    rules = fit_rules(training, np.ones(len(training.labels), bool), options)
-    return Icos(*rules, fit_judges(clean.outputs.logits, clean.labels, options.icos_trees))
+def fit_icos(clean: Labelled, training: Labelled, early: int, options: MethodOptions) -> Icos:
+    """The paper's tree reads the pixels of small training images. From large or few images, such a tree's pure leaves
+    are mostly luck, so there it reads the embedding.
+    """
+    _, height, width, _ = clean.kept_images.shape
+    if on_pixels := training is not clean and height * width <= MAX_PIXELS:
+        rules = _rules_on_pixels(training, options)
+    else:
+        rules = _rules_on_embedding(training, np.arange(len(training.labels)), early, options)
+    return Icos(rules, on_pixels, _judges(clean, np.arange(len(clean.labels)), options.icos_trees))
 
 
-def cross_fit_icos(
-    whole: Icos, clean: Labelled, training: Labelled, halves: Array, options: MethodOptions
-) -> list[Icos]:
-    """For each half of the calibration images, an ICOS that has not seen it. A small forest votes much the same."""
-    return [
-        Icos(
-            *(fit_rules(clean, other, options) if training is clean else (whole.rules, whole.on_pixels)),
-            fit_judges(clean.outputs.logits[other], clean.labels[other], min(options.icos_trees, 100)),
-        )
-        for other in (halves != 0, halves != 1)
-    ]
+def refit_icos(
+    whole: Icos, clean: Labelled, training: Labelled, rows: Array, early: int, options: MethodOptions
+) -> Icos:
+    """From only these rows of the calibration images. A small forest votes much as a large one does."""
+    rules = _rules_on_embedding(clean, rows, early, options) if training is clean else whole.rules
+    return Icos(rules, whole.on_pixels, _judges(clean, rows, min(options.icos_trees, 100)))

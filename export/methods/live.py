@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.export.features import features_of
 from sightcheck.export.inference import Labelled, Progress
 from sightcheck.export.metaset import plan_stream, render
-from sightcheck.export.methods.autoeval import fit_distance, fit_line, fit_network, summarise
-from sightcheck.export.methods.icos import cross_fit_icos, fit_icos
+from sightcheck.export.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
+from sightcheck.export.methods.icos import fit_icos, refit_icos
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import Backend, usable_cores
@@ -50,15 +49,12 @@ def fit_live(
     """Tables by name, from about `frames` edited images."""
     size = int(np.clip(frames // USUAL_SETS, MIN_SET_FRAMES, DEFAULT_FRAMES))
     count, labels = max(MIN_SETS, frames // size), clean.labels[clean.kept_rows]
-    halves, unseen_by = np.arange(len(clean.labels)) % 2, []
+    halves, early, unseen_by = np.arange(len(clean.labels)) % 2, tables.standard.early, []
     if options.wants("icos"):
         progress("Growing ICOS's trees", 0, 1)
-        yield "icos", (icos := fit_icos(clean, training, options))
-        unseen_by = cross_fit_icos(icos, clean, training, halves, options)
+        yield "icos", (icos := fit_icos(clean, training, early, options))
+        unseen_by = [refit_icos(icos, clean, training, np.flatnonzero(halves != h), early, options) for h in (0, 1)]
         progress("Growing ICOS's trees", 1, 1)
-
-    def embed(taps: Array) -> Array:
-        return np.asarray(features_of(taps, tables.standard)[:, tables.standard.early :] @ tables.axes.embedding.T)
 
     def sample(index: int) -> SampleSet:
         plan, rng, pool = plan_stream(labels, 2**32 + index), np.random.default_rng(index), np.arange(len(labels))
@@ -70,7 +66,9 @@ def fit_live(
         for half, icos in enumerate(unseen_by):
             if (own := halves[clean.kept_rows[rows]] == half).any():
                 passed += int(np.sum(~icos.violations(images[own], logits[own], taps[own], ~own[own]).any(1)))
-        return SampleSet(summarise(embed(taps)), float(np.mean(logits.argmax(1) == labels[rows])), passed / size)
+        return SampleSet(
+            summarise(embed(taps, tables)), float(np.mean(logits.argmax(1) == labels[rows])), passed / size
+        )
 
     sets = []
     for sample_set in in_order(sample, range(count), usable_cores()):
@@ -80,7 +78,7 @@ def fit_live(
     if options.wants("icos"):
         yield margins_of("icos"), fit_margins(np.array([sample_set.icos for sample_set in sets]), accuracy, size)
 
-    distance, numbers = fit_distance(embed(clean.outputs.taps), tables.reference), np.arange(count)
+    distance, numbers = fit_distance(embed(clean.outputs.taps, tables), tables.reference), np.arange(count)
     for name, fit in ("autoeval", fit_line), ("autoeval-network", fit_network):
         if options.wants(name):
             # One without each fold, then one with all.

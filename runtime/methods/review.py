@@ -81,7 +81,7 @@ class ReviewFolder:
                     return
                 image, note = self._take()
             try:
-                self._save(image, json.dumps(note).encode())
+                self._save(image, json.dumps(note, default=float).encode())
             except (OSError, cv2.error) as error:
                 self._warn(error)
 
@@ -90,8 +90,6 @@ class ReviewFolder:
             suffix, content = image.suffix, image.read_bytes()
         else:
             suffix, content = ".jpg", np.asarray(cv2.imencode(".jpg", image)[1]).tobytes()
-        if len(self._saved) >= self._limit and not self._saved[-1].exists():  # a person has been taking frames away
-            self._saved = deque(filter(Path.exists, self._saved))
         while len(self._saved) >= self._limit:
             _remove_if_ours(self._saved.popleft())
         picture = (

@@ -51,5 +51,5 @@ def test_a_value_without_a_rule_is_pointed_out(tmp_path, caplog):
 
 
 def test_a_videos_frames_go_by_number(tmp_path):
-    (tmp_path / "clip.tags.csv").write_text("frame,aisle\n007,shoes\n")
-    assert read_tags(tmp_path / "clip.mp4", [], RULES) == {"7": {"aisle": "shoes"}}
+    (tmp_path / "clip.tags.csv").write_text("frame,aisle\n007,shoes\n0.0,café\n", "utf-8")
+    assert read_tags(tmp_path / "clip.mp4", [], RULES) == {"7": {"aisle": "shoes"}, "0": {"aisle": "café"}}

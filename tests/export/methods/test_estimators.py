@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -24,7 +26,7 @@ def bright_or_dark(count=200):
 
 
 def violations(data, logits, **options):
-    icos = fit_icos(data, data, MethodOptions(icos_trees=15, **options))
+    icos = fit_icos(data, replace(data), 0, MethodOptions(icos_trees=15, **options))
     return icos.violations(data.kept_images, logits, logits, np.zeros(len(logits), bool))
 
 

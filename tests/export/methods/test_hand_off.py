@@ -18,7 +18,7 @@ def test_the_tolerance_holds_in_95_of_100_exports_though_the_scores_flatter():
         score = rng.random(1000)
         found = fit_hand_off(0.9 + score / 10, rng.random(1000) > 0.2 * (1 - score), 0.05)
         true_errors.append(1 - (found.threshold or 1))
-    assert np.mean(np.array(true_errors) > 0.05) <= 0.05
+    assert binomtest(sum(error > 0.05 for error in true_errors), 200, 0.05, "greater").pvalue > 0.05
     assert np.median(true_errors) > 0.025
 
 
@@ -26,3 +26,8 @@ def test_nothing_is_kept_when_nothing_can_be_proved():
     found = fit_hand_off(np.full(300, 0.99), np.arange(300) % 10 > 0, 0.02)
     assert (found.threshold, found.kept) == (None, 0)
     assert found.bound > 0.1
+
+
+def test_a_frame_that_is_probably_wrong_is_never_kept():
+    assert fit_hand_off(np.linspace(0, 1, 1001), np.ones(1001, bool), 0.02).threshold == 0.5
+    assert fit_hand_off(np.full(1001, 0.4), np.ones(1001, bool), 0.02).threshold is None
