@@ -8,6 +8,7 @@ import argparse
 import json
 from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def main() -> None:
     bundle = load_bundle(options.bundle)
     backend, hand_off = Backend(bundle.graph, threads=1), bundle.manifest.methods.hand_off
     selections = {DEFAULT: select_all(bundle)} | {name: Choices(name).load(bundle) for name in LIVE_ESTIMATORS}
-    errors, intervals, decisions = defaultdict(list), defaultdict(list), defaultdict(list)
+    errors, intervals, decisions = (defaultdict[str, list[Any]](list) for _ in range(3))
 
     for case, facts in json.loads((options.task / "truth.json").read_text())["cases"].items():
         streams = {name: Stream(bundle, backend.name, None, None, chosen) for name, chosen in selections.items()}
