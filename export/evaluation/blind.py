@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.fingerprints import EXTRA, Fingerprints, count_copies, take_fingerprints
@@ -85,17 +86,20 @@ class BlindTrial:
     def run(self, dataset: Dataset, marker: Marker, progress: Callable[[int, int], None]) -> Evaluation:
         name, prints, done = as_text(dataset.folder), [], 0
         stream = Stream(self.bundle, self.backend.name, None, selection=self._selection)
-        for batch in self.follow(self.frames(dataset), stream, marker):
-            prints.append(take_fingerprints(batch.outputs.looks[: len(batch.frames)]).rows)
-            done += len(batch.frames) + len(batch.unreadable)
-            progress(done, len(dataset.paths))
+        with threadpool_limits(1):  # the methods' matrices are small, and idle BLAS threads would spin beside inference
+            for batch in self.follow(self.frames(dataset), stream, marker):
+                prints.append(take_fingerprints(batch.outputs.looks[: len(batch.frames)]).rows)
+                done += len(batch.frames) + len(batch.unreadable)
+                progress(done, len(dataset.paths))
 
         report = stream.report()
         if not report.frames:
             raise SightcheckError(f"No image in {name} is readable: check that the files are whole.")
         overlap = None if self._known is None else count_copies(Fingerprints(np.concatenate(prints)), self._known)
         if overlap:
-            log.warning("%s overlaps the calibration images (%d of %d): remove the copies.", name, overlap, done)
+            log.warning(
+                "%s overlaps the calibration images (%d of %d): remove the copies.", name, overlap, report.frames
+            )
         return Evaluation(
             data=name,
             model=report.model,
