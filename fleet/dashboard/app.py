@@ -10,7 +10,8 @@ from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse
 from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine, select
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.dashboard import metrics
@@ -27,7 +28,7 @@ def collector_app(
         try:
             with engine.connect() as connection:
                 return connection.scalar(select(1)) == 1
-        except OperationalError:
+        except (OperationalError, PoolTimeoutError):
             return False
 
     app = app_with_probes(alive, database_answers)
@@ -42,7 +43,8 @@ def collector_app(
             return Response(metrics.render(connection, hearing(), webhooks, time.time()), media_type=CONTENT_TYPE)
 
     @app.exception_handler(OperationalError)
-    def database_down(_request: Request, _error: OperationalError) -> Response:
+    @app.exception_handler(PoolTimeoutError)
+    def database_down(_request: Request, _error: SQLAlchemyError) -> Response:
         return JSONResponse({"detail": "The database does not answer: see the collector's log."}, 503)
 
     @app.exception_handler(RequestValidationError)

@@ -1,6 +1,5 @@
 """Exports the demo's model, then streams frames whose conditions worsen and recover."""
 
-import tempfile
 from collections import deque
 from collections.abc import Callable
 from itertools import cycle, islice
@@ -20,33 +19,36 @@ WINDOW = 300
 Condition = Callable[[Bytes], Bytes]
 
 
-def _dusk(light: float) -> Condition:
+def dusk(light: float) -> Condition:
     return lambda image: (image * light).astype(np.uint8)
 
 
-def _vibration(pixels: int) -> Condition:
+def vibration(pixels: int) -> Condition:
     return lambda image: np.asarray(cv2.blur(image, (1, pixels)), np.uint8)
 
 
 CONDITIONS: list[tuple[str, Condition]] = [
     ("as calibrated", np.asarray),
-    ("dusk", _dusk(0.55)),
-    ("night", _dusk(0.25)),
+    ("dusk", dusk(0.55)),
+    ("night", dusk(0.25)),
     ("morning", np.asarray),
-    ("loose mount", _vibration(3)),
-    ("shaking", _vibration(7)),
+    ("loose mount", vibration(3)),
+    ("shaking", vibration(7)),
     ("repaired", np.asarray),
 ]
 
 
-def show() -> None:
-    with tempfile.TemporaryDirectory() as scratch:
-        bundle = Path(scratch, "bundle")
-        data = data_files.write_class_folders(Path(scratch, "images"), *data_files.read_split("calibration"))
-        with terminal.progress() as progress:
-            manifest = api.export(data_files.MODEL, data, bundle, classes=data_files.CLASSES, progress=progress)
-        print(terminal.describe_bundle(manifest, bundle), end="\n\n")
-        Console().print(_watch(api.Monitor(bundle, window=WINDOW)))
+def show(bundle: Path) -> None:
+    Console().print(_watch(api.Monitor(bundle, window=WINDOW)))
+
+
+def export_bundle(scratch: Path) -> Path:
+    bundle = scratch / "bundle"
+    data = data_files.write_class_folders(scratch / "images", *data_files.read_split("calibration"))
+    with terminal.progress() as progress:
+        manifest = api.export(data_files.MODEL, data, bundle, classes=data_files.CLASSES, progress=progress)
+    print(terminal.describe_bundle(manifest, bundle), end="\n\n")
+    return bundle
 
 
 def _watch(monitor: api.Monitor) -> Table:

@@ -1,6 +1,12 @@
+import os
 import re
+import signal
+import subprocess
+import sys
 
 from fashion import sightcheck
+from http_client import ask
+from processes import wait_until
 
 from sightcheck.demo import data_files
 from sightcheck.demo.show import CONDITIONS
@@ -13,6 +19,30 @@ def test_the_demo_follows_the_truth_down_and_up():
     assert sum(float(low) <= float(truth) <= float(high) for _, low, high, truth, _ in rows) >= len(rows) - 1
     assert [row[-1] for row in rows] == ["stable", "shifted", "shifted", "stable", "shifted", "shifted", "stable"]
     assert "ALARM" in output
+
+
+def test_the_served_demo_shows_a_fleet_and_leaves_nothing_behind(bundle, tmp_path):
+    def states():
+        return {item["device"]: item["state"] for item in ask(port, "/api/devices").json()["items"]}
+
+    # The test above exports the demo's bundle, which is slow.
+    script = (
+        "import pathlib, sightcheck.cli, sightcheck.demo.show\n"
+        f"sightcheck.demo.show.export_bundle = lambda _: pathlib.Path({str(bundle)!r})\n"
+        "sightcheck.cli.main()"
+    )
+    environment = os.environ | {"STATE_DIRECTORY": str(tmp_path), "TMPDIR": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", script, "demo", "--serve"], env=environment, **pipes) as process:
+        try:
+            port = next(int(found[1]) for line in process.stdout if (found := re.search(r"127.0.0.1:(\d+)/", line)))
+            wait_until(lambda: len(states()) == 7)
+            wait_until(lambda: states().items() >= {"belt-1": "healthy", "dock-1": "alarm"}.items())
+        finally:
+            process.send_signal(signal.SIGINT)
+        errors = process.communicate()[1]
+    assert (process.returncode, list(tmp_path.iterdir())) == (130, [])
+    assert "Traceback" not in errors
 
 
 def test_the_demos_data_stays_under_three_megabytes():
