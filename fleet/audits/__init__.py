@@ -1,0 +1,1 @@
+"""Audits: people label a few frames, and their answers correct the estimate."""

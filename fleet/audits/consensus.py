@@ -1,0 +1,120 @@
+"""Merging class labels: Dawid and Skene's confusion matrices, made fit for spammers, sparse workers and many classes.
+
+- Unless classes are few and answers plenty, a worker's matrix is shrunk towards the crowd's, tilted by how often
+  that worker is right. Its counts then leave out the task at hand, so that nobody vouches for themselves.
+- A likely spammer's answers say nothing.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sightcheck.fleet.audits.arrays import Array, group_sums
+from sightcheck.fleet.audits.guessing import SPAM, habits, weigh_cares
+from sightcheck.fleet.audits.layout import FEW_CLASSES, Answers, Layout
+
+MAX_ROUNDS, SETTLED = 50, 2e-4
+FIRST_ACCURACY = 0.8
+CLASS_PRIOR, SKILL_PRIOR = 10.0, 3.0
+STRENGTHS = (2.0, 8.0, 32.0, 128.0)
+"""How many answers the crowd's matrix counts for in a worker's row. The one that predicts best is used."""
+PLENTY, SMOOTHING = 5, 0.2
+"""With this many answers for the task, and from the worker for each class, the worker's own counts are enough."""
+WORTHS = (1, 0.8, 0.6, 0.4, 0.25, 0.15)
+
+
+class Consensus(NamedTuple):
+    label: Array
+    confidence: Array
+    evidence: Array
+    """By how much the answers multiply the odds of the class that was asked about. These three are for each task."""
+    support: Array
+    """For each answer, the chance that it is right by the other answers alone."""
+    spam: Array
+    """For each worker, the chance that they guess."""
+
+
+def merge_labels(
+    answers: Answers, classes: int, known: Array | None = None, barred: Array | None = None, asked: Array | None = None
+) -> Consensus:
+    """`known` gives each task's true class, which one of its answers names, or -1.
+
+    `barred` overrules the judgement of each worker: 1 for a spammer, 0 for none, and NaN to leave it.
+    `asked` gives a class for each task, such as a model's prediction. It has no influence on the merge.
+    """
+    layout, habit = Layout(answers, classes), habits(answers.worker, answers.label)
+    truth = np.full(len(layout.task), -1) if known is None else known[layout.task]
+    ruled_out = np.where((truth >= 0) & (truth != layout.truth), -np.inf, 0)
+    votes, peers = np.bincount(layout.chosen, minlength=len(layout.task)), group_sums(answers.task) - 1
+    plenty = (peers + 1 >= PLENTY) & (group_sums(answers.worker) >= PLENTY * classes) & (classes <= FEW_CLASSES)
+    checked = peers > 0  # a lone answer says nothing about its worker
+
+    belief = layout.shares(np.log(votes + 0.01) + ruled_out)
+    spam, strength = np.zeros(answers.worker.max() + 1), len(STRENGTHS) - 1
+    for _ in range(MAX_ROUNDS):
+        prior = _class_prior(layout, belief, classes)
+        honest = 1 - (spam if barred is None else np.where(np.isnan(barred), spam, barred))[answers.worker]
+        expected = _expected_answers(layout, answers, belief, honest, checked, classes)
+        own = (belief * layout.named)[layout.candidate] * checked[layout.answer]
+        cell, row = group_sums(layout.worker_cell, own) - own, group_sums(layout.worker_row, own) - own
+        shrunk = [(cell + count * expected) / (row + count) for count in STRENGTHS]
+        plain = (cell + own + SMOOTHING * expected) / (row + own + SMOOTHING)
+        voice, guess = honest[layout.answer], ((1 - honest) * habit)[layout.answer]
+        evidence = np.log(voice * np.where(plenty[layout.answer], plain, shrunk[strength]) + guess)
+        logs = np.log(prior) + np.bincount(layout.candidate, evidence) + ruled_out
+
+        by_others = layout.without_each(logs, evidence)
+        support = by_others[layout.agreeing]
+        cares = weigh_cares(answers.worker, np.where(checked, support, habit), habit)
+        spam = cares[:, SPAM].sum(1)
+        strength = int(np.argmax([layout.fit(by_others, matrix, honest * checked) for matrix in shrunk]))
+        step = layout.shares(logs) - belief
+        belief += step / 2  # whole steps can swing for ever
+        if np.abs(step).sum() < SETTLED * len(layout.first):
+            break
+
+    best = np.lexsort((-belief * (votes > 0), layout.task))[layout.first]
+    # People err on the same tasks, so their answers may be worth less than independent ones.
+    evidence = np.log(voice * shrunk[strength] + guess)
+    totals = np.bincount(layout.candidate, evidence)
+    cooled = ((np.log(prior) + totals * worth + ruled_out, evidence * worth) for worth in WORTHS)
+    logs, _ = max(cooled, key=lambda both: layout.fit(layout.without_each(*both), shrunk[strength], honest * checked))
+    belief = layout.shares(logs)
+    place = best if asked is None else layout.find(asked)
+    odds = np.where(layout.named, _odds(belief) / _odds(prior), belief / prior)
+    return Consensus(layout.truth[best], belief[best], odds[place], support, spam)
+
+
+def _odds(chance: Array) -> Array:
+    return np.asarray((chance + 1e-12) / (1 - chance + 1e-12))
+
+
+def _class_prior(layout: Layout, belief: Array, classes: int) -> Array:
+    """For each candidate, its class's share of the other tasks."""
+    counts = (group_sums(layout.truth, belief) - belief + 1) * layout.named
+    prior = counts / (belief @ layout.named - group_sums(layout.task, belief * layout.named) + classes)
+    return np.asarray(np.where(layout.named, prior, np.maximum(1 - group_sums(layout.task, prior), 1e-12)))
+
+
+def _expected_answers(
+    layout: Layout, answers: Answers, belief: Array, honest: Array, checked: Array, classes: int
+) -> Array:
+    """For each pair, the chance of its answer given its candidate, from the crowd's matrix and the worker's skill."""
+    right, honest = belief[layout.chosen], honest * checked
+    accuracy = (honest @ right + CLASS_PRIOR * FIRST_ACCURACY) / (honest.sum() + CLASS_PRIOR)
+    named = belief * layout.named
+    voices = np.bincount(layout.chosen, honest, len(belief))
+    seen = named * group_sums(layout.task, voices)
+    row = group_sums(layout.truth, seen) - seen + CLASS_PRIOR
+    diagonal = (group_sums(layout.truth, named * voices) - named * voices + CLASS_PRIOR * accuracy) / row
+    weight = named[layout.candidate]
+    cell = group_sums(layout.crowd_cell, weight * honest[layout.answer]) - weight * voices[layout.chosen][layout.answer]
+    crowd = (cell + CLASS_PRIOR * (1 - accuracy) / max(classes - 1, 1)) / row[layout.candidate]
+
+    diagonal = diagonal[layout.candidate]
+    usual = np.bincount(layout.answer, belief[layout.candidate] * diagonal)
+    hits, usual_hits = (group_sums(answers.worker, share) - share for share in (right * checked, usual * checked))
+    tasks, prior_hits = group_sums(answers.worker, checked) - checked + SKILL_PRIOR, SKILL_PRIOR * accuracy
+    tilt = _odds((hits + prior_hits) / tasks) / _odds((usual_hits + prior_hits) / tasks)
+    crowd[layout.agreeing] = diagonal[layout.agreeing] * tilt
+    return np.asarray(crowd / (diagonal * tilt[layout.answer] + 1 - diagonal))

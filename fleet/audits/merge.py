@@ -1,0 +1,92 @@
+"""`audit merge`: quality control of a file of crowd answers."""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from sightcheck.fleet.audits.arrays import number
+from sightcheck.fleet.audits.consensus import merge_labels
+from sightcheck.fleet.audits.layout import Answers
+from sightcheck.fleet.audits.screening import Standing, grade_labellers
+from sightcheck.fleet.audits.sheets import Sheet, check_output, read_sheet, write_sheet
+from sightcheck.runtime.errors import SightcheckError
+
+log = logging.getLogger(__name__)
+
+BOX = ("x", "y", "width", "height")
+MAX_BOXES = 5000
+"""On one image, from all its workers."""
+
+
+def merge_file(source: Path, out: Path) -> list[Standing]:
+    """Returns the workers, the best first."""
+    sheet = read_sheet(source, ("task", "worker"), ("label", *BOX))
+    check_output(out, source)
+    for name in "task", "worker":
+        if "" in sheet.columns[name]:
+            raise sheet.problem(sheet.columns[name].index(""), f"names no {name}: fill it in, or delete the line")
+    if sheet.lines and set(BOX) <= set(sheet.columns):
+        standings = _merge_boxes(sheet, out)
+    elif any(sheet.columns.get("label", ())):
+        standings = _merge_classes(sheet, out)
+    else:
+        raise SightcheckError(f"{source} has no answers: it needs rows with a label, or with {', '.join(BOX)}.")
+    return sorted(standings, key=lambda standing: (bool(standing.flag), -standing.skill))
+
+
+def _merge_classes(sheet: Sheet, out: Path) -> list[Standing]:
+    rows = [row for row in zip(*(sheet.columns[name] for name in ("task", "worker", "label")), strict=True) if row[2]]
+    latest = {(task, worker): label for task, worker, label in rows}
+    if changed := sum(latest[task, worker] != label for task, worker, label in rows):
+        log.warning("Answers that their worker changed in a later row, and that are left out: %d.", changed)
+    (task, tasks), (worker, workers) = (number(key[side] for key in latest) for side in (0, 1))
+    label, classes = number(latest.values())
+    spellings: dict[str, str] = {}
+    for name in classes:
+        if (other := spellings.setdefault(name.casefold().removesuffix(".0"), name)) != name:
+            log.warning("%r and %r count as two classes. If they are one, spell them alike.", other, name)
+
+    answers = Answers(task, worker, label)
+    consensus = merge_labels(answers, len(classes))
+    results = zip(tasks, consensus.label, consensus.confidence, strict=True)
+    write_sheet(out, ("task", "label", "confidence"), ((t, classes[best], f"{c:.4f}") for t, best, c in results))
+    return grade_labellers(workers, answers, consensus)
+
+
+def _merge_boxes(sheet: Sheet, out: Path) -> list[Standing]:
+    from sightcheck.fleet.audits.box_screening import grade_drawers
+    from sightcheck.fleet.audits.boxes import Drawing, find_objects, fuse_boxes
+
+    boxes = np.array(sheet.numbers(BOX), float).T
+    if (partial := np.isnan(boxes).any(1) & ~np.isnan(boxes).all(1)).any():
+        raise sheet.problem(int(partial.argmax()), "has part of a box: give all four numbers, or none")
+    ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]  # a box dragged up or left has negative sides
+    corners, drawn = np.hstack([np.minimum(*ends), np.maximum(*ends)]), np.abs(boxes[:, 2:]).min(1) > 1e-6
+    (task, tasks), (worker, workers) = number(sheet.columns["task"]), number(sheet.columns["worker"])
+    label, classes = number(sheet.columns.get("label", [""] * len(task)))
+    if (sizes := np.bincount(task)).max() > MAX_BOXES:
+        raise SightcheckError(f"The task {tasks[sizes.argmax()]!r} has over {MAX_BOXES:,} rows: split its image.")
+
+    # A row without a box still says that its worker saw the image, and a repeated row counts once.
+    rows: list[dict[int, dict[bytes, int]]] = [defaultdict(dict) for _ in tasks]
+    for row, (image, drawer) in enumerate(zip(task.tolist(), worker.tolist(), strict=True)):
+        rows[image][drawer].update({corners[row].tobytes() + label[row].tobytes(): row} if drawn[row] else {})
+    images = []
+    for by_worker in rows:
+        kept = {drawer: list(own.values()) for drawer, own in by_worker.items()}
+        images.append(find_objects([Drawing(drawer, corners[own], label[own]) for drawer, own in kept.items()]))
+    standings = grade_drawers(workers, images)
+    fused = fuse_boxes(images, np.array([not standing.flag for standing in standings]))
+
+    labelled = ["label"] if "label" in sheet.columns else []
+    found: list[list[list[str]]] = [[] for _ in tasks]
+    for image, (left, top, right, bottom), name, confidence in zip(*fused, strict=True):
+        if confidence > 0.5:
+            numbers = (f"{value:.6g}" for value in (left, top, right - left, bottom - top))
+            found[image].append([classes[name]] * len(labelled) + [*numbers, f"{confidence:.4f}"])
+    header = ["task", *labelled, *BOX, "confidence"]
+    empty = [[""] * (len(header) - 1)]
+    write_sheet(out, header, ([name, *row] for name, own in zip(tasks, found, strict=True) for row in own or empty))
+    return standings

@@ -1,0 +1,78 @@
+"""Grading workers, and the tests that flag spammers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sightcheck.fleet.audits.arrays import Array, group_sums, groups
+from sightcheck.fleet.audits.consensus import Consensus
+from sightcheck.fleet.audits.layout import Answers
+
+MIN_SIMILARITY = 0.8
+MAX_REPETITION = 1.6
+RECENT_TASKS = 50
+MIN_TASKS = 10
+GRADES = (("A", 0.9), ("B", 0.75), ("C", 0.0))
+
+
+class Standing(NamedTuple):
+    worker: str
+    tasks: int
+    skill: float
+    """(passed + 1) / (attempted + 2), over the tasks that could be checked."""
+    grade: str | None
+    """A, B or C, or None before ten checked tasks."""
+    flag: str | None
+    """Why the worker looks like a spammer."""
+
+
+def stand(worker: str, tasks: int, passed: float, attempted: float, flag: str | None) -> Standing:
+    skill = float((passed + 1) / (attempted + 2))
+    grade = next(name for name, least in GRADES if skill >= least) if attempted >= MIN_TASKS else None
+    return Standing(worker, int(tasks), skill, "C" if flag else grade, flag)
+
+
+def repetition(task: Array, worker: Array, pattern: Array, workers: int) -> Array:
+    """The action-sequence test: how much each worker repeats patterns that peers do not share, over the median worker.
+
+    Rows are in order of time, and `pattern` numbers what the worker did. Too few shared tasks give 0.
+    """
+    peers = group_sums(task) - 1
+    unlike = 1 - (group_sums(groups(task, pattern)) - 1) / np.maximum(peers, 1)
+    rows = np.flatnonzero(peers)
+    rows = rows[np.argsort(worker[rows], kind="stable")]
+    rows = rows[np.searchsorted(worker[rows], worker[rows], "right") - np.arange(len(rows)) <= RECENT_TASKS]
+    counts = np.bincount(worker[rows], minlength=workers)
+    scores = np.bincount(worker[rows], group_sums(groups(worker[rows], pattern[rows])) * unlike[rows], workers)
+    scores = np.where(counts >= MIN_TASKS, scores / np.maximum(counts, 1) ** 2, 0)
+    usual = np.median(scores[counts >= MIN_TASKS]) if (counts >= MIN_TASKS).any() else 0
+    return np.asarray(scores / max(float(usual), 0.05))
+
+
+def repeats(ratio: float, what: str) -> str:
+    return f"uniform: {what} where peers do not (action-sequence test: {ratio:.1f}, limit {MAX_REPETITION})"
+
+
+def guessing_flags(answers: Answers, consensus: Consensus) -> list[str | None]:
+    """For classes, similarity is equality. Hard tasks fail it for everyone, so a worker has to fail it like chance."""
+    task, worker, label = answers
+    checked, ratios = group_sums(task) > 1, repetition(*answers, len(consensus.spam))
+    counts, passed = np.bincount(worker, checked), np.bincount(worker, checked * consensus.support)
+    # The chance that two of the worker's answers are the same.
+    sameness = np.bincount(worker, group_sums(groups(worker, label))) / np.bincount(worker) ** 2
+    flags: list[str | None] = [None] * len(counts)
+    for index in np.flatnonzero(consensus.spam > 0.5):
+        if ratios[index] > MAX_REPETITION and sameness[index] > 0.8:
+            flags[index] = repeats(ratios[index], "repeats one answer")
+        else:
+            share = passed[index] / max(counts[index], 1)
+            flags[index] = f"random: matches peers on {share:.0%} of {counts[index]:.0f} answers, like guessing"
+    return flags
+
+
+def grade_labellers(names: Sequence[str], answers: Answers, consensus: Consensus) -> list[Standing]:
+    """Without gold tasks, the other workers' consensus stands in for the truth."""
+    checked = group_sums(answers.task) > 1
+    tasks, passed, attempted = (np.bincount(answers.worker, w) for w in (None, checked * consensus.support, checked))
+    return list(map(stand, names, tasks, passed, attempted, guessing_flags(answers, consensus)))
