@@ -10,6 +10,7 @@ from sightcheck.runtime.mqtt import Broker, Tls
 from sightcheck.runtime.outbox import Outbox, outbox_path
 from sightcheck.runtime.protocol import MAX_NAME_LENGTH
 from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.sampling.sample import MAX_WAITING, Sample
 from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE, default_state_folder
 from sightcheck.runtime.uplink import Uplink
 
@@ -22,11 +23,18 @@ class Route:
     tls: Tls = field(default_factory=Tls)
     state: Path | None = None
     outbox_size: int = DEFAULT_OUTBOX_SIZE
+    audit_budget: int = 0
+    """Frames a day that may leave the device."""
 
 
 class Delivery:
-    def __init__(self, outbox: Outbox | None, on_report: Callable[[DeviceReport], None]) -> None:
-        self._outbox, self._on_report = outbox, on_report
+    def __init__(
+        self,
+        outbox: Outbox[DeviceReport] | None,
+        on_report: Callable[[DeviceReport], None],
+        samples: Outbox[Sample] | None = None,
+    ) -> None:
+        self._outbox, self._on_report, self.samples = outbox, on_report, samples
 
     @property
     def dropped(self) -> int:
@@ -48,6 +56,8 @@ def deliver(
     route: Route, device: str, site: str | None, on_report: Callable[[DeviceReport], None]
 ) -> Iterator[Delivery]:
     if not (route.mqtt or route.state):
+        if route.audit_budget:
+            raise SightcheckError("--audit-budget draws frames for a collector: give --mqtt too.")
         yield Delivery(None, on_report)
         return
     if not device:
@@ -59,10 +69,13 @@ def deliver(
     broker = Broker(route.mqtt, route.tls) if route.mqtt else None
     with ExitStack() as stack:
         path = outbox_path(route.state or default_state_folder(), device)
-        outbox = stack.enter_context(Outbox(path, route.outbox_size))
+        outbox = stack.enter_context(Outbox[DeviceReport](path, route.outbox_size))
+        samples = None
+        if route.audit_budget:
+            samples = stack.enter_context(Outbox[Sample](path.with_suffix(".samples"), MAX_WAITING, urgent=False))
         if broker:
-            stack.enter_context(Uplink(broker, device, outbox))
-        yield (delivery := Delivery(outbox, on_report))
+            stack.enter_context(Uplink(broker, device, outbox, samples))
+        yield (delivery := Delivery(outbox, on_report, samples))
         outbox.finish()
         delivery.turn(None)
     delivery.turn(None)  # what the disk refused, a collector may have taken at the last moment

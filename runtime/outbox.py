@@ -10,15 +10,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.protocol import Acknowledgement, Wait, covers, topic_name
 from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.sampling.sample import Sample
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
+Item = TypeVar("Item", DeviceReport, Sample)
 
 MAX_IN_MEMORY = 1000
 
@@ -29,29 +31,30 @@ def outbox_path(state: Path, device: str) -> Path:
     return state / f"outbox-{name[:64]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}.sqlite"
 
 
-class Outbox:
+class Outbox(Generic[Item]):
     """`add`, `safe` and `dropped` are for the frame loop. The rest may wait for the disk."""
 
-    def __init__(self, path: Path, size: int) -> None:
+    def __init__(self, path: Path, size: int, urgent: bool = True) -> None:
+        """Unless `urgent`, nothing is published as it is added: it waits for a collector's round."""
         if size < 1:
             raise SightcheckError(f"--outbox-size is {size}: give a number of reports above 0.")
-        self._path, self._size = path, size
+        self.path, self._size = path, size
         self._began, self._last_made = _clock(), 0
-        self._added: deque[tuple[Entry, DeviceReport] | None] = deque()
+        self._added: deque[tuple[Entry, Item] | None] = deque()
         self._work = threading.Event()
-        self._safe: deque[DeviceReport] = deque()
-        self.unpublished: deque[Entry] = deque(maxlen=MAX_IN_MEMORY)
+        self._safe: deque[Item] = deque()
+        self.unpublished: deque[Entry] = deque(maxlen=MAX_IN_MEMORY if urgent else 0)
         """This run's reports, for the uplink to take. Those that the disk refused are among them."""
         self.dropped = 0
 
         self._lock = threading.Lock()
         self._file: OutboxFile | None = None
-        self._unsaved: list[tuple[Entry, DeviceReport]] = []
+        self._unsaved: list[tuple[Entry, Item]] = []
         self._lost = 0
         self._problem: Exception | None = None
         self._writer = threading.Thread(target=self._write, name="sightcheck-outbox", daemon=True)
 
-    def __enter__(self) -> "Outbox":
+    def __enter__(self) -> "Outbox[Item]":
         self._try(lambda file: None, starting=True)
         self._writer.start()
         return self
@@ -60,17 +63,17 @@ class Outbox:
         self.finish()
         with self._lock:
             if self._unsaved:
-                log.warning("Reports lost because %s could not be written: %d.", self._path, len(self._unsaved))
+                log.warning("Reports lost because %s could not be written: %d.", self.path, len(self._unsaved))
             if self._file:
                 self._file.close()
 
-    def add(self, report: DeviceReport) -> None:
+    def add(self, report: Item) -> None:
         self._last_made = max(self._last_made + 1, _clock() - self._began)
         entry = Entry(self._last_made, report.boot, report.sequence, report.model_dump_json().encode())
         self._added.append((entry, report))
         self._work.set()
 
-    def safe(self) -> Iterator[DeviceReport]:
+    def safe(self) -> Iterator[Item]:
         """The reports that have reached the disk, or a collector, since the last call."""
         while self._safe:
             yield self._safe.popleft()
@@ -129,7 +132,7 @@ class Outbox:
 
     def _try(self, action: Callable[[OutboxFile], Result], starting: bool = False) -> Result | None:
         try:
-            self._file = self._file or OutboxFile(self._path)
+            self._file = self._file or OutboxFile(self.path)
             self.dropped = self._lost + self._file.dropped
             return action(self._file)
         except (OSError, sqlite3.Error) as error:
@@ -139,9 +142,9 @@ class Outbox:
             if starting and not _is_disk_trouble(error):
                 busy = "locked" in str(error)
                 fix = "give each run its own --id" if busy else "give --state a folder that can be written"
-                raise SightcheckError(f"Cannot open the outbox {self._path} ({error}): {fix}.") from None
+                raise SightcheckError(f"Cannot open the outbox {self.path} ({error}): {fix}.") from None
             if not self._problem:
-                log.warning("Cannot write %s (%s). Reports wait in memory meanwhile.", self._path, error)
+                log.warning("Cannot write %s (%s). Reports wait in memory meanwhile.", self.path, error)
             self._problem = error
             if self._file:
                 with suppress(sqlite3.Error):
@@ -153,10 +156,10 @@ class Outbox:
         if self._file:
             self._lost += self._file.count + self._file.dropped
             self._file.close()
-        self._file, kept = None, self._path.with_suffix(f".damaged-{time.time_ns()}")
+        self._file, kept = None, self.path.with_suffix(f".damaged-{time.time_ns()}")
         log.warning("The outbox is damaged (%s). It is kept as %s, and a new one begins.", error, kept)
         with suppress(OSError):
-            self._path.rename(kept)
+            self.path.rename(kept)
 
 
 def _is_disk_trouble(error: Exception) -> bool:

@@ -1,5 +1,7 @@
 """Which of the outbox's reports to send to a collector, and when: newest first, in rounds that grow as they succeed."""
 
+from typing import Any
+
 from sightcheck.runtime.mqtt import Backoff
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.outbox_file import Entry
@@ -12,8 +14,8 @@ LONGEST_PAUSE_SECONDS = 300.0
 
 
 class Resender:
-    def __init__(self, outbox: Outbox, start: float) -> None:
-        self._outbox = outbox
+    def __init__(self, outbox: Outbox[Any], start: float, max_window: int = MAX_WINDOW) -> None:
+        self._outbox, self._max_window = outbox, max_window
         self._backoff = Backoff(LONGEST_PAUSE_SECONDS)
         self._window = 1
         self._resume = self._deadline = start
@@ -48,7 +50,7 @@ class Resender:
             self._deadline = now + ACK_SECONDS
         if not left:
             if self._resending:
-                self._window, self._backoff = min(2 * self._window, MAX_WINDOW), Backoff(LONGEST_PAUSE_SECONDS)
+                self._window, self._backoff = min(2 * self._window, self._max_window), Backoff(LONGEST_PAUSE_SECONDS)
             self._resending = self._has_current = False
 
     def _fail(self, now: float) -> None:

@@ -13,7 +13,10 @@ from sightcheck.runtime import protocol
 from sightcheck.runtime.mqtt import GOODBYE_SECONDS, Broker, Session, Will
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.outbox_file import Entry
+from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.resend import Resender
+from sightcheck.runtime.sampling.lane import SampleLane
+from sightcheck.runtime.sampling.sample import Sample
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +29,11 @@ FAILURES_TO_WARN = 3
 class Uplink:
     """While entered, empties the outbox from a thread."""
 
-    def __init__(self, broker: Broker, device: str, outbox: Outbox) -> None:
+    def __init__(
+        self, broker: Broker, device: str, outbox: Outbox[DeviceReport], samples: Outbox[Sample] | None = None
+    ) -> None:
         self._broker, self._outbox = broker, outbox
+        self._samples = SampleLane(device, samples) if samples else None
         self._report_topic, self._ack_topic = protocol.topic(device, "report"), protocol.topic(device, "ack")
         self._will = Will(protocol.topic(device, "online"), b"offline")
         self._finishing, self._stop = threading.Event(), threading.Event()
@@ -69,7 +75,10 @@ class Uplink:
                 self._send_to_collector(session, self._resender)
             else:
                 sending = self._publish_once(session, sending)
-            if finishing and not (self._outbox.waiting() if self._resender else sending):
+            busy = bool(self._outbox.waiting() if self._resender else sending)
+            if self._samples and self._resender and not busy:
+                busy = self._samples.send(session)
+            if finishing and not busy:
                 self._stop.set()
 
     def _listen(self, session: Session) -> None:
@@ -94,6 +103,8 @@ class Uplink:
             except ValidationError:
                 return
             self._resender.failures = 0
+            if self._samples:
+                self._samples.acknowledged(acknowledgement)
             # A disk too full to delete from must slow the rounds, or they would repeat at full speed.
             if self._outbox.acknowledge(acknowledgement):
                 self._resender.acknowledged(acknowledgement, now)

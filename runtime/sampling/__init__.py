@@ -1,0 +1,1 @@
+"""Drawing frames on the device for people to audit."""

@@ -1,0 +1,104 @@
+"""Drawing frames within the budget. The frame loop only weighs them: a thread encodes and stores the few that enter."""
+
+import itertools
+import logging
+import random
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from time import time
+from typing import Any
+
+import cv2
+from pydantic_core import to_json
+
+from sightcheck.runtime.bundle import Manifest
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.images import Image, decode
+from sightcheck.runtime.outbox import Outbox
+from sightcheck.runtime.results import FrameResult
+from sightcheck.runtime.sampling.budget import Budget
+from sightcheck.runtime.sampling.reservoir import Reservoir, audit_weight
+from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, MAX_SIDE, Sample
+from sightcheck.runtime.sources import Frame
+
+log = logging.getLogger(__name__)
+
+MAX_AT_ONCE = 100
+"""Bounds the frames in memory. What is left of the budget goes to later slots."""
+MAX_IMAGE_BYTES = 300_000
+LOSSLESS_PIXELS = 160 * 160
+Fields = dict[str, Any]
+
+
+class Sampler:
+    """Draws from each slot of the day as many frames as the budget has grown to."""
+
+    def __init__(self, per_day: int, outbox: Outbox[Sample], manifest: Manifest, device: str, site: str | None) -> None:
+        if len(to_json(manifest.classes)) > MAX_SAMPLE_BYTES // 2 or max(map(len, manifest.classes)) > 300:
+            raise SightcheckError("The class names are too long to send with audits: export with shorter ones.")
+        self._budget, self._outbox = Budget(per_day, outbox.path.with_suffix(".budget"), time()), outbox
+        self._fixed = {"device": device, "site": site, "model": manifest.model, "classes": manifest.classes}
+        self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
+        self._worker = ThreadPoolExecutor(1, "sightcheck-sampler")
+        self._reservoir: Reservoir[Future[Fields | None]] | None = None
+        self._slot, self._expected_right = -1, 0.0
+
+    def __enter__(self) -> "Sampler":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close_slot()
+        self._worker.shutdown()
+        self._outbox.finish()
+
+    def turn(self, frames: Sequence[Frame], results: Sequence[FrameResult]) -> None:
+        """For each turn of the frame loop, with or without frames."""
+        now = time()
+        if (slot := self._budget.slot(now)) != self._slot:
+            self._close_slot()
+            size = min(self._budget.available(slot), MAX_AT_ONCE)
+            self._slot, self._expected_right, self._reservoir = slot, 0.0, Reservoir(size, self._rng) if size else None
+        if self._reservoir:
+            for frame, result in zip(frames, results, strict=True):
+                self._expected_right += result.probability
+                describe = partial(self._worker.submit, _describe, frame.image, result, now)
+                if evicted := self._reservoir.offer(audit_weight(result.probability), describe):
+                    evicted.cancel()
+
+    def _close_slot(self) -> None:
+        if self._reservoir and (drawn := self._reservoir.drawn()):
+            self._budget.spend(self._slot, len(drawn))
+            frames = self._reservoir.offered
+            stretch = {"frames": frames / len(drawn), "label_free": min(1.0, self._expected_right / frames)}
+            self._worker.submit(self._send, drawn, stretch)
+        self._reservoir = None
+
+    def _send(self, drawn: list[tuple[Future[Fields | None], float]], stretch: Fields) -> None:
+        try:
+            self._budget.save()
+            for future, chance in drawn:
+                if fields := future.result():
+                    identity = {"boot": self._boot, "sequence": next(self._sequence), "chance": chance}
+                    self._outbox.add(Sample.model_validate(identity | self._fixed | stretch | fields))
+        except Exception as error:  # nobody waits for this thread's result
+            log.warning("The frames drawn for audit are dropped (%s).", error)
+        list(self._outbox.safe())
+
+
+def _describe(source: Image | Path | None, result: FrameResult, now: float) -> Fields | None:
+    image = decode(source) if isinstance(source, Path) else source
+    if image is None:
+        return None
+    scale = min(1, MAX_SIDE / max(image.shape[:2]))
+    height, width = (max(1, round(side * scale)) for side in image.shape[:2])
+    small = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    if width * height <= LOSSLESS_PIXELS:
+        encoded = cv2.imencode(".png", small)[1]
+    else:
+        attempts = (cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, quality])[1] for quality in (92, 75, 40, 5))
+        encoded = next(attempt for attempt in attempts if len(attempt) <= MAX_IMAGE_BYTES)
+    verdict = {"probability": result.probability, "points": [], "predictions": [result.class_index]}
+    return {"time": now, "width": width, "height": height, "image": encoded.tobytes()} | verdict
