@@ -19,7 +19,7 @@ from sightcheck.runtime.mqtt import Backoff, Broker, Session, Will
 
 log = logging.getLogger(__name__)
 
-REPORTS = "sightcheck/+/report"
+REPORTS, SAMPLES = "sightcheck/+/report", "sightcheck/+/sample"
 MAX_BATCH, MAX_BATCH_BYTES = 5000, 16 << 20
 BATCH_SECONDS = 0.25
 LULL_SECONDS = 0.02
@@ -35,7 +35,7 @@ class Collector:
         if not keep_days > 0:
             raise SightcheckError(f"--keep-days is {keep_days}: give a number above 0.")
         self._engine, self._broker, self._keep_seconds = engine, broker, keep_days * 86400
-        self._topic = f"$share/{group}/{REPORTS}" if group else REPORTS
+        self._share = f"$share/{group}/" if group else ""
         self._batch: list[Arrival] = []
         self.hearing = False
         """True while reports are being received and stored. Otherwise a device's silence means nothing."""
@@ -51,7 +51,11 @@ class Collector:
                 self._await_database(stop)
 
     def _talk(self, session: Session, stop: threading.Event) -> None:
-        session.subscribe(self._topic)
+        session.subscribe(self._share + REPORTS)
+        try:
+            session.subscribe(self._share + SAMPLES)
+        except ConnectionRefusedError as refusal:
+            log.warning("The MQTT broker %s %s. No audit frames will arrive.", self._broker.name, refusal)
         next_beat = next_prune = time.monotonic()
         try:
             while not stop.is_set():
@@ -67,7 +71,7 @@ class Collector:
                 if self._batch:
                     acknowledgements, self._batch = store(self._engine, self._batch), []
                     for topic, acknowledgement in acknowledgements.items():
-                        session.client.publish(topic.removesuffix("report") + "ack", to_json(acknowledgement))
+                        session.client.publish(topic.rpartition("/")[0] + "/ack", to_json(acknowledgement))
         finally:
             self.hearing = False
 

@@ -7,11 +7,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from sightcheck.fleet.alerts.service import Alerting
+from sightcheck.fleet.audits.service import auditing
 from sightcheck.fleet.collector import Collector
 from sightcheck.fleet.dashboard.app import collector_app
 from sightcheck.fleet.database import database_name, open_database
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.mqtt import Broker, Tls
+from sightcheck.runtime.state import DEFAULT_KEEP_IMAGES_DAYS
 from sightcheck.runtime.web import serve_app
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ class Settings:
     token: str | None = field(repr=False)
     webhooks: Sequence[str] = field(repr=False)
     alert_wait: float
+    keep_images_days: float = DEFAULT_KEEP_IMAGES_DAYS
 
 
 def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: threading.Event) -> None:
@@ -44,9 +47,12 @@ def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: t
             url = stack.enter_context(embedded_broker(settings.broker_port))
         collector = Collector(engine, Broker(url, settings.tls), settings.group, settings.keep_days)
         alerting = Alerting(engine, lambda: collector.hearing, settings.webhooks, settings.alert_wait)
+        audits = stack.enter_context(auditing(engine, settings.keep_images_days))
         # With connections of its own, no crowd of readers can keep reports from being stored.
         for_readers = stack.enter_context(open_database(settings.db))
-        app = collector_app(for_readers, lambda: collector.hearing, alerting.alive, alerting.webhooks)
+        app = collector_app(
+            for_readers, lambda: collector.hearing, lambda: alerting.alive() and audits.is_alive(), alerting.webhooks
+        )
         stack.enter_context(alerting)
         port = stack.enter_context(serve_app(app, settings.host, settings.port, settings.token))
         address = f"http://[{settings.host}]:{port}/" if ":" in settings.host else f"http://{settings.host}:{port}/"

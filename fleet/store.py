@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Engine, case, func, select
 
 from sightcheck.fleet import schema
 from sightcheck.fleet.arrivals import FIELDS, Arrival, Incoming, identify, read
+from sightcheck.fleet.audits.intake import read_sample, store_samples
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.dating import date
 from sightcheck.fleet.rollup import add_to_hours, share_of_hour, taken_back
@@ -27,13 +28,17 @@ def store(engine: Engine, arrivals: Iterable[Arrival]) -> dict[str, Acknowledgem
     """Commit the messages. Returns, for each topic that they came on, what may now be acknowledged."""
     by_boot: dict[str, list[Incoming]] = defaultdict(list)
     done: dict[str, Acknowledgement] = defaultdict(dict)
-    unusable = []
+    unusable, drawn = [], []
     for arrival in arrivals:
         identity: tuple[str, int] | None
         try:
-            report = read(arrival)
-            identity = report.fields.boot, report.fields.sequence
-            by_boot[f"{report.fields.boot}/{report.fields.device}"].append(report)
+            if arrival.topic.endswith("/sample"):
+                drawn.append(read_sample(arrival))
+                identity = drawn[-1].sample.boot, drawn[-1].sample.sequence
+            else:
+                report = read(arrival)
+                identity = report.fields.boot, report.fields.sequence
+                by_boot[f"{report.fields.boot}/{report.fields.device}"].append(report)
         except ValueError as error:
             unusable.append(_unusable_row(arrival, str(error)))
             identity = identify(arrival.payload)
@@ -42,6 +47,8 @@ def store(engine: Engine, arrivals: Iterable[Arrival]) -> dict[str, Acknowledgem
     with engine.begin() as connection:
         if by_boot:
             _store_reports(connection, by_boot)
+        if drawn:
+            store_samples(connection, drawn)
         if unusable:
             _set_aside(connection, unusable)
     return {topic: {boot: merge(ranges) for boot, ranges in boots.items()} for topic, boots in done.items()}
@@ -141,12 +148,13 @@ def _date_again(connection: Connection, report: Incoming, started: float) -> Ite
 
 
 def _unusable_row(arrival: Arrival, reason: str) -> Row:
+    excerpt = arrival.payload[:EXCERPT_BYTES].partition(b'"image":')[0]  # a picture must not outlive its time here
     return {
         "received": arrival.received,
         "topic": arrival.topic[:EXCERPT_BYTES],
         "reason": reason,
         "size": len(arrival.payload),
-        "excerpt": arrival.payload[:EXCERPT_BYTES].replace(b"\0", b"\\0").decode(errors="backslashreplace"),
+        "excerpt": excerpt.replace(b"\0", b"\\0").decode(errors="backslashreplace"),
     }
 
 

@@ -13,6 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sightcheck.runtime.errors import SightcheckError
 
 PROBES = ("/livez", "/readyz")
+LABELLING = "/label/"
+"""The collector's routes under this path ask for a labeller's token themselves."""
 MIN_TOKEN_LENGTH = 16
 TOKEN_ADVICE = "make one with `openssl rand -hex 16`, and give it in SIGHTCHECK_TOKEN or with --token"
 PAGE_HEADERS = [
@@ -45,7 +47,11 @@ class Guard:
             # Any web page can point its own name at loopback (DNS rebinding), but its requests carry that name.
             if re.sub(r":\d+$", "", headers.get("host", "").lower()) not in self._local_names:
                 return PlainTextResponse("Without a token, this server answers only to localhost.\n", 400)
-        elif path not in PROBES and not hmac.compare_digest(presented_token(headers), self._token.encode()):
+        elif (
+            path not in PROBES
+            and not path.startswith(LABELLING)
+            and not hmac.compare_digest(presented_token(headers), self._token.encode())
+        ):
             advice = "Send the token as `Authorization: Bearer TOKEN`, or as the password with any user name.\n"
             return PlainTextResponse(advice, 401, {"WWW-Authenticate": 'Basic realm="sightcheck"'})
         if method not in ("GET", "HEAD") and _from_another_site(headers):

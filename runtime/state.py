@@ -6,6 +6,7 @@ from pathlib import Path
 DEFAULT_OUTBOX_SIZE = 600_000
 """A year of one report a minute, and 200 changes of status a day."""
 DEFAULT_KEEP_DAYS = 31.0
+DEFAULT_KEEP_IMAGES_DAYS = 14.0
 
 
 def default_state_folder() -> Path:

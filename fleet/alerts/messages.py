@@ -15,6 +15,8 @@ HEADLINES = {
     "silent": "Silent",
     "blind": "No frames",
     "recovered": "Recovered",
+    "audit": "Audits contradict the label-free estimate",
+    "audit over": "Audits agree with the label-free estimate again",
     "outage": "No collector hears the MQTT broker, so no device is being watched",
     "outage over": "A collector hears the MQTT broker again",
 }

@@ -14,6 +14,7 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from sightcheck.fleet.alerts.webhook import Webhook
+from sightcheck.fleet.audits.labelling import labelling_routes
 from sightcheck.fleet.dashboard import metrics
 from sightcheck.fleet.dashboard.api import api_routes
 from sightcheck.fleet.dashboard.pages import page_routes
@@ -35,6 +36,7 @@ def collector_app(
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.include_router(api_routes(engine))
     app.include_router(page_routes(engine, hearing, webhooks))
+    app.include_router(labelling_routes(engine))
     app.mount("/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))
 
     @app.get("/metrics")

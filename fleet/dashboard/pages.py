@@ -19,6 +19,8 @@ from sightcheck.fleet.alerts.mutes import active_mutes
 from sightcheck.fleet.alerts.schema import alerts
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.arrivals import Name
+from sightcheck.fleet.audits.estimates import Estimator, Scope
+from sightcheck.fleet.audits.operating import operator_routes
 from sightcheck.fleet.dashboard.api import unknown_device
 from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.overview import Filter, choices, device_rows, summarise, worst_first
@@ -103,8 +105,11 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
                 raise unknown_device()
             stop = min(end or now, now)
             history = read_history(connection, id, stop - span, stop, row.lifetime)
+            audits = Estimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
         report = to_json(from_json(row.body), indent=2).decode()
-        return render("device.html", now=now, row=row, report=report, history=history, span=span, end=stop)
+        return render(
+            "device.html", now=now, row=row, report=report, history=history, audits=audits, span=span, end=stop
+        )
 
     @router.get("/alerts")
     def alert_list() -> Response:
@@ -115,4 +120,5 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
             mutes = active_mutes(connection, now)
         return render("alerts.html", now=now, alerts=newest, mutes=mutes, unusable=unusable)
 
+    router.include_router(operator_routes(engine, render))
     return router

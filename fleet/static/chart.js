@@ -24,14 +24,23 @@ function shadePeriods({ ctx, bbox, valToPos }, { points, start, end }) {
   }
 }
 
-function drawLevel({ ctx, bbox, valToPos }, name, value, dashes) {
+function drawLevel({ ctx, bbox, valToPos }, name, value, dashes, ink = colour("quiet")) {
   if (value === null) return;
   const y = Math.round(valToPos(value, "y", true));
-  ctx.strokeStyle = ctx.fillStyle = colour("quiet");
+  ctx.strokeStyle = ctx.fillStyle = ink;
   ctx.lineWidth = devicePixelRatio;
   ctx.setLineDash(dashes);
   ctx.stroke(new Path2D(`M${bbox.left} ${y} h${bbox.width}`));
   ctx.fillText(name, bbox.left + bbox.width + 6, y + (name === "floor" ? 8 : 0) * devicePixelRatio);
+}
+
+// The corrected accuracy is one figure for all the time from which its frames were drawn.
+function drawAudits(u, [start, end, [estimate, low, high]]) {
+  const [left, right] = [start, end].map((time) => Math.max(u.valToPos(time, "x", true), u.bbox.left));
+  const [top, bottom] = [high, low].map((value) => u.valToPos(value, "y", true));
+  u.ctx.fillStyle = colour("shifted") + "40";
+  u.ctx.fillRect(left, top, Math.max(right - left, 4), bottom - top);
+  drawLevel(u, "audited", estimate, [], colour("shifted"));
 }
 
 function drawBackground(u, history) {
@@ -40,6 +49,7 @@ function drawBackground(u, history) {
   shadePeriods(u, history);
   drawLevel(u, "baseline", history.baseline, [6, 4]);
   drawLevel(u, "floor", history.floor, [2, 3]);
+  if (history.audits) drawAudits(u, history.audits);
   u.ctx.restore();
 }
 

@@ -4,6 +4,7 @@ from alembic.migration import MigrationContext
 from processes import free_port
 
 from sightcheck.fleet.alerts.schema import metadata  # with the alerts' tables
+from sightcheck.fleet.audits import schema  # noqa: F401 (adds its tables)
 from sightcheck.fleet.database import open_database
 from sightcheck.runtime.errors import SightcheckError
 

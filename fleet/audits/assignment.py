@@ -1,0 +1,91 @@
+"""Which frame a labeller gets next, and taking their answer."""
+
+import random
+import secrets
+from typing import Any
+
+from sqlalchemy import Connection, Select, func, or_, select
+
+from sightcheck.fleet.audits.labellers import is_heard
+from sightcheck.fleet.audits.schema import class_lists, labellers, samples, tasks
+
+GOLD_SHARE = 0.1
+LEASE_SECONDS = 600.0
+"""How long a task is kept from others, and how long its answer may be changed."""
+USUAL_ANSWERS, MOST_ANSWERS = 3, 5
+"""Past the first, a frame in doubt goes only to the best labellers."""
+SUITED_SHARE = 0.75
+
+
+def next_task(connection: Connection, labeller: Any, now: float) -> str | None:
+    """An unanswered task comes back, so that reloading the page skips no frame."""
+    # Locks the labeller, whose two tabs might otherwise be given one frame twice.
+    connection.execute(labellers.update().where(labellers.c.id == labeller.id).values(tasks=labellers.c.tasks))
+    theirs = tasks.c.labeller == labeller.id
+    unanswered = (
+        select(tasks.c.id).join(samples, samples.c.id == tasks.c.sample).where(theirs, tasks.c.answered.is_(None))
+    )
+    if task := connection.scalar(unanswered.where(samples.c.gold | samples.c.wanted.is_not(None)).limit(1)):
+        return str(task)
+
+    given = select(tasks.c.id).where(tasks.c.sample == samples.c.id)
+    sample = None
+    # A flagged labeller's answers do not count, so they get only gold, by which they can clear their name.
+    heard = is_heard(labeller, labeller.flag)
+    if not labeller.trusted and (not heard or random.random() < GOLD_SHARE):
+        gold = select(samples).where(samples.c.gold, ~given.where(theirs).exists())
+        sample = connection.execute(gold.order_by(func.random()).limit(1)).first()
+    if heard and not sample:
+        leased = tasks.c.answered.is_(None) & (tasks.c.given > now - LEASE_SECONDS)
+        free = select(samples).where(
+            ~given.where(theirs | leased).exists(), or_(samples.c.job.is_(None), samples.c.job == labeller.job)
+        )
+        sample = _choose(connection, free.with_for_update(skip_locked=True), labeller)
+    if not sample:
+        return None
+
+    prelabels = _prelabels(connection, sample) if labeller.job == "training" else None
+    task = {"id": secrets.token_hex(16), "sample": sample.id, "labeller": labeller.id, "gold": sample.gold}
+    connection.execute(tasks.insert(), task | {"prelabels": prelabels, "given": now})
+    connection.execute(samples.update().where(samples.c.id == sample.id).values(job=sample.job or labeller.job))
+    return str(task["id"])
+
+
+def _choose(connection: Connection, free: Select[Any], labeller: Any) -> Any:
+    """Frames in doubt come first, and then new ones by lot."""
+    careful = labeller.trusted or labeller.grade == "A"
+    doubted = free.where(samples.c.wanted.between(1, (MOST_ANSWERS if careful else USUAL_ANSWERS) - 1))
+    if sample := connection.execute(doubted.order_by(samples.c.wanted.desc()).limit(1)).first():
+        return sample
+    new = free.where(samples.c.wanted == 0).order_by(samples.c.lot).limit(1)
+    # Hard frames go to the best and easy ones to the rest, but not always: the estimate needs some of both kinds.
+    if labeller.grade and not labeller.trusted and random.random() < SUITED_SHARE:
+        sample = connection.execute(new.where(samples.c.stratum % 2 == int(careful))).first()
+    return sample or connection.execute(new).first()
+
+
+def _prelabels(connection: Connection, sample: Any) -> list[int | None]:
+    """Half of the gold tasks have wrong ones."""
+    if not sample.gold:
+        return list(sample.predictions)
+    prelabels = list(sample.labels)
+    if random.random() < 0.5:
+        classes = len(class_names(connection, sample.class_list))
+        for place in random.sample(range(len(prelabels)), -(-len(prelabels) // 3)):
+            truth, predicted = prelabels[place], sample.predictions[place]
+            other = (truth + random.randint(1, max(classes - 1, 1))) % classes
+            prelabels[place] = other if predicted in (truth, None) else predicted
+    return prelabels
+
+
+def class_names(connection: Connection, key: str) -> list[str]:
+    return list(connection.execute(select(class_lists.c.names).where(class_lists.c.key == key)).scalar_one())
+
+
+def take_answer(connection: Connection, task: Any, labels: list[int | None], actions: list[Any], now: float) -> None:
+    """Nobody else gets the frame until a review finds it still in doubt."""
+    changes = {"labels": labels, "actions": (task.actions or [])[-100:] + actions, "answered": task.answered or now}
+    connection.execute(
+        samples.update().where(samples.c.id == task.sample).values(wanted=None, pending=True, answered=now)
+    )
+    connection.execute(tasks.update().where(tasks.c.id == task.id).values(changes))

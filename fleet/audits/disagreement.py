@@ -1,0 +1,97 @@
+"""The alert for audits that contradict the label-free estimate.
+
+The test is repeated with every answer, for every device, site and model, so it is far stricter than the 90% interval.
+"""
+
+from collections.abc import Iterator
+
+from sqlalchemy import ColumnElement, Connection, Engine, func, select
+
+from sightcheck.fleet.alerts.messages import Group, add_alert
+from sightcheck.fleet.alerts.mutes import muted_at
+from sightcheck.fleet.alerts.schema import watch
+from sightcheck.fleet.audits.correction import Z_90, Corrected
+from sightcheck.fleet.audits.estimates import AUDITED, Comparison, Estimator, Figure, Scope
+from sightcheck.fleet.audits.schema import disagreements, samples
+from sightcheck.fleet.schema import devices
+from sightcheck.runtime.sampling.budget import DAY
+
+Z_ALERT = 4.0
+WINDOWS = (25, 50, 100, 200, 400)
+"""The latest so many audits: few show a large drop soon, and many show a small one."""
+MIN_AUDITS, LATEST = 15, 100
+PERIOD = 31 * DAY
+
+
+def contradicts(corrected: Corrected, label_free: Figure, z: float = Z_ALERT) -> bool:
+    low, high = corrected.interval(z)
+    return high < label_free.low or low > label_free.high
+
+
+def announce_disagreements(engine: Engine, now: float) -> None:
+    with engine.connect() as connection:
+        raised = {(row.kind, row.name) for row in connection.execute(select(disagreements))}
+        estimator, changes = Estimator(connection, now - PERIOD), []
+        for kind, name in _scopes(connection, now, raised):
+            scope, was_raised = Scope(**{kind: name}), (kind, name) in raised
+            windows = list(_windows(connection, estimator, scope, now))
+            # Once raised, it stands until the latest audits' ordinary interval meets the label-free one.
+            levels = [Z_90 if was_raised and window.audited <= LATEST else Z_ALERT for window in windows]
+            against = [w for w, z in zip(windows, levels, strict=True) if contradicts(w.corrected, w.label_free, z)]
+            if windows and bool(against) != was_raised:
+                changes.append((kind, name, bool(against), (against or windows)[-1]))
+    for change in changes:
+        with engine.begin() as connection:
+            _announce(connection, *change, now)
+    with engine.begin() as connection:  # without recent audits, nothing speaks for or against
+        for kind, name in raised:
+            if not connection.scalar(select(func.count()).where(samples.c[kind] == name, *_recent(now))):
+                connection.execute(disagreements.delete().filter_by(kind=kind, name=name))
+
+
+def _recent(now: float) -> tuple[ColumnElement[bool], ...]:
+    return samples.c.answered.is_not(None), AUDITED, samples.c.time >= now - PERIOD
+
+
+def _scopes(connection: Connection, now: float, raised: set[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """A site or model with one audited device would only repeat that device's alert."""
+    for kind in Scope.model_fields:
+        column = samples.c[kind]
+        query = select(column, func.count(samples.c.device.distinct())).where(*_recent(now), column != "")
+        for name, count in connection.execute(query.group_by(column).having(func.count() >= MIN_AUDITS)).all():
+            if kind == "device" or count > 1 or (kind, name) in raised:
+                yield kind, name
+
+
+def _windows(connection: Connection, estimator: Estimator, scope: Scope, now: float) -> Iterator[Comparison]:
+    latest = select(samples.c.time).where(*scope.conditions(), *_recent(now)).order_by(samples.c.time.desc())
+    times = connection.scalars(latest.limit(WINDOWS[-1])).all()
+    for start in sorted({times[:count][-1] for count in WINDOWS if times}, reverse=True):
+        if comparison := estimator.compare(scope, start, now):
+            yield comparison
+
+
+def _announce(connection: Connection, kind: str, name: str, raising: bool, window: Comparison, now: float) -> None:
+    connection.execute(watch.update().values(looked=watch.c.looked))  # the alerts' lock
+    ours = {"kind": kind, "name": name}
+    if bool(connection.execute(select(disagreements).filter_by(**ours)).first()) == raising:
+        return  # another collector was first
+    names = set(connection.scalars(select(samples.c.device).where(samples.c[kind] == name, *_recent(now)).distinct()))
+    if raising and names <= set(connection.scalars(select(devices.c.device).where(muted_at(now)))):
+        return
+    estimate, low, high = window.figure
+    figures = (
+        f"{window.audited} audits give {estimate:.0%}, from {low:.0%} to {high:.0%}, "
+        f"where it gives {window.label_free.estimate:.0%}"
+    )
+    if raising:
+        connection.execute(disagreements.insert(), ours | {"figures": figures})
+    else:
+        connection.execute(disagreements.delete().filter_by(**ours))
+    cause = f"model {name}: {figures}" if kind == "model" else figures
+    add_alert(
+        connection,
+        Group("audit" if raising else "audit over", name if kind == "site" else None, cause),
+        list(names),
+        now,
+    )

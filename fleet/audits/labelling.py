@@ -1,0 +1,101 @@
+"""What a labeller's token opens: the labelling page, and that labeller's own tasks."""
+
+import time
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi import Path as InPath
+from fastapi.responses import FileResponse, JSONResponse
+from pydantic import BaseModel, Field, ValidationError
+from sqlalchemy import Connection, Engine, select
+
+from sightcheck.fleet.audits.assignment import LEASE_SECONDS, class_names, next_task, take_answer
+from sightcheck.fleet.audits.labellers import find_labeller
+from sightcheck.fleet.audits.schema import images, samples, tasks
+from sightcheck.runtime.access import LABELLING, presented_token
+from sightcheck.runtime.errors import first_problem
+from sightcheck.runtime.sampling.sample import POINTS, image_format
+from sightcheck.runtime.web import small_body
+
+STATIC = Path(__file__).parents[1] / "static"
+PRIVATE = {"Cache-Control": "no-store"}
+TaskId = Annotated[str, InPath(pattern="^[0-9a-f]{32}$")]
+Choice = Annotated[int, Field(ge=0, lt=2**31, strict=True)] | None
+
+
+class Action(BaseModel):
+    action: Literal["label", "accept", "relabel", "skip", "back"]
+    point: Annotated[int, Field(ge=0, lt=POINTS)]
+    label: Choice = None
+    seconds: Annotated[float, Field(ge=0, le=1e9)]
+    """Since the image was shown."""
+
+
+class Answer(BaseModel):
+    labels: list[Choice]
+    """For each point, or one for the image. None where the labeller cannot tell."""
+    actions: list[Action] = []
+
+
+def labelling_routes(engine: Engine) -> APIRouter:
+    router = APIRouter(prefix=LABELLING.rstrip("/"))
+
+    def logged_in(request: Request) -> Any:
+        with engine.connect() as connection:
+            labeller = find_labeller(connection, presented_token(request.headers))
+        if not labeller or labeller.overrule == "barred":
+            raise HTTPException(401, "This link is not valid: ask your operator for a new one.")
+        return labeller
+
+    Labeller = Annotated[Any, Depends(logged_in)]
+
+    @router.get("/")
+    def page() -> Response:
+        return FileResponse(STATIC / "label.html")
+
+    @router.get("/{name}")
+    def asset(name: Literal["label.js", "label.css", "dashboard.css", "icon.svg"]) -> Response:
+        return FileResponse(STATIC / name)
+
+    @router.post("/tasks")
+    def give(labeller: Labeller) -> Response:
+        """Holds nothing that tells a gold task from another, nor, for audits, anything that the model said."""
+        shown = None
+        with engine.begin() as connection:
+            if key := next_task(connection, labeller, time.time()):
+                task = _own_task(connection, labeller, key)
+                classes = class_names(connection, task.class_list)
+                shown = {"id": key, "classes": classes, "points": task.points, "prelabels": task.prelabels}
+        return JSONResponse({"labeller": labeller.name, "job": labeller.job, "task": shown}, headers=PRIVATE)
+
+    @router.get("/tasks/{key}/image")
+    def image(key: TaskId, labeller: Labeller) -> Response:
+        with engine.connect() as connection:
+            sample = _own_task(connection, labeller, key).sample
+            if not (data := connection.scalar(select(images.c.data).where(images.c.sample == sample))):
+                raise HTTPException(404, "The image has been deleted: ask for the next task.")
+        return Response(data, media_type=f"image/{image_format(data)}", headers=PRIVATE)
+
+    @router.put("/tasks/{key}", status_code=204)
+    def answer(key: TaskId, labeller: Labeller, body: Annotated[bytes, Depends(small_body)]) -> None:
+        try:
+            given = Answer.model_validate_json(body)
+        except ValidationError as error:
+            raise HTTPException(422, f'{first_problem(error)}. Send an object such as {{"labels": [3]}}.') from None
+        with engine.begin() as connection:
+            task = _own_task(connection, labeller, key)
+            count, classes = max(len(task.points), 1), len(class_names(connection, task.class_list))
+            if len(given.labels) != count or any((label or 0) >= classes for label in given.labels):
+                raise HTTPException(422, f"Send {count} labels, each null or a number under {classes}.")
+            take_answer(connection, task, given.labels, given.model_dump()["actions"], time.time())
+
+    return router
+
+
+def _own_task(connection: Connection, labeller: Any, key: str) -> Any:
+    query = select(tasks, samples.c.points, samples.c.class_list).join(samples, samples.c.id == tasks.c.sample)
+    is_open = tasks.c.answered.is_(None) | (tasks.c.answered > time.time() - LEASE_SECONDS)
+    if task := connection.execute(query.where(tasks.c.id == key, tasks.c.labeller == labeller.id, is_open)).first():
+        return task
+    raise HTTPException(404, "You have no such open task: ask for the next one.")

@@ -1,0 +1,129 @@
+"""The operator's side of audits: the page, the corrected estimate, and the labellers."""
+
+import time
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
+from pydantic import Field, ValidationError
+from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy.exc import IntegrityError
+
+from sightcheck.fleet.audits.estimates import Comparison, Estimator, Scope
+from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
+from sightcheck.fleet.audits.schema import disagreements, labellers, samples, tasks
+from sightcheck.fleet.bulk import Row
+from sightcheck.runtime.errors import first_problem
+from sightcheck.runtime.protocol import Count
+from sightcheck.runtime.sampling.budget import DAY
+from sightcheck.runtime.web import small_body
+
+PERIODS = {"Day": 1, "Week": 7, "Month": 31, "Year": 366}
+MAX_STEPS = 14
+Id = Annotated[Count, Path()]
+
+
+class Asked(Scope):
+    days: Annotated[int, Field(ge=1, le=PERIODS["Year"])] = PERIODS["Week"]
+
+
+def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/audits")
+    def page(asked: Annotated[Asked, Query()]) -> Response:
+        now = time.time()
+        start, step = now - asked.days * DAY, -(-asked.days // MAX_STEPS) * DAY
+        with engine.connect() as connection:
+            estimator = Estimator(connection, start)
+            ends = range((int(now) // DAY + 1) * DAY, int(start), -step)
+            waiting = select(func.count()).where(*asked.conditions(), samples.c.wanted.is_not(None))
+            recent = samples.c.time >= start
+            values = {
+                "whole": estimator.compare(asked, start, now),
+                "steps": [(end - step, estimator.compare(asked, max(start, end - step), end)) for end in ends][::-1],
+                "waiting": connection.scalar(waiting),
+                "options": {
+                    name: sorted(filter(None, connection.scalars(select(samples.c[name]).where(recent).distinct())))
+                    for name in Scope.model_fields
+                },
+                "disagreements": connection.execute(select(disagreements)).all(),
+                "labellers": _labellers(connection),
+            }
+        return render("audits.html", chosen=asked.model_dump(), periods=PERIODS, day=_day, **values)
+
+    @router.get("/api/audits")
+    def estimate(asked: Annotated[Asked, Query()]) -> Row:
+        now = time.time()
+        with engine.connect() as connection:
+            return _as_json(Estimator(connection, now - asked.days * DAY).compare(asked, now - asked.days * DAY, now))
+
+    @router.get("/api/labellers")
+    def list_labellers() -> Row:
+        with engine.connect() as connection:
+            return {"items": _labellers(connection), "next": None}
+
+    @router.post("/api/labellers", status_code=201)
+    def add(body: Annotated[bytes, Depends(small_body)]) -> Row:
+        try:
+            with engine.begin() as connection:
+                key, token = add_labeller(connection, NewLabeller.model_validate_json(body))
+        except ValidationError as error:
+            raise HTTPException(422, f'{first_problem(error)}. Send an object such as {{"name": "Ann"}}.') from None
+        except IntegrityError:
+            raise HTTPException(409, "A labeller has that name: choose another, or renew their link.") from None
+        return {"id": key, "token": token}
+
+    def existing(id: Id) -> int:
+        with engine.connect() as connection:
+            if not connection.scalar(select(labellers.c.id).where(labellers.c.id == id)):
+                raise HTTPException(404, "There is no such labeller: /api/labellers lists them.")
+        return id
+
+    Existing = Annotated[int, Depends(existing)]
+
+    @router.post("/api/labellers/{id}/token")
+    def renew(labeller: Existing) -> Row:
+        with engine.begin() as connection:
+            return {"id": labeller, "token": renew_token(connection, labeller)}
+
+    @router.delete("/api/labellers/{id}/token", status_code=204)
+    def revoke(labeller: Existing) -> None:
+        with engine.begin() as connection:
+            connection.execute(labellers.update().where(labellers.c.id == labeller).values(token=None))
+
+    @router.put("/api/labellers/{id}/overrule/{decision}", status_code=204)
+    def decide(labeller: Existing, decision: Overrule | Literal["none"]) -> None:
+        with engine.begin() as connection:
+            overrule(connection, labeller, None if decision == "none" else decision)
+
+    @router.get("/api/labellers/{id}/log")
+    def log(labeller: Existing, limit: Annotated[int, Query(ge=1, le=10_000)] = 100) -> Row:
+        theirs = select(tasks).where(tasks.c.labeller == labeller, tasks.c.answered.is_not(None))
+        with engine.connect() as connection:
+            rows = connection.execute(theirs.order_by(tasks.c.answered.desc()).limit(limit))
+            return {"items": [row._asdict() for row in rows]}
+
+    return router
+
+
+def _labellers(connection: Connection) -> list[Row]:
+    shown = [column for column in labellers.c if column.name != "token"]
+    query = select(*shown, labellers.c.token.is_(None).label("revoked"))
+    return [row._asdict() for row in connection.execute(query.order_by(labellers.c.flag.is_(None), labellers.c.name))]
+
+
+def _as_json(comparison: Comparison | None) -> dict[str, Any]:
+    if comparison is None:
+        return {"audited": 0, "drawn": None, "corrected": None, "label_free": None, "unknown": None}
+    return {
+        "audited": comparison.audited,
+        "drawn": comparison.drawn,
+        "corrected": comparison.figure._asdict(),
+        "label_free": comparison.label_free._asdict(),
+        "unknown": comparison.corrected.unknown,
+    }
+
+
+def _day(seconds: float) -> str:
+    return time.strftime("%d %b", time.gmtime(seconds)).lstrip("0")

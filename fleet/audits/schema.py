@@ -1,0 +1,100 @@
+"""The audits' tables."""
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text
+
+from sightcheck.fleet.schema import SERIAL, metadata
+
+class_lists = Table(
+    "class_lists",
+    metadata,
+    Column("key", Text, primary_key=True),  # a hash of the names
+    Column("names", JSON, nullable=False),
+)
+
+samples = Table(
+    "samples",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),  # BOOT/SEQUENCE/DEVICE
+    Column("device", Text, nullable=False),
+    Column("site", Text),
+    Column("model", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("received", Double, nullable=False),
+    Column("chance", Double, nullable=False),
+    Column("probability", Double, nullable=False),
+    Column("frames", Double, nullable=False),
+    Column("label_free", Double, nullable=False),
+    Column("class_list", Text, nullable=False),
+    Column("points", JSON, nullable=False),
+    Column("predictions", JSON, nullable=False),
+    Column("stratum", Integer, nullable=False),  # twice the day of arrival, plus 1 for a hard frame
+    Column("lot", Double, nullable=False),  # random: frames are handed out in this order
+    Column("job", Text),  # that of its first labeller, since a pre-label spoils a frame for audits
+    Column("wanted", Integer),  # while it needs another answer, how many it has
+    Column("answered", Double),
+    Column("pending", Boolean, nullable=False),  # it has an answer that no review has seen
+    Column("gold", Boolean, nullable=False),  # a trusted labeller has settled it
+    Column("labels", JSON),  # for each point the class that is beyond doubt, or null
+    Column("evidence", JSON(none_as_null=True)),  # for each point, that the model is right; only from blind answers
+    Index("samples_by_time", "time"),
+    Index("samples_by_device", "device", "time"),
+    Index("samples_by_answer", "answered"),
+    Index("samples_pending", "pending"),
+    Index("samples_wanted", "wanted", "lot"),
+    Index("samples_gold", "gold"),
+)
+"""The frames that devices drew. They outlive their images."""
+
+images = Table(
+    "images",
+    metadata,
+    Column("sample", SERIAL, primary_key=True, autoincrement=False),
+    Column("received", Double, nullable=False),
+    Column("width", Integer, nullable=False),
+    Column("height", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("images_by_age", "received"),
+)
+
+labellers = Table(
+    "labellers",
+    metadata,
+    Column("id", SERIAL, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("token", Text, unique=True),  # its hash, or null once revoked
+    Column("job", Text, nullable=False),
+    Column("trusted", Boolean, nullable=False),
+    Column("overrule", Text),
+    Column("tasks", Integer, nullable=False),
+    Column("seconds", Double),  # the median for a task
+    Column("skill", Double),
+    Column("grade", Text),
+    Column("flag", Text),
+)
+
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("id", Text, primary_key=True),  # random, so that it tells a labeller nothing
+    Column("sample", BigInteger, nullable=False),
+    Column("labeller", BigInteger, nullable=False),
+    Column("gold", Boolean, nullable=False),
+    Column("prelabels", JSON),
+    Column("given", Double, nullable=False),
+    Column("answered", Double),
+    Column("labels", JSON),
+    Column("actions", JSON),
+    Index("tasks_once", "sample", "labeller", unique=True),
+    Index("tasks_by_labeller", "labeller", "answered"),
+)
+"""One frame in one labeller's hands."""
+
+disagreements = Table(
+    "disagreements",
+    metadata,
+    Column("kind", Text, primary_key=True),  # device, site or model
+    Column("name", Text, primary_key=True),
+    Column("figures", Text, nullable=False),
+)
+"""Where an alert has said that the audits contradict the label-free estimate, until one says that they agree."""

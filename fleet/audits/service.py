@@ -1,0 +1,71 @@
+"""The thread that reviews new answers, looks for disagreements and deletes old images."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Engine, select
+from sqlalchemy.exc import DBAPIError
+
+from sightcheck.fleet.audits.intake import delete_images
+from sightcheck.fleet.audits.schema import samples
+from sightcheck.fleet.database import first_line
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.sampling.budget import DAY
+
+log = logging.getLogger(__name__)
+
+LOOK_SECONDS = 0.5
+REST = 9
+"""A step rests this many times as long as it took, so that reports keep most of the collector's time."""
+RECHECK_SECONDS = 900.0
+"""Even without new answers, as mutes end and audits age."""
+
+
+@contextmanager
+def auditing(engine: Engine, keep_days: float) -> Iterator[threading.Thread]:
+    if not keep_days > 0:
+        raise SightcheckError(f"--keep-images-days is {keep_days}: give a number above 0.")
+    stop = threading.Event()
+    thread = threading.Thread(target=_work, args=(engine, keep_days, stop), name="sightcheck-audits", daemon=True)
+    thread.start()
+    try:
+        yield thread
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _work(engine: Engine, keep_days: float, stop: threading.Event) -> None:
+    next_review = next_test = recheck = 0.0
+    untested, problem = False, None
+    while not stop.wait(LOOK_SECONDS):
+        try:
+            delete_images(engine, time.time() - keep_days * DAY)
+            began = time.monotonic()
+            news = samples.c.pending if began < recheck else samples.c.answered.is_not(None)
+            with engine.connect() as connection:
+                due = began >= next_review and connection.scalar(select(samples.c.id).where(news).limit(1))
+            if due:
+                from sightcheck.fleet.audits.review import review
+
+                began = time.monotonic()
+                review(engine)
+                untested, recheck, next_review = True, began + RECHECK_SECONDS, _rested(began)
+            if untested and time.monotonic() >= next_test:
+                from sightcheck.fleet.audits.disagreement import announce_disagreements
+
+                began = time.monotonic()
+                announce_disagreements(engine, time.time())
+                untested, next_test = False, _rested(began)
+            problem = None
+        except DBAPIError as error:
+            recheck = 0.0
+            if first_line(error) != problem:
+                log.warning("Audits cannot use the database (%s). Retrying.", problem := first_line(error))
+
+
+def _rested(began: float) -> float:
+    return time.monotonic() + REST * (time.monotonic() - began)

@@ -1,0 +1,25 @@
+// Makes a labeller's link, and shows it once.
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.matches(".invite")) return;
+  event.preventDefault();
+  const fields = Object.fromEntries(new FormData(form));
+  const body = JSON.stringify({ ...fields, trusted: Boolean(fields.trusted) });
+  try {
+    const response = await fetch(withoutLogin(form.action), { method: "POST", body });
+    if (!response.ok) throw new Error((await response.json()).detail);
+    showLink(withoutLogin(new URL(`label/#${(await response.json()).token}`, location.href)));
+  } catch (error) {
+    alert(`That did not work: ${error.message}`);
+  }
+});
+
+function showLink(link) {
+  const dialog = document.body.appendChild(document.createElement("dialog"));
+  dialog.innerHTML = `<form method="dialog"><h2>Their link</h2><input readonly aria-label="link">
+    <small>It opens only their own tasks. Copy it now: it is not stored.</small><button>Done</button></form>`;
+  dialog.querySelector("input").value = link;
+  dialog.addEventListener("close", () => location.reload());
+  dialog.showModal();
+  dialog.querySelector("input").select();
+}
