@@ -9,6 +9,7 @@ from scipy.special import betaln, expit, log_softmax, logit, softmax
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
+from sightcheck.export.checks import ENOUGH_ERRORS
 from sightcheck.export.metrics import BINS, reliability_bins
 from sightcheck.export.temperature import fit_temperature
 from sightcheck.kernels.compiler import Array
@@ -114,3 +115,8 @@ def held_out(name: str, logits: Array, labels: Array, folds: Array) -> HeldOut:
         calibrator = Temperature(1) if name == "raw" else FITS[name](logits[fit], labels[fit])
         confidence[~fit] = confidence_of(calibrator, logits[~fit])
     return HeldOut(ece=reliability_bins(confidence, right).ece, brier=float(np.mean((confidence - right) ** 2)))
+
+
+def best_calibrator(results: dict[str, HeldOut], errors: int) -> str:
+    """By the Brier score, since a constant confidence has a perfect ECE. Without errors, the boldest would win."""
+    return min(FITS, key=lambda name: results[name].brier) if errors >= ENOUGH_ERRORS else "temperature"

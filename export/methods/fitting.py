@@ -12,7 +12,7 @@ from sightcheck.export.dataset import even_rows
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Labelled, Progress
 from sightcheck.export.judge import probabilities
-from sightcheck.export.methods.calibrators import FITS, held_out
+from sightcheck.export.methods.calibrators import FITS, best_calibrator, held_out
 from sightcheck.export.methods.companions import measure_companion
 from sightcheck.export.methods.hand_off import fit_hand_off
 from sightcheck.export.methods.live import fit_live
@@ -59,8 +59,8 @@ def fit_methods(options: MethodOptions, material: Material, progress: Progress) 
         for name in "raw", *names:
             progress("Comparing calibrators", len(calibration), len(names))
             calibration[name] = held_out(name, logits, labels, material.fitter.folds[rows])
-        if chosen == BEST:  # by the Brier score, since a constant confidence has a perfect ECE
-            chosen = min(names, key=lambda name: calibration[name].brier)
+        if chosen == BEST:
+            chosen = best_calibrator(calibration, errors=int(np.sum(logits.argmax(1) != labels)))
         for name in names[1:]:
             if options.compare or name == chosen:
                 extras[name] = tables_graph(cast(NamedTuple, FITS[name](logits, labels)))

@@ -5,7 +5,7 @@ from sklearn.calibration import _sigmoid_calibration
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
-from sightcheck.export.methods.calibrators import FITS, fit_bbq, fit_scaling, held_out
+from sightcheck.export.methods.calibrators import FITS, best_calibrator, fit_bbq, fit_scaling, held_out
 from sightcheck.export.writer import tables_graph
 from sightcheck.runtime.bundle import read_tables
 from sightcheck.runtime.methods.calibrators import confidence_of, split_top
@@ -78,3 +78,10 @@ def test_each_survives_certainty_absent_classes_and_the_bundle(name, errors):
     assert probabilities.min() >= 0
     assert probabilities.sum(1) == pytest.approx(1)
     assert confidence_of(stored, logits).mean() == pytest.approx(1 - errors / 40, abs=0.06)
+
+
+def test_the_best_sees_a_class_bias_unless_there_are_too_few_errors_to_tell():
+    biased, folds = LOGITS + np.float32([8, 0, 0, 0]), np.arange(len(LABELS)) % 2
+    results = {name: held_out(name, biased, LABELS, folds) for name in FITS}
+    assert best_calibrator(results, errors=500) in ("vector", "matrix")
+    assert best_calibrator(results, errors=3) == "temperature"
