@@ -1,4 +1,5 @@
 import pytest
+import streets
 from companions import write_companions
 from fashion import RULES, export, stream_split, write_frames
 
@@ -45,4 +46,10 @@ def full_bundle(tmp_path_factory, calibration, companions):
     (folder / "rules.toml").write_text(RULES)
     methods = {"compare": True, "tolerance": 0.05, "companions": companions, "icos_trees": 20}
     export(calibration, folder / "bundle", rules=folder / "rules.toml", **methods)
+    return folder / "bundle"
+
+
+@pytest.fixture(scope="session")
+def segmenter_bundle(tmp_path_factory):
+    streets.export(folder := tmp_path_factory.mktemp("streets"), effort=0.1)
     return folder / "bundle"
