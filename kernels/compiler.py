@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
 
@@ -38,6 +40,24 @@ CACHE_FOLDER = str(cache_folder())
 CAN_CACHE = _is_writable(Path(CACHE_FOLDER))
 
 
+class _LeanEntry(CompileResultCacheImpl):  # type: ignore[misc]
+    def reduce(self, compiled: Any) -> Any:
+        """Without the helpers' empty environments: unpickling one imports the module that it came from."""
+        *parts, environments = super().reduce(compiled)
+        return *parts, tuple(environment for environment in environments if environment.consts)
+
+
+class _QuickCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own cache first imports all of its compiler, and SciPy. Cached code needs only its memory manager."""
+
+    _impl_class = _LeanEntry
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
 def shared(function: Function) -> Function:
     """Arithmetic that both CPU and CUDA kernels may call: loops and `math`, without allocation."""
     return cast(Function, register_jitable(function))
@@ -48,7 +68,10 @@ def kernel(function: Function) -> Function:
     # Numba reads the folder as it wraps the function. The host program's own kernels keep theirs.
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
-        return cast(Function, numba.njit(function, nogil=True, cache=CAN_CACHE, **OPTIONS))
+        dispatcher = numba.njit(function, nogil=True, **OPTIONS)
+        if CAN_CACHE:
+            dispatcher._cache = _QuickCache(function)
+        return cast(Function, dispatcher)
     finally:
         numba.config.CACHE_DIR = theirs
 

@@ -71,3 +71,12 @@ def test_the_host_programs_cache_setting_is_left_alone(monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", "theirs")
     compiler.kernel(lambda: None)
     assert numba.config.CACHE_DIR == "theirs"
+
+
+def test_a_cached_kernel_runs_without_numbas_compiler(folder, tmp_path):
+    caller = "import numpy as np\n" + CALLER.replace("x * factor()", "np.ones(x).sum() + np.ones(x).max()")
+    (folder / "caller.py").write_text(caller)
+    program = "import sys, caller; print(caller.scale(10), 'numba.np.arraymath' in sys.modules)"
+    options = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "text": True}
+    outputs = [subprocess.check_output([sys.executable, "-B", "-c", program], **options) for _ in range(2)]
+    assert outputs == ["11.0 True\n", "11.0 False\n"]
