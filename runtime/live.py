@@ -1,6 +1,7 @@
 """Sources that do not wait for their reader: cameras, RTSP streams and replayed recordings."""
 
 import logging
+import os
 import re
 import threading
 import time
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -20,18 +22,24 @@ from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.urls import parse_url, public_name
 
+if TYPE_CHECKING:
+    from sightcheck.runtime.gstreamer import Pipeline
+
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 5.0
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
 CLOSE_SECONDS = 1.0
 FAILED_READS_ALLOWED = 30
+GSTREAMER_PREFIXES = ("gst:", "csi:")
 
 
 def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "Recording | LiveSource":
     """The source that a user named. `loop` replays a recording like a camera. `rules` name the tags to read."""
     if not spec:
         raise SightcheckError("The source is empty: give a folder, an image, a video, a camera or an RTSP URL.")
+    if spec.startswith(GSTREAMER_PREFIXES) and not os.path.exists(spec):  # noqa: PTH110 (Path raises on a long one)
+        return LiveSource(spec)
     is_camera_number = re.fullmatch(r"[0-9]{1,3}", spec) and not Path(spec).exists()
     if is_camera_number or spec.startswith(("/dev/video", "/dev/v4l/")) or "://" in spec:
         return LiveSource(spec)
@@ -45,13 +53,18 @@ def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "R
 class LiveSource:
     """While entered, a thread drains the source and keeps only its newest frame.
 
-    `source` is a camera's number or device path, an RTSP URL, or a recording to replay forever.
+    `source` is a camera's number or device path, an RTSP URL, a GStreamer source, or a recording to replay forever.
     """
 
     def __init__(self, source: str | Recording) -> None:
         self._connect: Callable[[], Generator[Frame, None, None]]
         if isinstance(source, Recording):
             self.name, self._connect = source.name, partial(self._replay, source)
+        elif source.startswith(GSTREAMER_PREFIXES):
+            from sightcheck.runtime.gstreamer import Pipeline
+
+            pipeline = Pipeline(source)
+            self.name, self._connect = pipeline.name, partial(self._pull, pipeline)
         elif "://" in source:
             parts = parse_url(source, "rtsp")
             self.name, self._connect = public_name(parts), partial(self._capture, partial(_open_rtsp, parts.geturl()))
@@ -59,6 +72,7 @@ class LiveSource:
             self.name, self._connect = source, partial(self._capture, partial(_open_camera, source))
         self.dropped = 0
         """Frames that a newer one replaced before they were taken."""
+        self._advice = "check that it is there, and any login"
         self._numbers = count()
         self._newest: Frame | None = None
         self._arrived = threading.Condition()
@@ -100,7 +114,7 @@ class LiveSource:
                     lost, pause = False, 0.0
                     self._keep(frame)
             if not lost and not self._closed.is_set():
-                log.warning("No frames from %s: check that it is there, and any login. Retrying.", self.name)
+                log.warning("No frames from %s: %s. Retrying.", self.name, self._advice)
             lost, pause = True, min(max(2 * pause, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
 
     def _keep(self, frame: Frame) -> None:
@@ -123,6 +137,12 @@ class LiveSource:
                     failures += 1
         finally:
             capture.release()
+
+    def _pull(self, pipeline: "Pipeline") -> Generator[Frame, None, None]:
+        with closing(pipeline.images(TIMEOUT_SECONDS)) as images:
+            for image in images:
+                yield Frame(image, time.monotonic(), str(next(self._numbers)))
+        self._advice = pipeline.problem or "the stream has ended or stalled"
 
     def _replay(self, recording: Recording) -> Generator[Frame, None, None]:
         due, has_frames = time.monotonic(), True

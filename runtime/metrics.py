@@ -1,39 +1,68 @@
 """A device's figures in Prometheus's text format."""
 
-from typing import get_args
+from collections.abc import Mapping
+from typing import NamedTuple, get_args
 
-from sightcheck.runtime.prometheus import family, labelled, labels, single
+from sightcheck.runtime.prometheus import family, labels
 from sightcheck.runtime.report import Cause, DeviceReport, ShiftStatus, Tally
 
+IDENTITY = {"device", "site", "source", "model", "backend"}
 
-def render(report: DeviceReport, totals: Tally) -> str:
+
+class _Figure(NamedTuple):
+    name: str
+    meaning: str
+    value: float | Mapping[str, float] | None
+    label: str = ""
+    """Names the keys of a mapping."""
+
+
+def render(*devices: tuple[DeviceReport, Tally]) -> str:
+    """With several devices, every sample has the label `device`."""
+    identities = (report.model_dump(include=IDENTITY, exclude_none=True) for report, _ in devices)
+    families: dict[tuple[str, str], dict[str, float | None]] = {
+        ("info", "What this device runs."): {labels(identity): 1 for identity in identities}
+    }
+    for report, totals in devices:
+        own = {"device": report.device} if len(devices) > 1 else {}
+        for name, meaning, value, label in _figures(report, totals):
+            samples = families.setdefault((name, meaning), {})
+            if isinstance(value, Mapping):
+                samples.update({labels(own | {label: key}): each for key, each in value.items()})
+            else:
+                samples[labels(own) if own else ""] = value
+    return "".join(family(name, meaning, samples) for (name, meaning), samples in families.items())
+
+
+def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
     accuracy, shift, miou = report.accuracy, report.shift, report.miou
-    identity = labels(report.model_dump(include={"device", "site", "source", "model", "backend"}, exclude_none=True))
-    statuses = {status: status == shift.status for status in get_args(ShiftStatus)}
-    causes = {cause: cause == shift.cause for cause in get_args(Cause)}
-    families = [
-        family("info", "What this device runs.", {identity: 1}),
-        single("uptime_seconds", "Time since the start.", report.uptime),
-        single("frames_total", "Frames scored.", totals.frames),
-        single("expected_right_frames_total", "Sum of each frame's probability of being right.", totals.expected_right),
-        single("unreadable_frames_total", "Frames that could not be decoded.", totals.unreadable),
-        single("dropped_frames_total", "Live frames replaced before they were scored.", totals.dropped),
-        single("window_frames", "Frames in the window.", report.frames),
-        single("window_effective_frames", "Independent observations in the window.", report.effective_frames),
-        single("accuracy_estimate_ratio", "Estimated accuracy over the window.", accuracy.estimate),
-        single("accuracy_low_ratio", "Low end of the accuracy's 90% interval.", accuracy.low),
-        single("accuracy_high_ratio", "High end of the accuracy's 90% interval.", accuracy.high),
-        single("accuracy_baseline_ratio", "Accuracy measured at export.", accuracy.baseline),
-        single("accuracy_floor_ratio", "Lowest acceptable accuracy.", accuracy.floor),
-        single("accuracy_alarm", "1 while the accuracy alarm is raised.", accuracy.alarm),
-        single("accuracy_extrapolated", "1 while the frames lie beyond what export saw.", accuracy.extrapolated),
-        single("miou_estimate_ratio", "Estimated mean IoU over the window.", miou.estimate if miou else None),
-        single("miou_low_ratio", "Low end of the mean IoU's 90% interval.", miou.low if miou else None),
-        single("miou_high_ratio", "High end of the mean IoU's 90% interval.", miou.high if miou else None),
-        single("shift_frechet_distance", "Distance of the window from the calibration images.", shift.frechet_distance),
-        labelled("shift_status", "1 for the current status.", "status", statuses),
-        labelled("shift_cause", "1 for the current cause of shift.", "cause", causes),
-        labelled("precision_ratio", "Estimated precision of a class.", "class", report.precision),
-        labelled("window_broken_frames", "Frames in the window that broke an invariant.", "invariant", report.broken),
+    statuses: dict[str, float] = {status: status == shift.status for status in get_args(ShiftStatus)}
+    causes: dict[str, float] = {cause: cause == shift.cause for cause in get_args(Cause)}
+    return [
+        _Figure("uptime_seconds", "Time since the start.", report.uptime),
+        _Figure("frames_total", "Frames scored.", totals.frames),
+        _Figure(
+            "expected_right_frames_total", "Sum of each frame's probability of being right.", totals.expected_right
+        ),
+        _Figure("unreadable_frames_total", "Frames that could not be decoded.", totals.unreadable),
+        _Figure("dropped_frames_total", "Live frames replaced before they were scored.", totals.dropped),
+        _Figure("window_frames", "Frames in the window.", report.frames),
+        _Figure("window_effective_frames", "Independent observations in the window.", report.effective_frames),
+        _Figure("accuracy_estimate_ratio", "Estimated accuracy over the window.", accuracy.estimate),
+        _Figure("accuracy_low_ratio", "Low end of the accuracy's 90% interval.", accuracy.low),
+        _Figure("accuracy_high_ratio", "High end of the accuracy's 90% interval.", accuracy.high),
+        _Figure("accuracy_baseline_ratio", "Accuracy measured at export.", accuracy.baseline),
+        _Figure("accuracy_floor_ratio", "Lowest acceptable accuracy.", accuracy.floor),
+        _Figure("accuracy_alarm", "1 while the accuracy alarm is raised.", accuracy.alarm),
+        _Figure("accuracy_extrapolated", "1 while the frames lie beyond what export saw.", accuracy.extrapolated),
+        _Figure("miou_estimate_ratio", "Estimated mean IoU over the window.", miou.estimate if miou else None),
+        _Figure("miou_low_ratio", "Low end of the mean IoU's 90% interval.", miou.low if miou else None),
+        _Figure("miou_high_ratio", "High end of the mean IoU's 90% interval.", miou.high if miou else None),
+        _Figure(
+            "shift_frechet_distance", "Distance of the window from the calibration images.", shift.frechet_distance
+        ),
+        _Figure("shift_status", "1 for the current status.", statuses, "status"),
+        _Figure("shift_cause", "1 for the current cause of shift.", causes, "cause"),
+        _Figure("precision_ratio", "Estimated precision of a class.", report.precision, "class"),
+        _Figure("window_broken_frames", "Frames in the window that broke an invariant.", report.broken, "invariant"),
     ]
-    return "".join(families)

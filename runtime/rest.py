@@ -1,6 +1,6 @@
 """The device's HTTP interface: status, probes, metrics and context tags."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Protocol
 
@@ -21,10 +21,13 @@ MAX_TAG_VALUE = 256
 TagName = Annotated[str, Field(min_length=1, max_length=MAX_TAG_NAME)]
 TagValue = Annotated[str, Field(max_length=MAX_TAG_VALUE)]
 TAGS: TypeAdapter[dict[str, str]] = TypeAdapter(Annotated[dict[TagName, TagValue], Field(max_length=MAX_TAGS)])
+ANYTHING: TypeAdapter[object] = TypeAdapter(object)
 
 
 class Device(Protocol):
     """What the server asks of a running device. Calls come from several threads at once."""
+
+    name: str
 
     def status(self) -> DeviceReport: ...
 
@@ -43,32 +46,45 @@ class Device(Protocol):
         """Replace all tags."""
 
 
-def serve(device: Device, host: str, port: int, token: str | None = None) -> AbstractContextManager[int]:
-    return serve_app(_routes(device), host, port, token)
+def serve(devices: Sequence[Device], host: str, port: int, token: str | None = None) -> AbstractContextManager[int]:
+    return serve_app(_routes(devices), host, port, token)
 
 
-def _routes(device: Device) -> FastAPI:
-    app = app_with_probes(device.alive, device.ready)
+def _routes(devices: Sequence[Device]) -> FastAPI:
+    """With several devices, `?device=NAME` picks one. Without it, an answer is keyed by their names."""
+    # One camera that is down must not take the others out of service.
+    app = app_with_probes(lambda: all(each.alive() for each in devices), lambda: any(each.ready() for each in devices))
+
+    def chosen(name: str | None) -> list[Device]:
+        if not (found := [each for each in devices if name in (None, each.name)]):
+            raise HTTPException(404, "There is no such device: GET /status names them.")
+        return found
+
+    def answer(name: str | None, read: Callable[[Device], object]) -> Response:
+        found = chosen(name)
+        content = read(found[0]) if len(found) == 1 else {each.name: read(each) for each in found}
+        return Response(ANYTHING.dump_json(content, by_alias=True), media_type="application/json")
 
     @app.get("/status")
-    def status() -> Response:
-        return Response(device.status().model_dump_json(), media_type="application/json")
+    def status(device: str | None = None) -> Response:
+        return answer(device, lambda each: each.status())
 
     @app.get("/metrics")
     def prometheus() -> Response:
-        return Response(metrics.render(device.status(), device.totals()), media_type=CONTENT_TYPE)
+        return Response(metrics.render(*((each.status(), each.totals()) for each in devices)), media_type=CONTENT_TYPE)
 
     @app.get("/tags")
-    def get_tags() -> dict[str, str]:
-        return device.tags()
+    def get_tags(device: str | None = None) -> Response:
+        return answer(device, lambda each: each.tags())
 
     @app.put("/tags")
-    async def put_tags(request: Request) -> dict[str, str]:
+    async def put_tags(request: Request, device: str | None = None) -> dict[str, str]:
         try:
             tags = TAGS.validate_json(await small_body(request))
         except ValidationError as error:
             raise HTTPException(422, f'{first_problem(error)}. Send an object such as {{"zone": "gate"}}.') from None
-        await run_in_threadpool(device.set_tags, tags)
+        for each in chosen(device):
+            await run_in_threadpool(each.set_tags, tags)
         return tags
 
     return app

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_OUTBOX_SIZE
 
 if TYPE_CHECKING:
     from sightcheck.export.evaluation.results import Evaluation
-    from sightcheck.runtime.bundle import Manifest
+    from sightcheck.runtime.bundle import Manifest, Precision
     from sightcheck.runtime.monitor import Monitor
     from sightcheck.runtime.results import FrameResult
 else:
@@ -69,6 +69,8 @@ def export(
     train_data: Path | str | None = None,
     rules: Path | str | None = None,
     effort: float = 1,
+    precision: Precision = "fp32",
+    max_loss: float = 2,
     compare: bool = False,
     estimator: str = DEFAULT,
     calibrator: str | None = MethodOptions.calibrator,
@@ -82,6 +84,7 @@ def export(
 ) -> Manifest:
     """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on."""
     from sightcheck.export.pipeline import export_bundle
+    from sightcheck.export.precision import Converter
 
     return export_bundle(
         Path(model),
@@ -94,6 +97,7 @@ def export(
         train_data=_path(train_data),
         rules_file=_path(rules),
         effort=effort,
+        converter=Converter(precision, max_loss),
         methods=MethodOptions(
             compare, estimator, calibrator, reclassify, tolerance, companions, icos_confidence, icos_support, icos_trees
         ),
@@ -141,6 +145,7 @@ def run(
     on_report: Callable[[DeviceReport], None] = lambda report: None,
     stop: threading.Event | None = None,
     id: str | None = None,
+    camera_id: Sequence[str] = (),
     site: str | None = None,
     mqtt: str | None = None,
     mqtt_ca: Path | str | None = None,
@@ -163,13 +168,15 @@ def run(
     review_limit: int = REVIEW_LIMIT,
     frames: Path | str | None = None,
 ) -> None:
-    """Monitor a camera, or recordings one after another, until they end or `stop` is set."""
+    """Monitor cameras, each as a device, or recordings one after another, until they end or `stop` is set."""
     from sightcheck.runtime.delivery import Route
+    from sightcheck.runtime.device import Settings
     from sightcheck.runtime.mqtt import Tls
-    from sightcheck.runtime.service import Settings, run_device
+    from sightcheck.runtime.service import run_devices
 
     settings = Settings(
         device=socket.gethostname() if id is None else id,
+        camera_ids=[camera_id] if isinstance(camera_id, str) else camera_id,
         site=site,
         host=host,
         port=port,
@@ -183,7 +190,7 @@ def run(
         frames_file=_path(frames),
         choices=Choices(estimator, vote, review, review_limit),
     )
-    run_device(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())
+    run_devices(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())
 
 
 def collect(

@@ -1,5 +1,7 @@
 """Two more models for the same classes: the three-model vote, and CRO."""
 
+import threading
+
 import numpy as np
 
 from sightcheck.kernels.compiler import Array
@@ -13,19 +15,21 @@ ALL_AGREE, TWO_AGREE, NONE_AGREE = 1.0, 0.5, 0.1
 
 
 class Runner:
-    """Runs a graph on any number of images that are already in memory."""
+    """Runs a graph on any number of images that are already in memory. Several cameras' threads may share one."""
 
     def __init__(self, backend: Backend) -> None:
         self._size = batch_size(backend)
         self._batch = Batch(backend, self._size)
+        self._lock = threading.Lock()
 
     def infer(self, images: Array) -> tuple[Array, Array]:
         """Logits and taps."""
         logits, taps = [], []
-        for first in range(0, len(images), self._size):
-            outputs = self._batch.infer(Frame(image, 0, "") for image in images[first : first + self._size]).outputs
-            logits.append(outputs.logits.copy())
-            taps.append(outputs.taps.copy())
+        with self._lock:
+            for first in range(0, len(images), self._size):
+                outputs = self._batch.infer(Frame(image, 0, "") for image in images[first : first + self._size]).outputs
+                logits.append(outputs.logits.copy())
+                taps.append(outputs.taps.copy())
         return np.nan_to_num(np.concatenate(logits)), np.nan_to_num(np.concatenate(taps))
 
     def predict(self, images: Array) -> Array:

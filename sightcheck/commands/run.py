@@ -36,6 +36,9 @@ def run(
     outbox_size: Annotated[int, typer.Option(help="The most reports kept for a collector.")] = DEFAULT_OUTBOX_SIZE,
     max_silence: Annotated[float | None, typer.Option(help="Seconds that it may be offline without an alert.")] = None,
     id: Annotated[str | None, typer.Option(help="The device's name.", show_default="the host name")] = None,
+    camera_id: Annotated[
+        list[str] | None, typer.Option(help="Each camera's name, in order.", show_default="ID-1, ID-2 and so on")
+    ] = None,
     site: Annotated[str | None, typer.Option(help="The site's name.")] = None,
     port: Annotated[int | None, typer.Option(help="Serve the status, probes and metrics on this port.")] = None,
     host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
@@ -53,7 +56,7 @@ def run(
     review_limit: methods.ReviewLimit = REVIEW_LIMIT,
     config: Config = None,
 ) -> None:
-    """Monitor a source with a rolling window, and report as it goes."""
+    """Monitor cameras or recordings with a rolling window, and report as they go."""
     from sightcheck import api, terminal
 
     with stop_on_signal() as stop:
@@ -63,6 +66,7 @@ def run(
             on_report=terminal.printer(json),
             stop=stop,
             id=id,
+            camera_id=camera_id or (),
             site=site,
             mqtt=mqtt,
             mqtt_ca=mqtt_ca,

@@ -16,6 +16,8 @@ from sightcheck.runtime.web import MAX_BODY_BYTES
 
 
 class Gate:
+    name = "gate-3"
+
     def __init__(self):
         self.is_alive = self.is_ready = True
         self.context = {"zone": "north"}
@@ -46,7 +48,7 @@ def gate():
 
 @pytest.fixture
 def port(gate):
-    with serve(gate, "127.0.0.1", 0) as port:
+    with serve([gate], "127.0.0.1", 0) as port:
         yield port
 
 
@@ -95,7 +97,7 @@ def test_loopback_refuses_foreign_host_names(port):
 
 
 def test_a_token_guards_all_but_the_probes(gate):
-    with serve(gate, "127.0.0.1", 0, "s3cret-of-16-chars") as port:
+    with serve([gate], "127.0.0.1", 0, "s3cret-of-16-chars") as port:
         paths = ["/status", "/metrics", "/tags", "/livez", "/readyz"]
         assert [ask(port, path)[0] for path in paths] == [401, 401, 401, 200, 200]
         assert ask(port, "/tags", "{}")[0] == 401
@@ -104,13 +106,13 @@ def test_a_token_guards_all_but_the_probes(gate):
 
 def test_an_unusable_port_names_the_option(gate, port):
     for unusable in [port, 70_000]:
-        with pytest.raises(SightcheckError, match="--port"), serve(gate, "127.0.0.1", unusable):
+        with pytest.raises(SightcheckError, match="--port"), serve([gate], "127.0.0.1", unusable):
             pass
 
 
 def test_serving_keeps_signal_handlers_and_stops_despite_a_stuck_client(gate):
     handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
-    with socket.socket() as stuck, serve(gate, "127.0.0.1", 0) as port:
+    with socket.socket() as stuck, serve([gate], "127.0.0.1", 0) as port:
         stuck.connect(("127.0.0.1", port))
         stuck.sendall(b"PUT /tags HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n{")
         assert ask(port, "/livez")[0] == 200

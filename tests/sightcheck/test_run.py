@@ -5,7 +5,6 @@ import threading
 import urllib.request
 from contextlib import contextmanager
 
-import pytest
 from broker import mosquitto, subscriber
 from fashion import COMMAND, json_lines, sightcheck
 from processes import PATIENCE_SECONDS, free_port, is_listening, wait_until
@@ -99,8 +98,3 @@ def test_an_absent_camera_reports_no_figures_and_hides_its_password(bundle):
         assert process.wait(PATIENCE_SECONDS) == 130
     assert (json.loads(line)["accuracy"]["estimate"], json.loads(line)["shift"]["status"]) == (None, "warming")
     assert "hunter2" not in line
-
-
-def test_two_live_sources_are_refused(bundle, clean_frames):
-    with pytest.raises(api.SightcheckError, match="a run for each"):
-        api.run(bundle, clean_frames, clean_frames, loop=True)

@@ -1,0 +1,52 @@
+"""The turns of a device's frame loop, from a live source or from recordings."""
+
+import time
+from collections.abc import Generator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.batch import Batch, infer_all
+from sightcheck.runtime.device import Device
+from sightcheck.runtime.live import LiveSource
+from sightcheck.runtime.sources import Frame, Recording
+
+if TYPE_CHECKING:
+    pass
+
+WAIT_SECONDS = 0.25
+"""How long the loop waits for a live frame before it sees to its reports."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """One turn of the frame loop. It has no batch when a live source gave nothing."""
+
+    source: str
+    batch: Batch | None
+    now: float
+    dropped: int = 0
+
+
+def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:
+    return replace(frame, time=frame.time + offset, tags={**device.tags(), **frame.tags})
+
+
+def watch(source: LiveSource, backend: Backend, device: Device) -> Generator[Turn, None, None]:
+    batch = Batch(backend, 1)
+    with source:
+        while True:
+            frame = source.next_frame(WAIT_SECONDS)
+            inferred = batch.infer([_tagged(frame, device)]) if frame else None
+            yield Turn(source.name, inferred, time.monotonic(), source.dropped)
+
+
+def play(recordings: list[Recording], backend: Backend, device: Device) -> Generator[Turn, None, None]:
+    """One after another, as one stream on its own clock."""
+    now = start = 0.0
+    for recording in recordings:
+        frames = (_tagged(frame, device, start) for frame in recording)
+        for batch in infer_all(backend, frames, usable_cores()):
+            now = max(frame.time for frame in batch.frames + batch.unreadable)
+            yield Turn(recording.name, batch, now)
+        start = now + 1 / recording.rate
