@@ -17,6 +17,7 @@ from sightcheck.export.methods.companions import wrap_companions
 from sightcheck.export.methods.fitting import Material, fit_methods
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.methods.reclassify import reclassify
+from sightcheck.export.precision import Converter
 from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.replay import replay, replay_metaset
 from sightcheck.export.tree import MAX_IMAGES, fit_tree
@@ -35,6 +36,7 @@ def fit_classifier(
     train_data: Path | None,
     size: tuple[int, int] | None,
     methods: MethodOptions,
+    converter: Converter,
     effort: float,
     progress: Progress,
 ) -> Fitted:
@@ -45,6 +47,10 @@ def fit_classifier(
         graph, dataset = reclassify(graph, dataset, methods.calibrator or "", progress)
     methods.require_enough(len(dataset.paths))
 
+    def accuracy(content: bytes, stage: str) -> float:
+        return float(infer_dataset(Backend(content, threads=1), dataset, stage, progress, False).right.mean())
+
+    graph = converter.convert(graph, dataset.paths, accuracy)
     backend = Backend(graph.content, threads=1)
     clean = training = infer_dataset(backend, dataset, "Inferring calibration images", progress, keep_images=True)
     checks.require_sound(clean, classes)

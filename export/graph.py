@@ -1,6 +1,6 @@
 """Wraps a user's ONNX model into a bundle's graph: uint8 frames in, float32 logits and pooled taps out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +15,22 @@ from sightcheck.export.segmentation.graph import add_cells, add_pixel_logits, ch
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.maps import Upsampling
 from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, open_session
-from sightcheck.runtime.bundle import Preprocessing
+from sightcheck.runtime.bundle import Precision, Preprocessing
 from sightcheck.runtime.errors import SightcheckError
 
-__all__ = ["Colour", "Graph", "wrap_model"]
+__all__ = ["Colour", "Conversion", "Graph", "brief", "wrap_model"]
 
 MAX_MODEL_BYTES = 2**31 - 2**20
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What `--precision` did."""
+
+    precision: Precision = "fp32"
+    accuracy_lost: float | None = None
+    tensorrt: bytes | None = None
+    advice: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -34,6 +44,7 @@ class Graph:
     multiplications: int
     upsampling: Upsampling | None
     """None for a classifier."""
+    conversion: Conversion = field(default_factory=Conversion)
 
 
 def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | None) -> Graph:
@@ -92,7 +103,7 @@ def _load(path: Path) -> onnx.ModelProto:
         model = onnx.load(path, format="protobuf")
     except Exception as error:  # protobuf, onnx and the file system each have their own
         raise SightcheckError(
-            f"{path} is not a whole ONNX model ({_brief(error)}): "
+            f"{path} is not a whole ONNX model ({brief(error)}): "
             "export it to ONNX again, and keep any file of weights beside it."
         ) from None
     if not model.graph.node:
@@ -106,7 +117,7 @@ def _load(path: Path) -> onnx.ModelProto:
     return model
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
     return " ".join(str(error).split())[-300:]
 
 
@@ -118,7 +129,7 @@ def _probe(model: onnx.ModelProto, tensors: list[str], frames: Array, path: Path
         return dict(zip(tensors, open_session(model.SerializeToString()).run(tensors, {IMAGES: frames}), strict=True))
     except Exception as error:  # ONNX Runtime's errors share no base
         raise SightcheckError(
-            f"ONNX Runtime cannot run {path} on one image ({_brief(error)}): "
+            f"ONNX Runtime cannot run {path} on one image ({brief(error)}): "
             "export it again, with opset 17 and a batch size that is 1 or dynamic."
         ) from None
 

@@ -9,13 +9,17 @@ from sightcheck.export.fitted import Fitted
 from sightcheck.export.graph import Colour, Graph, wrap_model
 from sightcheck.export.inference import Progress
 from sightcheck.export.methods.options import MethodOptions
+from sightcheck.export.precision import Converter
+from sightcheck.export.probe import make_probe
 from sightcheck.export.segmentation.fitting import fit_segmenter
 from sightcheck.export.writer import require_writable, tables_graph, write_folder
+from sightcheck.runtime import probe
 from sightcheck.runtime.bundle import (
     FORMAT,
     MANIFEST_FILE,
     MODEL_FILE,
     TABLES_FILE,
+    TENSORRT_EXTRA,
     Manifest,
     content_hash,
     extra_file,
@@ -39,6 +43,7 @@ def export_bundle(
     rules_file: Path | None,
     effort: float,
     methods: MethodOptions,
+    converter: Converter,
     progress: Progress,
 ) -> Manifest:
     if not MIN_EFFORT <= effort <= MAX_EFFORT:
@@ -50,9 +55,9 @@ def export_bundle(
     AllowedClasses(rules, classes)  # a misspelt class is refused now, not on the device
     methods.require_suited(graph.upsampling is not None, train_data)
     if graph.upsampling:
-        fitted = fit_segmenter(graph, data, classes, methods.calibrator, effort, progress)
+        fitted = fit_segmenter(graph, data, classes, methods.calibrator, converter, effort, progress)
     else:
-        fitted = fit_classifier(graph, data, classes, train_data, size, methods, effort, progress)
+        fitted = fit_classifier(graph, data, classes, train_data, size, methods, converter, effort, progress)
     return _write(out, model.stem, fitted, classes, rules)
 
 
@@ -64,6 +69,10 @@ def _name_classes(graph: Graph, classes_file: Path | None, data: Path) -> list[s
 
 def _write(out: Path, name: str, fitted: Fitted, classes: list[str], rules: Rules) -> Manifest:
     extras = fitted.extras | {fingerprints.EXTRA: tables_graph(fingerprints.take_fingerprints(fitted.looks))}
+    conversion = fitted.graph.conversion
+    other_forms = {TENSORRT_EXTRA: conversion.tensorrt} if conversion.tensorrt else {}
+    extras |= other_forms | {probe.EXTRA: tables_graph(make_probe(fitted.graph.content, other_forms.values()))}
+    converted = {"accuracy_lost": conversion.accuracy_lost, "advice": fitted.measured.advice + conversion.advice}
     files = {MODEL_FILE: fitted.graph.content, TABLES_FILE: tables_graph(fitted.tables)}
     files |= {extra_file(extra): content for extra, content in extras.items()}
     hashes = {file: content_hash(content) for file, content in files.items()}
@@ -76,7 +85,8 @@ def _write(out: Path, name: str, fitted: Fitted, classes: list[str], rules: Rule
         preprocessing=fitted.graph.preprocessing,
         taps=fitted.graph.taps,
         rules=rules,
-        measured=fitted.measured,
+        measured=fitted.measured.model_copy(update=converted),
+        precision=conversion.precision,
         methods=fitted.methods,
         segmentation=fitted.segmentation,
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_args, get_type_hints
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -27,7 +27,10 @@ from sightcheck.runtime.task import Task
 
 FORMAT = 2
 MANIFEST_FILE, MODEL_FILE, TABLES_FILE = "manifest.json", "model.onnx", "tables.onnx"
+TENSORRT_EXTRA = "tensorrt"
+"""An int8 model in the form that TensorRT takes."""
 
+Precision = Literal["fp32", "fp16", "int8"]
 Group = TypeVar("Group")
 
 
@@ -56,6 +59,8 @@ class Measured(Record):
     sharpness: tuple[float, float]
     """These two hold 98% of the calibration images, as a guide for limits."""
     advice: list[str]
+    accuracy_lost: float | None = None
+    """Against fp32, where export converted the model."""
 
     @property
     def accuracy(self) -> float:
@@ -80,6 +85,8 @@ class Manifest(Record):
     taps: list[str]
     rules: Rules
     measured: Measured
+    precision: Precision = "fp32"
+    """A model that the user had converted is kept as it is, and counts as fp32."""
     methods: Methods = Methods()
     segmentation: Segmentation | None = None
 
@@ -158,7 +165,11 @@ def _blaming(folder: Path) -> Iterator[None]:
 
 
 def _unchanged(path: Path, manifest: Manifest) -> Path:
-    if content_hash(path.read_bytes()) != manifest.sha256.get(path.name):
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(2**18):  # small enough to stay in the CPU's cache
+            digest.update(block)
+    if digest.hexdigest() != manifest.sha256.get(path.name):
         raise ValueError(f"{path.name} has changed since export")
     return path
 

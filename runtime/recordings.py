@@ -10,6 +10,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.live import open_source
 from sightcheck.runtime.methods.choices import Choices
+from sightcheck.runtime.probe import check_probe
 from sightcheck.runtime.report import Report
 from sightcheck.runtime.sources import Recording
 from sightcheck.runtime.stream import Stream, choose_floor
@@ -27,6 +28,7 @@ def estimate_each(
     if not 0 < seconds <= MAX_WATCH_SECONDS:
         raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
     backend = Backend(bundle.graph, 1, bundle.mapping)
+    check_probe(bundle, backend)
     with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
         for source in sources:
             stream = Stream(bundle, backend.name, None, floor, selection)

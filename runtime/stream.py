@@ -18,6 +18,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.estimator import Estimate, estimate_accuracy, estimate_iou, estimate_precision
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.oracle import Oracle
+from sightcheck.runtime.probe import check_probe
 from sightcheck.runtime.report import Accuracy, Cause, Interval, Report, Shift, ShiftStatus, Tally
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.shift import find_cause, frechet_distance, is_blank
@@ -194,7 +195,8 @@ class Stream:
 
 
 def warm_up(bundle: Bundle, backend: Backend, selection: "Selection | None" = None) -> None:
-    """Compile or load the kernels on a stream that is thrown away, so that the first real frame is on time."""
+    """Check the probe, and load the kernels on a stream that is thrown away, so that the first frame is on time."""
+    check_probe(bundle, backend)
     blank = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "")
     Stream(bundle, backend.name, None, None, selection and replace(selection, review=None)).observe(
         Batch(backend, 1).infer([blank])

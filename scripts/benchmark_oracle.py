@@ -1,19 +1,74 @@
-"""Times the oracle alone, one frame a call, beside the inference that it follows."""
+"""Times the oracle with its taps, one frame a call, beside the same graph without taps or oracle."""
 
 import argparse
 import time
+from collections.abc import Callable
 from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
+import onnx
 
-from sightcheck.kernels.pictures import measure_pictures
-from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.export.layers import prune
+from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.backend import IMAGES, LOGITS, Backend, open_session, usable_cores
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.sources import Recording
+from sightcheck.runtime.images import decode, resize_into
+from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream
+
+BLOCK = 25
+"""Frames in a row for each side. Changing sides at every frame would have two copies of the weights share the cache."""
+
+
+def pictures(source: Path) -> list[Array]:
+    images = (decode(f.image) if isinstance(f.image, Path) else f.image for f in islice(Recording(source), 200))
+    return [image for image in images if image is not None]
+
+
+def unmonitored(graph: Path, batch: Batch) -> Callable[[Frame], None]:
+    """The bundle's own way from a frame to logits, and nothing else."""
+    model = onnx.load(graph)
+    del model.graph.output[1:]
+    prune(model.graph)
+    session = open_session(model.SerializeToString(), usable_cores())
+    images, logits, binding = batch.images.copy(), batch.outputs.logits.copy(), session.io_binding()
+    binding.bind_input(IMAGES, "cpu", 0, np.uint8, images.shape, images.ctypes.data)
+    binding.bind_output(LOGITS, "cpu", 0, np.float32, logits.shape, logits.ctypes.data)
+
+    def infer(frame: Frame, _keeps_alive: Array = logits) -> None:
+        resize_into(images[0], np.asarray(frame.image))
+        session.run_with_iobinding(binding)
+
+    return infer
+
+
+def time_oracle(folder: Path, source: Path, count: int) -> str:
+    bundle = load_bundle(folder)
+    backend = Backend(bundle.graph, usable_cores(), bundle.mapping)
+    stream, batch, frames = Stream(bundle, backend.name, Span()), Batch(backend, 1), []
+    for image in pictures(source):
+        frames.append(Frame(batch.infer([Frame(image, 0, "")]).images[0].copy(), 0, ""))
+    sides = unmonitored(bundle.graph, batch), lambda frame: stream.observe(batch.infer([frame]))
+
+    supply, medians = cycle(frames), []
+    for _ in range(max(1, count // BLOCK)):
+        block = list(islice(supply, BLOCK))
+        medians.append([np.median([_seconds(side, frame) for frame in block]) for side in sides])
+    plain, monitored = 1e6 * np.transpose(medians)
+    inference, (low, oracle, high) = np.median(plain), np.quantile(monitored - plain, [0.25, 0.5, 0.75])
+    return (
+        f"inference {inference:.0f} µs, oracle with taps {oracle:.0f} µs, or {oracle / inference:.1%} "
+        f"(quartiles {low:.0f} and {high:.0f} µs)"
+    )
+
+
+def _seconds(work: Callable[[Frame], object], frame: Frame) -> float:
+    start = time.perf_counter()
+    work(frame)
+    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -22,23 +77,7 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("--frames", type=int, default=1000)
     arguments = parser.parse_args()
-
-    bundle = load_bundle(arguments.bundle)
-    backend = Backend(bundle.graph, usable_cores())
-    stream, batch, times = Stream(bundle, backend.name, Span()), Batch(backend, 1), []
-    images = np.zeros((1, *backend.image_shape), np.uint8)
-    infer = backend.bind(images).infer
-    for frame in islice(cycle(islice(Recording(arguments.source), 300)), arguments.frames):
-        images[:] = batch.infer([frame]).images
-        start = time.perf_counter()
-        infer()
-        inferred = time.perf_counter()
-        measure_pictures(images.reshape(1, images.shape[1], -1), batch.outputs.looks)
-        looking = time.perf_counter() - inferred  # which `infer` has done too
-        stream.observe(batch)
-        times.append((inferred - start - looking, time.perf_counter() - inferred))
-    inference, oracle = 1e6 * np.median(times, axis=0)
-    print(f"median inference with taps {inference:.0f} µs, oracle {oracle:.0f} µs ({oracle / inference:.1%})")
+    print(time_oracle(arguments.bundle, arguments.source, arguments.frames))
 
 
 if __name__ == "__main__":

@@ -1,41 +1,143 @@
-"""Times `sightcheck run` beside an unmonitored loop on the same video, as whole commands in alternating rounds."""
+"""Every CPU figure of docs/speed.md, from whole commands where it can be. Linux only. Run it on a quiet machine."""
 
 import argparse
+import json
+import os
 import shlex
+import socket
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+from benchmark_oracle import pictures, time_oracle
+
+from sightcheck.api import Monitor
+
+RUN = [sys.executable, "-m", "sightcheck", "run"]
 
 
-def seconds(command: list[str]) -> float:
+def finish(command: list[str]) -> tuple[float, float]:
+    """Seconds, and peak resident megabytes."""
     start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    return time.perf_counter() - start
+    # GNU time, because a child's own peak starts from that of this process.
+    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], check=True, capture_output=True, text=True)
+    return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6
+
+
+def throughput(commands: dict[str, list[str]], video: str, plays: int, rounds: int) -> None:
+    """The commands take turns, so that a change in the machine's speed falls on all alike."""
+    for command in commands.values():  # fills the file and kernel caches
+        finish([*command, video])
+    short, long = (
+        np.array([[finish(command + [video] * count) for command in commands.values()] for _ in range(rounds)])
+        for count in (1, plays)
+    )
+    rows = {"1 play": short[..., 0], f"{plays} plays": long[..., 0], "once started": long[..., 0] - short[..., 0]}
+    for label, seconds in rows.items():
+        for name, own in zip(commands, seconds.T, strict=True):
+            ratios = seconds[:, 0] / own
+            spread = f"{np.median(ratios):.2f} times plain ({ratios.min():.2f} to {ratios.max():.2f})"
+            print(f"{label}, {name}: {np.median(own):.2f} s, {spread}")
+    for name, peak in zip(commands, long[..., 1].max(0), strict=True):
+        print(f"peak resident memory, {name}: {peak:.0f} MB")
+
+
+@contextmanager
+def running(command: list[str]) -> Iterator[tuple[int, Iterator[str]]]:
+    """The process id, and the lines of its reports and frames as they come."""
+    command = [*command, "--json", "--frames", "/dev/stdout"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as process:
+        assert process.stdout
+        try:
+            yield process.pid, process.stdout
+        finally:
+            process.terminate()
+            process.communicate()
+
+
+def first_result(command: list[str]) -> float:
+    start = time.perf_counter()
+    with running(command) as (_, lines):
+        next(lines)
+        return time.perf_counter() - start
+
+
+def cpu_seconds(pid: int) -> float:
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def live(command: list[str], frames: int) -> str:
+    """From a decoded frame's arrival until its line is read here. Both processes see one monotonic clock."""
+    with running([*command, "--loop"]) as (pid, lines):
+        results = (line for line in map(json.loads, lines) if "probability" in line)
+        next(results)
+        start, used = time.monotonic(), cpu_seconds(pid)
+        delays = [time.monotonic() - result["time"] for result in islice(results, frames)]
+        seconds, used = time.monotonic() - start, cpu_seconds(pid) - used
+    median, tail = 1e3 * np.quantile(delays, [0.5, 0.99])
+    pace = f"{frames / seconds:.1f} frames a second, {used / seconds:.1%} of a core"
+    return f"median {median:.1f} ms, 99th percentile {tail:.1f} ms, {pace}"
+
+
+def idle(command: list[str], seconds: float) -> float:
+    """The share of a core that a run uses while its camera is silent."""
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        camera = f"rtsp://127.0.0.1:{silent.getsockname()[1]}/live"
+        with running([*command, camera]) as (pid, _), silent.accept()[0]:
+            time.sleep(1)
+            used = cpu_seconds(pid)
+            time.sleep(seconds)
+            return (cpu_seconds(pid) - used) / seconds
+
+
+def resident_over(bundle: Path, source: Path, frames: int) -> list[float]:
+    """Megabytes after each tenth of the frames."""
+    monitor, images, sizes = Monitor(bundle), cycle(pictures(source)), []
+    for _ in range(10):
+        for count, image in enumerate(islice(images, frames // 10)):
+            monitor.observe(image)
+            if count % 1000 == 0:
+                monitor.report()
+        sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6)
+    return sizes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("bundle")
-    parser.add_argument("video")
+    parser.add_argument("--fp32", required=True, help="a large model's bundle")
+    parser.add_argument("--int8", required=True, help="the same model's int8 bundle")
+    parser.add_argument("--video", required=True)
     parser.add_argument("--plain", type=shlex.split, required=True, help="a command to which videos are appended")
+    parser.add_argument("--small", type=Path, required=True, help="a small model's bundle")
+    parser.add_argument("--small-source", type=Path, required=True, help="a folder of its images")
     parser.add_argument("--options", type=shlex.split, default=[], help="further options of `run`")
-    parser.add_argument("--plays", type=int, nargs="+", default=[1, 10], help="how often each command reads the video")
+    parser.add_argument("--plays", type=int, default=10, help="how often the long commands read the video")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--live-frames", type=int, default=500)
+    parser.add_argument("--memory-frames", type=int, default=1_000_000)
     arguments = parser.parse_args()
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
-    commands = arguments.plain, [sys.executable, "-m", "sightcheck", "run", *arguments.options, arguments.bundle]
-    for command in commands:  # fills the file and kernel caches
-        seconds([*command, arguments.video])
-    print("plays  plain (s)  monitored (s)  speed ratio (lowest to highest round)")
-    for plays in arguments.plays:
-        videos = [arguments.video] * plays
-        rounds = [[seconds(command + videos) for command in commands] for _ in range(arguments.rounds)]
-        plain, monitored = map(statistics.median, zip(*rounds, strict=True))
-        ratios = [first / second for first, second in rounds]
-        print(
-            f"{plays:5}{plain:11.2f}{monitored:15.2f}{plain / monitored:13.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+    run, video, small = [*RUN, *arguments.options], arguments.video, (arguments.small, arguments.small_source)
+    large = {"fp32": [*run, arguments.fp32], "int8": [*run, arguments.int8]}
+    sizes = resident_over(*small, arguments.memory_frames)
+    print(f"resident MB after each tenth of {arguments.memory_frames:,} small frames:", *(f"{s:.1f}" for s in sizes))
+    throughput({"plain": arguments.plain} | large, video, arguments.plays, arguments.rounds)
+    for name, command in large.items():
+        seconds = statistics.median(first_result([*command, video]) for _ in range(arguments.rounds))
+        print(f"start to first result, {name}: {seconds:.2f} s")
+        print(f"live, {name}: {live([*command, video], arguments.live_frames)}")
+    print(f"live, small: {live([*run, *map(str, small)], arguments.live_frames)}")
+    print(f"idle: {idle(large['fp32'], 10):.1%} of a core")
+    print(f"oracle, fp32: {time_oracle(Path(arguments.fp32), Path(video), 500)}")
+    print(f"oracle, small: {time_oracle(*small, 10_000)}")
 
 
 if __name__ == "__main__":

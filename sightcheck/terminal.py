@@ -36,6 +36,7 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         "Preprocessing": f"stretch to {image.width}x{image.height}, RGB divided by 255, mean {mean}, std {std}",
         "Taps": ", ".join(manifest.taps),
         "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images; temperature {measured.temperature:.2f}",
+        **_describe_precision(manifest),
         "Usual pictures": "brightness {:.3f} to {:.3f}, sharpness {:.3f} to {:.3f}".format(
             *measured.brightness, *measured.sharpness
         ),
@@ -49,6 +50,13 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         )
         lines["Calibrator"] = f"{segmentation.calibrator}. Held-out negative log-likelihood: {losses}"
     return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
+
+
+def _describe_precision(manifest: Manifest) -> dict[str, str]:
+    if (lost := manifest.measured.accuracy_lost) is None:
+        return {}
+    change = f"{'gains' if lost < 0 else 'loses'} {100 * abs(lost):.1f} points"
+    return {"Precision": f"{manifest.precision}, which {change} against fp32's {manifest.measured.accuracy + lost:.1%}"}
 
 
 def describe_shift(report: Report) -> str:

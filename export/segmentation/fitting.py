@@ -13,6 +13,7 @@ from sightcheck.export.fitted import Fitted, measure
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress
 from sightcheck.export.judge import fit_bias, leave_out
+from sightcheck.export.precision import Converter
 from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.segmentation.calibrators import Pixels, fit_calibrators, held_out_nll
 from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set
@@ -55,12 +56,24 @@ def _with_projected_cells(graph: Graph, dataset: MaskedSet) -> Graph:
 
 
 def fit_segmenter(
-    graph: Graph, data: Path, classes: list[str], calibrator: str | None, effort: float, progress: Progress
+    graph: Graph,
+    data: Path,
+    classes: list[str],
+    calibrator: str | None,
+    converter: Converter,
+    effort: float,
+    progress: Progress,
 ) -> Fitted:
     """Unless `calibrator` names another, the one with the best held-out likelihood is used."""
     dataset, upsampling = read_masked_set(data).thinned(MAX_IMAGES), cast(Upsampling, graph.upsampling)
-    graph = _with_projected_cells(graph, dataset)
-    backend = Backend(graph.content, 1, Mapping(one_temperature(1, sum(graph.tap_widths)), upsampling))
+    mapping = Mapping(one_temperature(1, sum(graph.tap_widths)), upsampling)
+
+    def accuracy(content: bytes, stage: str) -> float:
+        scored = infer_clean(Backend(content, 1, mapping), dataset, lambda _, *counts: progress(stage, *counts))
+        return cast(float, scored.confusion.accuracy)
+
+    graph = converter.convert(_with_projected_cells(graph, dataset), dataset.images, accuracy)
+    backend = Backend(graph.content, 1, mapping)
     clean = infer_clean(backend, dataset, progress)
     checks.require_sound_pixels(clean.confusion.counts)
     size = graph.preprocessing.height * graph.preprocessing.width

@@ -26,6 +26,8 @@ def export(
     train_data: Annotated[Path | None, typer.Option(help="Training images, for the training-data invariants.")] = None,
     rules: Annotated[Path | None, typer.Option(help="A TOML file of input-data invariants.")] = None,
     effort: Annotated[float, typer.Option(help="Scales the number of edited images, and so the time.")] = 1,
+    precision: Annotated[str, typer.Option(help="Convert the model to this.", metavar="fp32|fp16|int8")] = "fp32",
+    max_loss: Annotated[float, typer.Option(help="The points of accuracy that converting may cost.")] = 2,
     compare: methods.Compare = False,
     estimator: methods.FittedEstimator = DEFAULT,
     calibrator: methods.Calibrator = MethodOptions.calibrator,
@@ -52,6 +54,8 @@ def export(
             train_data=train_data,
             rules=rules,
             effort=effort,
+            precision=precision.lower(),  # type: ignore[arg-type]
+            max_loss=max_loss,
             compare=compare,
             estimator=estimator,
             calibrator=calibrator,
