@@ -6,7 +6,7 @@ from sightcheck.fleet.database import open_database
 
 @pytest.fixture(scope="session")
 def postgres_server():
-    with postgres() as server:
+    with postgres("--fsync=off") as server:  # or recovering from a crash flushes every test's database
         yield server
 
 

@@ -15,7 +15,8 @@ from processes import free_port, wait_until
 
 
 class Postgres:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, settings: tuple[str, ...]) -> None:
+        self._settings = settings
         # Debian keeps the server's programs off the PATH.
         debian = ":".join(map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)))
         initdb = shutil.which("initdb", path=f"{os.environ['PATH']}:{debian}")
@@ -28,7 +29,7 @@ class Postgres:
 
     def start(self) -> None:
         options = ["-h", "127.0.0.1", "-p", str(self._port), "-k", "", "-c", "log_min_messages=panic"]
-        self.process = self._launch("postgres", *options)
+        self.process = self._launch("postgres", *options, *self._settings)
         wait_until(self._answers)
 
     def stop(self) -> None:
@@ -54,9 +55,9 @@ class Postgres:
 
 
 @contextmanager
-def postgres() -> Iterator[Postgres]:
+def postgres(*settings: str) -> Iterator[Postgres]:
     with tempfile.TemporaryDirectory() as folder:
-        server = Postgres(folder)
+        server = Postgres(folder, settings)
         server.start()
         try:
             yield server
