@@ -1,5 +1,6 @@
 """The command line: its commands, and how errors leave it."""
 
+import gc
 import logging
 import sys
 
@@ -27,9 +28,12 @@ for command in export, estimate, evaluate, run, collect, demo:
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sightcheck").setLevel(logging.INFO)
+    gc.set_threshold(50_000)  # imports make objects that all live on, so searching them early finds nothing
     try:
         app()
     except SightcheckError as error:
         sys.exit(f"Error: {error}")
     except OSError as error:
         sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
+    finally:
+        gc.freeze()  # spares Python its last search, at exit

@@ -39,7 +39,10 @@ Config = Annotated[
 ]
 BundleFolder = Annotated[Path, typer.Argument(help="The folder that export wrote.", metavar="BUNDLE")]
 Sources = Annotated[
-    list[str], typer.Argument(help="Folders of images, videos, a camera's number or an RTSP URL.", metavar="SOURCE...")
+    list[str],
+    typer.Argument(
+        help="Folders of images, videos, camera numbers, RTSP URLs, csi:N or gst:PIPELINE.", metavar="SOURCE..."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each report.")]
 Frames = Annotated[Path | None, typer.Option(help="Write one line of JSON for each frame here.", metavar="FILE")]
