@@ -28,8 +28,9 @@ class Consensus(NamedTuple):
     confidence: Array
     evidence: Array
     """By how much the answers multiply the odds of the class that was asked about. These three are for each task."""
-    support: Array
-    """For each answer, the chance that it is right by the other answers alone."""
+    right: Array
+    checked: Array
+    """For each answer, the chance that it is right, and whether a worker who is no spammer answered its task too."""
     spam: Array
     """For each worker, the chance that they guess."""
 
@@ -64,8 +65,7 @@ def merge_labels(
         logs = np.log(prior) + np.bincount(layout.candidate, evidence) + ruled_out
 
         by_others = layout.without_each(logs, evidence)
-        support = by_others[layout.agreeing]
-        cares = weigh_cares(answers.worker, np.where(checked, support, habit), habit)
+        cares = weigh_cares(answers.worker, np.where(checked, by_others[layout.agreeing], habit), habit)
         spam = cares[:, SPAM].sum(1)
         strength = int(np.argmax([layout.fit(by_others, matrix, honest * checked) for matrix in shrunk]))
         step = layout.shares(logs) - belief
@@ -82,7 +82,8 @@ def merge_labels(
     belief = layout.shares(logs)
     place = best if asked is None else layout.find(asked)
     odds = np.where(layout.named, _odds(belief) / _odds(prior), belief / prior)
-    return Consensus(layout.truth[best], belief[best], odds[place], support, spam)
+    by_careful = group_sums(answers.task, honest) - honest > 0.5
+    return Consensus(layout.truth[best], belief[best], odds[place], belief[layout.chosen], by_careful, spam)
 
 
 def _odds(chance: Array) -> Array:

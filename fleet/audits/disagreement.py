@@ -3,6 +3,7 @@
 The test is repeated with every answer, for every device, site and model, so it is far stricter than the 90% interval.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from sqlalchemy import ColumnElement, Connection, Engine, func, select
@@ -21,6 +22,7 @@ WINDOWS = (25, 50, 100, 200, 400)
 """The latest so many audits: few show a large drop soon, and many show a small one."""
 MIN_AUDITS, LATEST = 15, 100
 PERIOD = 31 * DAY
+Change = tuple[str, str, Comparison]
 
 
 def contradicts(corrected: Corrected, label_free: Figure, z: float = Z_ALERT) -> bool:
@@ -31,7 +33,7 @@ def contradicts(corrected: Corrected, label_free: Figure, z: float = Z_ALERT) ->
 def announce_disagreements(engine: Engine, now: float) -> None:
     with engine.connect() as connection:
         raised = {(row.kind, row.name) for row in connection.execute(select(disagreements))}
-        estimator, changes = Estimator(connection, now - PERIOD), []
+        estimator, changes = Estimator(connection, now - PERIOD), defaultdict[bool, list[Change]](list)
         for kind, name in _scopes(connection, now, raised):
             scope, was_raised = Scope(**{kind: name}), (kind, name) in raised
             windows = list(_windows(connection, estimator, scope, now))
@@ -39,11 +41,11 @@ def announce_disagreements(engine: Engine, now: float) -> None:
             levels = [Z_90 if was_raised and window.audited <= LATEST else Z_ALERT for window in windows]
             against = [w for w, z in zip(windows, levels, strict=True) if contradicts(w.corrected, w.label_free, z)]
             if windows and bool(against) != was_raised:
-                changes.append((kind, name, bool(against), (against or windows)[-1]))
-    for change in changes:
-        with engine.begin() as connection:
-            _announce(connection, *change, now)
-    with engine.begin() as connection:  # without recent audits, nothing speaks for or against
+                changes[bool(against)].append((kind, name, (against or windows)[0]))
+    with engine.begin() as connection:
+        for raising, own in changes.items():
+            _announce(connection, own, raising, now)
+        # Without recent audits, nothing speaks for or against.
         for kind, name in raised:
             if not connection.scalar(select(func.count()).where(samples.c[kind] == name, *_recent(now))):
                 connection.execute(disagreements.delete().filter_by(kind=kind, name=name))
@@ -71,27 +73,25 @@ def _windows(connection: Connection, estimator: Estimator, scope: Scope, now: fl
             yield comparison
 
 
-def _announce(connection: Connection, kind: str, name: str, raising: bool, window: Comparison, now: float) -> None:
+def _announce(connection: Connection, changes: list[Change], raising: bool, now: float) -> None:
+    """One alert for all the changes, which names the narrowest scopes among them."""
     connection.execute(watch.update().values(looked=watch.c.looked))  # the alerts' lock
-    ours = {"kind": kind, "name": name}
-    if bool(connection.execute(select(disagreements).filter_by(**ours)).first()) == raising:
-        return  # another collector was first
-    names = set(connection.scalars(select(samples.c.device).where(samples.c[kind] == name, *_recent(now)).distinct()))
-    if raising and names <= set(connection.scalars(select(devices.c.device).where(muted_at(now)))):
-        return
-    estimate, low, high = window.figure
-    figures = (
-        f"{window.audited} audits give {estimate:.0%}, from {low:.0%} to {high:.0%}, "
-        f"where it gives {window.label_free.estimate:.0%}"
-    )
-    if raising:
-        connection.execute(disagreements.insert(), ours | {"figures": figures})
-    else:
-        connection.execute(disagreements.delete().filter_by(**ours))
-    cause = f"model {name}: {figures}" if kind == "model" else figures
-    add_alert(
-        connection,
-        Group("audit" if raising else "audit over", name if kind == "site" else None, cause),
-        list(names),
-        now,
-    )
+    muted, news = set(connection.scalars(select(devices.c.device).where(muted_at(now)))), []
+    for kind, name, window in changes:
+        ours, (estimate, low, high) = {"kind": kind, "name": name}, window.figure
+        names = set(connection.scalars(select(samples.c.device).where(samples.c[kind] == name, *_recent(now))))
+        stands = bool(connection.execute(select(disagreements).filter_by(**ours)).first())
+        if stands == raising or (raising and names <= muted):  # the former if another collector was first
+            continue
+        figures = (
+            f"{window.audited} audits give {estimate:.0%}, from {low:.0%} to {high:.0%}, "
+            f"against {window.label_free.estimate:.0%} without labels"
+        )
+        if raising:
+            connection.execute(disagreements.insert(), ours | {"figures": figures})
+        else:
+            connection.execute(disagreements.delete().filter_by(**ours))
+        news.append((kind, names, f"{kind} {name}: {figures}"))
+    if news:
+        narrowest = set[str]().union(*(names for kind, names, _ in news if kind == news[0][0]))
+        add_alert(connection, Group("audit" if raising else "audit over", cause=news[0][2]), list(narrowest), now)

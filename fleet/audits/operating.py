@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 
 from sightcheck.fleet.audits.estimates import Comparison, Estimator, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
-from sightcheck.fleet.audits.schema import disagreements, labellers, samples, tasks
+from sightcheck.fleet.audits.schema import labellers, samples, tasks
 from sightcheck.fleet.bulk import Row
 from sightcheck.runtime.errors import first_problem
 from sightcheck.runtime.protocol import Count
@@ -47,7 +47,6 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
                     name: sorted(filter(None, connection.scalars(select(samples.c[name]).where(recent).distinct())))
                     for name in Scope.model_fields
                 },
-                "disagreements": connection.execute(select(disagreements)).all(),
                 "labellers": _labellers(connection),
             }
         return render("audits.html", chosen=asked.model_dump(), periods=PERIODS, day=_day, **values)

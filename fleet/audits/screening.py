@@ -51,28 +51,22 @@ def repetition(task: Array, worker: Array, pattern: Array, workers: int) -> Arra
 
 
 def repeats(ratio: float, what: str) -> str:
-    return f"uniform: {what} where peers do not (action-sequence test: {ratio:.1f}, limit {MAX_REPETITION})"
-
-
-def guessing_flags(answers: Answers, consensus: Consensus) -> list[str | None]:
-    """For classes, similarity is equality. Hard tasks fail it for everyone, so a worker has to fail it like chance."""
-    task, worker, label = answers
-    checked, ratios = group_sums(task) > 1, repetition(*answers, len(consensus.spam))
-    counts, passed = np.bincount(worker, checked), np.bincount(worker, checked * consensus.support)
-    # The chance that two of the worker's answers are the same.
-    sameness = np.bincount(worker, group_sums(groups(worker, label))) / np.bincount(worker) ** 2
-    flags: list[str | None] = [None] * len(counts)
-    for index in np.flatnonzero(consensus.spam > 0.5):
-        if ratios[index] > MAX_REPETITION and sameness[index] > 0.8:
-            flags[index] = repeats(ratios[index], "repeats one answer")
-        else:
-            share = passed[index] / max(counts[index], 1)
-            flags[index] = f"random: matches peers on {share:.0%} of {counts[index]:.0f} answers, like guessing"
-    return flags
+    test = f" (action-sequence test: {ratio:.1f}, limit {MAX_REPETITION})" if ratio > MAX_REPETITION else ""
+    return f"uniform: {what} where peers do not{test}"
 
 
 def grade_labellers(names: Sequence[str], answers: Answers, consensus: Consensus) -> list[Standing]:
-    """Without gold tasks, the other workers' consensus stands in for the truth."""
-    checked = group_sums(answers.task) > 1
-    tasks, passed, attempted = (np.bincount(answers.worker, w) for w in (None, checked * consensus.support, checked))
-    return list(map(stand, names, tasks, passed, attempted, guessing_flags(answers, consensus)))
+    """Without gold tasks, the consensus stands in for the truth.
+
+    For classes, similarity is equality. Everyone fails that on hard tasks, so a flag needs failures as by chance.
+    """
+    worker, checked = answers.worker, consensus.checked
+    tasks, passed, attempted = (np.bincount(worker, weight) for weight in (None, checked * consensus.right, checked))
+    sameness = np.bincount(worker, group_sums(groups(worker, answers.label))) / tasks**2
+    ratios, flags = repetition(*answers, len(names)), list[str | None]([None] * len(names))
+    for index in np.flatnonzero(consensus.spam > 0.5):
+        share = passed[index] / max(attempted[index], 1)
+        flags[index] = f"random: matches the consensus on {share:.0%} of {attempted[index]:.0f} answers, like guessing"
+        if sameness[index] > 0.8:
+            flags[index] = repeats(ratios[index], "repeats one answer")
+    return list(map(stand, names, tasks, passed, attempted, flags))

@@ -21,6 +21,7 @@ from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.arrivals import Name
 from sightcheck.fleet.audits.estimates import Estimator, Scope
 from sightcheck.fleet.audits.operating import operator_routes
+from sightcheck.fleet.audits.schema import disagreements
 from sightcheck.fleet.dashboard.api import unknown_device
 from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.overview import Filter, choices, device_rows, summarise, worst_first
@@ -65,6 +66,8 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
     def render(template: str, **values: object) -> Response:
         with engine.connect() as connection:
             progress = {webhook.name: webhook.progress(connection) for webhook in webhooks}
+            # On every page, as a device that audits contradict still calls itself healthy.
+            values["disagreements"] = connection.execute(select(disagreements).order_by("kind", "name")).all()
         text = TEMPLATES.get_template(template).render(values, hearing=hearing(), webhooks=progress)
         return HTMLResponse(text, headers={"Cache-Control": "no-store"})
 

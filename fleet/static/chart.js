@@ -38,9 +38,9 @@ function drawLevel({ ctx, bbox, valToPos }, name, value, dashes, ink = colour("q
 function drawAudits(u, [start, end, [estimate, low, high]]) {
   const [left, right] = [start, end].map((time) => Math.max(u.valToPos(time, "x", true), u.bbox.left));
   const [top, bottom] = [high, low].map((value) => u.valToPos(value, "y", true));
-  u.ctx.fillStyle = colour("shifted") + "40";
+  u.ctx.fillStyle = colour("silent") + "38";
   u.ctx.fillRect(left, top, Math.max(right - left, 4), bottom - top);
-  drawLevel(u, "audited", estimate, [], colour("shifted"));
+  drawLevel(u, "audited", estimate, [], colour("silent"));
 }
 
 function drawBackground(u, history) {

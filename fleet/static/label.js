@@ -140,7 +140,8 @@ function back() {
   if (!work.labels.length) {
     if (!previous) return;
     begin({ ...previous, labels: previous.labels.slice(0, -1) });
-    [previous, done] = [null, done - 1];
+    previous = null;
+    $("count").textContent = `${--done} done`;
   } else {
     work.labels.pop();
     show();

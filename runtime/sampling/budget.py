@@ -1,6 +1,7 @@
 """A daily budget of frames. It grows evenly through each UTC day, so that every hour has its chance."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from sightcheck.runtime.errors import SightcheckError
@@ -20,6 +21,8 @@ class Budget:
             self._day, self._spent = 0, 0
         except ValueError:  # what it had spent is unknown, so it may be all that it had
             self._day, self._spent = int(now // DAY), self.slot(now) % per_day + 1
+            with suppress(OSError):
+                self.save()
 
     def slot(self, now: float) -> int:
         """Each slot adds one frame to its day's budget."""
