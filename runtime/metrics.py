@@ -53,7 +53,7 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
         _Figure("accuracy_high_ratio", "High end of the accuracy's 90% interval.", accuracy.high),
         _Figure("accuracy_baseline_ratio", "Accuracy measured at export.", accuracy.baseline),
         _Figure("accuracy_floor_ratio", "Lowest acceptable accuracy.", accuracy.floor),
-        _Figure("accuracy_estimator", "The method behind the estimate.", {accuracy.estimator: 1}, "estimator"),
+        _Figure("estimator", "The method behind the accuracy.", {accuracy.estimator: 1}, "estimator"),
         _Figure("accuracy_alarm", "1 while the accuracy alarm is raised.", accuracy.alarm),
         _Figure("accuracy_extrapolated", "1 while the frames lie beyond what export saw.", accuracy.extrapolated),
         _Figure("miou_estimate_ratio", "Estimated mean IoU over the window.", miou.estimate if miou else None),

@@ -13,7 +13,7 @@ def test_figures_come_from_the_window_and_counters_from_the_totals():
         "# TYPE sightcheck_accuracy_estimate_ratio gauge",
         "sightcheck_accuracy_estimate_ratio 0.71",
         "sightcheck_accuracy_alarm 1",
-        'sightcheck_accuracy_estimator{estimator="default"} 1',
+        'sightcheck_estimator{estimator="default"} 1',
         "sightcheck_miou_low_ratio 0",
         "# TYPE sightcheck_frames_total counter",
         "sightcheck_frames_total 123456789012",
