@@ -5,6 +5,7 @@ Scored by those, the meta-set shows what the signals are worth on images and fau
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import eigh, solve
@@ -79,6 +80,13 @@ class TableFitter:
 
     def cross_fitted(self, without_groups: int) -> list[ClassTables]:
         """One for each fold, fitted without it."""
+        return self._cross_fit(without_groups) if without_groups else self._with_all_groups
+
+    @cached_property
+    def _with_all_groups(self) -> list[ClassTables]:
+        return self._cross_fit(0)
+
+    def _cross_fit(self, without_groups: int) -> list[ClassTables]:
         allowed = self._groups & without_groups == 0
         sums = [self._sums(np.flatnonzero(allowed & (self._meta_folds == fold))) for fold in range(FOLDS)]
         others = [sums[:fold] + sums[fold + 1 :] for fold in range(FOLDS)]

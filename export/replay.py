@@ -1,8 +1,10 @@
 """Replays cached outputs through the oracle's own scene and signal kernels, with cross-fitted tables."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.inference import Labelled, MetaSet, Progress
@@ -10,7 +12,11 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.context import ClassTables, empty_context
 from sightcheck.kernels.scenes import PLACE_COLUMNS, SCENE, Standard, no_scenes, place_frames
 from sightcheck.kernels.signals import Readings, empty_readings, read_frames
-from sightcheck.runtime.backend import Outputs
+from sightcheck.runtime.backend import Outputs, usable_cores
+from sightcheck.runtime.batch import in_order
+
+MAX_FITTERS = 4
+"""Each holds two sets of tables, which are large for many classes."""
 
 
 @dataclass(frozen=True)
@@ -44,12 +50,18 @@ def replay(
     return readings, places
 
 
+def _cross_fits(fitter: TableFitter, all_groups: list[int]) -> Iterator[tuple[int, list[ClassTables]]]:
+    """Side by side, on a thread each. NumPy and SciPy each have a BLAS, whose idle threads spin against the other's."""
+    with threadpool_limits(1):
+        fits = in_order(fitter.cross_fitted, all_groups, min(usable_cores(), MAX_FITTERS))
+        yield from zip(all_groups, fits, strict=True)
+
+
 def replay_metaset(
     clean: Labelled, meta: MetaSet, standard: Standard, fitter: TableFitter, progress: Progress
 ) -> list[Replayed]:
     replayed = []
-    for groups in sorted({stream.groups for stream in meta.streams}):
-        tables = fitter.cross_fitted(without_groups=groups)
+    for groups, tables in _cross_fits(fitter, sorted({stream.groups for stream in meta.streams})):
         for index, (stream, span) in enumerate(zip(meta.streams, meta.spans, strict=True)):
             if stream.groups != groups:
                 continue

@@ -1,6 +1,8 @@
 """One stream of frames as users see it: a result for each frame, and reports."""
 
+import ctypes
 import math
+import sys
 import time
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
@@ -197,6 +199,8 @@ class Stream:
 def warm_up(bundle: Bundle, backend: Backend, selection: "Selection | None" = None) -> None:
     """Check the probe, and load the kernels on a stream that is thrown away, so that the first frame is on time."""
     check_probe(bundle, backend)
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)  # glibc would keep what loading the model freed: twice the size of its weights
     blank = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "")
     Stream(bundle, backend.name, None, None, selection and replace(selection, review=None)).observe(
         Batch(backend, 1).infer([blank])
