@@ -86,7 +86,7 @@ class Backend:
             segmented = Segmented(arrays[CELLS], empty_maps(outputs.logits, self._mapping.upsampling))
             steps.append(partial(map_frames, outputs.logits, images, outputs.taps, *self._mapping, segmented.maps))
 
-        def infer() -> None:
+        def infer(_kept: object = arrays) -> None:  # the binding holds only their addresses
             for step in steps:
                 step()
 
