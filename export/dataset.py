@@ -8,6 +8,7 @@ import numpy as np
 
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.folder_names import folder_name
 from sightcheck.runtime.images import is_image
 from sightcheck.runtime.sources import images_under
 
@@ -78,8 +79,9 @@ def classes_from_folders(folder: Path, outputs: int) -> list[str]:
 def read_dataset(folder: Path, classes: list[str]) -> Dataset:
     paths: list[Path] = []
     labels: list[int] = []
+    escaped = {folder_name(name): name for name in classes} | {name: name for name in classes}
     for entry, images in _class_folders(folder).items():
-        name = _name(entry.name)
+        name = escaped.get(_name(entry.name), _name(entry.name))
         if not images:
             continue
         if name not in classes:

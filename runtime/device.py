@@ -17,6 +17,7 @@ from sightcheck.runtime.frame_log import WriteFrames
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.protocol import declare_pace
 from sightcheck.runtime.report import DeviceReport, Report, Tally
+from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream
 
@@ -68,13 +69,14 @@ class Device:
         self._last_turn = time.monotonic()
         self._last_frame = -math.inf
 
-    def observe(self, source: str, batch: Batch, write_frames: WriteFrames) -> None:
+    def observe(self, source: str, batch: Batch, write_frames: WriteFrames) -> list[FrameResult]:
         with self._lock:
             self._source = source
             results = self._stream.observe(batch)
         if results:
             self._last_frame = time.monotonic()
         write_frames(source, results)
+        return results
 
     def due_report(self, now: float, dropped: int) -> DeviceReport | None:
         """Called at each turn of the frame loop. Gives a report when it is time, or when the status has changed."""

@@ -17,6 +17,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.sampling.sampler import sampling
 from sightcheck.runtime.sources import Recording
 from sightcheck.runtime.stream import warm_up
 from sightcheck.runtime.turns import Turn, play, watch
@@ -65,10 +66,16 @@ def run_devices(
         warm_up(bundle, backend, selection)
 
         def follow(device: Device, turns: Generator[Turn, None, None]) -> None:
-            with deliver(settings.route, device.name, settings.site, on_report) as delivery, closing(turns):
+            with (
+                deliver(settings.route, device.name, settings.site, on_report) as delivery,
+                sampling(
+                    settings.route.audit_budget, delivery.samples, bundle.manifest, device.name, settings.site
+                ) as draw,
+                closing(turns),
+            ):
                 for turn in turns:
-                    if turn.batch:
-                        device.observe(turn.source, turn.batch, write_frames)
+                    results = device.observe(turn.source, turn.batch, write_frames) if turn.batch else []
+                    draw(turn.batch.frames if turn.batch else [], results)
                     device.outbox_dropped = delivery.dropped
                     delivery.turn(device.due_report(turn.now, turn.dropped))
                     if stop.is_set() or over.is_set():

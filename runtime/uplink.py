@@ -58,6 +58,8 @@ class Uplink:
         unsent = self._resender or self._unconfirmed or self._outbox.unpublished
         if unsent and (waiting := self._outbox.waiting()):
             log.warning("Reports that wait in the outbox for a collector at %s: %d.", self._broker.name, waiting)
+        if self._samples and (waiting := self._samples.waiting()):
+            log.warning("Audit frames that wait for a collector, and for this device's next run: %d.", waiting)
 
     def _talk(self, session: Session) -> None:
         self._heard, self._resender, sending = -math.inf, None, None

@@ -15,10 +15,11 @@ from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.report import DeviceReport, Report
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
-from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_OUTBOX_SIZE
+from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_KEEP_IMAGES_DAYS, DEFAULT_OUTBOX_SIZE
 
 if TYPE_CHECKING:
     from sightcheck.export.evaluation.results import Evaluation
+    from sightcheck.fleet.audits.screening import Standing
     from sightcheck.runtime.bundle import Manifest, Precision
     from sightcheck.runtime.monitor import Monitor
     from sightcheck.runtime.results import FrameResult
@@ -26,6 +27,7 @@ else:
     # Loaded on first use: most need Numba and ONNX Runtime, which a collector does without.
     _LAZY = {
         "Evaluation": "export.evaluation.results",
+        "Standing": "fleet.audits.screening",
         "Manifest": "runtime.bundle",
         "Monitor": "runtime.monitor",
         "FrameResult": "runtime.results",
@@ -45,6 +47,9 @@ __all__ = [
     "Monitor",
     "Report",
     "SightcheckError",
+    "Standing",
+    "audit_labels",
+    "audit_merge",
     "collect",
     "estimate",
     "evaluate",
@@ -153,6 +158,7 @@ def run(
     mqtt_key: Path | str | None = None,
     state: Path | str | None = None,
     outbox_size: int = DEFAULT_OUTBOX_SIZE,
+    audit_budget: int = 0,
     max_silence: float | None = None,
     host: str = "127.0.0.1",
     port: int | None = None,
@@ -181,7 +187,7 @@ def run(
         host=host,
         port=port,
         token=token,
-        route=Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size),
+        route=Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size, audit_budget),
         max_silence=max_silence,
         report_every=report_every,
         span=Span(window, max_age),
@@ -204,6 +210,7 @@ def collect(
     group: str | None = None,
     db: str | None = None,
     keep_days: float = DEFAULT_KEEP_DAYS,
+    keep_images_days: float = DEFAULT_KEEP_IMAGES_DAYS,
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
@@ -222,6 +229,7 @@ def collect(
         group=group,
         db=db,
         keep_days=keep_days,
+        keep_images_days=keep_images_days,
         host=host,
         port=port,
         token=token,
@@ -229,3 +237,28 @@ def collect(
         alert_wait=alert_wait,
     )
     run_collector(settings, on_serving, stop or threading.Event())
+
+
+def audit_merge(labels: Path | str, out: Path | str) -> list[Standing]:
+    """Write the consensus of a crowd's labels or boxes. Returns its workers, the best first."""
+    from sightcheck.fleet.audits.merge import merge_file
+
+    return merge_file(Path(labels), Path(out))
+
+
+def audit_labels(
+    out: Path | str,
+    *,
+    db: str | None = None,
+    id: str | None = None,
+    site: str | None = None,
+    version: str | None = None,
+    all: bool = False,
+) -> tuple[int, int]:
+    """Write a collector's labelled frames as a folder. Returns how many were written, and how many are labelled."""
+    from sightcheck.fleet.audits.estimates import Scope
+    from sightcheck.fleet.audits.folder import write_labels
+    from sightcheck.fleet.database import open_database
+
+    with open_database(db) as engine:
+        return write_labels(engine, Path(out), Scope.model_construct(device=id, site=site, model=version), all)

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from sightcheck.commands.audit import audit
 from sightcheck.commands.collect import collect
 from sightcheck.commands.demo import demo
 from sightcheck.commands.estimate import estimate
@@ -23,6 +24,7 @@ app = typer.Typer(
 for command in export, estimate, evaluate, run, collect, demo:
     parser = DataTakesSeveral if command is evaluate else None
     app.command(cls=parser, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
+app.add_typer(audit, name="audit")
 
 
 def main() -> None:

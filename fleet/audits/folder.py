@@ -1,16 +1,16 @@
 """`audit labels`: the labelled frames as a folder that `export --data` and `evaluate` read."""
 
 import hashlib
+import io
 import math
 import random
-import struct
 import tempfile
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from sqlalchemy import Connection, Engine, select
 
 from sightcheck.fleet.audits.assignment import class_names
@@ -72,17 +72,10 @@ def _write(connection: Connection, folder: Path, rows: Sequence[Any]) -> None:
 
 
 def _mask(row: Any, width: int, height: int) -> bytes:
-    """As a grey PNG, written here since the collector loads no image library."""
     mask, reach = np.full((height, width), IGNORE, np.uint8), math.floor(SPOT * max(width, height))
     for (across, down), label in zip(row.points, row.labels, strict=True):
         x, y = int(across * width), int(down * height)
         if label is not None:
             mask[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1] = label
-    chunks = (
-        b"IHDR" + struct.pack(">IIB4x", width, height, 8),
-        b"IDAT" + zlib.compress(np.pad(mask, ((0, 0), (1, 0))).tobytes()),
-        b"IEND",
-    )
-    return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
-    )
+    Image.fromarray(mask).save(png := io.BytesIO(), "PNG")
+    return png.getvalue()

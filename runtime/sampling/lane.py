@@ -18,6 +18,7 @@ class SampleLane:
     def __init__(self, device: str, outbox: Outbox[Sample]) -> None:
         self._topic, self._outbox = protocol.topic(device, "sample"), outbox
         self._resender = Resender(outbox, time.monotonic(), max_window=1)
+        self.waiting = outbox.waiting
 
     def send(self, session: Session) -> bool:
         """True while any are unacknowledged."""
@@ -26,7 +27,7 @@ class SampleLane:
             session.client.publish(self._topic, protocol.stamp(entry.payload, self._outbox.wait_of(entry)), qos=1)
         if failures < FAILURES_TO_WARN == self._resender.failures:
             log.warning("The collector acknowledges no audit frames: check that this login may write %s.", self._topic)
-        return self._outbox.waiting() > 0
+        return self.waiting() > 0
 
     def acknowledged(self, acknowledgement: protocol.Acknowledgement) -> None:
         if self._outbox.acknowledge(acknowledgement):

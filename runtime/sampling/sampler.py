@@ -4,8 +4,9 @@ import itertools
 import logging
 import random
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from time import time
@@ -21,7 +22,7 @@ from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sampling.budget import Budget
 from sightcheck.runtime.sampling.reservoir import Reservoir, audit_weight
-from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, MAX_SIDE, Sample
+from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, MAX_SIDE, POINTS, Sample
 from sightcheck.runtime.sources import Frame
 
 log = logging.getLogger(__name__)
@@ -31,6 +32,18 @@ MAX_AT_ONCE = 100
 MAX_IMAGE_BYTES = 300_000
 LOSSLESS_PIXELS = 160 * 160
 Fields = dict[str, Any]
+
+
+@contextmanager
+def sampling(
+    per_day: int, outbox: Outbox[Sample] | None, manifest: Manifest, device: str, site: str | None
+) -> Iterator[Callable[[Sequence[Frame], Sequence[FrameResult]], None]]:
+    """Yields a function for each turn of the frame loop, with or without frames. Without an outbox, it does nothing."""
+    if outbox is None:
+        yield lambda frames, results: None
+        return
+    with closing(Sampler(per_day, outbox, manifest, device, site)) as sampler:
+        yield sampler.turn
 
 
 class Sampler:
@@ -46,16 +59,12 @@ class Sampler:
         self._reservoir: Reservoir[Future[Fields | None]] | None = None
         self._slot, self._expected_right = -1, 0.0
 
-    def __enter__(self) -> "Sampler":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._close_slot()
         self._worker.shutdown()
         self._outbox.finish()
 
     def turn(self, frames: Sequence[Frame], results: Sequence[FrameResult]) -> None:
-        """For each turn of the frame loop, with or without frames."""
         now = time()
         if (slot := self._budget.slot(now)) != self._slot:
             self._close_slot()
@@ -100,5 +109,10 @@ def _describe(source: Image | Path | None, result: FrameResult, now: float) -> F
     else:
         attempts = (cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, quality])[1] for quality in (92, 75, 40, 5))
         encoded = next(attempt for attempt in attempts if len(attempt) <= MAX_IMAGE_BYTES)
-    verdict = {"probability": result.probability, "points": [], "predictions": [result.class_index]}
+    points, predictions = [], [result.class_index]
+    if result.maps:
+        # Drawn evenly, so that where they lie says nothing about the mask.
+        mask, points = result.maps.mask, [(random.random(), random.random()) for _ in range(POINTS)]
+        predictions = [int(mask[int(down * mask.shape[0]), int(across * mask.shape[1])]) for across, down in points]
+    verdict = {"probability": result.probability, "points": points, "predictions": predictions}
     return {"time": now, "width": width, "height": height, "image": encoded.tobytes()} | verdict

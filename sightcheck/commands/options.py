@@ -16,6 +16,7 @@ def _use_config(context: typer.Context, path: Path | None) -> None:
     from sightcheck.runtime.toml import read_toml
 
     commands, settings = cast(TyperGroup, context.find_root().command).commands, read_toml(path)
+    commands = {**commands, **cast(TyperGroup, commands["audit"]).commands}
     anywhere = {option.name for command in commands.values() for option in command.params}
     options = {option.name: option for option in context.command.params}
     sections = {key: settings.pop(key) for key in commands if isinstance(settings.get(key), dict)}

@@ -34,6 +34,7 @@ def run(
     mqtt_key: MqttKey = None,
     state: Annotated[Path | None, typer.Option(help="The folder for the outbox.", metavar="DIR")] = None,
     outbox_size: Annotated[int, typer.Option(help="The most reports kept for a collector.")] = DEFAULT_OUTBOX_SIZE,
+    audit_budget: Annotated[int, typer.Option(help="Send up to this many frames a day for people to audit.")] = 0,
     max_silence: Annotated[float | None, typer.Option(help="Seconds that it may be offline without an alert.")] = None,
     id: Annotated[str | None, typer.Option(help="The device's name.", show_default="the host name")] = None,
     camera_id: Annotated[
@@ -74,6 +75,7 @@ def run(
             mqtt_key=mqtt_key,
             state=state,
             outbox_size=outbox_size,
+            audit_budget=audit_budget,
             max_silence=max_silence,
             host=host,
             port=port,

@@ -25,10 +25,10 @@ def run(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "time", lambda: MIDNIGHT + now)
         now = times[0]
         with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
-            with module.Sampler(per_day, outbox, MANIFEST, "gate", None) as sampler:
+            with module.sampling(per_day, outbox, MANIFEST, "gate", None) as draw:
                 for index, now in enumerate(times):
                     result = FrameResult("", now, "dog", 1, 0.9, 0.5 if index % 2 else 1.0, ())
-                    sampler.turn([Frame(image, now, "")], [result])
+                    draw([Frame(image, now, "")], [result])
             return [Sample.model_validate_json(entry.payload) for entry in outbox.newest(1000, None)]
 
     return run

@@ -1,0 +1,49 @@
+"""`sightcheck audit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sightcheck.commands.options import Config
+
+
+def merge(
+    labels: Annotated[Path, typer.Argument(help="task,worker,label rows, or task,worker,x,y,width,height.")],
+    out: Annotated[Path, typer.Option(help="Write the consensus here.", metavar="FILE")],
+    config: Config = None,
+) -> None:
+    """Merge a crowd's labels or boxes, and grade its workers."""
+    from sightcheck import api
+
+    standings = api.audit_merge(labels, out)
+    names = [standing.worker if standing.worker.isprintable() else ascii(standing.worker) for standing in standings]
+    width = min(40, max(map(len, ["worker", *names])))
+    print(f"{'worker':{width}}   tasks  skill  grade  flag")
+    for name, (_, tasks, skill, grade, flag) in zip(names, standings, strict=True):
+        print(f"{name:{width}} {tasks:7}   {skill:.2f}  {grade or '-':5}  {flag or ''}".rstrip())
+
+
+def labels(
+    out: Annotated[Path, typer.Option(help="A new folder, for export --data and evaluate.", metavar="DIR")],
+    db: Annotated[str | None, typer.Option(help="The collector's database.", show_default="SQLite")] = None,
+    id: Annotated[str | None, typer.Option(help="Only this device's frames.")] = None,
+    site: Annotated[str | None, typer.Option(help="Only this site's frames.")] = None,
+    version: Annotated[str | None, typer.Option(help="Only this model version's frames.")] = None,
+    all: Annotated[bool, typer.Option("--all", help="Keep the surplus of hard frames, as for training.")] = False,
+    config: Config = None,
+) -> None:
+    """Write the frames that people have labelled as a folder of labelled images."""
+    from sightcheck import api
+
+    written, labelled = api.audit_labels(out, db=db, id=id, site=site, version=version, all=all)
+    print(f"Wrote {written:,} of {labelled:,} labelled frames to {out}.")
+    if written < labelled:
+        print(
+            "Hard frames are drawn more often, and that surplus would lower any accuracy measured here. --all keeps it."
+        )
+
+
+audit = typer.Typer(help="Work with people's labels.", no_args_is_help=True)
+for command in merge, labels:
+    audit.command(context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)

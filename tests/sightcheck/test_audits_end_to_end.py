@@ -1,0 +1,142 @@
+"""A device, mosquitto with the shipped ACLs, a collector, and a simulated labeller who types in Chromium."""
+
+import queue
+import threading
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import cv2
+import numpy as np
+import pytest
+import streets
+from broker import mosquitto
+from fashion import stream_split, write_frames
+from fleets import receiver
+from http_client import ask
+from playwright.sync_api import expect
+from processes import PATIENCE_SECONDS, wait_until
+
+from sightcheck import api
+from sightcheck.runtime import uplink
+from sightcheck.runtime.sampling import sampler
+
+expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+ACLS = Path(__file__).parents[2] / "fleet/mosquitto"
+TROUSER, BAG = 1, 8
+
+
+@pytest.fixture
+def fleet(tmp_path, monkeypatch):
+    """Yields the dashboard's address, the alerts that a webhook took, and a function that runs the device."""
+    (tmp_path / "acl").write_text((ACLS / "devices.acl").read_text() + (ACLS / "collectors.acl").read_text())
+    monkeypatch.setattr(uplink, "FLUSH_SECONDS", PATIENCE_SECONDS)
+    yesterday = (time.time() // 86400 - 1) * 86400
+
+    def run(bundle, frames, hour, **options):
+        monkeypatch.setattr(sampler, "time", lambda: yesterday + hour * 3600)
+        reports, mqtt = [], f"mqtt://gate@127.0.0.1:{broker}"
+        api.run(bundle, frames, id="gate", mqtt=mqtt, on_report=reports.append, **options)
+        return reports[-1].accuracy
+
+    with (
+        mosquitto(settings=f"allow_anonymous true\nacl_file {tmp_path}/acl") as broker,
+        receiver() as hook,
+        collector(mqtt=f"mqtt://collector@127.0.0.1:{broker}", webhook=hook.url, alert_wait=0) as home,
+    ):
+        wait_until(lambda: "does not hear" not in ask(urlsplit(home).port, "/").text)
+        yield home, hook.taken, run
+
+
+@contextmanager
+def collector(**options):
+    stop, addresses = threading.Event(), queue.Queue()
+    thread = threading.Thread(
+        target=api.collect, kwargs=options | {"stop": stop, "port": 0, "on_serving": addresses.put}
+    )
+    thread.start()
+    try:
+        yield addresses.get(timeout=PATIENCE_SECONDS)
+    finally:
+        stop.set()
+        thread.join()
+
+
+def invite(page, home):
+    page.goto(f"{home}audits")
+    page.click("text=Add a labeller")
+    page.fill("[name=name]", "Simulated")
+    page.keyboard.press("Enter")
+    return page.input_value("dialog input")
+
+
+def label(page, link, count, keys_for):
+    """`keys_for` takes the image and the points, as the page got them."""
+    got = []
+    page.on("response", got.append)
+    page.goto(link)
+    for done in range(count):
+        page.wait_for_selector("#desk[aria-busy=false]")
+        task, image = (next(r for r in reversed(got) if r.url.endswith(end)) for end in ("/tasks", "/image"))
+        file = page.request.get(image.url, headers=image.request.headers).body()
+        pixels = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR)
+        page.keyboard.type(keys_for(pixels, task.json()["task"]["points"]))
+        page.wait_for_selector(f"#count:text-is('{done + 1} done')")
+    expect(page.locator("#message")).to_contain_text("No frames are waiting")
+
+
+def audited(home, count):
+    wait_until(lambda: ask(urlsplit(home).port, "/api/audits").json()["audited"] == count)
+    return ask(urlsplit(home).port, "/api/audits").json()
+
+
+def test_an_audit_finds_two_classes_that_swapped_their_meaning(bundle, fleet, page, tmp_path):
+    home, alerts, run = fleet
+    images, labels = stream_split()
+    swapped = np.isin(labels, [TROUSER, BAG])
+    chosen = np.sort(np.r_[np.flatnonzero(swapped)[:140], np.flatnonzero(~swapped)[:20]])
+    frames = write_frames(tmp_path / "frames", images[chosen])
+    truth = {cv2.imread(str(frames / f"frame{n}.png")).tobytes(): labels[row] for n, row in enumerate(chosen)}
+    link = invite(page, home)
+
+    def keys(meaning):
+        return lambda pixels, points: str((meaning.get(truth[pixels.tobytes()], truth[pixels.tobytes()]) + 1) % 10)
+
+    run(bundle, frames, 7)
+    assert "Devices send frames only when" in ask(urlsplit(home).port, "/audits").text
+    before = run(bundle, frames, 8.1, audit_budget=72)
+    label(page, link, 25, keys({}))
+    agreed = audited(home, 25)
+    assert agreed["corrected"]["high"] > agreed["label_free"]["low"]
+    assert not [alert for alert in alerts if alert["kind"] == "audit"]
+
+    after = run(bundle, frames, 23.9, audit_budget=72)
+    page.goto("about:blank")
+    label(page, link, 47, keys({TROUSER: BAG, BAG: TROUSER}))
+    assert (after.estimate, after.alarm) == (pytest.approx(before.estimate), False)
+    contradicted = audited(home, 72)
+    assert contradicted["label_free"]["estimate"] == pytest.approx(agreed["label_free"]["estimate"])
+    assert contradicted["corrected"]["high"] < contradicted["label_free"]["low"]
+    wait_until(lambda: [alert["devices"] for alert in alerts if alert["kind"] == "audit"] == [["gate"]])
+    page.goto(f"{home}device?id=gate&span=604800")
+    expect(page.locator("#audited")).to_contain_text("72 audits")
+    expect(page.get_by_role("alert").last).to_contain_text("Audits contradict")
+
+    written, labelled = api.audit_labels(tmp_path / "labels", all=True)
+    assert written == labelled == 72
+    assert api.evaluate(bundle, tmp_path / "labels")[0].accuracy < 0.7
+
+
+def test_a_segmenter_is_audited_at_points(segmenter_bundle, fleet, page, tmp_path):
+    home, _, run = fleet
+    images, masks = streets.scenes(500, 30)
+    truth = {image.tobytes(): np.minimum(mask, 3) for image, mask in zip(images, masks, strict=True)}
+    run(segmenter_bundle, write_frames(tmp_path / "frames", images), 23.9, audit_budget=8)
+
+    def keys(pixels, points):
+        mask = truth[pixels.tobytes()]
+        return "".join(str(mask[int(y * streets.HEIGHT), int(x * streets.WIDTH)] + 1) for x, y in points)
+
+    label(page, invite(page, home), 8, keys)
+    assert audited(home, 8)["corrected"]["estimate"] > 0.65  # points that missed their pixels would give about a third
