@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import onnx
+
 from sightcheck.export.classifier import fit_classifier
 from sightcheck.export.dataset import classes_from_folders, read_classes
 from sightcheck.export.evaluation import fingerprints
@@ -89,6 +91,10 @@ def _write(out: Path, name: str, fitted: Fitted, classes: list[str], rules: Rule
         precision=conversion.precision,
         methods=fitted.methods,
         segmentation=fitted.segmentation,
+        outputs={
+            output.name: [side.dim_value for side in output.type.tensor_type.shape.dim[1:]]
+            for output in onnx.load_from_string(fitted.graph.content).graph.output
+        },
     )
     write_folder(out, files | {MANIFEST_FILE: manifest.model_dump_json(indent=1).encode()})
     return manifest

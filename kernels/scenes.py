@@ -45,6 +45,8 @@ class Scenes(NamedTuple):
     """The slots, from the most recently seen."""
     last_key: Array
     last_fingerprint: Array
+    begun: Array
+    """How many scenes there have been."""
 
 
 def no_scenes(standard: Standard) -> Scenes:
@@ -55,6 +57,7 @@ def no_scenes(standard: Standard) -> Scenes:
         recency=np.arange(SLOTS),
         last_key=np.zeros(width, np.float32),
         last_fingerprint=np.full(1, np.nan),
+        begun=np.zeros(1, np.int64),
     )
 
 
@@ -91,6 +94,15 @@ def _familiar_slot(key: Array, scenes: Scenes, step: float) -> int:
 
 
 @kernel
+def make_recent(slot: int, recency: Array) -> None:
+    displaced = slot
+    for position in range(SLOTS):
+        displaced, recency[position] = recency[position], displaced
+        if displaced == slot:
+            break
+
+
+@kernel
 def place_frames(taps: Array, looks: Array, standard: Standard, scenes: Scenes, features: Array, places: Array) -> None:
     """Fills `features` and `places`, one row a frame."""
     key = np.empty_like(scenes.last_key)
@@ -103,8 +115,8 @@ def place_frames(taps: Array, looks: Array, standard: Standard, scenes: Scenes, 
         slot = _familiar_slot(key, scenes, standard.scene_step)
         if slot < 0:
             slot = scenes.recency[-1]
-            scenes.places[slot, SCENE] = scenes.places[:, SCENE].max() + 1
-            scenes.places[slot, RANK] = 0
+            scenes.begun[0] += 1
+            scenes.places[slot, SCENE], scenes.places[slot, RANK] = scenes.begun[0], 0
         place, centre = scenes.places[slot], scenes.centres[slot]
         place[SLOT], place[IDENTICAL_RUN] = slot, identical_run
         place[RANK] += 1
@@ -115,9 +127,4 @@ def place_frames(taps: Array, looks: Array, standard: Standard, scenes: Scenes, 
         scenes.last_fingerprint[0] = looks[frame, FINGERPRINT]
         for column in range(PLACE_COLUMNS):
             places[frame, column] = place[column]
-
-        displaced = slot
-        for position in range(SLOTS):
-            displaced, scenes.recency[position] = scenes.recency[position], displaced
-            if displaced == slot:
-                break
+        make_recent(slot, scenes.recency)

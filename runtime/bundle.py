@@ -89,6 +89,8 @@ class Manifest(Record):
     """A model that the user had converted is kept as it is, and counts as fp32."""
     methods: Methods = Methods()
     segmentation: Segmentation | None = None
+    outputs: dict[str, list[int]] = {}
+    """One frame's shape in each of the graph's outputs."""
 
 
 class Tables(NamedTuple):

@@ -12,6 +12,7 @@ from sightcheck.runtime.task import Sheet, Steps
 
 
 class Classifier:
+    KEPT = ("_context",)
     entries = 1
 
     def __init__(self, tables: ClassTables, judge: Judge) -> None:

@@ -1,6 +1,7 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from sightcheck.kernels.compiler import Array, bind
 from sightcheck.kernels.invariants import Samples, check_samples
 from sightcheck.kernels.judge import judge_blanks
 from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, no_scenes, place_frames
+from sightcheck.kernels.tracks import no_tracks, place_crops
 from sightcheck.kernels.window import ROW_COLUMNS, Evidence, make_rows
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle
@@ -36,7 +38,8 @@ class _Plan(NamedTuple):
     taps: Array
     looks: Array
     allowed: Array
-    place: Callable[[], None]
+    place: Callable[[list[int]], None]
+    """Takes the frames' track numbers."""
     task: Steps
     checks: list[Callable[[], None]]
     sums: list[Callable[[], None]]
@@ -45,12 +48,15 @@ class _Plan(NamedTuple):
 
 
 class Oracle:
+    KEPT = ("_scenes", "_task", "_alarm", "window")
+
     def __init__(self, bundle: Bundle, span: Span | None, floor: float) -> None:
         manifest, self._tables = bundle.manifest, bundle.tables
         self._classes = len(manifest.classes)
         self._allowed = AllowedClasses(manifest.rules, manifest.classes)
         self._limits = manifest.rules.limits.for_kernel()
         self._scenes = no_scenes(self._tables.standard)
+        self._tracks = cache(no_tracks)
         self._task = bundle.new_task()
         self._alarm = quiet_alarm(floor, self._tables.error_model.scatter)
         self._plans: dict[int, _Plan] = {}
@@ -71,7 +77,7 @@ class Oracle:
         taps, looks, allowed, place, task, checks, sums, advance_window, verdicts = self._plans[len(times)]
         _, taps[:], looks[:] = batch.outputs
         self._allowed.fill(allowed, [frame.tags for frame in batch.frames])
-        place()
+        place([frame.track for frame in batch.frames])
         task.read(batch)
         for step in checks:
             step()
@@ -80,6 +86,19 @@ class Oracle:
             step()
         advance_window(times, times[-1])
         return verdicts, maps
+
+    def _placer(self, taps: Array, *others: object) -> Callable[[list[int]], None]:
+        numbers, by_looks = np.zeros(len(taps), np.int64), bind(place_frames, taps, *others)
+        by_tracks = cache(lambda: bind(place_crops, numbers, self._tracks(), taps, *others))
+
+        def place(tracks: list[int]) -> None:
+            if any(tracks):
+                numbers[:] = tracks
+                by_tracks()()
+            else:
+                by_looks()
+
+        return place
 
     def _plan(self, taps: Array, looks: Array) -> _Plan:
         tables, frames = self._tables, len(taps)
@@ -102,7 +121,7 @@ class Oracle:
             taps=taps,
             looks=looks,
             allowed=allowed,
-            place=bind(place_frames, taps, looks, tables.standard, self._scenes, features, places),
+            place=self._placer(taps, looks, tables.standard, self._scenes, features, places),
             task=task,
             checks=[
                 bind(judge_blanks, looks, tables.reference.blank_spread, 1 / self._classes, probability, blank),

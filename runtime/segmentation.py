@@ -81,6 +81,8 @@ class _Verdict(NamedTuple):
 
 
 class Segmenter:
+    KEPT = ()
+
     def __init__(self, tables: SegmenterTables, judge: Judge) -> None:
         self._tables, self._judge = tables, judge
         self._reader: PointReader | None = None

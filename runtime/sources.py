@@ -37,6 +37,8 @@ class Frame:
     tags: Mapping[str, str] = field(default_factory=dict)
     source: str = ""
     """The recording that it came from."""
+    track: int = 0
+    """A crop's number from `TrackNumbers`, or 0 without a track."""
 
 
 class Recording:

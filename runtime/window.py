@@ -49,6 +49,8 @@ class Summary:
 class Window:
     """Without a span, it keeps every frame. Its memory is bounded either way."""
 
+    KEPT = ("_times", "_start", "_stop", "_ring", "_products", "_counts")
+
     def __init__(self, classes: int, entries: int, span: Span | None) -> None:
         self.span = span
         length = span.frames if span else 1

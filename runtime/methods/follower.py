@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 class _Scores:
     """Scores, summed over the frames that the oracle's window holds."""
 
+    KEPT = ("_totals",)
+
     def __init__(self, span: Span | None) -> None:
         self._totals: deque[Array] = deque([np.zeros(1)], maxlen=span.frames + 1 if span else 1)
         """The running total after each recent frame."""
@@ -40,6 +42,8 @@ class _Scores:
 
 
 class Follower:
+    KEPT = ("_scores", "_reviewed", "_recent")
+
     def __init__(self, selection: "Selection", span: Span | None) -> None:
         self._selection = selection
         self._scores = {name: _Scores(span) for name in selection.estimators}
