@@ -72,7 +72,7 @@ def fit_bias(left_out: list[LeftOut], scatter: float, axes: Axes, reference: Ref
     for judged in left_out:
         stream, mean = judged.stream, float(judged.probability.mean())
         shift = shift_size(axes.shift @ stream.residual, stream.effective_frames)
-        mix = mix_change(stream.class_shares, reference, stream.effective_frames)
+        mix = mix_change(stream.class_shares, reference, stream.effective_frames / scatter)
         terms = bias_terms(mean, judged.doubt, stream.confidence, shift, mix)
         records.append((mean - judged.truth.mean(), scatter * judged.doubt, stream.effective_frames, terms))
     miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
@@ -82,7 +82,7 @@ def fit_bias(left_out: list[LeftOut], scatter: float, axes: Axes, reference: Ref
         return float(np.mean(np.log(variance) + (TAILS + 1) * np.log1p(miss**2 / variance / TAILS)))
 
     count = all_terms.shape[1]
-    weights = np.exp(minimize(loss, np.full(count, -3.0), bounds=[(-6, 2)] * count).x)
+    weights = np.exp(minimize(loss, np.full(count, -3.0), bounds=[(-6 + math.log(scatter), 2)] * count).x)
     weights *= (student.ppf(0.95, TAILS) / NORMAL_90) ** 2  # so that a normal interval has the same reach
     mean_error = np.mean(np.sqrt(doubts / DEFAULT_FRAMES + all_terms @ weights)) * math.sqrt(2 / math.pi)
     return weights, float(mean_error)

@@ -47,7 +47,7 @@ def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference,
     """`unexplained` says that the window has shifted, and that nothing in the pictures' looks tells why."""
     value, doubt, confidence, outside = summary.means[[PROBABILITY, DOUBT, CONFIDENCE, OUTSIDE]].tolist()
     shift = shift_size(summary.means[RESIDUAL:BROKEN], summary.effective_frames)
-    mix = mix_change(summary.class_shares, reference, summary.effective_frames)
+    mix = mix_change(summary.class_shares, reference, summary.effective_frames / model.scatter)
     bias = bias_terms(value, doubt, confidence, shift, mix) @ model.weights
     sampling = model.scatter * doubt / summary.effective_frames
     calibration = model.scatter * (doubt + 2 / reference.images) / reference.images + model.unchecked_variance

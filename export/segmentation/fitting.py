@@ -37,6 +37,8 @@ from sightcheck.runtime.estimator import ErrorModel
 from sightcheck.runtime.segmentation import SegmenterTables
 
 MAX_IMAGES, PILOT_IMAGES = 2000, 100
+SCENE_STEP = 0.25
+"""As a share of a classifier's. Distinct views have one layout, such as sky over road, and yet new pixels."""
 SILENT_TREE = Tree(np.zeros(1, np.int64), np.zeros(1), np.full((1, 2), -1), np.full(1, NO_CLASS))
 
 
@@ -100,6 +102,7 @@ def fit_segmenter(
         np.stack(arrays) for arrays in zip(*((frame.taps, frame.looks) for frame in clean.frames), strict=True)
     )
     standard = fit_standard(taps, looks, np.zeros(images), graph.early_features)
+    standard = standard._replace(scene_step=SCENE_STEP * standard.scene_step)
     embeddings, (residuals, distances) = (
         features_of(taps, standard)[:, standard.early :],
         residuals_of(clean.frames, usual),

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
+from scipy.stats import chi2
 
 from sightcheck.export.inference import Progress
 from sightcheck.export.judge import LeftOut, fit_judge
@@ -11,6 +12,7 @@ from sightcheck.export.metaset import Stream
 from sightcheck.export.replay import Replayed
 from sightcheck.export.segmentation.dataset import IGNORED
 from sightcheck.export.segmentation.inference import Seen
+from sightcheck.export.segmentation.metaset import STREAM_FRAMES
 from sightcheck.export.segmentation.network import NetworkTrainer
 from sightcheck.kernels.cells import FEATURES, Network
 from sightcheck.kernels.compiler import Array
@@ -95,7 +97,7 @@ def fit_point_judge(streams: list[Replayed]) -> Judge:
 
 
 def measure_scatter(left_out: list[LeftOut]) -> float:
-    """From how the misses vary within streams. What a whole stream shares is bias."""
-    varied = [(len(s.truth) - 1, s) for s in left_out if len(s.truth) > 1]
-    variance = sum(freedom * np.var(s.probability - s.truth, ddof=1) for freedom, s in varied)
-    return float(np.clip(variance / sum(freedom * s.doubt for freedom, s in varied), 1e-3, 1))
+    """From how the misses vary within the median stream. What a whole stream shares is bias, as are the wild ones."""
+    whole = [stream for stream in left_out if len(stream.truth) == STREAM_FRAMES]
+    ratios = [np.var(stream.probability - stream.truth) * STREAM_FRAMES / stream.doubt for stream in whole]
+    return float(np.clip(np.median(ratios) / chi2.median(STREAM_FRAMES - 1), 1e-3, 1))
