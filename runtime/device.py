@@ -15,6 +15,7 @@ from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.delivery import Route
 from sightcheck.runtime.frame_log import WriteFrames
 from sightcheck.runtime.methods.choices import Choices
+from sightcheck.runtime.overlays.options import Overlays
 from sightcheck.runtime.protocol import declare_pace
 from sightcheck.runtime.report import DeviceReport, Report, Tally
 from sightcheck.runtime.results import FrameResult
@@ -46,6 +47,7 @@ class Settings:
     frames_file: Path | None
     choices: Choices = field(default_factory=Choices)
     camera_ids: Sequence[str] = ()
+    overlays: Overlays = field(default_factory=Overlays)
 
 
 class Device:

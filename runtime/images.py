@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from sightcheck.runtime.errors import SightcheckError
+
 Image = NDArray[np.uint8]
 """Height, width and three channels in OpenCV's order: blue, green, red."""
 
@@ -30,6 +32,21 @@ def decode(path: Path) -> Image | None:
     except (OSError, cv2.error):
         return None
     return None if image is None else np.asarray(image, np.uint8)
+
+
+def as_bgr(image: object, rgb: bool) -> Image:
+    """A user's array: grey or colour, with or without alpha."""
+    if not isinstance(image, np.ndarray):
+        raise SightcheckError(f"The frame is a {type(image).__name__}: pass a NumPy array of uint8.")
+    channels = {(): 1, (1,): 1, (3,): 3, (4,): 4}.get(image.shape[2:])
+    if image.dtype != np.uint8 or image.ndim < 2 or not image.size or channels is None:
+        raise SightcheckError(
+            f"The frame is {image.dtype} of shape {image.shape}: pass uint8 of shape (height, width, 3)."
+        )
+    if channels == 3 and not rgb:
+        return image
+    from_colour = cv2.COLOR_RGBA2BGR if rgb else cv2.COLOR_BGRA2BGR
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else from_colour))
 
 
 def resize_into(target: Image, image: Image) -> None:

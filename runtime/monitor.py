@@ -3,17 +3,15 @@
 import math
 import threading
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from time import monotonic
-
-import cv2
-import numpy as np
 
 from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image
+from sightcheck.runtime.images import Image, as_bgr
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.report import Report
@@ -58,14 +56,15 @@ class Monitor:
         """Classify one frame of any size. `time` is in seconds on any steady clock, and defaults to now."""
         if time is not None and not math.isfinite(time):
             raise SightcheckError(f"The frame's time is {time}: pass a finite number of seconds, or none.")
-        image = self._as_bgr(image)
+        image = as_bgr(image, self._rgb)
         with self._lock:
             now = monotonic()
             time = now if time is None else time
             self._clock_offset = time - now
             frame = Frame(image, time, str(self._frames), tags or {})
             self._frames += 1
-            return self._stream.observe(self._batch.infer([frame]))[0]
+            [result] = self._stream.observe(self._batch.infer([frame]))
+        return result._replace(maps=replace(result.maps, _rgb=True)) if self._rgb and result.maps else result
 
     def report(self) -> Report:
         with self._lock:
@@ -75,16 +74,3 @@ class Monitor:
         """Wait until the review folder holds every frame handed off so far."""
         if self._selection:
             self._selection.flush()
-
-    def _as_bgr(self, image: object) -> Image:
-        if not isinstance(image, np.ndarray):
-            raise SightcheckError(f"The frame is a {type(image).__name__}: pass a NumPy array of uint8.")
-        channels = {(): 1, (1,): 1, (3,): 3, (4,): 4}.get(image.shape[2:])
-        if image.dtype != np.uint8 or image.ndim < 2 or not image.size or channels is None:
-            raise SightcheckError(
-                f"The frame is {image.dtype} of shape {image.shape}: pass uint8 of shape (height, width, 3)."
-            )
-        if channels == 3 and not self._rgb:
-            return image
-        from_colour = cv2.COLOR_RGBA2BGR if self._rgb else cv2.COLOR_BGRA2BGR
-        return np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else from_colour))

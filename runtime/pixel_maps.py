@@ -7,6 +7,8 @@ import cv2
 import numpy as np
 
 from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.images import Image, as_bgr
+from sightcheck.runtime.overlays.picture import draw_overlay
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +22,7 @@ class PixelMaps:
     _confidence: Array = field(repr=False)
     _probability: Array = field(repr=False)
     _unfamiliar: Array = field(repr=False)
+    _rgb: bool = field(default=False, repr=False)
 
     @cached_property
     def confidence(self) -> Array:
@@ -35,6 +38,18 @@ class PixelMaps:
     def unfamiliar(self) -> Array:
         """Like `unfamiliarity`, for each region."""
         return self._scaled(self._unfamiliar, cv2.INTER_LINEAR)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in (self.mask, self._confidence, self._probability, self._unfamiliar))
+
+    def overlay(self, image: Image) -> Image:
+        """A copy of the frame with classes tinted, doubted pixels red and unfamiliar regions outlined in yellow.
+
+        Both have the channel order that the monitor takes.
+        """
+        picture = draw_overlay(as_bgr(image, self._rgb), self.mask, self._probability, self._unfamiliar)
+        return np.asarray(cv2.cvtColor(picture, cv2.COLOR_BGR2RGB)) if self._rgb else picture
 
     def _scaled(self, coarse: Array, method: int) -> Array:
         return np.asarray(cv2.resize(coarse, self.mask.shape[::-1], interpolation=method))

@@ -10,6 +10,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.live import open_source
 from sightcheck.runtime.methods.choices import Choices
+from sightcheck.runtime.overlays.folders import every_overlay
 from sightcheck.runtime.probe import check_probe
 from sightcheck.runtime.report import Report
 from sightcheck.runtime.sources import Recording
@@ -19,7 +20,13 @@ MAX_WATCH_SECONDS = 86_400
 
 
 def estimate_each(
-    folder: Path, specs: Sequence[str], floor: float | None, frames_file: Path | None, seconds: float, choices: Choices
+    folder: Path,
+    specs: Sequence[str],
+    floor: float | None,
+    frames_file: Path | None,
+    seconds: float,
+    choices: Choices,
+    overlays: Path | None = None,
 ) -> Iterator[Report]:
     """A camera is watched for `seconds`."""
     bundle = load_bundle(folder)
@@ -27,6 +34,7 @@ def estimate_each(
     floor = choose_floor(bundle.manifest.measured, floor)
     if not 0 < seconds <= MAX_WATCH_SECONDS:
         raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
+    save_overlays = every_overlay(overlays, bundle, specs)
     backend = Backend(bundle.graph, 1, bundle.mapping)
     check_probe(bundle, backend)
     with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
@@ -34,6 +42,7 @@ def estimate_each(
             stream = Stream(bundle, backend.name, None, floor, selection)
             frames = source if isinstance(source, Recording) else source.watch(seconds)
             for batch in infer_all(backend, frames, usable_cores()):
-                write_frames(source.name, stream.observe(batch))
+                write_frames(source.name, results := stream.observe(batch))
+                save_overlays(source.name, batch.frames, results)
             stream.dropped = 0 if isinstance(source, Recording) else source.dropped
             yield stream.report().model_copy(update={"source": source.name})

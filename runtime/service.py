@@ -16,6 +16,7 @@ from sightcheck.runtime.device import Device, Settings
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.live import LiveSource, open_source
+from sightcheck.runtime.overlays.folders import some_overlays
 from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.sampling.sampler import sampling
 from sightcheck.runtime.sources import Recording
@@ -52,6 +53,7 @@ def run_devices(
     backend = Backend(bundle.graph, max(1, usable_cores() // len(cameras)) if cameras else 1, bundle.mapping)
 
     with settings.choices.loaded(bundle) as selection, ExitStack() as stack:
+        save_overlays = stack.enter_context(some_overlays(settings.overlays, bundle, specs))
         devices = [
             Device(bundle, backend, replace(settings, device=name), source.name, selection)
             for name, source in zip(names, sources, strict=False)
@@ -75,7 +77,8 @@ def run_devices(
             ):
                 for turn in turns:
                     results = device.observe(turn.source, turn.batch, write_frames) if turn.batch else []
-                    draw(turn.batch.frames if turn.batch else [], results)
+                    draw(frames := turn.batch.frames if turn.batch else [], results)
+                    save_overlays(turn.source, frames, results)
                     device.outbox_dropped = delivery.dropped
                     delivery.turn(device.due_report(turn.now, turn.dropped))
                     if stop.is_set() or over.is_set():

@@ -13,6 +13,7 @@ from sightcheck.export.methods.options import MethodOptions
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
 from sightcheck.runtime.methods.names import DEFAULT
+from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS, Overlays
 from sightcheck.runtime.report import DeviceReport, Report
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_KEEP_IMAGES_DAYS, DEFAULT_OUTBOX_SIZE
@@ -115,6 +116,7 @@ def estimate(
     *sources: Path | str,
     floor: float | None = None,
     frames: Path | str | None = None,
+    overlays: Path | str | None = None,
     seconds: float = 10,
     estimator: str = DEFAULT,
     vote: bool = False,
@@ -126,7 +128,9 @@ def estimate(
     from sightcheck.runtime.recordings import estimate_each
 
     reports, choices = [], Choices(estimator, vote, review, review_limit)
-    for report in estimate_each(Path(bundle), list(map(str, sources)), floor, _path(frames), seconds, choices):
+    for report in estimate_each(
+        Path(bundle), list(map(str, sources)), floor, _path(frames), seconds, choices, _path(overlays)
+    ):
         on_report(report)
         reports.append(report)
     return reports
@@ -173,6 +177,9 @@ def run(
     review: Path | str | None = None,
     review_limit: int = REVIEW_LIMIT,
     frames: Path | str | None = None,
+    overlays: Path | str | None = None,
+    overlay_every: float = OVERLAY_SECONDS,
+    overlay_limit: int = OVERLAY_LIMIT,
 ) -> None:
     """Monitor cameras, each as a device, or recordings one after another, until they end or `stop` is set."""
     from sightcheck.runtime.delivery import Route
@@ -194,6 +201,7 @@ def run(
         floor=floor,
         loop=loop,
         frames_file=_path(frames),
+        overlays=Overlays(_path(overlays), overlay_every, overlay_limit),
         choices=Choices(estimator, vote, review, review_limit),
     )
     run_devices(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())

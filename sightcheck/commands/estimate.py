@@ -1,5 +1,6 @@
 """`sightcheck estimate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,6 +20,9 @@ def estimate(
     sources: Sources,
     json: Json = False,
     frames: Frames = None,
+    overlays: Annotated[
+        Path | None, typer.Option(help="Save a segmenter's overlay of every frame here.", metavar="DIR")
+    ] = None,
     floor: Floor = None,
     seconds: Annotated[float, typer.Option(help="How long to watch a camera.")] = 10,
     min_accuracy: Annotated[
@@ -45,6 +49,7 @@ def estimate(
         review=review,
         review_limit=review_limit,
         frames=frames,
+        overlays=overlays,
         seconds=seconds,
         on_report=show,
     )

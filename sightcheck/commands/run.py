@@ -21,6 +21,7 @@ from sightcheck.commands.options import (
 from sightcheck.commands.signals import stop_on_signal
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT
 from sightcheck.runtime.methods.names import DEFAULT
+from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS
 from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
 
@@ -51,6 +52,9 @@ def run(
     loop: Annotated[bool, typer.Option("--loop", help="Replay a file at its frame rate, like a camera.")] = False,
     json: Json = False,
     frames: Frames = None,
+    overlays: Annotated[Path | None, typer.Option(help="Save some of a segmenter's overlays.", metavar="DIR")] = None,
+    overlay_every: Annotated[float, typer.Option(help="Seconds between a source's overlays.")] = OVERLAY_SECONDS,
+    overlay_limit: Annotated[int, typer.Option(help="The most overlays that the folder keeps.")] = OVERLAY_LIMIT,
     estimator: methods.LiveEstimator = DEFAULT,
     vote: methods.Vote = False,
     review: methods.Review = None,
@@ -90,4 +94,7 @@ def run(
             review_limit=review_limit,
             loop=loop,
             frames=frames,
+            overlays=overlays,
+            overlay_every=overlay_every,
+            overlay_limit=overlay_limit,
         )

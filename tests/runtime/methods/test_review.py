@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sightcheck.api import FrameResult, SightcheckError
-from sightcheck.runtime.methods import review
+from sightcheck.runtime import rolling_folder
 from sightcheck.runtime.methods.review import ReviewFolder
 from sightcheck.runtime.sources import Frame
 
@@ -47,7 +47,7 @@ def test_it_deletes_nothing_that_a_person_added_or_changed(tmp_path):
 def test_a_stalled_disk_costs_frames_but_no_waiting(tmp_path, monkeypatch, caplog):
     disk, save = threading.Event(), ReviewFolder._save
     monkeypatch.setattr(ReviewFolder, "_save", lambda *arguments: disk.wait() and save(*arguments))
-    monkeypatch.setattr(review, "MAX_WAITING_BYTES", 3 * 8 * 8 * 3)
+    monkeypatch.setattr(rolling_folder, "MAX_WAITING_BYTES", 3 * 8 * 8 * 3)
     offer(folder := ReviewFolder(tmp_path, 100), range(50), flush=False)
     disk.set()
     folder.flush()

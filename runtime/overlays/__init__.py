@@ -1,0 +1,1 @@
+"""Pictures that show where a segmenter is not to be trusted."""
