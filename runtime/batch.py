@@ -33,6 +33,8 @@ class Batch:
         self._bound = {size: backend.bind(self._images)}
         self.frames: list[Frame] = []
         """The readable frames, one for each row of `outputs`."""
+        self.shapes: list[tuple[int, ...]] = []
+        """Theirs, before resizing."""
         self.unreadable: list[Frame] = []
         _, self.outputs, self.segmented = self._bound[size]
 
@@ -41,7 +43,7 @@ class Batch:
         return self._images[: len(self.frames)]
 
     def infer(self, frames: Iterable[Frame]) -> "Batch":
-        self.frames, self.unreadable = [], []
+        self.frames, self.shapes, self.unreadable = [], [], []
         for frame in frames:
             image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
             if image is None:
@@ -49,6 +51,7 @@ class Batch:
             else:
                 resize_into(self._images[len(self.frames)], image)
                 self.frames.append(frame)
+                self.shapes.append(image.shape)
         if count := len(self.frames):
             if count not in self._bound:
                 self._bound[count] = self._backend.bind(self._images[:count])

@@ -11,7 +11,8 @@ from sightcheck.runtime.estimator import NORMAL_90
 
 CLOSE, FAR = 0.03, 0.05
 """An estimate is trusted if it is this close, or else holds the truth in its interval and is not this far."""
-ENOUGH_FRAMES = 100
+ENOUGH_IMAGES = {"frame": 100, "pixel": 20}
+"""A mask says more than one label."""
 FLATTERING_OVERLAP = 0.02
 NOTABLE_ECE = 0.03
 WORTH_DEFERRING = 0.75
@@ -26,7 +27,7 @@ class Advice(NamedTuple):
 
 def advise(sets: list[Evaluation]) -> list[Advice]:
     """The most urgent first."""
-    topics = _on_data, _on_monitor, _on_model, _on_confidence, _on_hand_off, _on_deferring
+    topics = _on_data, _on_monitor, _on_miou, _on_model, _on_confidence, _on_hand_off, _on_deferring
     advice = [item for topic in topics for item in topic(sets)]
     return sorted(advice, key=lambda item: ["stop", "care", "good"].index(item.level))
 
@@ -47,6 +48,7 @@ def _covered(each: Evaluation) -> bool:
 
 
 def _on_data(sets: list[Evaluation]) -> Iterator[Advice]:
+    enough = ENOUGH_IMAGES[sets[0].unit]
     if copied := [each for each in sets if each.overlap]:
         yield Advice(
             "stop",
@@ -54,8 +56,15 @@ def _on_data(sets: list[Evaluation]) -> Iterator[Advice]:
             f"The overlap is at least {sum(each.overlap or 0 for each in copied):,} of "
             f"{sum(each.frames for each in copied):,} images. Export learnt from them, so they flatter every figure.",
         )
-    if small := [each for each in sets if each.frames < ENOUGH_FRAMES]:
-        yield Advice("care", f"Label more images for {_names(small)}.", f"Under {ENOUGH_FRAMES} prove little.")
+    if small := [each for each in sets if each.frames < enough]:
+        yield Advice("care", f"Label more images for {_names(small)}.", f"Under {enough} prove little.")
+    if strange := [each for each in sets if each.foreign]:
+        yield Advice(
+            "care",
+            f"Check that the masks of {_names(strange)} number the classes as the model does.",
+            f"Up to {max(each.foreign or 0 for each in strange):.1%} of a set's pixels have a number beyond the "
+            "model's classes. They are taken for foreign objects, and left out of accuracy, IoU and calibration.",
+        )
     if damaged := [each for each in sets if each.unreadable]:
         count = sum(each.unreadable for each in damaged)
         yield Advice("care", f"Check the files in {_names(damaged)}.", f"Unreadable, and so left out: {count:,}.")
@@ -69,7 +78,7 @@ def _on_monitor(sets: list[Evaluation]) -> Iterator[Advice]:
 
     wrong = [each for each in sets if _miss(each) > CLOSE and not _covered(each)]
     rough = [each for each in sets if _miss(each) > FAR and _covered(each)]
-    large = [each for each in sets if each.frames >= ENOUGH_FRAMES]
+    large = [each for each in sets if each.frames >= ENOUGH_IMAGES[each.unit]]
     telling = [each for each in large if (each.overlap or 0) < FLATTERING_OVERLAP * each.frames]
     if wrong:
         fix = "Export again with more labelled images of this kind, and evaluate on others."
@@ -81,14 +90,28 @@ def _on_monitor(sets: list[Evaluation]) -> Iterator[Advice]:
         yield Advice("good", f"Trust the monitor for images like {_names(good)}.", reason)
 
 
+def _on_miou(sets: list[Evaluation]) -> Iterator[Advice]:
+    figures = [(abs((each.miou.estimate or 0) - each.miou.truth), each, each.miou) for each in sets if each.miou]
+    outside = [(miss, each, m) for miss, each, m in figures if not (m.low or 0) <= m.truth <= (m.high or 0)]
+    if wrong := [figure for figure in outside if figure[0] > CLOSE]:
+        _, worst, miou = max(wrong, key=lambda figure: figure[0])
+        yield Advice(
+            "care",
+            f"Do not rely on the estimated mIoU for images like {_names([figure[1] for figure in wrong])}.",
+            f"On {_names([worst])} it is {miou.estimate:.1%} ({miou.low:.1%} to {miou.high:.1%}), "
+            f"and the truth is {miou.truth:.1%}.",
+        )
+
+
 def _on_model(sets: list[Evaluation]) -> Iterator[Advice]:
     if weak := [each for each in sets if each.accuracy < each.monitor.floor]:
         worst = min(weak, key=lambda each: each.accuracy)
         yield Advice(
             "stop",
             f"Retrain the model before it meets images like {_names(weak)}.",
-            f"It is right on {worst.accuracy:.1%} of {_names([worst])}, against {worst.monitor.baseline:.1%} at "
-            f"export. The monitor {'raises' if worst.monitor.alarm else 'does not raise'} its alarm there.",
+            f"It is right on {worst.accuracy:.1%} of {'the pixels of ' if worst.miou else ''}{_names([worst])}, "
+            f"against {worst.monitor.baseline:.1%} at export. "
+            f"The monitor {'raises' if worst.monitor.alarm else 'does not raise'} its alarm there.",
         )
 
 
@@ -97,7 +120,7 @@ def _on_confidence(sets: list[Evaluation]) -> Iterator[Advice]:
     if raw > NOTABLE_ECE and oracle < raw:
         yield Advice(
             "care",
-            "Use sightcheck's probability for each frame, not the model's own confidence.",
+            f"Use sightcheck's probability for each {sets[0].unit}, not the model's own confidence.",
             f"The model's is off by {100 * raw:.1f} points on average, and sightcheck's by {100 * oracle:.1f}.",
         )
 

@@ -5,49 +5,24 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.fingerprints import EXTRA, Fingerprints, count_copies, take_fingerprints
+from sightcheck.export.evaluation.marking import Marker, Scorer
 from sightcheck.export.evaluation.results import Evaluation
 from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.batch import Batch, infer_all
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.methods.catalogue import missing
 from sightcheck.runtime.methods.selection import select_all
-from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sources import Frame, as_text
 from sightcheck.runtime.stream import Stream
 from sightcheck.runtime.tags import read_tags
 
 log = logging.getLogger(__name__)
-
-
-class Marker(Protocol):
-    """A task's part. It alone holds one set's labels, and marks the answers as they stream by."""
-
-    template: ClassVar[str]
-    """Extends `report.html` with the task's sections."""
-
-    @staticmethod
-    def read(bundle: Bundle, folder: Path) -> Dataset: ...
-
-    def __init__(self, bundle: Bundle, dataset: Dataset) -> None: ...
-
-    def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None: ...
-
-    @property
-    def accuracy(self) -> float: ...
-
-    def marks(self) -> dict[str, Any]:
-        """The other fields of `Evaluation` that need labels."""
-
-    def exhibits(self) -> dict[str, Any]:
-        """What the template draws."""
 
 
 def in_blind_order(dataset: Dataset) -> Dataset:
@@ -65,7 +40,11 @@ def in_blind_order(dataset: Dataset) -> Dataset:
 
 class BlindTrial:
     def __init__(self, bundle: Bundle) -> None:
-        self.bundle, self.backend, self._selection = bundle, Backend(bundle.graph, threads=1), select_all(bundle)
+        self.bundle, self.backend, self._selection = (
+            bundle,
+            Backend(bundle.graph, 1, bundle.mapping),
+            select_all(bundle),
+        )
         self._known = bundle.extra_tables(EXTRA, Fingerprints) if bundle.holds(EXTRA) else None
         if self._known is None:
             log.warning("Overlap with the calibration images could not be checked: export this older bundle again.")
@@ -77,13 +56,13 @@ class BlindTrial:
         names = (path.relative_to(folder).as_posix() for path in paths)
         return (Frame(paths[row], row, "", tags.get(name, {})) for row, name in enumerate(names))
 
-    def follow(self, frames: Iterable[Frame], stream: Stream, marker: Marker) -> Iterator[Batch]:
+    def follow(self, frames: Iterable[Frame], stream: Stream, scorer: Scorer) -> Iterator[Batch]:
         for batch in infer_all(self.backend, frames, usable_cores()):
             if results := stream.observe(batch):
-                marker.add([int(frame.time) for frame in batch.frames], batch, results)
+                scorer.add([int(frame.time) for frame in batch.frames], batch, results)
             yield batch
 
-    def run(self, dataset: Dataset, marker: Marker, progress: Callable[[int, int], None]) -> Evaluation:
+    def run(self, dataset: Dataset, marker: Marker, first: Marker, progress: Callable[[int, int], None]) -> Evaluation:
         name, prints, done = as_text(dataset.folder), [], 0
         stream = Stream(self.bundle, self.backend.name, None, selection=self._selection)
         with threadpool_limits(1):  # the methods' matrices are small, and idle BLAS threads would spin beside inference
@@ -105,11 +84,9 @@ class BlindTrial:
             model=report.model,
             frames=report.frames,
             unreadable=report.since_last.unreadable,
-            accuracy=marker.accuracy,
             estimates=stream.estimates(),
             monitor=report.accuracy,
             shift=report.shift,
             overlap=overlap,
-            missing=missing(self.bundle),
-            **marker.marks(),
+            **marker.marks(report, first),
         )

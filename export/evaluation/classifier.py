@@ -1,30 +1,34 @@
 """Marks a classifier's answers. It keeps a few numbers a frame, and no logits or images."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from sightcheck.export.dataset import Dataset, read_dataset
+from sightcheck.export.edits import Edit
+from sightcheck.export.evaluation.blind import in_blind_order
 from sightcheck.export.evaluation.confusion import tabulate_confusion
+from sightcheck.export.evaluation.marking import Scorer, oracle_probabilities, risk_curve
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.evaluation.results import ORACLE, RAW, SUREST, Accepted
+from sightcheck.export.metaset import Stream, render
 from sightcheck.export.metrics import CalibrationSums
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import decode
-from sightcheck.runtime.methods.calibrators import split_top
-from sightcheck.runtime.methods.catalogue import CALIBRATORS, ICOS_KINDS, held, load_calibrator
+from sightcheck.runtime.images import Image, decode
+from sightcheck.runtime.methods.catalogue import CALIBRATORS, ICOS_KINDS, held, load_calibrator, missing
+from sightcheck.runtime.report import Report
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sources import as_text
 
 MISTAKES = 12
-COVERAGES = np.linspace(0.02, 1, 50)
 ANSWER = np.dtype(
     [
         ("row", int),
@@ -39,10 +43,12 @@ ANSWER = np.dtype(
 
 class ClassMarker:
     template: ClassVar[str] = "classifier.html"
+    fewest_fault_images: ClassVar[int] = 50
+    skipped_edits: ClassVar[tuple[Edit, ...]] = ()
 
     @staticmethod
     def read(bundle: Bundle, folder: Path) -> Dataset:
-        return read_dataset(folder, bundle.manifest.classes)
+        return in_blind_order(read_dataset(folder, bundle.manifest.classes))
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
         self._bundle, self._dataset = bundle, dataset
@@ -65,15 +71,8 @@ class ClassMarker:
             answers, logits, labels = answers[finite], batch.outputs.logits[finite], labels[finite]
             for name, calibrator in self._calibrators.items():
                 self._sums[name].add(calibrator.probabilities(logits), labels, answers["predicted"])
-            self._sums[ORACLE].add(self._oracle_probabilities(logits, answers), labels, answers["predicted"])
-
-    def _oracle_probabilities(self, logits: Array, answers: Array) -> Array:
-        """The oracle speaks only of the predicted class. The others share the rest as under one temperature."""
-        shares = split_top(logits / self._bundle.manifest.measured.temperature)[1] * (
-            1 - answers["probability"][:, None]
-        )
-        shares[np.arange(len(shares)), answers["predicted"]] = answers["probability"]
-        return np.asarray(shares)
+            shares = oracle_probabilities(self._bundle, logits, answers["predicted"], answers["probability"])
+            self._sums[ORACLE].add(shares, labels, answers["predicted"])
 
     def _marked(self) -> tuple[Array, Array, Array]:
         answers = self._answers[: self._count]
@@ -84,7 +83,7 @@ class ClassMarker:
     def accuracy(self) -> float:
         return float(self._marked()[2].mean())
 
-    def marks(self) -> dict[str, Any]:
+    def marks(self, report: Report, first: "ClassMarker") -> dict[str, Any]:
         (answers, _, right), methods = self._marked(), self._bundle.manifest.methods
         if (answers["predicted"] == NO_CLASS).all():
             raise SightcheckError(f"The model's output is not finite on {self._dataset.folder}: check the images.")
@@ -100,7 +99,9 @@ class ClassMarker:
             rules["vote"] = accepted(answers["vote"])
         kinds = ICOS_KINDS if errors and held(self._bundle, ["icos"]) else ()
         return {
+            "accuracy": self.accuracy,
             "calibration": {name: sums.result()._asdict() for name, sums in self._sums.items()},
+            "missing": missing(self._bundle),
             "accepted": rules,
             "errors_found": {kind: self._found[kind] / errors for kind in kinds},
         }
@@ -111,15 +112,19 @@ class ClassMarker:
         for score in "confidence", "probability":
             ranking = Ranking()
             ranking.add(answers[score], right)
-            risks[score] = list(zip(COVERAGES, ranking.risks(COVERAGES), strict=True))
+            risks[score] = risk_curve(ranking)
         answered = answers["predicted"] != NO_CLASS
+        pairs = zip(labels[answered].tolist(), answers["predicted"][answered].tolist(), strict=True)
         worst = np.sort(answers[answered & ~right], order="confidence")[::-1][:MISTAKES]
         return {
             "reliability": {name: sums.bins for name, sums in self._sums.items()},
             "risks": risks,
-            "confusion": tabulate_confusion(labels[answered], answers["predicted"][answered], classes),
+            "confusion": tabulate_confusion(Counter(pairs), classes),
             "mistakes": [self._mistake(answer) for answer in worst],
         }
+
+    def under_fault(self, plan: Stream, images: Image) -> tuple[Iterable[Image], Scorer]:
+        return render(plan, images), ClassMarker(self._bundle, self._dataset)
 
     def _mistake(self, answer: Array) -> dict[str, Any]:
         path, classes = self._dataset.paths[answer["row"]], self._bundle.manifest.classes

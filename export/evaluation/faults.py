@@ -1,7 +1,7 @@
 """The true and the estimated accuracy under each synthetic fault, on a bounded sample."""
 
 from dataclasses import replace
-from itertools import islice
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,16 +9,16 @@ import numpy as np
 from sightcheck.export import metaset
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.edits import FAMILIES
-from sightcheck.export.evaluation.blind import BlindTrial, Marker
+from sightcheck.export.evaluation.blind import BlindTrial
+from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.inference import Progress
 from sightcheck.runtime.images import Image, decode, resize_into
 from sightcheck.runtime.report import Accuracy
-from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.stream import Stream
 
 STRENGTH, KNOBS = 0.7, (0.35, 0.1, 0.8, 0.5)
-SAMPLE_PIXELS, FEWEST_IMAGES, MOST_IMAGES = 2**20, 50, 200
+SAMPLE_PIXELS, MOST_IMAGES = 2**20, 200
 
 
 class Fault(NamedTuple):
@@ -30,31 +30,36 @@ class Fault(NamedTuple):
     monitor: Accuracy
 
 
-def _sample(trial: BlindTrial, dataset: Dataset) -> tuple[list[Frame], Image]:
-    """The first readable frames, and their images at the model's size."""
-    shape = trial.backend.image_shape
-    count = int(np.clip(SAMPLE_PIXELS / (shape[0] * shape[1]), FEWEST_IMAGES, MOST_IMAGES))
-    frames, images = list[Frame](), np.zeros((count, *shape), np.uint8)
-    decoded = zip(trial.frames(dataset), map(decode, dataset.paths), strict=True)
-    for frame, image in islice(((frame, image) for frame, image in decoded if image is not None), count):
-        resize_into(images[len(frames)], image)
-        frames.append(frame)
-    return frames, images[: len(frames)]
+def _sample(dataset: Dataset, shape: list[int], fewest: int) -> tuple[Dataset, Image]:
+    """Readable images from all over the set, at the model's size."""
+    spread = dataset.thinned(int(np.clip(SAMPLE_PIXELS / (shape[0] * shape[1]), fewest, MOST_IMAGES)))
+    rows, images = list[int](), np.zeros((len(spread.paths), *shape), np.uint8)
+    for row, image in enumerate(map(decode, spread.paths)):
+        if image is not None:
+            resize_into(images[len(rows)], image)
+            rows.append(row)
+    return Dataset(spread.folder, [spread.paths[row] for row in rows], spread.labels[rows]), images[: len(rows)]
 
 
 def try_faults(trial: BlindTrial, dataset: Dataset, task: type[Marker], progress: Progress) -> list[Fault]:
-    """The unedited sample, then the faults from the most harmful."""
-    frames, images = _sample(trial, dataset)
+    """The unedited sample, then the faults from the most harmful. Empty if the sample has nothing to score."""
+    sample, images = _sample(dataset, trial.backend.image_shape, task.fewest_fault_images)
+    if not sample.paths:
+        return []
+    frames, marker = list(trial.frames(sample)), task(trial.bundle, sample)
     recipes: dict[tuple[str, str], list[metaset.Step]] = {("no fault", ""): []}
     for family, edits in FAMILIES.items():
-        recipes |= {(edit.__name__.replace("_", " "), family): [metaset.Step(edit, STRENGTH, KNOBS)] for edit in edits}
+        for edit in (edit for edit in edits if edit not in task.skipped_edits):
+            recipes[edit.__name__.replace("_", " "), family] = [metaset.Step(edit, STRENGTH, KNOBS)]
 
     faults = []
-    for (name, family), recipe in recipes.items():
-        edited = metaset.render(metaset.Stream(np.arange(len(frames)), 1, (), [recipe] * len(frames), seed=0), images)
-        stream, marker = Stream(trial.bundle, trial.backend.name, None), task(trial.bundle, dataset)
-        faulty = (replace(frame, image=image) for frame, image in zip(frames, edited, strict=True))
-        count = sum(len(batch.frames) for batch in trial.follow(faulty, stream, marker))
-        faults.append(Fault(name, family, as_picture(edited[0]), count, marker.accuracy, stream.report().accuracy))
-        progress("Trying synthetic faults", len(faults), len(recipes))
-    return [faults[0], *sorted(faults[1:], key=lambda fault: fault.accuracy)]
+    for done, ((name, family), recipe) in enumerate(recipes.items(), 1):
+        plan = metaset.Stream(np.arange(len(frames)), 1, (), [recipe] * len(frames), seed=0)
+        edited, scorer = marker.under_fault(plan, images)
+        shown, stream = next(rest := iter(edited)), Stream(trial.bundle, trial.backend.name, None)
+        faulty = (replace(frame, image=image) for frame, image in zip(frames, chain([shown], rest), strict=True))
+        count = sum(len(batch.frames) for batch in trial.follow(faulty, stream, scorer))
+        if (accuracy := scorer.accuracy) is not None:
+            faults.append(Fault(name, family, as_picture(shown), count, accuracy, stream.report().accuracy))
+        progress("Trying synthetic faults", done, len(recipes))
+    return [*faults[:1], *sorted(faults[1:], key=lambda fault: fault.accuracy)]

@@ -29,12 +29,12 @@ def _is_empty_or_report(path: Path) -> bool:
         return file.read(len(OPENING)) in (b"", OPENING)
 
 
-def as_picture(image: Image | None) -> str:
+def as_picture(image: Image | None, side: int = PICTURE_SIDE) -> str:
     """A small copy, as a data URL."""
     if image is None:
         return "data:,"
     height, width = image.shape[:2]
-    scale = min(1, PICTURE_SIDE / max(height, width))
+    scale = min(1, side / max(height, width))
     small = cv2.resize(
         image, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
     )

@@ -4,11 +4,13 @@ from functools import partial
 from pathlib import Path
 
 from sightcheck.export.evaluation.advice import advise
-from sightcheck.export.evaluation.blind import BlindTrial, Marker, in_blind_order
+from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.classifier import ClassMarker
 from sightcheck.export.evaluation.faults import try_faults
+from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import require_report_file, write_report
 from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.export.evaluation.segmenter import PixelMarker
 from sightcheck.export.inference import Progress
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
@@ -18,16 +20,16 @@ def evaluate_sets(folder: Path, data: list[Path], out: Path | None, progress: Pr
     if not data:
         raise SightcheckError("There is nothing to evaluate: give --data a folder of labelled images.")
     bundle = load_bundle(folder)
-    task: type[Marker] = ClassMarker
+    task: type[Marker] = PixelMarker if bundle.manifest.segmentation else ClassMarker
     if out:
         require_report_file(out)
     datasets = [task.read(bundle, place) for place in data]
-    datasets = [in_blind_order(dataset) for dataset in datasets]
 
     trial, evaluations, exhibits = BlindTrial(bundle), [], []
+    first = task(bundle, datasets[0])
     for number, dataset in enumerate(datasets, 1):
-        marker = task(bundle, dataset)
-        evaluations.append(trial.run(dataset, marker, partial(progress, f"Evaluating set {number}")))
+        marker = first if number == 1 else task(bundle, dataset)
+        evaluations.append(trial.run(dataset, marker, first, partial(progress, f"Evaluating set {number}")))
         if out:
             exhibits.append(marker.exhibits())
     if out:

@@ -19,27 +19,30 @@ class PixelConfusion:
     def __init__(self, classes: int) -> None:
         self.counts = np.zeros((classes, classes), np.int64)
         """A row for each true class, and a column for each predicted one."""
+        self.pixels = np.zeros(classes, np.int64)
+        """Of each true class. Those for which no class was predicted count here alone, and so as wrong."""
 
     def add(self, predicted: Array, mask: Array) -> None:
         """Both are uint8, of one shape."""
         pairs = (mask.astype(np.uint16) * MASK_VALUES + predicted).ravel()
         counts = np.bincount(pairs, minlength=MASK_VALUES**2).reshape(MASK_VALUES, MASK_VALUES)
         self.counts += counts[: len(self.counts), : len(self.counts)]
+        self.pixels += counts[: len(self.counts)].sum(1)
 
     @property
     def accuracy(self) -> float | None:
-        return float(self.counts.trace() / self.counts.sum()) if self.counts.any() else None
+        return float(self.counts.trace() / self.pixels.sum()) if self.pixels.any() else None
 
     @property
     def iou(self) -> dict[int, float]:
         """By class, for those that occur or are predicted."""
         hits = self.counts.diagonal()
-        unions = self.counts.sum(0) + self.counts.sum(1) - hits
+        unions = self.counts.sum(0) + self.pixels - hits
         return {int(label): float(hits[label] / unions[label]) for label in np.flatnonzero(unions)}
 
     @property
     def miou(self) -> float | None:
-        return float(np.mean(list(self.iou.values()))) if self.counts.any() else None
+        return float(np.mean(list(self.iou.values()))) if self.pixels.any() else None
 
 
 def sample_pixels(wanted: Array, rng: np.random.Generator, count: int = SAMPLED_PIXELS) -> Array:

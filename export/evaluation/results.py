@@ -4,10 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from sightcheck.runtime.report import Accuracy, Figure, Message, Shift
+from sightcheck.runtime.report import Accuracy, Figure, Interval, Message, Shift
 
 RAW, ORACLE = "raw", "oracle"
 """Beside the calibrators stand the model's own softmax and the oracle's probability."""
+UNFAMILIARITY = "unfamiliarity"
 SUREST = "surest-80"
 """The rule that accepts the 80% of frames with the highest probability."""
 
@@ -17,6 +18,33 @@ class Scores(Message):
     mce: Figure
     nll: Figure
     brier: Figure
+
+
+class PixelScores(Scores):
+    adaptive_ece: Figure
+    classwise_ece: Figure
+    ks_error: Figure
+    prr: Figure | None
+
+
+class MeanIoU(Interval):
+    truth: Figure
+
+
+class IoU(Message):
+    """Each is None where it finds none of the class."""
+
+    truth: Figure | None
+    estimate: Figure | None
+
+
+class Separation(Message):
+    """The AUROCs with which a score tells what is out of distribution."""
+
+    image: Figure | None
+    """This set's images from those of the first set."""
+    region: Figure | None
+    """Pixels of foreign classes from those of the model's."""
 
 
 class Accepted(Message):
@@ -36,14 +64,26 @@ class Evaluation(Message):
     accuracy: Figure
     """The truth."""
     estimates: dict[str, Figure]
-    calibration: dict[str, Scores]
+    calibration: dict[str, PixelScores | Scores]
     monitor: Accuracy
     shift: Shift
     """These two are what `estimate` reports."""
     overlap: int | None
     """How many frames are calibration images, or None if the bundle cannot tell."""
-    missing: dict[str, str]
+    missing: dict[str, str] = Field(default_factory=dict)
     """Each method that the bundle lacks, with the option of `export` that adds it."""
     accepted: dict[str, Accepted] = Field(default_factory=dict)
     errors_found: dict[str, Figure] = Field(default_factory=dict)
     """The share of the model's errors that each kind of ICOS invariant finds."""
+    miou: MeanIoU | None = None
+    """This and the rest are a segmenter's."""
+    iou: dict[str, IoU] | None = None
+    foreign: Figure | None = None
+    """The share of labelled pixels whose class the model does not have."""
+    ood: dict[str, Separation] | None = None
+    ood_against: str | None = None
+
+    @property
+    def unit(self) -> str:
+        """What is right or wrong."""
+        return "pixel" if self.miou else "frame"

@@ -25,7 +25,7 @@ def test_an_output_that_is_not_finite_is_wrong_and_spoils_no_figure(full_bundle,
 
     marker = mark(spoilt=4)
     assert marker.accuracy == right[4:].sum() / 10
-    assert np.isfinite([list(scores.values()) for scores in marker.marks()["calibration"].values()]).all()
+    assert np.isfinite([list(scores.values()) for scores in marker.marks(None, marker)["calibration"].values()]).all()
     assert len(marker.exhibits()["mistakes"]) == (~right[4:]).sum()
     with pytest.raises(SightcheckError, match="not finite"):
-        mark(spoilt=10).marks()
+        mark(spoilt=10).marks(None, marker)

@@ -1,0 +1,175 @@
+"""Marks a segmenter's answers. It keeps sums, a few numbers a frame, and the maps of the worst few frames."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, cast
+
+import cv2
+import numpy as np
+
+from sightcheck.export.dataset import Dataset
+from sightcheck.export.edits import Edit, step_back
+from sightcheck.export.evaluation.confusion import tabulate_confusion
+from sightcheck.export.evaluation.marking import Scorer, risk_curve
+from sightcheck.export.evaluation.page import as_picture
+from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
+from sightcheck.export.evaluation.pixel_scores import PixelScorer
+from sightcheck.export.evaluation.results import ORACLE, IoU, MeanIoU
+from sightcheck.export.metaset import Stream
+from sightcheck.export.segmentation.dataset import IGNORED, read_mask, read_masked_set
+from sightcheck.export.segmentation.metaset import render
+from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.batch import Batch
+from sightcheck.runtime.bundle import Bundle, Segmentation
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.images import Image, decode
+from sightcheck.runtime.overlays.picture import FULL_DOUBT, PALETTE, RED, paint
+from sightcheck.runtime.pixel_maps import PixelMaps
+from sightcheck.runtime.report import Interval, Report
+from sightcheck.runtime.results import FrameResult
+from sightcheck.runtime.segmentation import SegmenterTables
+from sightcheck.runtime.sources import as_text
+
+MISTAKES, PICTURE_SIDE = 4, 480
+
+
+def _resized(mask: Array, shape: tuple[int, ...]) -> Array:
+    return np.asarray(cv2.resize(mask, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
+
+
+def _answer(result: FrameResult, mask: Array) -> Array:
+    """At the mask's size. An output that is not finite names no class."""
+    if result.class_index is None:
+        return np.full_like(mask, IGNORED)
+    return _resized(cast(PixelMaps, result.maps).mask, mask.shape)
+
+
+class _Mistake(NamedTuple):
+    weight: float
+    """The confidence that went to wrong pixels, as a share of the labelled ones."""
+    row: int
+    accuracy: float
+    result: FrameResult
+    wrong: Array
+
+
+class _MovedMasks:
+    """Scores edited images, whose masks wait here while the model works on them."""
+
+    def __init__(self, classes: int) -> None:
+        self._confusion, self._masks = PixelConfusion(classes), deque[Array]()
+
+    def images(self, pairs: Iterable[tuple[Image, Array]]) -> Iterator[Image]:
+        for image, mask in pairs:
+            self._masks.append(mask)
+            yield image
+
+    def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
+        for result in results:
+            mask = self._masks.popleft()
+            self._confusion.add(_answer(result, mask), mask)
+
+    @property
+    def accuracy(self) -> float | None:
+        return self._confusion.accuracy
+
+
+class PixelMarker:
+    template: ClassVar[str] = "segmenter.html"
+    fewest_fault_images: ClassVar[int] = 12
+    skipped_edits: ClassVar[tuple[Edit, ...]] = (step_back,)  # a mask cannot follow it
+
+    @staticmethod
+    def read(bundle: Bundle, folder: Path) -> Dataset:
+        """In name order, as `estimate` reads them. Each label is the path of a mask."""
+        found = read_masked_set(folder)
+        return Dataset(folder, found.images, np.array(found.masks))
+
+    def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
+        self._manifest, self._dataset, self._classes = bundle.manifest, dataset, bundle.manifest.classes
+        self._confusion = PixelConfusion(len(self._classes))
+        self._scorer = PixelScorer(bundle, cast(SegmenterTables, bundle.tables.classes))
+        self._labelled = 0
+        self._worst: list[_Mistake] = []
+
+    def _mask(self, row: int, image_shape: tuple[int, ...]) -> Array:
+        return read_mask(self._dataset.labels[row], IGNORED, image_shape)  # values beyond the classes are foreign ones
+
+    def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
+        for frame, (row, result) in enumerate(zip(rows, results, strict=True)):
+            mask, maps = self._mask(row, batch.shapes[frame]), cast(PixelMaps, result.maps)
+            self._confusion.add(_answer(result, mask), mask)
+            self._labelled += int(np.count_nonzero(mask != IGNORED))
+            if result.class_index is None:
+                continue
+            self._scorer.add(batch, frame, maps, mask)
+            truth = _resized(mask, maps.mask.shape)
+            known = truth < len(self._classes)
+            if (wrong := known & (maps.mask != truth)).any():
+                weight, error = maps.confidence[wrong].sum() / known.sum(), wrong.sum() / known.sum()
+                self._worst.append(_Mistake(weight, row, 1 - error, result, wrong))
+                self._worst = sorted(self._worst, key=lambda mistake: -mistake.weight)[:MISTAKES]
+
+    @property
+    def accuracy(self) -> float | None:
+        return self._confusion.accuracy
+
+    def marks(self, report: Report, first: "PixelMarker") -> dict[str, Any]:
+        folder, estimated = self._dataset.folder, report.iou or {}
+        if (miou := self._confusion.miou) is None:
+            raise SightcheckError(
+                f"No pixel in {folder / 'masks'} has a class: number the classes from 0 to {len(self._classes) - 1}."
+            )
+        calibration = {name: result._asdict() for name, sums in self._scorer.sums.items() if (result := sums.result())}
+        if not calibration:
+            raise SightcheckError(f"The model's output is not finite on {folder}: check the images.")
+        true = {self._classes[index]: iou for index, iou in self._confusion.iou.items()}
+        names = [name for name in self._classes if name in true or name in estimated]
+        return {
+            "accuracy": self.accuracy,
+            "calibration": calibration,
+            "miou": MeanIoU(truth=miou, **dict(cast(Interval, report.miou))),
+            "iou": {name: IoU(truth=true.get(name), estimate=estimated.get(name)) for name in names},
+            "foreign": 1 - self._confusion.pixels.sum() / self._labelled,
+            "ood": self._scorer.separations(first._scorer),
+            "ood_against": None if first is self else as_text(first._dataset.folder),
+        }
+
+    def exhibits(self) -> dict[str, Any]:
+        sums, counts, pixels = self._scorer.sums, self._confusion.counts, self._confusion.pixels
+        scores = {"confidence": cast(Segmentation, self._manifest.segmentation).calibrator, "probability": ORACLE}
+        pairs = {(truth, called): int(counts[truth, called]) for truth, called in np.argwhere(counts).tolist()}
+        return {
+            "reliability": {name: each.plain.bins for name, each in sums.items()},
+            "risks": {score: risk_curve(sums[name].ranking) for score, name in scores.items()},
+            "confusion": tabulate_confusion(pairs, self._classes),
+            "pixels": dict(zip(self._classes, pixels.tolist(), strict=True)),
+            "tints": {name: PALETTE[index, 0, ::-1].tobytes().hex() for index, name in enumerate(self._classes)},
+            "mistakes": list(self._shown_mistakes()),
+        }
+
+    def _shown_mistakes(self) -> Iterator[dict[str, Any]]:
+        for _, row, accuracy, result, wrong in self._worst:
+            if (image := decode(path := self._dataset.paths[row])) is not None:
+                errors = paint(image, np.array([[RED]], np.uint8), wrong * np.float32(FULL_DOUBT))
+                pictures = image, cast(PixelMaps, result.maps).overlay(image), errors
+                yield {
+                    "pictures": [as_picture(picture, PICTURE_SIDE) for picture in pictures],
+                    "file": as_text(path.relative_to(self._dataset.folder)),
+                    "accuracy": accuracy,
+                    "confidence": result.confidence,
+                    "probability": result.probability,
+                }
+
+    @cached_property
+    def _small_masks(self) -> Array:
+        shape, masks = (self._manifest.preprocessing.height, self._manifest.preprocessing.width), []
+        for row, image in enumerate(map(decode, self._dataset.paths)):
+            masks.append(_resized(self._mask(row, np.shape(cast(Image, image))), shape))
+        return np.stack(masks)
+
+    def under_fault(self, plan: Stream, images: Image) -> tuple[Iterable[Image], Scorer]:
+        scorer = _MovedMasks(len(self._classes))
+        return scorer.images(render(plan, images, self._small_masks)), scorer
