@@ -50,12 +50,18 @@ class Shift:
     cause: Label | None = None
 
 
+@dataclass(slots=True)
+class RareClass:
+    alarm: bool
+
+
 @dataclass(slots=True, frozen=True)
 class Sums:
     frames: Frames = 0
     expected_right: Annotated[float, Field(ge=0)] = 0
     unreadable: Frames = 0
     dropped: Frames = 0
+    idle: Frames = 0
 
     def __post_init__(self) -> None:
         if self.expected_right > self.frames + 0.01:
@@ -80,6 +86,7 @@ class Fields:
     report_every: Seconds | None = None
     max_silence: Seconds | None = None
     outbox_dropped: Count = 0
+    rare: dict[Label, RareClass] | None = None
 
 
 FIELDS = TypeAdapter(Fields)

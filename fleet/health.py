@@ -2,15 +2,16 @@
 
 from typing import Literal, get_args
 
-from sqlalchemy import ColumnElement, case, func
+from sqlalchemy import ColumnElement, Table, case, func
 
 from sightcheck.fleet.schema import devices
 
-State = Literal["alarm", "silent", "blind", "shifted", "stale", "warming", "healthy"]
+State = Literal["alarm", "silent", "blind", "collapsed", "shifted", "stale", "warming", "healthy"]
 STATES: tuple[State, ...] = get_args(State)
 """The worst first."""
 OUT_OF_DATE = ("silent", "stale")
 """In these states a device's last figures say nothing about the present."""
+TROUBLES = ("alarm", "silent", "blind", "collapsed")
 
 # Release 0.1.0 declares neither.
 REPORT_EVERY = func.coalesce(devices.c.report_every, 60)
@@ -19,13 +20,19 @@ LIFETIME = 3 * REPORT_EVERY + 10
 """How long a report stands for the present."""
 
 
+def is_blind(report: Table) -> ColumnElement[bool]:
+    """Without an estimate, only a device that sees its scene to be empty is stable."""
+    return report.c.estimate.is_(None) & (report.c.status != "stable")
+
+
 def state_at(now: float) -> ColumnElement[str]:
     device = devices.c
     return case(
         (device.last_contact + MAX_SILENCE < now, "silent"),
         (~device.current | (device.time + LIFETIME < now), "stale"),
         (device.alarm, "alarm"),
-        (device.estimate.is_(None), "blind"),
+        (is_blind(devices), "blind"),
+        (device.collapsed.is_not(None), "collapsed"),
         (device.status == "stable", "healthy"),
         (device.status == "warming", "warming"),
         else_="shifted",

@@ -10,7 +10,7 @@ from sightcheck.fleet.bulk import Row, insert_rows
 from sightcheck.fleet.schema import hours
 
 HOUR = 3600
-SUMS = ("reports", "alarms", "shifted", "frames", "expected_right", "below", "above", "unreadable", "dropped")
+SUMS = ("reports", "alarms", "shifted", "frames", "expected_right", "below", "above", "unreadable", "dropped", "idle")
 
 
 def share_of_hour(report: Fields, time: float) -> Row:
@@ -34,6 +34,7 @@ def share_of_hour(report: Fields, time: float) -> Row:
         "above": above,
         "unreadable": sums.unreadable,
         "dropped": sums.dropped,
+        "idle": sums.idle,
         "cause": report.shift.cause,
     }
 

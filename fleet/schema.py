@@ -44,6 +44,7 @@ devices = Table(
     Column("miou", Double),
     Column("miou_low", Double),
     Column("miou_high", Double),
+    Column("collapsed", Text),  # the rare classes with a rate alarm
     Column("body", Text, nullable=False),
 )
 """Each device's newest report."""
@@ -76,6 +77,7 @@ hours = Table(
     Column("above", Double, nullable=False),
     Column("unreadable", BigInteger, nullable=False),
     Column("dropped", BigInteger, nullable=False),
+    Column("idle", BigInteger, nullable=False, server_default="0"),
     Column("cause", Text),  # the last one to arrive
     sqlite_with_rowid=False,
 )

@@ -123,6 +123,7 @@ def _state(report: Incoming) -> Row:
         "miou": fields.miou and fields.miou.estimate,
         "miou_low": fields.miou and fields.miou.low,
         "miou_high": fields.miou and fields.miou.high,
+        "collapsed": ", ".join(name for name, rare in (fields.rare or {}).items() if rare.alarm) or None,
     }
 
 

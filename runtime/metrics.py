@@ -12,7 +12,7 @@ IDENTITY = {"device", "site", "source", "model", "backend"}
 class _Figure(NamedTuple):
     name: str
     meaning: str
-    value: float | Mapping[str, float] | None
+    value: float | Mapping[str, float | None] | None
     label: str = ""
     """Names the keys of a mapping."""
 
@@ -38,6 +38,8 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
     accuracy, shift, miou = report.accuracy, report.shift, report.miou
     statuses: dict[str, float] = {status: status == shift.status for status in get_args(ShiftStatus)}
     causes: dict[str, float] = {cause: cause == shift.cause for cause in get_args(Cause)}
+    rare = report.rare.items()
+    recalls = {name: each.recall.estimate for name, each in rare if each.recall}
     return [
         _Figure("uptime_seconds", "Time since the start.", report.uptime),
         _Figure("frames_total", "Frames scored.", totals.frames),
@@ -46,6 +48,7 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
         ),
         _Figure("unreadable_frames_total", "Frames that could not be decoded.", totals.unreadable),
         _Figure("dropped_frames_total", "Live frames replaced before they were scored.", totals.dropped),
+        _Figure("idle_frames_total", "Frames not scored, as the scene was empty.", totals.idle),
         _Figure("window_frames", "Frames in the window.", report.frames),
         _Figure("window_effective_frames", "Independent observations in the window.", report.effective_frames),
         _Figure("accuracy_estimate_ratio", "Estimated accuracy over the window.", accuracy.estimate),
@@ -65,5 +68,9 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
         _Figure("shift_status", "1 for the current status.", statuses, "status"),
         _Figure("shift_cause", "1 for the current cause of shift.", causes, "cause"),
         _Figure("precision_ratio", "Estimated precision of a class.", report.precision, "class"),
+        _Figure("rare_rate_ratio", "How often a rare class is predicted.", {k: c.rate for k, c in rare}, "class"),
+        _Figure("rare_usual_rate_ratio", "How often it should be.", {k: c.usual for k, c in rare}, "class"),
+        _Figure("rare_recall_ratio", "Its estimated recall.", recalls, "class"),
+        _Figure("rare_alarm", "1 while its rate has collapsed.", {k: c.alarm for k, c in rare}, "class"),
         _Figure("window_broken_frames", "Frames in the window that broke an invariant.", report.broken, "invariant"),
     ]

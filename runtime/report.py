@@ -38,6 +38,18 @@ class Shift(Message):
     status: ShiftStatus
     cause: Cause | None
     frechet_distance: Figure | None
+    condition: str | None = None
+    """The approved condition that the cause and distance are measured from. None for the calibration images."""
+
+
+class RareClass(Message):
+    """Over the last few thousand scenes, since a window holds too few of the class."""
+
+    rate: Figure | None
+    usual: Figure | None
+    recall: Interval | None
+    alarm: bool
+    """The rate has collapsed."""
 
 
 class Tally(Message):
@@ -47,6 +59,7 @@ class Tally(Message):
     expected_right: Figure
     unreadable: int
     dropped: int
+    idle: int = 0
 
 
 class Report(Message):
@@ -61,6 +74,8 @@ class Report(Message):
     backend: str
     frames: int
     effective_frames: int
+    idle: int = 0
+    """Frames within the window's maximum age that were not scored, as the scene was empty."""
     accuracy: Accuracy
     miou: Interval | None = None
     iou: dict[str, Figure] | None = None
@@ -68,6 +83,7 @@ class Report(Message):
     shift: Shift
     precision: dict[str, Figure]
     """Estimated precision of each class that the window predicts often enough."""
+    rare: dict[str, RareClass] = {}
     broken: dict[str, int]
     """How many of the window's frames broke each invariant."""
     review: int | None = None

@@ -14,6 +14,7 @@ HEADLINES = {
     "alarm": "Accuracy alarm",
     "silent": "Silent",
     "blind": "No frames",
+    "collapsed": "A rare class is no longer found",
     "recovered": "Recovered",
     "audit": "Audits contradict the label-free estimate",
     "audit over": "Audits agree with the label-free estimate again",

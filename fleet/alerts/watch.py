@@ -6,13 +6,13 @@ Only the present state is compared with what was last announced, so an alarm tha
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import Connection, Engine, bindparam, func, select
+from sqlalchemy import Connection, Engine, bindparam, case, func, select
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.alerts.schema import announced, watch
 from sightcheck.fleet.bulk import Row, insert_rows
-from sightcheck.fleet.health import MAX_SILENCE, state_at
+from sightcheck.fleet.health import MAX_SILENCE, TROUBLES, state_at
 from sightcheck.fleet.schema import devices
 
 LOOK_SECONDS = 5.0
@@ -23,7 +23,6 @@ RETURN_SECONDS = 300.0
 OUTAGE_SECONDS = 120.0
 LONGEST_WAITS = 5
 """A group that keeps growing is sent after this many waits."""
-TROUBLES = ("alarm", "silent", "blind")
 
 
 def look(engine: Engine, now: float, hearing: bool, wait: float) -> None:
@@ -53,13 +52,14 @@ def _changed(connection: Connection, now: float, hearing_since: float) -> dict[G
     # A device that is warming or stale has not shown that its trouble is over.
     recovery = announced.c.state.is_not(None) & state.in_(["healthy", "shifted"])
     ended = func.coalesce(announced.c.cause, announced.c.state)
-    query = select(device.device, device.site, state, device.cause, ended).where(trouble | recovery)
+    why = case({"alarm": device.cause, "collapsed": device.collapsed}, value=state)
+    query = select(device.device, device.site, state, why, ended).where(trouble | recovery)
     groups = defaultdict(list)
     for name, site, kind, cause, past in connection.execute(
         query.outerjoin_from(devices, announced, announced.c.device == device.device)
     ):
         if kind in TROUBLES:
-            groups[Group(kind, site, cause if kind == "alarm" else None)].append(name)
+            groups[Group(kind, site, cause)].append(name)
         else:
             groups[Group("recovered", site, past)].append(name)
     return groups

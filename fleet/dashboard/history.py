@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, case, func, select
 
 from sightcheck.fleet.arrivals import FIELDS
+from sightcheck.fleet.health import is_blind
 from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import hours, reports
 
@@ -54,7 +55,7 @@ def read_history(connection: Connection, device: str, start: float, end: float, 
 
 def _reports(connection: Connection, device: str, start: float, end: float) -> Iterator[Point]:
     report = reports.c
-    status = case((report.alarm, "alarm"), (report.estimate.is_(None), "blind"), else_=report.status)
+    status = case((report.alarm, "alarm"), (is_blind(reports), "blind"), else_=report.status)
     query = (
         select(report.time, status, report.cause, report.model, report.estimate, report.low, report.high, report.body)
         .where(report.device == device, report.time.between(start, end))
@@ -67,7 +68,8 @@ def _reports(connection: Connection, device: str, start: float, end: float) -> I
 
 def _hours(connection: Connection, device: str, start: float, end: float) -> Iterator[Point]:
     hour = hours.c
-    sums = [func.sum(hour[name]).label(name) for name in ("alarms", "shifted", "expected_right", "below", "above")]
+    summed = "alarms", "shifted", "expected_right", "below", "above", "idle"
+    sums = [func.sum(hour[name]).label(name) for name in summed]
     frames = func.sum(hour.frames).cast(hour.below.type).label("frames")
     # In the hour of a rollout, two models have a row each.
     names = func.max(hour.cause).label("cause"), func.max(hour.model).label("model")
@@ -78,7 +80,7 @@ def _hours(connection: Connection, device: str, start: float, end: float) -> Ite
 
 
 def _hour_point(row: Any) -> Point:
-    status = "alarm" if row.alarms else "shifted" if row.shifted else "stable" if row.frames else "blind"
+    status = "alarm" if row.alarms else "shifted" if row.shifted else "stable" if row.frames or row.idle else "blind"
     sums = row.expected_right, row.expected_right - row.below, row.expected_right + row.above
     figures = [round(min(max(total / row.frames, 0), 1), 4) for total in sums] if row.frames else []
     return Point(row.hour, status, row.cause, row.model, *figures)

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.arrivals import Label
-from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, State, state_at
+from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, TROUBLES, State, state_at
 from sightcheck.fleet.schema import devices
 
 ACCURACY, MIOU = ("estimate", "low", "high", "baseline"), ("miou", "miou_low", "miou_high")
@@ -52,7 +52,7 @@ class Summary:
     @property
     def trouble(self) -> tuple[float, float]:
         """Sorts the worst first: by the share of devices in alarm or without a sign, then by the accuracy lost."""
-        bad = sum(self.states[state] for state in ("alarm", "silent", "blind"))
+        bad = sum(self.states[state] for state in TROUBLES)
         return -bad / self.states.total(), (self["estimate"] or 0) - (self["baseline"] or 0)
 
 

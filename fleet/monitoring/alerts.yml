@@ -7,7 +7,7 @@ groups:
       - record: sightcheck:device_state:unmuted
         expr: |
           max by (device, site, state, cause) (
-            sightcheck_device_state{state=~"alarm|silent|blind"}
+            sightcheck_device_state{state=~"alarm|silent|blind|collapsed"}
               unless on (device) sightcheck_device_muted == 1
               and on (job, instance) sightcheck_collector_hearing == 1
           )
@@ -36,6 +36,14 @@ groups:
           severity: critical
         annotations:
           summary: "Devices that report but get no frames: {{ $value }}"
+
+      - alert: SightcheckRareClassCollapsed
+        expr: count by (site) (sightcheck:device_state:unmuted{state="collapsed"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Devices that no longer find a rare class: {{ $value }}"
 
       - alert: SightcheckFleetUnwatched
         expr: absent(sightcheck_collector_hearing == 1)

@@ -20,6 +20,12 @@ LOOKS = {
     "healthy": HEALTHY,
     "shifted": HEALTHY | {"shift": {"cause": "dark"}},
     "warming": HEALTHY | {"shift": {"status": "warming", "cause": None}},
+    "collapsed": HEALTHY | {"rare": {"dent": {"alarm": False}, "crack": {"alarm": True}}},
+    "idle": {
+        "accuracy": {"estimate": None, "low": None, "high": None, "alarm": False},
+        "shift": HEALTHY["shift"],
+        "since_last": {"frames": 0, "expected_right": 0, "idle": 1800},
+    },
     "blind": {
         "accuracy": {"estimate": None, "low": None, "high": None, "alarm": False},
         "shift": {"status": "warming", "cause": None},

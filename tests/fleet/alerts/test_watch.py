@@ -122,3 +122,10 @@ def test_collectors_that_look_at_once_store_one_alert(fleet):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: look(fleet.engine, fleet.now, True, wait=0), range(8)))
     assert list(fleet.run(0)) == [("alarm", None, "blurred")]
+
+
+def test_a_collapsed_rate_alerts_and_an_idle_line_does_not(fleet):
+    fleet.states = {"line-1": "collapsed", "line-2": "idle"}
+    assert fleet.run(120) == {("collapsed", None, "crack"): ["line-1"]}
+    fleet.states["line-1"] = "healthy"
+    assert fleet.run(120) == {("recovered", None, "crack"): ["line-1"]}

@@ -15,6 +15,8 @@ NOW = time.time() // 3600 * 3600
 def test_each_state_is_found_and_the_worst_comes_first(engine):
     arrivals = [report(state, state, NOW) for state in ["healthy", "warming", "shifted", "blind", "alarm"]]
     arrivals += [
+        report("collapsed", "collapsed", NOW),
+        report("healthy: idle", "idle", NOW),
         report("silent", "healthy", NOW - 1000),
         report("stale: allowed to be away", "healthy", NOW - 1000, max_silence=86_400),
         report("stale: sending its backlog", "healthy", NOW - 1000, received=NOW),
@@ -62,3 +64,11 @@ def test_a_long_or_deleted_history_is_hourly(engine):
     with engine.begin() as connection:
         connection.execute(reports.delete())
     assert history(engine, NOW - 7200).points[-1] == before.points[-1]
+
+
+def test_an_idle_stretch_is_no_blindness_in_reports_or_in_hours(engine):
+    store(engine, [report("gate", "idle", NOW - 7000), report("gate", "blind", NOW - 3000)])
+    assert [point.status for point in history(engine, NOW - 7000).points] == ["stable", "gap", "blind", "gap"]
+    with engine.begin() as connection:
+        connection.exec_driver_sql("DELETE FROM reports")
+    assert [point.status for point in history(engine, NOW - 20_000).points] == ["stable", "blind"]
