@@ -9,11 +9,15 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+import timeit
+import urllib.request
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 
+import cv2
 import numpy as np
 from benchmark_oracle import pictures, time_oracle
 
@@ -97,6 +101,29 @@ def idle(command: list[str], seconds: float) -> float:
             return (cpu_seconds(pid) - used) / seconds
 
 
+def interfaces(bundle: Path, command: list[str], video: str) -> str:
+    """The API on 4K frames, and REST while a camera runs."""
+    frame = cv2.resize(pictures(Path(video))[0], (3840, 2160))
+    calls: dict[str, Callable[[], object]] = {}
+    for order, monitor in ("BGR", Monitor(bundle)), ("RGB", Monitor(bundle, rgb=True)):
+        calls[f"observe, 4K {order}"] = partial(monitor.observe, frame)
+    times = {
+        name: timeit.repeat(call, number=1, repeat=50) for name, call in (calls | {"report": monitor.report}).items()
+    }
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with running([*command, video, "--loop", "--port", str(port)]) as (_, lines):
+        next(lines)
+        for route in "/status", "/metrics":
+            times[route] = timeit.repeat(partial(fetch, f"http://127.0.0.1:{port}{route}"), number=1, repeat=50)
+    return "; ".join(f"{name} {1e3 * np.median(seconds):.1f} ms" for name, seconds in times.items())
+
+
+def fetch(url: str) -> None:
+    with urllib.request.urlopen(url) as response:
+        response.read()
+
+
 def resident_over(bundle: Path, source: Path, frames: int) -> list[float]:
     """Megabytes after each tenth of the frames."""
     monitor, images, sizes = Monitor(bundle), cycle(pictures(source)), []
@@ -136,6 +163,7 @@ def main() -> None:
         print(f"live, {name}: {live([*command, video], arguments.live_frames)}")
     print(f"live, small: {live([*run, *map(str, small)], arguments.live_frames)}")
     print(f"idle: {idle(large['fp32'], 10):.1%} of a core")
+    print(f"interfaces, fp32: {interfaces(Path(arguments.fp32), large['fp32'], video)}")
     print(f"oracle, fp32: {time_oracle(Path(arguments.fp32), Path(video), 500)}")
     print(f"oracle, small: {time_oracle(*small, 10_000)}")
 

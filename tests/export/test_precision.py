@@ -4,6 +4,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
+import streets
 from fashion import export, sightcheck, stream_split, watch, write_frames
 from graphs import HEIGHT, WIDTH, Net, attention, plain_cnn, residual_cnn, token_model
 from onnx import TensorProto, numpy_helper
@@ -137,3 +138,12 @@ def test_an_int8_bundle_states_its_loss_and_runs(bundle, calibration, tmp_path):
 
     monitor = api.Monitor(tmp_path / "int8")
     assert watch(monitor, *stream_split(300)) == pytest.approx(monitor.report().accuracy.estimate, abs=0.06)
+
+
+def test_a_segmenter_is_converted_with_its_cells(tmp_path):
+    measured = streets.export(tmp_path, precision="int8").measured
+    assert abs(measured.accuracy_lost) < 0.01 < 0.5 < measured.accuracy
+    int8 = load_bundle(tmp_path / "bundle")
+    for graph in int8.graph, int8.extra_graph(TENSORRT_EXTRA):
+        assert "QuantizeLinear" in {node.op_type for node in onnx.load(graph).graph.node}
+        check_probe(int8, Backend(graph, 1, int8.mapping))
