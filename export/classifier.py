@@ -17,10 +17,12 @@ from sightcheck.export.methods.companions import wrap_companions
 from sightcheck.export.methods.fitting import Material, fit_methods
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.methods.reclassify import reclassify
+from sightcheck.export.mix import LiveMix, draw_evenly, effective_count
 from sightcheck.export.precision import Converter
 from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.replay import replay, replay_metaset
 from sightcheck.export.tree import MAX_IMAGES, fit_tree
+from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.invariants import Tree
 from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.bundle import Tables
@@ -39,8 +41,10 @@ def fit_classifier(
     converter: Converter,
     effort: float,
     progress: Progress,
+    mix: LiveMix,
 ) -> Fitted:
     dataset = read_dataset(data, classes)
+    mix.rare(dataset.labels, classes)  # a slip is refused before the long work
     training_set = read_dataset(train_data, classes).thinned(MAX_IMAGES) if train_data else None
     companions = wrap_companions(methods.companions or (), graph, size)
     if methods.reclassify:
@@ -57,20 +61,22 @@ def fit_classifier(
     if training_set:
         training = infer_dataset(backend, training_set, "Inferring training images", progress, methods.wants("icos"))
     pixels = graph.preprocessing.height * graph.preprocessing.width
-    streams = plan_streams(clean.labels[clean.kept_rows], graph.multiplications, pixels, effort)
+    weights = mix.weights(clean.labels, classes)
+    kept_weights = None if weights is None else weights[clean.kept_rows]
+    streams = plan_streams(clean.labels[clean.kept_rows], graph.multiplications, pixels, effort, kept_weights)
     meta = infer_metaset(backend, clean, streams, progress)
     del backend
 
     tree = fit_tree(training, graph.early_features)
-    tables, left_out_error, fitter = fit_tables(clean, meta, tree, graph.early_features, progress)
+    tables, left_out_error, fitter = fit_tables(clean, meta, tree, graph.early_features, progress, weights)
     looks, advice = clean.outputs.looks, checks.advise(clean, classes, left_out_error)
     measured = measure(looks, int((~clean.right).sum()), fitter.temperature, len(meta.rows), left_out_error, advice)
     material = Material(graph, companions, clean, training, tables, fitter, len(meta.rows))
-    return Fitted(graph, tables, measured, looks, *fit_methods(methods, material, progress))
+    return Fitted(graph, tables, mix.amend(measured, clean, classes), looks, *fit_methods(methods, material, progress))
 
 
 def fit_tables(
-    clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress: Progress
+    clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress: Progress, weights: Array | None = None
 ) -> tuple[Tables, float, TableFitter]:
     """The tables, the error measured on left-out edit families, and what cross-fits the class tables."""
     standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, early)
@@ -81,8 +87,14 @@ def fit_tables(
     rows = even_rows(len(features), REFERENCE_IMAGES)
     residuals = replay(clean.outputs, rows, fitter.folds[rows], standard, fitter.cross_fitted(0))[0].residual
     axes = fit_axes(features[:, early:], residuals, np.stack([stream.residual for stream in streams]))
-    shares = np.bincount(clean.outputs.logits.argmax(1), minlength=clean.outputs.logits.shape[1]) / len(features)
-    reference = fit_reference(clean.outputs.looks, shares, features[:, early:], residuals, axes)
+    shares = np.bincount(clean.outputs.logits.argmax(1), weights, clean.outputs.logits.shape[1])
+    if weights is None:
+        reference = fit_reference(clean.outputs.looks, shares / len(features), features[:, early:], residuals, axes)
+    else:
+        drawn = draw_evenly(weights[rows], REFERENCE_IMAGES)
+        looks, embeddings = clean.outputs.looks[rows[drawn]], features[rows[drawn], early:]
+        reference = fit_reference(looks, shares, embeddings, residuals[drawn], axes)
+        reference = reference._replace(images=round(effective_count(weights)))
     bias_weights, left_out_error = fit_bias(leave_out(streams, fit_judge), 1, axes, reference)
     tables = Tables(
         standard=standard,

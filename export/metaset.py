@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sightcheck.export.edits import FAMILIES, Edit, Pixels, Setting, reframe, to_image, to_pixels
+from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.scenes import SLOTS
 from sightcheck.runtime.images import Image
 
@@ -15,6 +16,8 @@ FAMILY_NAMES = list(FAMILIES)
 GROUPS = len(FAMILIES) // 2
 """Neighbouring families form a group, and are left out of a fit together."""
 
+LIVE_STREAMS = 0.7
+"""The share of streams that follow a stated class mix. The others keep its rare classes learnable."""
 FRAMES_AT_UNIT_COST, MAX_FRAMES = 19_000, 64_000
 EDIT_COST = 5000
 """About as many multiplications as editing one pixel takes time for."""
@@ -60,16 +63,22 @@ def cost_of_frame(multiplications: int, pixels: int) -> float:
     return (multiplications + EDIT_COST * pixels) / 1e9
 
 
-def plan_streams(labels: NDArray[np.intp], multiplications: int, pixels: int, effort: float) -> list[Stream]:
-    """Fewer for a costly model."""
+def plan_streams(
+    labels: NDArray[np.intp], multiplications: int, pixels: int, effort: float, weights: Array | None = None
+) -> list[Stream]:
+    """Fewer for a costly model. `weights` say how often each image would occur in the live class mix."""
     frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost_of_frame(multiplications, pixels) ** (1 / 3))
-    return [plan_stream(labels, seed) for seed in range(max(100, round(frames / STREAM_FRAMES)))]
+    return [plan_stream(labels, seed, weights) for seed in range(max(100, round(frames / STREAM_FRAMES)))]
 
 
-def plan_stream(labels: NDArray[np.intp], seed: int) -> Stream:
+def plan_stream(labels: NDArray[np.intp], seed: int, weights: Array | None = None) -> Stream:
     rng = np.random.default_rng(seed)
     repeats = int(rng.choice([1, 4, 8, 16], p=[0.85, 0.06, 0.06, 0.03]))
-    rows = _draw_rows(labels, STREAM_FRAMES // repeats, rng)
+    if weights is not None and rng.random() < LIVE_STREAMS:
+        too_few = bool(np.count_nonzero(weights) < 2 * STREAM_FRAMES)
+        rows = rng.choice(len(labels), STREAM_FRAMES // repeats, replace=too_few, p=weights / weights.sum())
+    else:
+        rows = _draw_rows(labels, STREAM_FRAMES // repeats, rng)
     families = draw_families(rng)
 
     spread = rng.random()

@@ -11,6 +11,7 @@ from sightcheck.export.fitted import Fitted
 from sightcheck.export.graph import Colour, Graph, wrap_model
 from sightcheck.export.inference import Progress
 from sightcheck.export.methods.options import MethodOptions
+from sightcheck.export.mix import LiveMix
 from sightcheck.export.precision import Converter
 from sightcheck.export.probe import make_probe
 from sightcheck.export.segmentation.fitting import fit_segmenter
@@ -47,6 +48,7 @@ def export_bundle(
     methods: MethodOptions,
     converter: Converter,
     progress: Progress,
+    mix: LiveMix = LiveMix({}, ()),  # noqa: B008
 ) -> Manifest:
     if not MIN_EFFORT <= effort <= MAX_EFFORT:
         raise SightcheckError(f"--effort is {effort}: choose from {MIN_EFFORT} to {MAX_EFFORT}.")
@@ -56,10 +58,12 @@ def export_bundle(
     rules = read_rules(rules_file) if rules_file else Rules()
     AllowedClasses(rules, classes)  # a misspelt class is refused now, not on the device
     methods.require_suited(graph.upsampling is not None, train_data)
+    if graph.upsampling and mix:
+        raise SightcheckError("--mix and --watch are for classifiers: leave them out for a segmenter.")
     if graph.upsampling:
         fitted = fit_segmenter(graph, data, classes, methods.calibrator, converter, effort, progress)
     else:
-        fitted = fit_classifier(graph, data, classes, train_data, size, methods, converter, effort, progress)
+        fitted = fit_classifier(graph, data, classes, train_data, size, methods, converter, effort, progress, mix)
     return _write(out, model.stem, fitted, classes, rules)
 
 

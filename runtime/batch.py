@@ -5,14 +5,18 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import Backend
+from sightcheck.runtime.idle.count import Idle, fingerprint
 from sightcheck.runtime.images import decode, resize_into
 from sightcheck.runtime.sources import Frame
+
+if TYPE_CHECKING:
+    from sightcheck.runtime.idle.background import Background
 
 MAX_BATCH = 16
 BATCH_PIXELS = 2**16
@@ -27,15 +31,16 @@ Result = TypeVar("Result")
 class Batch:
     """Buffers for a few frames. Each call of `infer` overwrites the last one's results."""
 
-    def __init__(self, backend: Backend, size: int) -> None:
-        self._backend = backend
+    def __init__(self, backend: Backend, size: int, background: "Background | None" = None) -> None:
+        self._backend, self._background = backend, background
         self._images = np.zeros((size, *backend.image_shape), np.uint8)
         self._bound = {size: backend.bind(self._images)}
         self.frames: list[Frame] = []
-        """The readable frames, one for each row of `outputs`."""
+        """The frames that count, one for each row of `outputs`."""
         self.shapes: list[tuple[int, ...]] = []
         """Theirs, before resizing."""
         self.unreadable: list[Frame] = []
+        self.idle: list[Idle] = []
         _, self.outputs, self.segmented = self._bound[size]
 
     @property
@@ -43,13 +48,19 @@ class Batch:
         return self._images[: len(self.frames)]
 
     def infer(self, frames: Iterable[Frame]) -> "Batch":
-        self.frames, self.shapes, self.unreadable = [], [], []
+        self.frames, self.shapes, self.unreadable, self.idle = [], [], [], []
         for frame in frames:
             image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
             if image is None:
                 self.unreadable.append(frame)
+                continue
+            if frame.triggered is not False:
+                resize_into(small := self._images[len(self.frames)], image)
+            background = self._background
+            if frame.triggered is False or (background and not frame.triggered and background.is_empty(small)):
+                mark = fingerprint(image)
+                self.idle.append(Idle(frame.time, None if background and background.may_repeat(mark) else mark))
             else:
-                resize_into(self._images[len(self.frames)], image)
                 self.frames.append(frame)
                 self.shapes.append(image.shape)
         if count := len(self.frames):
@@ -77,13 +88,15 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int
             yield pending.popleft().result()
 
 
-def infer_all(backend: Backend, frames: Iterable[Frame], workers: int) -> Generator[Batch, None, None]:
+def infer_all(
+    backend: Backend, frames: Iterable[Frame], workers: int, background: "Background | None" = None
+) -> Generator[Batch, None, None]:
     """Every frame, in order. A batch is valid until the next is asked for.
 
     Whole frames side by side keep the cores busier than several threads on one frame, so give a one-thread backend.
     """
     size = batch_size(backend)
-    batches = cycle([Batch(backend, size) for _ in range(2 * workers)])
+    batches = cycle([Batch(backend, size, background) for _ in range(2 * workers)])
     return in_order(lambda job: job[0].infer(job[1]), zip(batches, _groups(frames, size), strict=False), workers)
 
 

@@ -20,6 +20,7 @@ from sightcheck.runtime.classification import Classifier
 from sightcheck.runtime.errors import SightcheckError, first_problem
 from sightcheck.runtime.estimator import ErrorModel
 from sightcheck.runtime.methods.record import Methods, PixelCalibratorName
+from sightcheck.runtime.rare import Watched
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.segmentation import Segmenter, SegmenterTables
 from sightcheck.runtime.shift import Reference
@@ -61,6 +62,9 @@ class Measured(Record):
     advice: list[str]
     accuracy_lost: float | None = None
     """Against fp32, where export converted the model."""
+    mix: list[float] | None = None
+    """Each class's stated share of live frames, by which `errors` is then weighted."""
+    watched: list[Watched] = []
 
     @property
     def accuracy(self) -> float:

@@ -1,7 +1,7 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +11,13 @@ from sightcheck.kernels.alarm import RAISED, quiet_alarm, update_alarm
 from sightcheck.kernels.compiler import Array, bind
 from sightcheck.kernels.invariants import Samples, check_samples
 from sightcheck.kernels.judge import judge_blanks
-from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, no_scenes, place_frames
+from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, RANK, no_scenes, place_frames
 from sightcheck.kernels.tracks import no_tracks, place_crops
 from sightcheck.kernels.window import ROW_COLUMNS, Evidence, make_rows
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.pixel_maps import PixelMaps
+from sightcheck.runtime.rare import RareWatch
 from sightcheck.runtime.rules import AllowedClasses
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.task import Sheet, Steps
@@ -48,7 +49,7 @@ class _Plan(NamedTuple):
 
 
 class Oracle:
-    KEPT = ("_scenes", "_task", "_alarm", "window")
+    KEPT = ("_scenes", "_task", "_alarm", "window", "rare")
 
     def __init__(self, bundle: Bundle, span: Span | None, floor: float) -> None:
         manifest, self._tables = bundle.manifest, bundle.tables
@@ -61,6 +62,8 @@ class Oracle:
         self._alarm = quiet_alarm(floor, self._tables.error_model.scatter)
         self._plans: dict[int, _Plan] = {}
         self.window = Window(self._classes, self._task.entries, span)
+        watched = manifest.measured.watched
+        self.rare = RareWatch(watched, manifest.classes, rolling=span is not None) if watched else None
 
     @property
     def alarm(self) -> bool:
@@ -117,6 +120,9 @@ class Oracle:
         task, blank, rows = self._task.prepare(sheet), np.zeros(frames, bool), np.zeros((frames, ROW_COLUMNS))
         samples = Samples(prediction, probability, taps, looks, places, allowed)
         evidence = Evidence(probability, confidence, outside, blank, features, residual, looks, broken)
+        sums = [bind(update_alarm, probability, places, self._alarm), bind(make_rows, evidence, tables.axes, rows)]
+        if self.rare:
+            sums.append(partial(self.rare.observe, prediction, confidence, places[:, RANK]))
         return _Plan(
             taps=taps,
             looks=looks,
@@ -127,7 +133,7 @@ class Oracle:
                 bind(judge_blanks, looks, tables.reference.blank_spread, 1 / self._classes, probability, blank),
                 bind(check_samples, samples, tables.tree, self._limits, broken),
             ],
-            sums=[bind(update_alarm, probability, places, self._alarm), bind(make_rows, evidence, tables.axes, rows)],
+            sums=sums,
             advance_window=self.window.bind(rows, task.parts, probability, places),
             verdicts=Verdicts(prediction, confidence, probability, broken),
         )

@@ -1,6 +1,6 @@
 """`estimate`: one report for each recording, over all its frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from sightcheck.runtime.backend import Backend, usable_cores
@@ -8,15 +8,22 @@ from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
-from sightcheck.runtime.live import open_source
+from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.overlays.folders import every_overlay
 from sightcheck.runtime.probe import check_probe
 from sightcheck.runtime.report import Report
-from sightcheck.runtime.sources import Recording
+from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.stream import Stream, choose_floor
 
 MAX_WATCH_SECONDS = 86_400
+
+
+def frames_of(source: Recording | LiveSource, seconds: float) -> Iterable[Frame]:
+    """A camera is watched for `seconds`, from when its first frame is asked for."""
+    if not 0 < seconds <= MAX_WATCH_SECONDS:
+        raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
+    return source if isinstance(source, Recording) else source.watch(seconds)
 
 
 def estimate_each(
@@ -28,19 +35,16 @@ def estimate_each(
     choices: Choices,
     overlays: Path | None = None,
 ) -> Iterator[Report]:
-    """A camera is watched for `seconds`."""
     bundle = load_bundle(folder)
     sources = [open_source(spec, rules=bundle.manifest.rules) for spec in specs]
     floor = choose_floor(bundle.manifest.measured, floor)
-    if not 0 < seconds <= MAX_WATCH_SECONDS:
-        raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
+    all_frames = [frames_of(source, seconds) for source in sources]
     save_overlays = every_overlay(overlays, bundle, specs)
     backend = Backend(bundle.graph, 1, bundle.mapping)
     check_probe(bundle, backend)
     with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
-        for source in sources:
+        for source, frames in zip(sources, all_frames, strict=True):
             stream = Stream(bundle, backend.name, None, floor, selection)
-            frames = source if isinstance(source, Recording) else source.watch(seconds)
             for batch in infer_all(backend, frames, usable_cores()):
                 write_frames(source.name, results := stream.observe(batch))
                 save_overlays(source.name, batch.frames, results)

@@ -22,3 +22,5 @@ class FrameResult(NamedTuple):
     """1.0 where all three models agree, 0.5 where two do, and otherwise 0.1."""
     maps: PixelMaps | None = None
     """A segmenter's. The prediction is then its largest class, and confidence and probability are means over pixels."""
+    idle: bool = False
+    """The scene was empty and the model did not run. There is no prediction, and both numbers are NaN."""

@@ -57,8 +57,8 @@ def is_blank(summary: Summary) -> bool:
     return bool(summary.means[BLANK] > MOST)
 
 
-def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cause | None:
-    """None for a stable window. A `strictness` under 1 lowers the bar for a shift."""
+def find_cause(summary: Summary, reference: Reference, strictness: float, residual: Array | float = 0) -> Cause | None:
+    """None for a stable window. A `strictness` under 1 lowers the bar for a shift. `residual` is the reference's."""
     means = summary.means
     broken = means[BROKEN:] > MOST
     change = means[LOOKS:RESIDUAL] - reference.looks
@@ -72,7 +72,7 @@ def find_cause(summary: Summary, reference: Reference, strictness: float) -> Cau
         return "blurred" if change[pictures.SHARPNESS] < 0 else "noisy"
 
     chance = 1 / summary.effective_frames + 1 / reference.images
-    size = shift_size(means[RESIDUAL:BROKEN], summary.effective_frames)
+    size = shift_size(means[RESIDUAL:BROKEN] - residual, summary.effective_frames)
     # The mean of a class with few calibration images is itself off, which shows once that class dominates.
     rough_means = SHIFT_AXES * np.sum(summary.class_shares**2 / (reference.class_shares * reference.images + 1))
     if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance + 2 * rough_means):

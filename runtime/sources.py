@@ -39,6 +39,8 @@ class Frame:
     """The recording that it came from."""
     track: int = 0
     """A crop's number from `TrackNumbers`, or 0 without a track."""
+    triggered: bool | None = None
+    """Whether a trigger says that it counts. None leaves that to the background, if there is one."""
 
 
 class Recording:

@@ -88,6 +88,10 @@ class Window:
 
         return advance
 
+    def rows(self) -> Array:
+        """Those of a rolling window's frames, by the columns of `kernels.window`."""
+        return self._ring[np.arange(self._start, self._stop) % len(self._ring)]
+
     def summary(self, now: float = -math.inf) -> Summary | None:
         """None if no frame is left once those too old for `now` are dropped."""
         self._expire((), now)

@@ -1,0 +1,1 @@
+"""Telling the frames that count from those of an empty scene."""
