@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from sightcheck.fleet.arrivals import Incoming
+from sightcheck.runtime.protocol import EARLIEST_CLOCK
 
-EARLIEST_CLOCK = 1_577_836_800
-"""The start of 2020. A clock that reads less was never set."""
 TOLERANCE_SECONDS = 60.0
 
 

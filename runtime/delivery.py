@@ -25,6 +25,8 @@ class Route:
     outbox_size: int = DEFAULT_OUTBOX_SIZE
     audit_budget: int = 0
     """Frames a day that may leave the device."""
+    patient: bool = False
+    """A run that ends at once must give its connection time to come up."""
 
 
 class Delivery:
@@ -51,6 +53,12 @@ class Delivery:
             self._on_report(report)
 
 
+def require_name(option: str, name: str) -> None:
+    """A collector would set aside every report with another."""
+    if len(name) > MAX_NAME_LENGTH or "\0" in name or name != name.encode(errors="replace").decode():
+        raise SightcheckError(f"{option} is no text of up to {MAX_NAME_LENGTH} characters: give another name.")
+
+
 @contextmanager
 def deliver(
     route: Route, device: str, site: str | None, on_report: Callable[[DeviceReport], None]
@@ -62,10 +70,8 @@ def deliver(
         return
     if not device:
         raise SightcheckError("The device has no name: give one with --id.")
-    # A collector would set aside every report.
-    for option, name in ("--id", device), ("--site", site or ""):
-        if len(name) > MAX_NAME_LENGTH or "\0" in name or name != name.encode(errors="replace").decode():
-            raise SightcheckError(f"{option} is no text of up to {MAX_NAME_LENGTH} characters: give another name.")
+    require_name("--id", device)
+    require_name("--site", site or "")
     broker = Broker(route.mqtt, route.tls) if route.mqtt else None
     with ExitStack() as stack:
         path = outbox_path(route.state or default_state_folder(), device)
@@ -74,7 +80,7 @@ def deliver(
         if route.audit_budget:
             samples = stack.enter_context(Outbox[Sample](path.with_suffix(".samples"), MAX_WAITING, urgent=False))
         if broker:
-            stack.enter_context(Uplink(broker, device, outbox, samples))
+            stack.enter_context(Uplink(broker, device, outbox, samples, route.patient))
         yield (delivery := Delivery(outbox, on_report, samples))
         outbox.finish()
         delivery.turn(None)

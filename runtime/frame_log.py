@@ -12,14 +12,14 @@ WriteFrames = Callable[[str, list[FrameResult]], None]
 
 
 @contextmanager
-def frame_log(path: Path | None) -> Iterator[WriteFrames]:
+def frame_log(path: Path | None, append: bool = False) -> Iterator[WriteFrames]:
     """Yields a function that takes a source's name and results. Without a path, it does nothing."""
     if path is None:
         yield lambda source, results: None
         return
     if path.is_file() and path.stat().st_size and not _is_frame_log(path):
         raise SightcheckError(f"{path} exists and is not a frames file: give --frames another name.")
-    with path.open("w", encoding="utf-8") as file:
+    with path.open("a" if append else "w", encoding="utf-8") as file:
 
         def write(source: str, results: list[FrameResult]) -> None:
             file.writelines(_line(source, result) for result in results)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from sightcheck.runtime.clock import uptime
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.protocol import Acknowledgement, Wait, covers, topic_name
@@ -167,6 +168,5 @@ def _is_disk_trouble(error: Exception) -> bool:
 
 
 def _clock() -> int:
-    """Microseconds that go on counting while the device sleeps, where the system has such a clock."""
-    boot_time = getattr(time, "CLOCK_BOOTTIME", None)
-    return (time.monotonic_ns() if boot_time is None else time.clock_gettime_ns(boot_time)) // 1000
+    """In microseconds."""
+    return int(uptime() * 1e6)

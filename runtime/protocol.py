@@ -17,6 +17,10 @@ HEARTBEAT_SECONDS = 60.0
 MAX_REPORT_BYTES = 65_536
 MAX_NAME_LENGTH = 200
 MAX_SECONDS = 1e9
+MONITOR_SEPARATOR = ":"
+"""A device may also report for its monitors, as `DEVICE:NAME`."""
+EARLIEST_CLOCK = 1_577_836_800
+"""The start of 2020. A clock that reads less was never set."""
 
 Count = Annotated[int, Field(ge=0, lt=2**48)]
 Ranges = list[tuple[Count, Count]]
@@ -46,6 +50,8 @@ def topic(device: str, channel: str) -> str:
 
 def declare_pace(report_every: float, max_silence: float | None) -> dict[str, float]:
     """The report's fields that tell the fleet when to expect the next one."""
+    if not report_every > 0:
+        raise SightcheckError(f"--report-every is {report_every}: give a number of seconds above 0.")
     if max_silence is None:
         max_silence = max(300, 5 * report_every)
     elif not max_silence > report_every:

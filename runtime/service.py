@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 from typing import ParamSpec
 
@@ -18,10 +17,12 @@ from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.overlays.folders import some_overlays
 from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.resume.checkpoints import checkpoints
+from sightcheck.runtime.resume.folder import open_folder
 from sightcheck.runtime.sampling.sampler import sampling
 from sightcheck.runtime.sources import Recording
-from sightcheck.runtime.stream import warm_up
-from sightcheck.runtime.turns import Turn, play, watch
+from sightcheck.runtime.stream import Stream, warm_up
+from sightcheck.runtime.turns import Turn, follow_folder, play, watch
 
 log = logging.getLogger(__name__)
 
@@ -41,21 +42,24 @@ def run_devices(
 
     Returns when the recordings end or `stop` is set, after a last report from each.
     """
-    if not settings.report_every > 0:
-        raise SightcheckError(f"--report-every is {settings.report_every}: give a number of seconds above 0.")
-    bundle = load_bundle(folder)
-    sources = [open_source(spec, settings.loop, bundle.manifest.rules) for spec in specs]
+    bundle, site = load_bundle(folder), settings.identity.site
+    followed = open_folder(specs, settings, bundle.manifest.rules) if settings.follow else None
+    sources = [followed] if followed else [open_source(spec, settings.loop, bundle.manifest.rules) for spec in specs]
     recordings = [source for source in sources if isinstance(source, Recording)]
     cameras = [source for source in sources if isinstance(source, LiveSource)]
-    if bool(recordings) == bool(cameras):
+    if bool(recordings or followed) == bool(cameras):
         raise SightcheckError("A run takes either recordings or cameras: add --loop to play a recording as a camera.")
     names = _device_names(settings, len(cameras) or 1)
-    backend = Backend(bundle.graph, max(1, usable_cores() // len(cameras)) if cameras else 1, bundle.mapping)
+    backend = Backend(bundle.graph, 1 if recordings else max(1, usable_cores() // len(names)), bundle.mapping)
 
     with settings.choices.loaded(bundle) as selection, ExitStack() as stack:
         save_overlays = stack.enter_context(some_overlays(settings.overlays, bundle, specs))
         devices = [
-            Device(bundle, backend, replace(settings, device=name), source.name, selection)
+            Device(
+                Stream(bundle, backend.name, settings.span, settings.floor, selection),
+                settings.identity._replace(device=name),
+                source.name,
+            )
             for name, source in zip(names, sources, strict=False)
         ]
         if settings.port is not None:
@@ -63,16 +67,15 @@ def run_devices(
 
             port = stack.enter_context(serve(devices, settings.host, settings.port, settings.token))
             log.info("Serving http://%s:%d/status", settings.host, port)
-        write_frames = _one_at_a_time(stack.enter_context(frame_log(settings.frames_file)))
+        write_frames = _one_at_a_time(stack.enter_context(frame_log(settings.frames_file, append=settings.follow)))
         on_report, over = _one_at_a_time(on_report), threading.Event()
         warm_up(bundle, backend, selection)
 
         def follow(device: Device, turns: Generator[Turn, None, None]) -> None:
             with (
-                deliver(settings.route, device.name, settings.site, on_report) as delivery,
-                sampling(
-                    settings.route.audit_budget, delivery.samples, bundle.manifest, device.name, settings.site
-                ) as draw,
+                checkpoints(device, bundle.manifest.model, settings, followed) as keep,
+                deliver(settings.route, device.name, site, on_report) as delivery,
+                sampling(settings.route.audit_budget, delivery.samples, bundle.manifest, device.name, site) as draw,
                 closing(turns),
             ):
                 for turn in turns:
@@ -80,12 +83,13 @@ def run_devices(
                     draw(frames := turn.batch.frames if turn.batch else [], results)
                     save_overlays(turn.source, frames, results)
                     device.outbox_dropped = delivery.dropped
-                    delivery.turn(device.due_report(turn.now, turn.dropped))
+                    delivery.turn(keep(device.due_report(turn.now, turn.dropped), False))
                     if stop.is_set() or over.is_set():
                         break
-                delivery.turn(device.next_report())
+                delivery.turn(keep(device.next_report(), True))
 
         turns = [watch(camera, backend, device) for camera, device in zip(cameras, devices, strict=False)]
+        turns += [follow_folder(followed, backend, devices[0])] if followed else []
         (first, *others) = zip(devices, turns or [play(recordings, backend, devices[0])], strict=True)
         # The first stays on the caller's thread. A loop ends only on `stop` or an error, so the rest then end too.
         with ThreadPoolExecutor(len(devices), "sightcheck-camera") as pool:
@@ -103,8 +107,9 @@ def run_devices(
 def _device_names(settings: Settings, count: int) -> Sequence[str]:
     if count > MAX_CAMERAS:
         raise SightcheckError(f"There are {count} cameras: give a run at most {MAX_CAMERAS}.")
+    device = settings.identity.device
     if not (names := settings.camera_ids):
-        return [settings.device] if count == 1 else [f"{settings.device}-{number + 1}" for number in range(count)]
+        return [device] if count == 1 else [f"{device}-{number + 1}" for number in range(count)]
     if not count == len(names) == len(set(names) - {""}):
         raise SightcheckError(f"Give --camera-id once for each camera, in their order: {count} different names.")
     return names

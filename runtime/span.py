@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from sightcheck.runtime.errors import SightcheckError
 
 DEFAULT_FRAMES, DEFAULT_SECONDS = 300, 600.0
+FOLLOW_SECONDS = 5 * 86400.0
+"""For a followed folder, whose photos may come hours apart."""
 MAX_FRAMES = 30_000
 """Within what `kernels.moments` sums exactly."""
 

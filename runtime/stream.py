@@ -56,6 +56,9 @@ def choose_floor(measured: Measured, wanted: float | None = None) -> float:
 class Stream:
     """With a span, reports cover a rolling window. Without one, they cover every frame."""
 
+    KEPT: tuple[str, ...] = ("_oracle", "_methods", "last_status", "_first_time", "_last_time", "_reported")
+    KEPT += ("_frames", "_unreadable", "_expected_right", "dropped")
+
     def __init__(
         self,
         bundle: Bundle,

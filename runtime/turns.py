@@ -1,4 +1,4 @@
-"""The turns of a device's frame loop, from a live source or from recordings."""
+"""The turns of a device's frame loop, from a live source, recordings or a followed folder."""
 
 import time
 from collections.abc import Generator
@@ -12,7 +12,7 @@ from sightcheck.runtime.live import LiveSource
 from sightcheck.runtime.sources import Frame, Recording
 
 if TYPE_CHECKING:
-    pass
+    from sightcheck.runtime.resume.folder import FollowedFolder
 
 WAIT_SECONDS = 0.25
 """How long the loop waits for a live frame before it sees to its reports."""
@@ -34,19 +34,26 @@ def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:
 
 def watch(source: LiveSource, backend: Backend, device: Device) -> Generator[Turn, None, None]:
     batch = Batch(backend, 1)
+    offset = 0 if device.resumed_at is None else device.resumed_at - time.monotonic()
     with source:
         while True:
             frame = source.next_frame(WAIT_SECONDS)
-            inferred = batch.infer([_tagged(frame, device)]) if frame else None
-            yield Turn(source.name, inferred, time.monotonic(), source.dropped)
+            inferred = batch.infer([_tagged(frame, device, offset)]) if frame else None
+            yield Turn(source.name, inferred, time.monotonic() + offset, source.dropped)
 
 
 def play(recordings: list[Recording], backend: Backend, device: Device) -> Generator[Turn, None, None]:
     """One after another, as one stream on its own clock."""
-    now = start = 0.0
+    now = start = device.resumed_at or 0.0
     for recording in recordings:
         frames = (_tagged(frame, device, start) for frame in recording)
         for batch in infer_all(backend, frames, usable_cores()):
             now = max(frame.time for frame in batch.frames + batch.unreadable)
             yield Turn(recording.name, batch, now)
         start = now + 1 / recording.rate
+
+
+def follow_folder(folder: "FollowedFolder", backend: Backend, device: Device) -> Generator[Turn, None, None]:
+    batch = Batch(backend, 1)
+    for frame, now in folder.frames(device.resumed_at or time.time()):
+        yield Turn(folder.name, batch.infer([_tagged(frame, device)]) if frame else None, now)

@@ -21,7 +21,7 @@ from sightcheck.runtime.sampling.sample import Sample
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.05
-FLUSH_SECONDS = 3.0
+FLUSH_SECONDS, PATIENT_FLUSH_SECONDS = 3.0, 15.0
 LIVE_HEARTBEATS = 2.5
 FAILURES_TO_WARN = 3
 
@@ -30,9 +30,14 @@ class Uplink:
     """While entered, empties the outbox from a thread."""
 
     def __init__(
-        self, broker: Broker, device: str, outbox: Outbox[DeviceReport], samples: Outbox[Sample] | None = None
+        self,
+        broker: Broker,
+        device: str,
+        outbox: Outbox[DeviceReport],
+        samples: Outbox[Sample] | None = None,
+        patient: bool = False,
     ) -> None:
-        self._broker, self._outbox = broker, outbox
+        self._broker, self._outbox, self._patient = broker, outbox, patient
         self._samples = SampleLane(device, samples) if samples else None
         self._report_topic, self._ack_topic = protocol.topic(device, "report"), protocol.topic(device, "ack")
         self._will = Will(protocol.topic(device, "online"), b"offline")
@@ -52,7 +57,7 @@ class Uplink:
     def __exit__(self, *_: object) -> None:
         self._outbox.finish()
         self._finishing.set()
-        self._thread.join(FLUSH_SECONDS)
+        self._thread.join(PATIENT_FLUSH_SECONDS if self._patient else FLUSH_SECONDS)
         self._stop.set()
         self._thread.join(GOODBYE_SECONDS)  # an attempt to connect may hang for longer
         unsent = self._resender or self._unconfirmed or self._outbox.unpublished

@@ -15,13 +15,14 @@ from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS, Overlays
 from sightcheck.runtime.report import DeviceReport, Report
-from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
+from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, FOLLOW_SECONDS, Span
 from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_KEEP_IMAGES_DAYS, DEFAULT_OUTBOX_SIZE
 
 if TYPE_CHECKING:
     from sightcheck.export.evaluation.results import Evaluation
     from sightcheck.fleet.audits.screening import Standing
     from sightcheck.runtime.bundle import Manifest, Precision
+    from sightcheck.runtime.loop.hub import Hub
     from sightcheck.runtime.monitor import Monitor
     from sightcheck.runtime.results import FrameResult
 else:
@@ -29,6 +30,7 @@ else:
     _LAZY = {
         "Evaluation": "export.evaluation.results",
         "Standing": "fleet.audits.screening",
+        "Hub": "runtime.loop.hub",
         "Manifest": "runtime.bundle",
         "Monitor": "runtime.monitor",
         "FrameResult": "runtime.results",
@@ -44,6 +46,7 @@ __all__ = [
     "DeviceReport",
     "Evaluation",
     "FrameResult",
+    "Hub",
     "Manifest",
     "Monitor",
     "Report",
@@ -169,9 +172,11 @@ def run(
     token: str | None = None,
     report_every: float = 60,
     window: int = DEFAULT_FRAMES,
-    max_age: float = DEFAULT_SECONDS,
+    max_age: float | None = None,
     floor: float | None = None,
     loop: bool = False,
+    follow: bool = False,
+    once: bool = False,
     estimator: str = DEFAULT,
     vote: bool = False,
     review: Path | str | None = None,
@@ -181,25 +186,26 @@ def run(
     overlay_every: float = OVERLAY_SECONDS,
     overlay_limit: int = OVERLAY_LIMIT,
 ) -> None:
-    """Monitor cameras, each as a device, or recordings one after another, until they end or `stop` is set."""
+    """Monitor cameras, each as a device, or recordings, or a folder's new files, until they end or `stop` is set."""
     from sightcheck.runtime.delivery import Route
-    from sightcheck.runtime.device import Settings
+    from sightcheck.runtime.device import Identity, Settings
     from sightcheck.runtime.mqtt import Tls
     from sightcheck.runtime.service import run_devices
 
+    if max_age is None:
+        max_age = FOLLOW_SECONDS if follow or once else DEFAULT_SECONDS
     settings = Settings(
-        device=socket.gethostname() if id is None else id,
+        identity=Identity(socket.gethostname() if id is None else id, site, report_every, max_silence),
         camera_ids=[camera_id] if isinstance(camera_id, str) else camera_id,
-        site=site,
         host=host,
         port=port,
         token=token,
-        route=Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size, audit_budget),
-        max_silence=max_silence,
-        report_every=report_every,
+        route=Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size, audit_budget, once),
         span=Span(window, max_age),
         floor=floor,
         loop=loop,
+        follow=follow or once,
+        once=once,
         frames_file=_path(frames),
         overlays=Overlays(_path(overlays), overlay_every, overlay_limit),
         choices=Choices(estimator, vote, review, review_limit),

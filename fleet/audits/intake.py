@@ -13,9 +13,8 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.audits.schema import class_lists, images, samples
-from sightcheck.fleet.dating import EARLIEST_CLOCK
 from sightcheck.runtime.errors import first_problem
-from sightcheck.runtime.protocol import unstamp
+from sightcheck.runtime.protocol import EARLIEST_CLOCK, unstamp
 from sightcheck.runtime.sampling.budget import DAY
 from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, Sample
 

@@ -22,7 +22,7 @@ from sightcheck.commands.signals import stop_on_signal
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS
-from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS
+from sightcheck.runtime.span import DEFAULT_FRAMES
 from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
 
 
@@ -33,7 +33,7 @@ def run(
     mqtt_ca: MqttCa = None,
     mqtt_cert: MqttCert = None,
     mqtt_key: MqttKey = None,
-    state: Annotated[Path | None, typer.Option(help="The folder for the outbox.", metavar="DIR")] = None,
+    state: Annotated[Path | None, typer.Option(help="The folder for the outbox and the window.", metavar="DIR")] = None,
     outbox_size: Annotated[int, typer.Option(help="The most reports kept for a collector.")] = DEFAULT_OUTBOX_SIZE,
     audit_budget: Annotated[int, typer.Option(help="Send up to this many frames a day for people to audit.")] = 0,
     max_silence: Annotated[float | None, typer.Option(help="Seconds that it may be offline without an alert.")] = None,
@@ -47,9 +47,14 @@ def run(
     token: Token = None,
     report_every: Annotated[float, typer.Option(help="Seconds between reports.")] = 60,
     window: Annotated[int, typer.Option(help="The most frames that a report covers.")] = DEFAULT_FRAMES,
-    max_age: Annotated[float, typer.Option(help="Seconds after which a frame leaves the window.")] = DEFAULT_SECONDS,
+    max_age: Annotated[
+        float | None,
+        typer.Option(help="Seconds after which a frame leaves the window.", show_default="600; 5 days to follow"),
+    ] = None,
     floor: Floor = None,
     loop: Annotated[bool, typer.Option("--loop", help="Replay a file at its frame rate, like a camera.")] = False,
+    follow: Annotated[bool, typer.Option("--follow", help="Score each new image of a folder, once.")] = False,
+    once: Annotated[bool, typer.Option("--once", help="Score a folder's new images, report and exit.")] = False,
     json: Json = False,
     frames: Frames = None,
     overlays: Annotated[Path | None, typer.Option(help="Save some of a segmenter's overlays.", metavar="DIR")] = None,
@@ -93,6 +98,8 @@ def run(
             review=review,
             review_limit=review_limit,
             loop=loop,
+            follow=follow,
+            once=once,
             frames=frames,
             overlays=overlays,
             overlay_every=overlay_every,

@@ -4,7 +4,7 @@ import pytest
 from sightcheck.kernels.pictures import FINGERPRINT, LOOK_COLUMNS
 from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, RANK, SCENE, SLOT, SLOTS, Standard, no_scenes
 from sightcheck.kernels.tracks import MAX_TRACKS, no_tracks, place_crops
-from sightcheck.runtime.tracks import LOST_AFTER_FRAMES, TrackNumbers
+from sightcheck.runtime.loop.tracks import LOST_AFTER_FRAMES, TrackNumbers
 
 TAPS = 24
 STANDARD = Standard(np.zeros(TAPS, np.float32), np.ones(TAPS, np.float32), 16, 0.25, 0.3)

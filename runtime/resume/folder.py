@@ -1,0 +1,144 @@
+"""A followed folder: the source that yields each new, complete image once."""
+
+import hashlib
+import logging
+import math
+import os
+import time
+from collections.abc import Generator, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sightcheck.runtime.backend import usable_cores
+from sightcheck.runtime.batch import in_order
+from sightcheck.runtime.clock import Moment
+from sightcheck.runtime.device import Settings
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.images import Image, decode, is_image, name_order
+from sightcheck.runtime.resume.file import Version
+from sightcheck.runtime.rules import Rules
+from sightcheck.runtime.sources import Frame, as_text, images_under
+from sightcheck.runtime.tags import read_tags
+
+log = logging.getLogger(__name__)
+
+SETTLE_SECONDS = 1.0
+"""A file must have been left alone this long, since one that was given its full size first may decode too early."""
+UNREADABLE_SECONDS = 60.0
+"""One that does not decode counts as still being written for this long."""
+POLL_SECONDS, PAUSE_PER_SECOND_LISTING = 1.0, 50
+WAIT_SECONDS = 0.25
+
+
+class _New(NamedTuple):
+    modified: int
+    size: int
+    name: bytes
+    path: Path
+
+
+def open_folder(specs: Sequence[str], settings: Settings, rules: Rules) -> "FollowedFolder":
+    if len(specs) != 1 or settings.loop or not os.access(f"{specs[0]}/.", os.R_OK) or not specs[0]:
+        raise SightcheckError("--follow and --once take one folder, without --loop: give one that can be read.")
+    if settings.route.state is None:
+        raise SightcheckError("--follow and --once record what they have scored: give --state a folder for that.")
+    path = Path(specs[0])
+    for option, written in ("--review", settings.choices.review), ("--overlays", settings.overlays.folder):
+        if written and Path(written).resolve().is_relative_to(path.resolve()):
+            raise SightcheckError(f"The pictures of {option} would be scored in turn: keep them outside {path}.")
+    return FollowedFolder(path, rules, settings.once, settings.span.seconds)
+
+
+class FollowedFolder:
+    def __init__(self, path: Path, rules: Rules, once: bool, max_age: float) -> None:
+        self.name, self._path, self._rules, self._once, self._max_age = as_text(path), path, rules, once, max_age
+        self.scored: dict[bytes, Version] = {}
+        self.unsaved: dict[bytes, Version] = {}
+        """Those of them that no checkpoint has yet."""
+        self.looked = -math.inf
+        """When the last finished look began. Whatever it did not find came later, whatever its date says."""
+        self._moment, self._now = Moment.now(), 0.0
+        self._complained: set[bytes] = set()
+
+    def frames(self, start: float) -> Generator[tuple[Frame | None, float], None, None]:
+        """Frames, or None while it waits, each with the time now on a clock that begins at `start`."""
+        self._moment, self._now = Moment.now(), start
+        while True:
+            yield None, self._tick()
+            began, work = self._now, time.thread_time()
+            new = list(self._list(os.fsencode(self._path), b""))
+            pause = max(POLL_SECONDS, PAUSE_PER_SECOND_LISTING * (time.thread_time() - work))
+            yield from self._score(sorted(new, key=lambda file: (file.modified, name_order(file.path))))
+            self.looked = began
+            if self._once:
+                yield None, self._tick()
+                return
+            for _ in range(round(pause / WAIT_SECONDS)):
+                yield None, self._tick()
+                time.sleep(WAIT_SECONDS)
+
+    def _tick(self) -> float:
+        earlier, self._moment = self._moment, Moment.now()
+        self._now += self._moment.since(earlier)
+        return self._now
+
+    def _list(self, folder: bytes, prefix: bytes) -> Iterator[_New]:
+        try:
+            entries = list(os.scandir(folder))
+        except OSError as error:
+            self._complain(folder, error)
+            return
+        for entry in entries:
+            known = self.scored.get(name := prefix + entry.name)
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    yield from () if entry.name.startswith(b".") else self._list(entry.path, name + b"/")
+                elif entry.is_file() and (known or is_image(Path(os.fsdecode(entry.name)))):
+                    status = entry.stat()
+                    if not known or known[:2] != (status.st_size, status.st_mtime_ns):
+                        yield _New(status.st_mtime_ns, status.st_size, name, Path(os.fsdecode(entry.path)))
+            except OSError as error:
+                self._complain(entry.path, error)
+
+    def _score(self, new: list[_New]) -> Iterator[tuple[Frame | None, float]]:
+        if not new:
+            return
+        if any(abs(time.time() - file.modified / 1e9) < SETTLE_SECONDS for file in new):
+            time.sleep(SETTLE_SECONDS)
+        has_tags = self._rules.allowed and (self._path / "tags.csv").is_file()
+        tags = read_tags(self._path, images_under(self._path), self._rules) if has_tags else {}
+        now, too_old = self._now, 0
+        for file, (version, image) in zip(new, in_order(self._read, new, usable_cores()), strict=True):
+            frame, known, name = None, self.scored.get(file.name), os.fsdecode(file.name)
+            age = max(0.0, time.time() - file.modified / 1e9)
+            taken = max(self._tick() - age, self.looked)
+            if version and not (known and known.digest == version.digest):  # copied again, it is still one photo
+                frame = Frame(image, taken, as_text(name), tags.get(name, {}), self.name)
+            if version:
+                self.scored[file.name] = self.unsaved[file.name] = version
+            # The clock stands still over the distant past, so that its changes of status are not reported as news.
+            if taken < self._now - self._max_age:
+                too_old += frame is not None
+            else:
+                now = self._now
+            yield frame, now
+        if too_old:
+            log.warning("%d new images were older than --max-age, so the estimate leaves them out.", too_old)
+
+    def _read(self, file: _New) -> tuple[Version | None, Image | None]:
+        """No version for a file that is not complete yet. The next look finds it again."""
+        try:
+            digest, image = hashlib.sha256(file.path.read_bytes()).digest()[:16], decode(file.path)
+            status = file.path.stat()
+        except OSError as error:
+            self._complain(os.fsencode(file.path), error)
+            return None, None
+        has_changed = (status.st_size, status.st_mtime_ns) != (file.size, file.modified)
+        if has_changed or (image is None and abs(time.time() - status.st_mtime) < UNREADABLE_SECONDS):
+            return None, None
+        return Version(file.size, file.modified, digest), image
+
+    def _complain(self, path: bytes, error: OSError) -> None:
+        if path not in self._complained:
+            self._complained.add(path)
+            log.warning("Cannot read %s (%s). It will be tried again.", as_text(os.fsdecode(path)), error.strerror)
