@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import CompileResultCacheImpl, FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import NDArray
@@ -29,18 +29,12 @@ def cache_folder() -> Path:
     return Path(os.environ.get("NUMBA_CACHE_DIR") or usual, "sightcheck", hashlib.sha256(sources).hexdigest()[:16])
 
 
-def _is_writable(folder: Path) -> bool:
-    """Asked here because Numba would move on to a folder that is not named for the text."""
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    return os.access(folder, os.W_OK)
-
-
 CACHE_FOLDER = str(cache_folder())
-CAN_CACHE = _is_writable(Path(CACHE_FOLDER))
 
 
 class _LeanEntry(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (UserProvidedCacheLocator,)  # the others' folders are not named for the text
+
     def reduce(self, compiled: Any) -> Any:
         """Without the helpers' empty environments: unpickling one imports the module that it came from."""
         *parts, environments = super().reduce(compiled)
@@ -57,6 +51,10 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)
 
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next start its time, and nothing else
+            super().save_overload(signature, compiled)
+
 
 def shared(function: Function) -> Function:
     """Arithmetic that both CPU and CUDA kernels may call: loops and `math`, without allocation."""
@@ -69,7 +67,7 @@ def kernel(function: Function) -> Function:
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
         dispatcher = numba.njit(function, nogil=True, **OPTIONS)
-        if CAN_CACHE:
+        with suppress(RuntimeError):  # the folder cannot be written
             dispatcher._cache = _QuickCache(function)
         return cast(Function, dispatcher)
     finally:

@@ -29,8 +29,8 @@ def cache_folder_of(folder):
     return Path(runpy.run_path(str(folder / "compiler.py"))["CACHE_FOLDER"])
 
 
-def result_and_cache_hits(folder, cache):
-    program = "from caller import scale; print(scale(10), len(scale.stats.cache_hits))"
+def result_and_cache_hits(folder, cache, first=""):
+    program = first + "from caller import scale; print(scale(10), len(scale.stats.cache_hits))"
     environment = os.environ | dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"], str(cache))
     output = subprocess.check_output([sys.executable, "-B", "-c", program], cwd=folder, env=environment)
     return tuple(map(int, output.split()))
@@ -65,6 +65,13 @@ def test_kernels_run_and_stay_fresh_where_no_cache_can_be_written(folder):
     assert result_and_cache_hits(folder, folder / "taken") == (20, 0)
     (folder / "helper.py").write_text(HELPER.format(3))
     assert result_and_cache_hits(folder, folder / "taken") == (30, 0)
+
+
+def test_a_disk_that_fills_while_the_cache_is_written_stops_neither_this_start_nor_the_next(folder, tmp_path):
+    room_for_the_index = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (3000, 3000)); "
+    assert result_and_cache_hits(folder, tmp_path / "cache", room_for_the_index) == (20, 0)
+    assert [file.suffix for file in tmp_path.rglob("*.nb[ic]")] == [".nbi"]
+    assert result_and_cache_hits(folder, tmp_path / "cache") == (20, 0)
 
 
 def test_the_host_programs_cache_setting_is_left_alone(monkeypatch):
