@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from sqlalchemy import ColumnElement, Table, case, func
 
+from sightcheck.fleet.dating import TOLERANCE_SECONDS
 from sightcheck.fleet.schema import devices
 
 State = Literal["alarm", "silent", "blind", "collapsed", "shifted", "stale", "warming", "healthy"]
@@ -29,7 +30,9 @@ def state_at(now: float) -> ColumnElement[str]:
     device = devices.c
     return case(
         (device.last_contact + MAX_SILENCE < now, "silent"),
-        (~device.current | (device.time + LIFETIME < now), "stale"),
+        (~device.current | (device.last_contact + LIFETIME < now), "stale"),
+        # A clock that is a little slow is believed, and must not make a device that reports often stale for good.
+        (device.time + LIFETIME + TOLERANCE_SECONDS < now, "stale"),
         (device.alarm, "alarm"),
         (is_blind(devices), "blind"),
         (device.collapsed.is_not(None), "collapsed"),

@@ -70,8 +70,10 @@ def _announce(
 ) -> list[Any]:
     """Takes and returns the groups that wait, each with its size and the times at which it began and last grew."""
     known, waiting = {Group(*group): rest for group, *rest in gathering}, []
+    # A change of cause does not start the wait again, or an alarm that keeps changing it would never be announced.
+    left = {(group.kind, group.site): rest for group, rest in known.items() if group not in groups}
     for group, names in groups.items():
-        size, began, grew = known.get(group, (0, now, now))
+        size, began, grew = known.get(group) or left.get((group.kind, group.site), (0, now, now))
         grew = now if len(names) > size else grew
         if now < min(grew + wait, began + LONGEST_WAITS * wait):
             waiting.append([group, len(names), began, grew])

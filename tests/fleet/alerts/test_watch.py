@@ -70,6 +70,14 @@ def test_a_flicker_a_restart_and_another_cause_are_no_news(fleet):
     assert fleet.run(90) == {}
 
 
+def test_an_alarm_whose_cause_keeps_changing_is_announced_once(fleet):
+    fleet.states, announced = {"gate": "alarm"}, []
+    for cause in ["dark", "noisy"] * 3:
+        fleet.fields["gate"] = {"shift": {"cause": cause}}
+        announced += fleet.run(30).values()
+    assert announced == [["gate"]]
+
+
 def test_each_device_may_stay_silent_as_long_as_it_declared(fleet):
     fleet.states = {"gate": "healthy", "truck": "healthy", "unplugged": "blind"}
     fleet.fields = {"gate": {"max_silence": 100}, "truck": {"max_silence": 86_400}}
