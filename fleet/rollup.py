@@ -5,12 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, func
 
-from sightcheck.fleet.arrivals import Fields
+from sightcheck.fleet.arrivals import Fields, Interval
 from sightcheck.fleet.bulk import Row, insert_rows
 from sightcheck.fleet.schema import hours
 
 HOUR = 3600
-SUMS = ("reports", "alarms", "shifted", "frames", "expected_right", "below", "above", "unreadable", "dropped", "idle")
+COUNTS = ("reports", "alarms", "shifted", "frames", "unreadable", "dropped", "idle", "miou_frames")
+SUMS = (*COUNTS, "expected_right", "below", "above", "miou", "miou_low", "miou_high")
 
 
 def share_of_hour(report: Fields, time: float) -> Row:
@@ -36,7 +37,16 @@ def share_of_hour(report: Fields, time: float) -> Row:
         "dropped": sums.dropped,
         "idle": sums.idle,
         "cause": report.shift.cause,
+        **_miou_sums(report.miou, sums.frames),
     }
+
+
+def _miou_sums(miou: Interval | None, frames: int) -> Row:
+    """mIoU is no sum over frames, so each window's figure is weighted by the frames that are new in it."""
+    if miou is None or miou.estimate is None or miou.low is None or miou.high is None:
+        return {"miou_frames": 0, "miou": 0, "miou_low": 0, "miou_high": 0}
+    weighted = {"miou": frames * miou.estimate, "miou_low": frames * miou.low, "miou_high": frames * miou.high}
+    return {"miou_frames": frames, **weighted}
 
 
 def taken_back(share: Row) -> Row:

@@ -78,6 +78,9 @@ hours = Table(
     Column("unreadable", BigInteger, nullable=False),
     Column("dropped", BigInteger, nullable=False),
     Column("idle", BigInteger, nullable=False, server_default="0"),
+    Column("miou_frames", BigInteger, nullable=False, server_default="0"),  # those of reports with an mIoU
+    # Over `miou_frames`, the means of the windows' figures.
+    *(Column(name, Double, nullable=False, server_default="0") for name in ("miou", "miou_low", "miou_high")),
     Column("cause", Text),  # the last one to arrive
     sqlite_with_rowid=False,
 )

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, case, func, select
+from sqlalchemy import Connection, Double, case, func, select
 
 from sightcheck.fleet.arrivals import FIELDS
 from sightcheck.fleet.health import is_blind
-from sightcheck.fleet.rollup import HOUR
+from sightcheck.fleet.rollup import HOUR, SUMS
 from sightcheck.fleet.schema import hours, reports
 
 MAX_REPORTS = 3000
@@ -68,12 +68,10 @@ def _reports(connection: Connection, device: str, start: float, end: float) -> I
 
 def _hours(connection: Connection, device: str, start: float, end: float) -> Iterator[Point]:
     hour = hours.c
-    summed = "alarms", "shifted", "expected_right", "below", "above", "idle"
-    sums = [func.sum(hour[name]).label(name) for name in summed]
-    frames = func.sum(hour.frames).cast(hour.below.type).label("frames")
+    sums = [func.sum(hour[name]).cast(Double).label(name) for name in SUMS]
     # In the hour of a rollout, two models have a row each.
     names = func.max(hour.cause).label("cause"), func.max(hour.model).label("model")
-    query = select(hour.hour, frames, *sums, *names).where(
+    query = select(hour.hour, *sums, *names).where(
         hour.device == device, hour.hour.between(int(start) - HOUR, int(end))
     )
     return map(_hour_point, connection.execute(query.group_by(hour.hour).order_by(hour.hour)))
@@ -81,9 +79,13 @@ def _hours(connection: Connection, device: str, start: float, end: float) -> Ite
 
 def _hour_point(row: Any) -> Point:
     status = "alarm" if row.alarms else "shifted" if row.shifted else "stable" if row.frames or row.idle else "blind"
-    sums = row.expected_right, row.expected_right - row.below, row.expected_right + row.above
-    figures = [round(min(max(total / row.frames, 0), 1), 4) for total in sums] if row.frames else []
-    return Point(row.hour, status, row.cause, row.model, *figures)
+    accuracy = _means(row.frames, row.expected_right, row.expected_right - row.below, row.expected_right + row.above)
+    miou = _means(row.miou_frames, row.miou, row.miou_low, row.miou_high)
+    return Point(row.hour, status, row.cause, row.model, *accuracy, *miou)
+
+
+def _means(frames: float, *sums: float) -> list[float | None]:
+    return [round(min(max(total / frames, 0), 1), 4) if frames else None for total in sums]
 
 
 def _with_gaps(points: Iterable[Point], end: float, longest_step: float, usual_step: float) -> Iterator[Point]:

@@ -54,6 +54,8 @@ def upgrade() -> None:
         Column("model", Text, primary_key=True),
         *_columns(BigInteger, "reports alarms shifted frames unreadable dropped"),
         *_columns(Double, "expected_right below above"),
+        Column("miou_frames", BigInteger, nullable=False, server_default="0"),
+        *(Column(name, Double, nullable=False, server_default="0") for name in ("miou", "miou_low", "miou_high")),
         Column("cause", Text),
         sqlite_with_rowid=False,
     )

@@ -8,6 +8,7 @@ from sightcheck.fleet.dashboard.overview import Filter, summarise, worst_first
 from sightcheck.fleet.health import STATES
 from sightcheck.fleet.schema import reports
 from sightcheck.fleet.store import store
+from sightcheck.runtime.protocol import Wait
 
 NOW = time.time() // 3600 * 3600
 
@@ -27,6 +28,13 @@ def test_each_state_is_found_and_the_worst_comes_first(engine):
         rows = connection.execute(worst_first(Filter(), NOW)).all()
     assert all(row.device.startswith(row.state) for row in rows)
     assert (rows[0].device, tuple(dict.fromkeys(row.state for row in rows))) == ("alarm: lower", STATES)
+
+
+def test_a_clock_that_is_a_little_slow_hides_no_alarm_and_prolongs_no_report(engine):
+    store(engine, [report("gate", "alarm", NOW - 50, received=NOW, wait=Wait(0, True), report_every=5)])
+    with engine.connect() as connection:
+        states = [connection.execute(worst_first(Filter(), NOW + later)).one().state for later in (5, 30)]
+    assert states == ["alarm", "stale"]
 
 
 def test_an_interval_does_not_narrow_with_more_devices_and_ignores_silent_ones(engine):
@@ -72,3 +80,14 @@ def test_an_idle_stretch_is_no_blindness_in_reports_or_in_hours(engine):
     with engine.begin() as connection:
         connection.exec_driver_sql("DELETE FROM reports")
     assert [point.status for point in history(engine, NOW - 20_000).points] == ["stable", "blind"]
+
+
+def test_an_hours_miou_weighs_each_window_by_its_new_frames(engine):
+    for minute, frames, miou in (1, 10, 0.2), (2, 30, 0.6), (3, 50, None), (61, 10, None):
+        changes = {"since_last": {"frames": frames, "expected_right": 1}, "miou": None}
+        if miou:
+            changes["miou"] = {"estimate": miou, "low": miou - 0.1, "high": miou + 0.2}
+        store(engine, [report("gate", "healthy", NOW - 7200 + 60 * minute, **changes)])
+    with engine.begin() as connection:
+        connection.execute(reports.delete())
+    assert [point[7:] for point in history(engine, NOW - 86_400).points] == [(0.5, 0.4, 0.7), (None, None, None)]
