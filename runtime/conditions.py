@@ -1,5 +1,6 @@
 """Approved conditions: further references for shift, each recorded from unlabelled frames for one bundle."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -60,11 +61,10 @@ def _read(path: Path, bundle: Bundle) -> Condition:
     raise SightcheckError(f"{path} is damaged, or is for another bundle: delete it, and approve the condition again.")
 
 
-def nearest(summary: Summary, known: list[Condition], strictness: float) -> tuple[Condition, Cause | None]:
+def nearest(
+    summary: Summary, first: tuple[Condition, Cause | None], others: Sequence[Condition], strictness: float
+) -> tuple[Condition, Cause | None]:
     """The nearest of the conditions that the window fits, or else of all, and how the window differs from it."""
-    causes = [find_cause(summary, each.reference, strictness, each.residual) for each in known]
+    causes = [first, *((each, find_cause(summary, each.reference, strictness, each.residual)) for each in others)]
     residual = summary.means[RESIDUAL:BROKEN]
-    return min(
-        zip(known, causes, strict=True),
-        key=lambda pair: (pair[1] is not None, float(np.sum((residual - pair[0].residual) ** 2))),
-    )
+    return min(causes, key=lambda pair: (pair[1] is not None, float(np.sum((residual - pair[0].residual) ** 2))))

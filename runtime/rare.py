@@ -10,8 +10,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.estimator import NORMAL_90
 from sightcheck.runtime.report import Interval, RareClass
+from sightcheck.runtime.wilson import wilson
 
 COLLAPSE = 0.25
 EVIDENCE, SUSPICION = 12.0, 3.0
@@ -44,13 +44,6 @@ class Watched(BaseModel, frozen=True):
     @property
     def rate(self) -> float:
         return self.share * self.recall + self.false_rate
-
-
-def bounds(share: float, count: float) -> tuple[float, float]:
-    """Wilson's 90% interval."""
-    pull = NORMAL_90**2 / count
-    reach = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4)
-    return max(0.0, (share + pull / 2 - reach) / (1 + pull)), min(1.0, (share + pull / 2 + reach) / (1 + pull))
 
 
 class State(NamedTuple):
@@ -104,7 +97,7 @@ class RareWatch:
             # Unless the mix was stated, this camera may never see the class, so it must first show its own rate.
             learning = not (watched.stated or raised) and hits >= LEAST_HITS and scenes >= LEAST_SCENES
             if learning and hit and (hits <= ENOUGH_HITS or not usual):
-                usual = min(bounds(hits / scenes, scenes)[0], _least_rate(watched))
+                usual = min(wilson(hits / scenes, scenes)[0], _least_rate(watched))
             test[:] = usual, weight, raised
 
     def read(self, familiar: bool) -> dict[str, RareClass]:
@@ -124,7 +117,7 @@ class RareWatch:
 
 def _least_rate(watched: Watched) -> float:
     """The calibration images give the usual rate only roughly, and too high a one would raise false alarms."""
-    found, mistaken = bounds(watched.recall, watched.images), bounds(watched.false_rate, watched.other_images)
+    found, mistaken = wilson(watched.recall, watched.images), wilson(watched.false_rate, watched.other_images)
     return watched.share * found[0] + mistaken[0]
 
 
@@ -135,12 +128,12 @@ def _recall(watched: Watched, scenes: float, hits: float, clear: float) -> Inter
     """
     if hits < LEAST_HITS:
         return None
-    usually_clear = bounds(watched.clear_share, watched.images)[0] * watched.share * watched.recall / watched.rate
-    if bounds(clear / hits, hits)[1] < usually_clear:
+    usually_clear = wilson(watched.clear_share, watched.images)[0] * watched.share * watched.recall / watched.rate
+    if wilson(clear / hits, hits)[1] < usually_clear:
         return None
-    low, high = bounds(watched.recall, watched.images)
+    low, high = wilson(watched.recall, watched.images)
     found = (hits / scenes - watched.false_rate) / watched.share
-    least_found = (bounds(hits / scenes, scenes)[0] - watched.false_rate) / watched.share
+    least_found = (wilson(hits / scenes, scenes)[0] - watched.false_rate) / watched.share
     low = min(low, least_found)
     if high - low > WIDEST_RECALL or least_found > 1 + WIDEST_RECALL:
         return None

@@ -1,11 +1,11 @@
 """Prediction-powered accuracy: the oracle's mean over all frames, corrected by its errors on the audited ones."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from sightcheck.fleet.audits.arrays import Array
+from sightcheck.runtime.wilson import wilson
 
 Z_90 = 1.645
 ROUNDS = 100
@@ -31,11 +31,8 @@ class Corrected(NamedTuple):
 
     def interval(self, z: float = Z_90) -> tuple[float, float]:
         """Wilson's, and then the unknown frames all wrong or all right."""
-        count, share = self.effective, self.estimate
-        centre = (share * count + z * z / 2) / (count + z * z)
-        reach = z * math.sqrt(share * (1 - share) * count + z * z / 4) / (count + z * z)
-        known = 1 - self.unknown
-        return max(0.0, centre - reach) * known, min(1.0, centre + reach) * known + self.unknown
+        (low, high), known = wilson(self.estimate, self.effective, z), 1 - self.unknown
+        return low * known, high * known + self.unknown
 
 
 def correct(audits: Audits, label_free: float, unseen: float = 0) -> Corrected | None:

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Double, func, select
 
-from sightcheck.fleet.arrivals import Label
-from sightcheck.fleet.audits.schema import samples
+from sightcheck.fleet.arrivals import FIELDS, Label
+from sightcheck.fleet.audits.recall import Audited, audited_recall
+from sightcheck.fleet.audits.schema import class_lists, samples
 from sightcheck.fleet.rollup import HOUR
-from sightcheck.fleet.schema import hours
+from sightcheck.fleet.schema import devices, hours
 
 if TYPE_CHECKING:
     from sightcheck.fleet.audits.correction import Corrected
@@ -61,6 +62,21 @@ class Estimator:
         shares = select(samples.c.stratum, func.count(samples.c.evidence), func.count()).group_by(samples.c.stratum)
         rows = connection.execute(shares.where(self._offered, samples.c.time >= start)) if last_answer else ()
         self._done = {stratum: audited / drawn for stratum, audited, drawn in rows if audited}
+
+    def recalls(self, scope: Scope, start: float, end: float) -> dict[str, Figure | None]:
+        """For each class that the audited devices watch."""
+        sample = samples.c
+        within = [*scope.conditions(), sample.time.between(start, end), AUDITED, sample.stratum.in_(self._done)]
+        bodies = select(devices.c.body).where(devices.c.device.in_(select(sample.device).where(*within)))
+        watched = {name for body in self._connection.scalars(bodies) for name in FIELDS.validate_json(body).rare or ()}
+        if not watched:
+            return {}
+        names, audits = {row.key: row.names for row in self._connection.execute(select(class_lists))}, []
+        for row in self._connection.execute(select(samples).where(*within)):
+            own = [None if index is None else names[row.class_list][index] for index in row.predictions + row.labels]
+            if not row.points:
+                audits.append(Audited(1 / (row.chance * self._done[row.stratum]), *own))
+        return {name: Figure(*recall) if (recall := audited_recall(name, audits)) else None for name in sorted(watched)}
 
     def compare(self, scope: Scope, start: float, end: float) -> Comparison | None:
         """None until a frame has been audited."""

@@ -41,6 +41,7 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
             recent = samples.c.time >= start
             values = {
                 "whole": estimator.compare(asked, start, now),
+                "recalls": estimator.recalls(asked, start, now),
                 "steps": [(end - step, estimator.compare(asked, max(start, end - step), end)) for end in ends][::-1],
                 "waiting": connection.scalar(waiting),
                 "options": {
@@ -55,7 +56,9 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
     def estimate(asked: Annotated[Asked, Query()]) -> Row:
         now = time.time()
         with engine.connect() as connection:
-            return _as_json(Estimator(connection, now - asked.days * DAY).compare(asked, now - asked.days * DAY, now))
+            estimator = Estimator(connection, start := now - asked.days * DAY)
+            recalls = {name: each and each._asdict() for name, each in estimator.recalls(asked, start, now).items()}
+            return _as_json(estimator.compare(asked, start, now)) | {"recall": recalls}
 
     @router.get("/api/labellers")
     def list_labellers() -> Row:

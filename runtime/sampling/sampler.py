@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 100
 """Bounds the frames in memory. What is left of the budget goes to later slots."""
+RARE_DRAWS = 0.15
+"""Frames of a watched class weigh as if it were this common. Most draws stay with the rest, where its misses lie."""
 MAX_IMAGE_BYTES = 300_000
 LOSSLESS_PIXELS = 160 * 160
 Fields = dict[str, Any]
@@ -54,6 +56,7 @@ class Sampler:
             raise SightcheckError("The class names are too long to send with audits: export with shorter ones.")
         self._budget, self._outbox = Budget(per_day, outbox.path.with_suffix(".budget"), time()), outbox
         self._fixed = {"device": device, "site": site, "model": manifest.model, "classes": manifest.classes}
+        self._boosts = {each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched}
         self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
         self._worker = ThreadPoolExecutor(1, "sightcheck-sampler")
         self._reservoir: Reservoir[Future[Fields | None]] | None = None
@@ -74,7 +77,8 @@ class Sampler:
             for frame, result in zip(frames, results, strict=True):
                 self._expected_right += result.probability
                 describe = partial(self._worker.submit, _describe, frame.image, result, now)
-                if evicted := self._reservoir.offer(audit_weight(result.probability), describe):
+                weight = audit_weight(result.probability) * self._boosts.get(result.prediction or "", 1)
+                if evicted := self._reservoir.offer(weight, describe):
                     evicted.cancel()
 
     def _close_slot(self) -> None:

@@ -14,7 +14,7 @@ from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, Sample
 from sightcheck.runtime.sources import Frame
 
 MIDNIGHT = 20_000 * DAY
-MANIFEST = SimpleNamespace(model="v1", classes=["cat", "dog"])
+MANIFEST = SimpleNamespace(model="v1", classes=["cat", "dog"], measured=SimpleNamespace(watched=[]))
 GREY = np.full((8, 8, 3), 128, np.uint8)
 
 

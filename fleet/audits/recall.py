@@ -1,0 +1,34 @@
+"""The recall of a rare class, from the audited frames and their chances of being drawn."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sightcheck.runtime.wilson import wilson
+
+LEAST_AUDITS = 10
+"""Of frames predicted as the class, and of the others."""
+
+
+class Audited(NamedTuple):
+    frames: float
+    """How many it stands for."""
+    prediction: str | None
+    label: str | None
+    """None where the labellers left doubt."""
+
+
+def audited_recall(name: str, audits: Sequence[Audited]) -> tuple[float, float, float] | None:
+    """The estimate and its 90% interval. The frames that the model found and those that it missed are counted apart."""
+    found, missed = ([each for each in audits if (each.prediction == name) == hit] for hit in (True, False))
+    if min(len(found), len(missed)) < LEAST_AUDITS or all(each.label != name for each in audits):
+        return None
+    (hits, least_hits, most_hits), (misses, least_misses, most_misses) = (_frames_of(name, p) for p in (found, missed))
+    return hits / (hits + misses), least_hits / (least_hits + most_misses), most_hits / (most_hits + least_misses)
+
+
+def _frames_of(name: str, audits: Sequence[Audited]) -> tuple[float, float, float]:
+    """How many frames truly show the class, and bounds in which the doubtful ones all do not, or all do."""
+    frames = sum(each.frames for each in audits)
+    count = frames**2 / sum(each.frames**2 for each in audits)
+    sure, doubtful = (sum(each.frames for each in audits if each.label == label) for label in (name, None))
+    return sure, frames * wilson(sure / frames, count)[0], frames * wilson((sure + doubtful) / frames, count)[1]
