@@ -1,18 +1,17 @@
 """Marks a segmenter's answers. It keeps sums, a few numbers a frame, and the maps of the worst few frames."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, cast
 
-import cv2
 import numpy as np
 
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.edits import Edit, step_back
 from sightcheck.export.evaluation.confusion import tabulate_confusion
 from sightcheck.export.evaluation.marking import Scorer, risk_curve
+from sightcheck.export.evaluation.masks import MovedMasks, answer_to, resized
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
 from sightcheck.export.evaluation.pixel_scores import PixelScorer
@@ -35,17 +34,6 @@ from sightcheck.runtime.sources import as_text
 MISTAKES, PICTURE_SIDE = 4, 480
 
 
-def _resized(mask: Array, shape: tuple[int, ...]) -> Array:
-    return np.asarray(cv2.resize(mask, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
-
-
-def _answer(result: FrameResult, mask: Array) -> Array:
-    """At the mask's size. An output that is not finite names no class."""
-    if result.class_index is None:
-        return np.full_like(mask, IGNORED)
-    return _resized(cast(PixelMaps, result.maps).mask, mask.shape)
-
-
 class _Mistake(NamedTuple):
     weight: float
     """The confidence that went to wrong pixels, as a share of the labelled ones."""
@@ -53,27 +41,6 @@ class _Mistake(NamedTuple):
     accuracy: float
     result: FrameResult
     wrong: Array
-
-
-class _MovedMasks:
-    """Scores edited images, whose masks wait here while the model works on them."""
-
-    def __init__(self, classes: int) -> None:
-        self._confusion, self._masks = PixelConfusion(classes), deque[Array]()
-
-    def images(self, pairs: Iterable[tuple[Image, Array]]) -> Iterator[Image]:
-        for image, mask in pairs:
-            self._masks.append(mask)
-            yield image
-
-    def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
-        for result in results:
-            mask = self._masks.popleft()
-            self._confusion.add(_answer(result, mask), mask)
-
-    @property
-    def accuracy(self) -> float | None:
-        return self._confusion.accuracy
 
 
 class PixelMarker:
@@ -100,12 +67,12 @@ class PixelMarker:
     def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
         for frame, (row, result) in enumerate(zip(rows, results, strict=True)):
             mask, maps = self._mask(row, batch.shapes[frame]), cast(PixelMaps, result.maps)
-            self._confusion.add(_answer(result, mask), mask)
+            self._confusion.add(answer_to(result, mask), mask)
             self._labelled += int(np.count_nonzero(mask != IGNORED))
             if result.class_index is None:
                 continue
             self._scorer.add(batch, frame, maps, mask)
-            truth = _resized(mask, maps.mask.shape)
+            truth = resized(mask, maps.mask.shape)
             known = truth < len(self._classes)
             if (wrong := known & (maps.mask != truth)).any():
                 weight, error = maps.confidence[wrong].sum() / known.sum(), wrong.sum() / known.sum()
@@ -167,9 +134,9 @@ class PixelMarker:
     def _small_masks(self) -> Array:
         shape, masks = (self._manifest.preprocessing.height, self._manifest.preprocessing.width), []
         for row, image in enumerate(map(decode, self._dataset.paths)):
-            masks.append(_resized(self._mask(row, np.shape(cast(Image, image))), shape))
+            masks.append(resized(self._mask(row, np.shape(cast(Image, image))), shape))
         return np.stack(masks)
 
     def under_fault(self, plan: Stream, images: Image) -> tuple[Iterable[Image], Scorer]:
-        scorer = _MovedMasks(len(self._classes))
+        scorer = MovedMasks(len(self._classes))
         return scorer.images(render(plan, images, self._small_masks)), scorer

@@ -11,7 +11,8 @@ TINT, FULL_DOUBT = 0.35, 0.5
 """How much of the frame each hides."""
 TRUSTED, DOUBTED = 0.7, 0.5
 """Red sets in under the first probability. Under the second it is full, and striped for those who cannot see red."""
-UNFAMILIAR = 0.5
+UNFAMILIAR, STRAY_CELLS = 0.5, 2
+"""One clean cell in a hundred passes the mark, so only larger regions are outlined."""
 LINES_A_SIDE, STRIPES_A_SIDE = 240, 30
 MIDDLE_GREY = 0.45
 TINTS = (
@@ -50,8 +51,7 @@ def draw_overlay(image: Image, mask: Array, probability: Array, unfamiliar: Arra
 
     strange = cv2.resize(unfamiliar, image.shape[1::-1]) > UNFAMILIAR
     found = cv2.findContours(strange.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    # One clean cell in a hundred passes the mark, so a region has to be larger than a cell.
-    outlines = [outline for outline in found if cv2.contourArea(outline) > strange.size / unfamiliar.size]
+    outlines = [outline for outline in found if cv2.contourArea(outline) > STRAY_CELLS * strange.size / unfamiliar.size]
     line = max(1, min(image.shape[:2]) // LINES_A_SIDE)
     for colour, thickness in (BLACK, 2 * line + 2), (YELLOW, line + 1):
         cv2.drawContours(picture, outlines, -1, colour, thickness, cv2.LINE_AA)

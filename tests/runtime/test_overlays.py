@@ -25,7 +25,7 @@ def is_red(picture):
 def test_only_doubted_pixels_are_red_and_only_unfamiliar_regions_are_outlined(light):
     mask, image = np.tile(np.arange(256, dtype=np.uint8), (128, 1)), np.full((300, 600, 3), light, np.uint8)
     probability, unfamiliar = np.ones((32, 64), np.float32), np.zeros((8, 16), np.float32)
-    probability[16:], unfamiliar[1:3, 4:8] = 0.3, 0.9
+    probability[16:], unfamiliar[1:3, 4:8], unfamiliar[6, 12] = 0.3, 0.9, 0.9
     picture = draw_overlay(image, mask, probability, unfamiliar)
     assert picture.shape == image.shape and (image == light).all()
     assert is_red(picture)[160:].all() and not is_red(picture)[:140].any()
