@@ -50,6 +50,9 @@ def run_devices(
     if bool(recordings or followed) == bool(cameras):
         raise SightcheckError("A run takes either recordings or cameras: add --loop to play a recording as a camera.")
     names = _device_names(settings, len(cameras) or 1)
+    if len({camera.name for camera in cameras}) < len(cameras):  # a source's name leaves out its query and properties
+        for camera, name in zip(cameras, names, strict=True):
+            camera.name += f" ({name})"
     backend = Backend(bundle.graph, 1 if recordings else max(1, usable_cores() // len(names)), bundle.mapping)
 
     with settings.choices.loaded(bundle) as selection, ExitStack() as stack:

@@ -38,7 +38,7 @@ def watch(source: LiveSource, backend: Backend, device: Device) -> Generator[Tur
     with source:
         while True:
             frame = source.next_frame(WAIT_SECONDS)
-            inferred = batch.infer([_tagged(frame, device, offset)]) if frame else None
+            inferred = batch.infer([_tagged(replace(frame, source=source.name), device, offset)]) if frame else None
             yield Turn(source.name, inferred, time.monotonic() + offset, source.dropped)
 
 

@@ -103,7 +103,7 @@ def idle(command: list[str], seconds: float) -> float:
 
 def interfaces(bundle: Path, command: list[str], video: str) -> str:
     """The API on 4K frames, and REST while a camera runs."""
-    frame = cv2.resize(pictures(Path(video))[0], (3840, 2160))
+    frame = np.asarray(cv2.resize(pictures(Path(video))[0], (3840, 2160)), np.uint8)
     calls: dict[str, Callable[[], object]] = {}
     for order, monitor in ("BGR", Monitor(bundle)), ("RGB", Monitor(bundle, rgb=True)):
         calls[f"observe, 4K {order}"] = partial(monitor.observe, frame)

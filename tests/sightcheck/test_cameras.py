@@ -56,6 +56,7 @@ def test_each_camera_has_its_own_verdict_while_another_stalls(bundle, clean_fram
 
 def test_tags_reach_one_camera_or_all(bundle, clean_frames):
     with running(bundle, clean_frames, clean_frames, id="gate") as (port, _):
+        assert ask(port, "/status").json()["gate-2"]["source"] == f"{clean_frames} (gate-2)"
         ask(port, "/tags?device=gate-2", '{"aisle": "shoes"}').json()
         assert ask(port, "/tags").json() == {"gate-1": {}, "gate-2": {"aisle": "shoes"}}
         wait_until(lambda: "allowed_class" in ask(port, "/status?device=gate-2").json()["broken"])
