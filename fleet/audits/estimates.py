@@ -81,7 +81,7 @@ class Estimator:
     def compare(self, scope: Scope, start: float, end: float) -> Comparison | None:
         """None until a frame has been audited."""
         sample, within = samples.c, [*scope.conditions(), self._offered, samples.c.time.between(start, end)]
-        audited = select(sample.chance, sample.stratum, sample.probability, sample.evidence)
+        audited = select(sample.device, sample.chance, sample.stratum, sample.probability, sample.evidence)
         audited = audited.where(*within, sample.answered.is_not(None), AUDITED, sample.stratum.in_(self._done))
         if not self._done or not (rows := self._connection.execute(audited).all()):
             return None
@@ -103,7 +103,7 @@ class Estimator:
 
         frames = func.nullif(func.sum(hours.c.frames), 0)
         reach = select(func.sum(hours.c.below) / frames, func.sum(hours.c.above) / frames).where(
-            hours.c.device.in_(select(sample.device).where(*within)), hours.c.hour.between(int(first) - HOUR, int(last))
+            hours.c.device.in_({row.device for row in rows}), hours.c.hour.between(int(first) - HOUR, int(last))
         )
         below, above = (USUAL_REACH if side is None else side for side in self._connection.execute(reach).one())
         figure = Figure(label_free, max(0, label_free - below), min(1, label_free + above))

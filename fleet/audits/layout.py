@@ -9,7 +9,7 @@ from sightcheck.runtime.errors import SightcheckError
 
 FEW_CLASSES = 6
 """With more, a task weighs only the classes that somebody chose, and all the others as one."""
-MAX_PAIRS = 30_000_000
+MAX_PAIRS = 12_000_000
 
 
 class Answers(NamedTuple):

@@ -1,8 +1,10 @@
 """`audit merge`: quality control of a file of crowd answers."""
 
 import logging
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -36,17 +38,25 @@ def merge_file(source: Path, out: Path) -> list[Standing]:
     return sorted(standings, key=lambda standing: (bool(standing.flag), -standing.skill))
 
 
+def _spelled_alike(labels: list[str]) -> list[str]:
+    """Cat, cat and "cat." are one class, as are 1 and 1.0. Single letters keep their case, as in reading text."""
+    usual, spelling = dict[str, str](), {}
+    for name, _ in Counter(labels).most_common():
+        key = re.sub(r"(?<=\d)\.0$|(?<=\w)\.$", "", normalize("NFKC", name).casefold()) if len(name) > 1 else name
+        spelling[name] = usual.setdefault(key, name)
+        if spelling[name] != name:
+            log.warning("The label %r is read as %r.", name, spelling[name])
+    return [spelling[name] for name in labels]
+
+
 def _merge_classes(sheet: Sheet, out: Path) -> list[Standing]:
-    rows = [row for row in zip(*(sheet.columns[name] for name in ("task", "worker", "label")), strict=True) if row[2]]
+    columns = sheet.columns["task"], sheet.columns["worker"], _spelled_alike(sheet.columns["label"])
+    rows = [row for row in zip(*columns, strict=True) if row[2]]
     latest = {(task, worker): label for task, worker, label in rows}
     if changed := sum(latest[task, worker] != label for task, worker, label in rows):
         log.warning("Answers that their worker changed in a later row, and that are left out: %d.", changed)
     (task, tasks), (worker, workers) = (number(key[side] for key in latest) for side in (0, 1))
     label, classes = number(latest.values())
-    spellings: dict[str, str] = {}
-    for name in classes:
-        if (other := spellings.setdefault(name.casefold().removesuffix(".0"), name)) != name:
-            log.warning("%r and %r count as two classes. If they are one, spell them alike.", other, name)
 
     answers = Answers(task, worker, label)
     consensus = merge_labels(answers, len(classes))
@@ -65,7 +75,7 @@ def _merge_boxes(sheet: Sheet, out: Path) -> list[Standing]:
     ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]  # a box dragged up or left has negative sides
     corners, drawn = np.hstack([np.minimum(*ends), np.maximum(*ends)]), np.abs(boxes[:, 2:]).min(1) > 1e-6
     (task, tasks), (worker, workers) = number(sheet.columns["task"]), number(sheet.columns["worker"])
-    label, classes = number(sheet.columns.get("label", [""] * len(task)))
+    label, classes = number(_spelled_alike(sheet.columns.get("label", [""] * len(task))))
     if (sizes := np.bincount(task)).max() > MAX_BOXES:
         raise SightcheckError(f"The task {tasks[sizes.argmax()]!r} has over {MAX_BOXES:,} rows: split its image.")
 

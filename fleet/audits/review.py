@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Engine, bindparam, select
 
+from sightcheck.fleet.audits.assignment import MOST_ANSWERS
 from sightcheck.fleet.audits.conduct import Truths, gold_scores, prelabel_flags
 from sightcheck.fleet.audits.labellers import is_heard
 from sightcheck.fleet.audits.schema import class_lists, images, labellers, samples, tasks
@@ -92,8 +93,9 @@ def _settle(frame: Any, points: list[Verdict], heard: list[bool], trusted: bool)
     """`heard` has an entry for each answer that counts: whether we know how good its labeller is."""
     sure = np.mean([point.confidence for point in points]) >= SURE and len(heard) > (frame.id % CROSS_CHECK == 0)
     labels = [point.label if point.confidence >= SURE and any(heard) else None for point in points]
+    settled = trusted or (sure and any(heard)) or len(heard) >= MOST_ANSWERS
     return {
-        "wanted": len(heard) if frame.has_image and not (trusted or (sure and any(heard))) else None,
+        "wanted": len(heard) if frame.has_image and not settled else None,
         "gold": frame.has_image and trusted and None not in labels,
         "labels": labels,
         "evidence": [point.evidence for point in points] if frame.job == "audit" and any(heard) else None,

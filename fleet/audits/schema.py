@@ -39,6 +39,7 @@ samples = Table(
     Column("evidence", JSON(none_as_null=True)),  # for each point, that the model is right; only from blind answers
     Index("samples_by_time", "time"),
     Index("samples_by_device", "device", "time"),
+    Index("samples_by_site", "site", "time"),
     Index("samples_by_answer", "answered"),
     Index("samples_pending", "pending"),
     Index("samples_wanted", "wanted", "lot"),

@@ -14,11 +14,12 @@ MAX_BYTES = 2**28
 HEADER_LINES = 50
 FORMULA = re.compile(r"(?![+-]\d+(\.\d+)?$)'*[=+\-@]")
 """What a spreadsheet would run, and that text with the quotes that we put before it."""
-THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
+THOUSANDS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
 
 
 class Sheet(NamedTuple):
     path: Path
+    delimiter: str
     lines: list[int]
     columns: dict[str, list[str]]
 
@@ -28,11 +29,14 @@ class Sheet(NamedTuple):
     def numbers(self, names: Sequence[str]) -> list[list[float | None]]:
         """The named columns, with None for an empty cell."""
         cells = [cell for name in names for cell in self.columns[name]]
-        decimal_commas = any("," in cell and not THOUSANDS.fullmatch(cell) for cell in cells)
+        # 1,234 and 1.234 are fractions only if another number, or the commas between the cells, say so.
+        clear = (mark for cell in cells if not THOUSANDS.fullmatch(cell) for mark in ",." if mark in cell)
+        decimal = next(clear, "." if self.delimiter == "," else "")
+        table = str.maketrans({mark: "." if mark == decimal else "?" for mark in ",."})
 
         def parse(row: int, cell: str) -> float | None:
             try:
-                number = float(cell.replace(",", ".") if decimal_commas else cell) if cell else None
+                number = float(cell.translate(table)) if cell else None
                 if number is None or abs(number) < 1e9:
                     return number
             except ValueError:
@@ -62,7 +66,7 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str]) -> 
         places = {name: header.index(name) for name in (*required, *optional) if name in header}
         if twice := [name for name in places if header.count(name) > 1]:
             raise SightcheckError(f"{path} has two columns named {twice[0]}: keep one.")
-        sheet = Sheet(path, [], {name: [] for name in places})
+        sheet = Sheet(path, delimiter, [], {name: [] for name in places})
         for row in reader:
             row += [""] * (len(header) - len(row))
             cells = [_clean(row[place]) for place in places.values()]

@@ -42,6 +42,7 @@ def upgrade() -> None:
         Column("evidence", JSON),
         Index("samples_by_time", "time"),
         Index("samples_by_device", "device", "time"),
+        Index("samples_by_site", "site", "time"),
         Index("samples_by_answer", "answered"),
         Index("samples_pending", "pending"),
         Index("samples_wanted", "wanted", "lot"),

@@ -36,6 +36,7 @@ def test_the_command_writes_a_consensus_and_prints_grades(tmp_path):
         "sep=;\nBatch 4;;\n\n" + CLEAN.replace(",", ";").replace("task", " Task ") + ";;\n",
         CLEAN.replace(",", "\t").replace("café", "cafe\u0301"),
         CLEAN.replace(",", ", ").replace("\n", ",\n"),
+        CLEAN.replace("bob,cat", "bob,Cat.") + "a,ann,cat\n",
         CLEAN + CLEAN + "c,ann,\n",
     ],
 )
@@ -55,6 +56,7 @@ def test_a_file_as_spreadsheets_save_it_gives_the_same_result(tmp_path, content)
         (BOXES + "c,ann,1,2,,\n", "Line 5 .* part of a box"),
         (BOXES + "c,ann,1,2,nan,4\n", "Line 5 .* 'nan'"),
         (BOXES + 'c,ann,"1,234",2,3,4\n', "Line 5 .* '1,234'"),
+        ("task;worker;x;y;width;height\na;ann;1.200;5;5;5\n", "Line 2 .* '1.200'"),
     ],
 )
 def test_a_faulty_file_is_refused_by_name(tmp_path, content, message):
