@@ -30,7 +30,7 @@ def first_alert(drop: float, rng: np.random.Generator) -> int | None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--devices", type=int, default=20)
+    parser.add_argument("--devices", type=int, default=50)
     devices, rng = parser.parse_args().devices, np.random.default_rng(0)
     for name, drop in TRUTHS.items():
         alerts = list(filter(None, (first_alert(drop, rng) for _ in range(devices))))

@@ -17,7 +17,7 @@ from sightcheck.fleet.audits.schema import disagreements, samples
 from sightcheck.fleet.schema import devices
 from sightcheck.runtime.sampling.budget import DAY
 
-Z_ALERT = 4.0
+Z_ALERT = 4.5
 WINDOWS = (25, 50, 100, 200, 400)
 """The latest so many audits: few show a large drop soon, and many show a small one."""
 MIN_AUDITS, LATEST = 15, 100

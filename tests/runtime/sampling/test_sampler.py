@@ -4,7 +4,9 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
+from broker import mosquitto, subscriber
 
+from sightcheck.runtime.delivery import Route, deliver
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.results import FrameResult
@@ -61,3 +63,16 @@ def test_a_large_noisy_frame_still_fits_a_message(run):
 def test_a_senseless_budget_is_refused(run, per_day):
     with pytest.raises(SightcheckError, match="--audit-budget"):
         run([0], per_day)
+
+
+def test_without_a_collector_no_frame_leaves_the_device(tmp_path):
+    with mosquitto() as port, subscriber(port, "sightcheck/+/sample", "sightcheck/+/online") as next_message:
+        route = Route(f"mqtt://127.0.0.1:{port}", state=tmp_path, audit_budget=24)
+        with deliver(route, "gate", None, print) as delivery:
+            with module.sampling(24, delivery.samples, MANIFEST, "gate", None) as draw:
+                draw([Frame(GREY, 0, "")], [FrameResult("", 0, "dog", 1, 0.9, 0.9, ())])
+            assert next_message().payload == b"online"
+            assert delivery.samples.waiting() == 1
+        assert next_message().payload == b"offline"
+    with pytest.raises(SightcheckError, match="give --mqtt"), deliver(Route(audit_budget=1), "gate", None, print):
+        pass
