@@ -10,7 +10,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from sightcheck.runtime.errors import first_problem
-from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES, MAX_SECONDS, Count, Wait, unstamp
+from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES, MAX_SECONDS, Count, Wait, speaks_for, unstamp
 
 # PostgreSQL takes no NUL in text.
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
@@ -113,7 +113,7 @@ def read(arrival: Arrival) -> Incoming:
         fields = FIELDS.validate_python(from_json(body, allow_inf_nan=False))
     except ValidationError as error:
         raise ValueError(first_problem(error)) from None
-    if fields.device != unquote(arrival.topic.split("/")[1]):
+    if not speaks_for(unquote(arrival.topic.split("/")[1]), fields.device):
         raise ValueError("names another device than its topic")
     clock = fields.time if fields.time.tzinfo else fields.time.replace(tzinfo=timezone.utc)
     return Incoming(fields, body.decode(), arrival.received, wait, clock.timestamp())

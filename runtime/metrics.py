@@ -51,6 +51,8 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
         _Figure("idle_frames_total", "Frames not scored, as the scene was empty.", totals.idle),
         _Figure("window_frames", "Frames in the window.", report.frames),
         _Figure("window_effective_frames", "Independent observations in the window.", report.effective_frames),
+        _Figure("crops_per_frame", "Mean number of crops in a camera frame.", report.crops_per_frame),
+        _Figure("probe", "The check of an outside engine.", {report.probe: 1} if report.probe else None, "status"),
         _Figure("accuracy_estimate_ratio", "Estimated accuracy over the window.", accuracy.estimate),
         _Figure("accuracy_low_ratio", "Low end of the accuracy's 90% interval.", accuracy.low),
         _Figure("accuracy_high_ratio", "High end of the accuracy's 90% interval.", accuracy.high),

@@ -18,7 +18,6 @@ MAX_REPORT_BYTES = 65_536
 MAX_NAME_LENGTH = 200
 MAX_SECONDS = 1e9
 MONITOR_SEPARATOR = ":"
-"""A device may also report for its monitors, as `DEVICE:NAME`."""
 EARLIEST_CLOCK = 1_577_836_800
 """The start of 2020. A clock that reads less was never set."""
 
@@ -46,6 +45,11 @@ def topic_name(device: str) -> str:
 
 def topic(device: str, channel: str) -> str:
     return f"sightcheck/{topic_name(device)}/{channel}"
+
+
+def speaks_for(sender: str, device: str) -> bool:
+    """A device's topic also carries the reports of its monitors, as `DEVICE:NAME`."""
+    return device == sender or device.startswith(sender + MONITOR_SEPARATOR)
 
 
 def declare_pace(report_every: float, max_silence: float | None) -> dict[str, float]:

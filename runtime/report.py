@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 Figure = Annotated[float, PlainSerializer(lambda value: round(value, 4), when_used="json")]
+ProbeStatus = Literal["unchecked", "passed", "failed"]
 ShiftStatus = Literal["warming", "stable", "shifted"]
 Cause = Literal[
     "dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen", "class mix", "unfamiliar"
@@ -72,6 +73,10 @@ class Report(Message):
     source: str | None = None
     model: str
     backend: str
+    probe: ProbeStatus | None = None
+    """For an engine of the user's own, what `Monitor.verify` found."""
+    crops_per_frame: Figure | None = None
+    """Where the frames that are scored are a detector's crops."""
     frames: int
     effective_frames: int
     idle: int = 0

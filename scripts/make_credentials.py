@@ -20,7 +20,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from sightcheck import fleet
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.protocol import MAX_NAME_LENGTH, topic_name
+from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MONITOR_SEPARATOR, topic_name
 from sightcheck.runtime.toml import read_toml
 
 AUTHORITY = """
@@ -51,6 +51,10 @@ def read_names(path: Path) -> list[str]:
     name, count = Counter(name.casefold() for name in names).most_common(1)[0]
     if count > 1:
         raise SightcheckError(f"{path} lists {name!r} more than once: give each device its own name.")
+    known = set(names)
+    for name in names:
+        if owners := known & {name[:end] for end, letter in enumerate(name) if letter == MONITOR_SEPARATOR}:
+            raise SightcheckError(f"{name!r} in {path} reads as a monitor of {min(owners)!r}: rename or remove it.")
     return names
 
 

@@ -112,7 +112,7 @@ def test_secrets_are_private_and_a_clock_in_1970_accepts_the_certificate(tmp_pat
     subprocess.run(["openssl", "verify", "-attime", "60", "-CAfile", certificate, certificate], check=True)
 
 
-@pytest.mark.parametrize("names", ["\n", "gate\nGate", "name,site\ngate,north"])
+@pytest.mark.parametrize("names", ["\n", "gate\nGate", "van\nvan:signs", "name,site\ngate,north"])
 def test_an_unclear_list_changes_nothing(tmp_path, names):
     assert make(tmp_path, names).stderr.count("\n") == 1
     assert not (tmp_path / "out").exists()

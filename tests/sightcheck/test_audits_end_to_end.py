@@ -1,17 +1,13 @@
 """A device, mosquitto with the shipped ACLs, a collector, and a simulated labeller who types in Chromium."""
 
-import queue
-import threading
 import time
-from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
 import pytest
 import streets
-from broker import mosquitto
+from collectors import collector, guarded_broker
 from fashion import stream_split, write_frames
 from fleets import receiver
 from http_client import ask
@@ -23,14 +19,12 @@ from sightcheck.runtime import uplink
 from sightcheck.runtime.sampling import sampler
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-ACLS = Path(__file__).parents[2] / "fleet/mosquitto"
 TROUSER, BAG = 1, 8
 
 
 @pytest.fixture
 def fleet(tmp_path, monkeypatch):
     """Yields the dashboard's address, the alerts that a webhook took, and a function that runs the device."""
-    (tmp_path / "acl").write_text((ACLS / "devices.acl").read_text() + (ACLS / "collectors.acl").read_text())
     monkeypatch.setattr(uplink, "FLUSH_SECONDS", PATIENCE_SECONDS)
     yesterday = (time.time() // 86400 - 1) * 86400
 
@@ -41,26 +35,11 @@ def fleet(tmp_path, monkeypatch):
         return reports[-1].accuracy
 
     with (
-        mosquitto(settings=f"allow_anonymous true\nacl_file {tmp_path}/acl") as broker,
+        guarded_broker(tmp_path) as broker,
         receiver() as hook,
         collector(mqtt=f"mqtt://collector@127.0.0.1:{broker}", webhook=hook.url, alert_wait=0) as home,
     ):
-        wait_until(lambda: "does not hear" not in ask(urlsplit(home).port, "/").text)
         yield home, hook.taken, run
-
-
-@contextmanager
-def collector(**options):
-    stop, addresses = threading.Event(), queue.Queue()
-    thread = threading.Thread(
-        target=api.collect, kwargs=options | {"stop": stop, "port": 0, "on_serving": addresses.put}
-    )
-    thread.start()
-    try:
-        yield addresses.get(timeout=PATIENCE_SECONDS)
-    finally:
-        stop.set()
-        thread.join()
 
 
 def invite(page, home):
