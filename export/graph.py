@@ -16,9 +16,9 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.maps import Upsampling
 from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, open_session
 from sightcheck.runtime.bundle import Precision, Preprocessing
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.errors import SightcheckError, brief
 
-__all__ = ["Colour", "Conversion", "Graph", "brief", "wrap_model"]
+__all__ = ["Colour", "Conversion", "Graph", "wrap_model"]
 
 MAX_MODEL_BYTES = 2**31 - 2**20
 
@@ -115,10 +115,6 @@ def _load(path: Path) -> onnx.ModelProto:
     model.ir_version = max(model.ir_version, 4)  # from 4, weights need not be listed as inputs
     del model.graph.value_info[:]  # they may fix the batch size
     return model
-
-
-def brief(error: Exception) -> str:
-    return " ".join(str(error).split())[-300:]
 
 
 def _probe(model: onnx.ModelProto, tensors: list[str], frames: Array, path: Path) -> dict[str, Array]:

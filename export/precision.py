@@ -11,12 +11,12 @@ import onnx
 from onnx import TensorProto, helper, version_converter
 
 from sightcheck.export.dataset import even_rows
-from sightcheck.export.graph import Conversion, Graph, brief
+from sightcheck.export.graph import Conversion, Graph
 from sightcheck.export.layers import Layers, prune
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import IMAGES
 from sightcheck.runtime.bundle import Precision
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.errors import SightcheckError, brief
 from sightcheck.runtime.images import decode, resize_into
 
 RANGE_IMAGES = 100

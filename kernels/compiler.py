@@ -2,8 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -23,7 +23,7 @@ OPTIONS = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
 
 def cache_folder() -> Path:
     """Named for the kernels' text, since Numba misses edits to helpers in other files and would run stale code."""
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     home = Path(os.environ.get("XDG_CACHE_HOME", ""))
     usual = home if home.is_absolute() else os.path.expanduser("~/.cache")  # noqa: PTH111 (Path raises without a home)
     return Path(os.environ.get("NUMBA_CACHE_DIR") or usual, "sightcheck", hashlib.sha256(sources).hexdigest()[:16])
@@ -61,17 +61,23 @@ def shared(function: Function) -> Function:
     return cast(Function, register_jitable(function))
 
 
-def kernel(function: Function) -> Function:
-    """A serial CPU kernel that releases the GIL."""
-    # Numba reads the folder as it wraps the function. The host program's own kernels keep theirs.
+@contextmanager
+def own_cache_folder() -> Iterator[None]:
+    """Numba reads the folder as it wraps a function. The host program's own kernels keep theirs."""
     theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER
     try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def kernel(function: Function) -> Function:
+    """A serial CPU kernel that releases the GIL."""
+    with own_cache_folder():
         dispatcher = numba.njit(function, nogil=True, **OPTIONS)
         with suppress(RuntimeError):  # the folder cannot be written
             dispatcher._cache = _QuickCache(function)
         return cast(Function, dispatcher)
-    finally:
-        numba.config.CACHE_DIR = theirs
 
 
 def bind(function: Callable[..., None], *arguments: object) -> Callable[[], None]:

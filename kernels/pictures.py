@@ -33,19 +33,19 @@ def _level(image: Array, row: int, column: int) -> int:
 
 
 @shared
-def measure_cell(image: Array, cell: int, measures: Array) -> None:
-    """`image` has one row of interleaved channel bytes for each row of pixels."""
+def cell_bounds(image: Array, cell: int) -> tuple[int, int, int, int]:
+    """Top, bottom, left and right. `image` has one row of interleaved channel bytes for each row of pixels."""
     height, width = image.shape[0], image.shape[1] // 3
     top, left = cell // GRID * height // GRID, cell % GRID * width // GRID
     bottom, right = max(top + 1, (cell // GRID + 1) * height // GRID), max(left + 1, (cell % GRID + 1) * width // GRID)
+    return top, bottom, left, right
 
-    # Every byte counts here, so that any change tells a live camera from a frozen one.
-    total = 0
-    for row in range(top, bottom):
-        line = image[row, 3 * left : 3 * right]
-        for byte in range(len(line)):
-            total += int(line[byte])
 
+@shared
+def measure_cell(image: Array, cell: int, total: int, measures: Array) -> None:
+    """`total` is the sum of the cell's bytes. All count, so that any change tells a live camera from a frozen one."""
+    height, width = image.shape[0], image.shape[1] // 3
+    top, bottom, left, right = cell_bounds(image, cell)
     samples = levels = squares = curvature = white = 0
     for row in range(top, bottom, (bottom - top - 1) // SAMPLED_ROWS + 1):
         above, below = max(row - 1, 0), min(row + 1, height - 1)
@@ -96,5 +96,11 @@ def measure_pictures(images: Array, looks: Array) -> None:
     for frame in range(len(images)):
         image = images[frame]
         for cell in range(CELLS):
-            measure_cell(image, cell, cells[cell])
+            top, bottom, left, right = cell_bounds(image, cell)
+            total = 0
+            for row in range(top, bottom):
+                line = image[row, 3 * left : 3 * right]
+                for byte in range(len(line)):
+                    total += int(line[byte])
+            measure_cell(image, cell, total, cells[cell])
         summarise_cells(cells, looks[frame])

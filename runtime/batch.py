@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -18,9 +19,6 @@ from sightcheck.runtime.sources import Frame
 if TYPE_CHECKING:
     from sightcheck.runtime.idle.background import Background
 
-MAX_BATCH = 16
-BATCH_PIXELS = 2**16
-"""Small inputs are batched to spread the cost of a call. Large ones run faster alone, within the CPU's cache."""
 MAX_WAITING_BYTES = 2**24
 """Bounds the full-size frames that wait in one batch."""
 
@@ -31,10 +29,12 @@ Result = TypeVar("Result")
 class Batch:
     """Buffers for a few frames. Each call of `infer` overwrites the last one's results."""
 
-    def __init__(self, backend: Backend, size: int, background: "Background | None" = None) -> None:
-        self._backend, self._background = backend, background
-        self._images = np.zeros((size, *backend.image_shape), np.uint8)
-        self._bound = {size: backend.bind(self._images)}
+    def __init__(
+        self, backend: Backend, size: int, background: "Background | None" = None, with_logits: bool = False
+    ) -> None:
+        self._bind, self._background = partial(backend.bind, with_logits=with_logits), background
+        self._images = backend.new_images(size)
+        self._bound = {size: self._bind(self._images)}
         self.frames: list[Frame] = []
         """The frames that count, one for each row of `outputs`."""
         self.shapes: list[tuple[int, ...]] = []
@@ -65,15 +65,14 @@ class Batch:
                 self.shapes.append(image.shape)
         if count := len(self.frames):
             if count not in self._bound:
-                self._bound[count] = self._backend.bind(self._images[:count])
+                self._bound[count] = self._bind(self._images[:count])
             run, self.outputs, self.segmented = self._bound[count]
             run()
         return self
 
 
 def batch_size(backend: Backend) -> int:
-    height, width, _ = backend.image_shape
-    return int(max(1, min(MAX_BATCH, BATCH_PIXELS // (height * width))))
+    return backend.profile.batch_size(*backend.image_shape[:2])
 
 
 def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Generator[Result, None, None]:
@@ -89,14 +88,18 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int
 
 
 def infer_all(
-    backend: Backend, frames: Iterable[Frame], workers: int, background: "Background | None" = None
+    backend: Backend,
+    frames: Iterable[Frame],
+    workers: int,
+    background: "Background | None" = None,
+    with_logits: bool = False,
 ) -> Generator[Batch, None, None]:
     """Every frame, in order. A batch is valid until the next is asked for.
 
     Whole frames side by side keep the cores busier than several threads on one frame, so give a one-thread backend.
     """
-    size = batch_size(backend)
-    batches = cycle([Batch(backend, size, background) for _ in range(2 * workers)])
+    size, workers = batch_size(backend), min(workers, backend.profile.cores or workers)
+    batches = cycle([Batch(backend, size, background, with_logits) for _ in range(2 * workers)])
     return in_order(lambda job: job[0].infer(job[1]), zip(batches, _groups(frames, size), strict=False), workers)
 
 

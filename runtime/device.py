@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.delivery import Route
 from sightcheck.runtime.frame_log import WriteFrames
@@ -46,6 +47,7 @@ class Settings:
     frames_file: Path | None
     choices: Choices = field(default_factory=Choices)
     camera_ids: Sequence[str] = ()
+    profile: Path | str | None = None
     follow: bool = False
     once: bool = False
     overlays: Overlays = field(default_factory=Overlays)
@@ -54,9 +56,9 @@ class Settings:
 class Device:
     """The state that the frame loop and the REST threads share."""
 
-    def __init__(self, stream: Stream, identity: Identity, source: str) -> None:
+    def __init__(self, stream: Stream, identity: Identity, source: str, backend: Backend | None = None) -> None:
         self.stream, self.lock = stream, threading.Lock()
-        self.name = identity.device
+        self.name, self._backend = identity.device, backend
         self.resumed_at: float | None = None
         """Where the frames' clock goes on, if an earlier run left a checkpoint."""
         self._identity = {"device": identity.device, "site": identity.site, "boot": uuid.uuid4().hex}
@@ -112,7 +114,7 @@ class Device:
         return DeviceReport.model_validate(dict(report) | self._identity | self._pace | latest, by_name=True)
 
     def alive(self) -> bool:
-        return time.monotonic() - self._last_turn < STUCK_SECONDS
+        return not (self._backend and self._backend.failure) and time.monotonic() - self._last_turn < STUCK_SECONDS
 
     def ready(self) -> bool:
         return time.monotonic() - self._last_frame < SILENT_SECONDS

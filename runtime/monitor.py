@@ -7,10 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
-from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.images import Image, as_bgr
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
 from sightcheck.runtime.methods.names import DEFAULT
@@ -31,6 +32,7 @@ class Monitor:
         self,
         bundle: Path | str,
         *,
+        device: Path | str | None = None,
         rgb: bool = False,
         window: int = DEFAULT_FRAMES,
         max_age: float = DEFAULT_SECONDS,
@@ -41,7 +43,7 @@ class Monitor:
         review_limit: int = REVIEW_LIMIT,
     ) -> None:
         loaded = load_bundle(Path(bundle))
-        backend = Backend(loaded.graph, usable_cores(), loaded.mapping)
+        backend = open_backend(loaded, device, usable_cores())
         self._selection = Choices(estimator, vote, review, review_limit).load(loaded)
         self._stream = Stream(loaded, backend.name, Span(window, max_age), floor, self._selection)
         warm_up(loaded, backend, self._selection)

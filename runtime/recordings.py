@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
+from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.overlays.folders import every_overlay
@@ -29,6 +30,7 @@ def frames_of(source: Recording | LiveSource, seconds: float) -> Iterable[Frame]
 def estimate_each(
     folder: Path,
     specs: Sequence[str],
+    device: Path | str | None,
     floor: float | None,
     frames_file: Path | None,
     seconds: float,
@@ -40,7 +42,7 @@ def estimate_each(
     floor = choose_floor(bundle.manifest.measured, floor)
     all_frames = [frames_of(source, seconds) for source in sources]
     save_overlays = every_overlay(overlays, bundle, specs)
-    backend = Backend(bundle.graph, 1, bundle.mapping)
+    backend = open_backend(bundle, device, threads=1)
     check_probe(bundle, backend)
     with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
         for source, frames in zip(sources, all_frames, strict=True):

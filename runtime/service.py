@@ -8,12 +8,13 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import ParamSpec
 
-from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.delivery import deliver
 from sightcheck.runtime.device import Device, Settings
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
+from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.overlays.folders import some_overlays
 from sightcheck.runtime.report import DeviceReport
@@ -53,7 +54,7 @@ def run_devices(
     if len({camera.name for camera in cameras}) < len(cameras):  # a source's name leaves out its query and properties
         for camera, name in zip(cameras, names, strict=True):
             camera.name += f" ({name})"
-    backend = Backend(bundle.graph, 1 if recordings else max(1, usable_cores() // len(names)), bundle.mapping)
+    backend = open_backend(bundle, settings.profile, 1 if recordings else max(1, usable_cores() // len(names)))
 
     with settings.choices.loaded(bundle) as selection, ExitStack() as stack:
         save_overlays = stack.enter_context(some_overlays(settings.overlays, bundle, specs))
@@ -62,6 +63,7 @@ def run_devices(
                 Stream(bundle, backend.name, settings.span, settings.floor, selection),
                 settings.identity._replace(device=name),
                 source.name,
+                backend,
             )
             for name, source in zip(names, sources, strict=False)
         ]

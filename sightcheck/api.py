@@ -19,6 +19,7 @@ from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, FOLLOW_SECO
 from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_KEEP_IMAGES_DAYS, DEFAULT_OUTBOX_SIZE
 
 if TYPE_CHECKING:
+    from sightcheck.export.doctor.findings import Diagnosis
     from sightcheck.export.evaluation.results import Evaluation
     from sightcheck.fleet.audits.screening import Standing
     from sightcheck.runtime.bundle import Manifest, Precision
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 else:
     # Loaded on first use: most need Numba and ONNX Runtime, which a collector does without.
     _LAZY = {
+        "Diagnosis": "export.doctor.findings",
         "Evaluation": "export.evaluation.results",
         "Standing": "fleet.audits.screening",
         "Hub": "runtime.loop.hub",
@@ -44,6 +46,7 @@ else:
 
 __all__ = [
     "DeviceReport",
+    "Diagnosis",
     "Evaluation",
     "FrameResult",
     "Hub",
@@ -55,6 +58,7 @@ __all__ = [
     "audit_labels",
     "audit_merge",
     "collect",
+    "doctor",
     "estimate",
     "evaluate",
     "export",
@@ -80,6 +84,7 @@ def export(
     effort: float = 1,
     precision: Precision = "fp32",
     max_loss: float = 2,
+    engine: Path | str | None = None,
     compare: bool = False,
     estimator: str = DEFAULT,
     calibrator: str | None = MethodOptions.calibrator,
@@ -92,10 +97,12 @@ def export(
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
 ) -> Manifest:
     """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on."""
+    from sightcheck.export.engine import EngineBuilder
     from sightcheck.export.pipeline import export_bundle
     from sightcheck.export.precision import Converter
 
-    return export_bundle(
+    builder = None if engine is None else EngineBuilder(engine)
+    manifest = export_bundle(
         Path(model),
         Path(data),
         Path(out),
@@ -112,11 +119,15 @@ def export(
         ),
         progress=progress,
     )
+    if builder:
+        builder.build(Path(out))
+    return manifest
 
 
 def estimate(
     bundle: Path | str,
     *sources: Path | str,
+    device: Path | str | None = None,
     floor: float | None = None,
     frames: Path | str | None = None,
     overlays: Path | str | None = None,
@@ -132,7 +143,7 @@ def estimate(
 
     reports, choices = [], Choices(estimator, vote, review, review_limit)
     for report in estimate_each(
-        Path(bundle), list(map(str, sources)), floor, _path(frames), seconds, choices, _path(overlays)
+        Path(bundle), list(map(str, sources)), device, floor, _path(frames), seconds, choices, _path(overlays)
     ):
         on_report(report)
         reports.append(report)
@@ -143,12 +154,13 @@ def evaluate(
     bundle: Path | str,
     *data: Path | str,
     out: Path | str | None = None,
+    device: Path | str | None = None,
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
 ) -> list[Evaluation]:
     """The truth beside every estimate and calibrator, for each labelled set. `out` gets an HTML report."""
     from sightcheck.export.evaluation.pipeline import evaluate_sets
 
-    return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress)
+    return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress, device)
 
 
 def run(
@@ -156,6 +168,7 @@ def run(
     *sources: Path | str,
     on_report: Callable[[DeviceReport], None] = lambda report: None,
     stop: threading.Event | None = None,
+    device: Path | str | None = None,
     id: str | None = None,
     camera_id: Sequence[str] = (),
     site: str | None = None,
@@ -197,6 +210,7 @@ def run(
     settings = Settings(
         identity=Identity(socket.gethostname() if id is None else id, site, report_every, max_silence),
         camera_ids=[camera_id] if isinstance(camera_id, str) else camera_id,
+        profile=device,
         host=host,
         port=port,
         token=token,
@@ -211,6 +225,13 @@ def run(
         choices=Choices(estimator, vote, review, review_limit),
     )
     run_devices(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())
+
+
+def doctor(bundle: Path | str | None = None, *, device: Path | str | None = None) -> Diagnosis:
+    """What is installed, and how each backend and CUDA kernel compares with the CPU. See its `passed`."""
+    from sightcheck.export.doctor.pipeline import diagnose
+
+    return diagnose(_path(bundle), device)
 
 
 def collect(

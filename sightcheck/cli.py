@@ -9,6 +9,7 @@ import typer
 from sightcheck.commands.audit import audit
 from sightcheck.commands.collect import collect
 from sightcheck.commands.demo import demo
+from sightcheck.commands.doctor import doctor
 from sightcheck.commands.estimate import estimate
 from sightcheck.commands.evaluate import DataTakesSeveral, evaluate
 from sightcheck.commands.export import export
@@ -21,7 +22,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks would show passwords among the local variables
 )
-for command in export, estimate, evaluate, run, collect, demo:
+for command in export, estimate, evaluate, run, collect, doctor, demo:
     parser = DataTakesSeveral if command is evaluate else None
     app.command(cls=parser, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
 app.add_typer(audit, name="audit")

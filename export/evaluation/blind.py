@@ -13,10 +13,11 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.fingerprints import EXTRA, Fingerprints, count_copies, take_fingerprints
 from sightcheck.export.evaluation.marking import Marker, Scorer
 from sightcheck.export.evaluation.results import Evaluation
-from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import Batch, infer_all
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.methods.selection import select_all
 from sightcheck.runtime.sources import Frame, as_text
 from sightcheck.runtime.stream import Stream
@@ -39,10 +40,10 @@ def in_blind_order(dataset: Dataset) -> Dataset:
 
 
 class BlindTrial:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, device: Path | str | None = None) -> None:
         self.bundle, self.backend, self._selection = (
             bundle,
-            Backend(bundle.graph, 1, bundle.mapping),
+            open_backend(bundle, device, 1),
             select_all(bundle),
         )
         self._known = bundle.extra_tables(EXTRA, Fingerprints) if bundle.holds(EXTRA) else None
@@ -57,7 +58,7 @@ class BlindTrial:
         return (Frame(paths[row], row, "", tags.get(name, {})) for row, name in enumerate(names))
 
     def follow(self, frames: Iterable[Frame], stream: Stream, scorer: Scorer) -> Iterator[Batch]:
-        for batch in infer_all(self.backend, frames, usable_cores()):
+        for batch in infer_all(self.backend, frames, usable_cores(), with_logits=True):
             if results := stream.observe(batch):
                 scorer.add([int(frame.time) for frame in batch.frames], batch, results)
             yield batch

@@ -16,7 +16,9 @@ from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.errors import SightcheckError
 
 
-def evaluate_sets(folder: Path, data: list[Path], out: Path | None, progress: Progress) -> list[Evaluation]:
+def evaluate_sets(
+    folder: Path, data: list[Path], out: Path | None, progress: Progress, device: Path | str | None
+) -> list[Evaluation]:
     if not data:
         raise SightcheckError("There is nothing to evaluate: give --data a folder of labelled images.")
     bundle = load_bundle(folder)
@@ -25,7 +27,7 @@ def evaluate_sets(folder: Path, data: list[Path], out: Path | None, progress: Pr
         require_report_file(out)
     datasets = [task.read(bundle, place) for place in data]
 
-    trial, evaluations, exhibits = BlindTrial(bundle), [], []
+    trial, evaluations, exhibits = BlindTrial(bundle, device), [], []
     first = task(bundle, datasets[0])
     for number, dataset in enumerate(datasets, 1):
         marker = first if number == 1 else task(bundle, dataset)

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from sightcheck.commands import method_options as methods
-from sightcheck.commands.options import BundleFolder, Config, Floor, Frames, Json, Sources
+from sightcheck.commands.options import BundleFolder, Config, Device, Floor, Frames, Json, Sources
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT
 from sightcheck.runtime.methods.names import DEFAULT
@@ -18,6 +18,7 @@ UNDER_MIN_ACCURACY = 3
 def estimate(
     bundle: BundleFolder,
     sources: Sources,
+    device: Device = None,
     json: Json = False,
     frames: Frames = None,
     overlays: Annotated[
@@ -43,6 +44,7 @@ def estimate(
     reports = api.estimate(
         bundle,
         *sources,
+        device=device,
         floor=floor,
         estimator=estimator,
         vote=vote,

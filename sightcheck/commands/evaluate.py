@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from sightcheck.commands.options import BundleFolder, Config
+from sightcheck.commands.options import BundleFolder, Config, Device
 
 
 class DataTakesSeveral(TyperCommand):
@@ -27,6 +27,7 @@ def evaluate(
     ],
     json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each set.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write a report here.", metavar="REPORT.html")] = None,
+    device: Device = None,
     config: Config = None,
 ) -> None:
     """Check the model, its calibration and the estimate against labelled images."""
@@ -34,5 +35,5 @@ def evaluate(
     from sightcheck.export.evaluation.summary import summarise
 
     with terminal.progress() as progress:
-        evaluations = api.evaluate(bundle, *data, out=out, progress=progress)
+        evaluations = api.evaluate(bundle, *data, out=out, device=device, progress=progress)
     print("\n".join(each.model_dump_json() for each in evaluations) if json else summarise(evaluations, out))

@@ -28,6 +28,9 @@ def export(
     effort: Annotated[float, typer.Option(help="Scales the number of edited images, and so the time.")] = 1,
     precision: Annotated[str, typer.Option(help="Convert the model to this.", metavar="fp32|fp16|int8")] = "fp32",
     max_loss: Annotated[float, typer.Option(help="The points of accuracy that converting may cost.")] = 2,
+    engine: Annotated[
+        str | None, typer.Option(help="Also build this machine's TensorRT engine, as this device.", metavar="PROFILE")
+    ] = None,
     compare: methods.Compare = False,
     estimator: methods.FittedEstimator = DEFAULT,
     calibrator: methods.Calibrator = MethodOptions.calibrator,
@@ -56,6 +59,7 @@ def export(
             effort=effort,
             precision=precision.lower(),  # type: ignore[arg-type]
             max_loss=max_loss,
+            engine=engine,
             compare=compare,
             estimator=estimator,
             calibrator=calibrator,

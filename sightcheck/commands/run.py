@@ -9,6 +9,7 @@ from sightcheck.commands import method_options as methods
 from sightcheck.commands.options import (
     BundleFolder,
     Config,
+    Device,
     Floor,
     Frames,
     Json,
@@ -29,6 +30,7 @@ from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
 def run(
     bundle: BundleFolder,
     sources: Sources,
+    device: Device = None,
     mqtt: Annotated[str | None, typer.Option(help="Publish to mqtt[s]://USER:PASSWORD@HOST:PORT.")] = None,
     mqtt_ca: MqttCa = None,
     mqtt_cert: MqttCert = None,
@@ -75,6 +77,7 @@ def run(
             *sources,
             on_report=terminal.printer(json),
             stop=stop,
+            device=device,
             id=id,
             camera_id=camera_id or (),
             site=site,

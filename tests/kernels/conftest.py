@@ -2,16 +2,19 @@ import warnings
 from types import SimpleNamespace
 
 import pytest
-from kernel_forms import SimulatedKernels, cuda_process
+from kernel_forms import SimulatedKernels, cuda_process, require_gpu
 
 from sightcheck.kernels.invariants import check_samples
+from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.moments import slide_moments
 from sightcheck.kernels.pictures import measure_pictures
 
 
 @pytest.fixture(scope="session")
 def cpu():
-    return SimpleNamespace(measure_pictures=measure_pictures, check_samples=check_samples, slide_moments=slide_moments)
+    return SimpleNamespace(
+        **{each.__name__: each for each in (measure_pictures, check_samples, slide_moments, map_frames)}
+    )
 
 
 @pytest.fixture(scope="session")
@@ -22,19 +25,15 @@ def simulator():
 
 @pytest.fixture
 def gpu():
-    pytest.importorskip("numba_cuda", reason="numba-cuda is not installed")
-    from numba import config, cuda
-
-    if config.ENABLE_CUDASIM or not cuda.is_available():
-        pytest.skip("no CUDA GPU is present")
-    from sightcheck.kernels import cuda as kernels
+    require_gpu()
+    from sightcheck.kernels.cuda import forms
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*(Grid size|Host array)")  # the cases are small, and on the host
-        yield kernels
+        warnings.filterwarnings("ignore", ".*Host array")
+        yield forms
 
 
 @pytest.fixture(params=["cpu", "simulator", "gpu"])
 def form(request):
-    """Each form of the picture, invariant and moment kernels in turn."""
+    """Each form of the kernels that have a CUDA form, in turn."""
     return request.getfixturevalue(request.param)

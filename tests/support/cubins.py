@@ -1,19 +1,23 @@
-"""Compiles a CUDA kernel without a GPU. Run it in a process of its own: Numba remembers the pretended device."""
+"""Compiles CUDA kernels without a GPU. Run it in a process of its own: Numba remembers the pretended device."""
 
 from types import SimpleNamespace
 from unittest.mock import patch
 
 
-def compile_cubin(name: str, arguments: tuple, capability: tuple[int, int]) -> tuple[str, bytes]:
-    """The PTX and the cubin of a kernel in `sightcheck.kernels.cuda`, typed as a launch would type its arguments."""
+def compile_cubins(name: str, arguments: tuple, capability: tuple[int, int]) -> list[tuple[str, bytes]]:
+    """The PTX and the cubin of each kernel that a function in `sightcheck.kernels.cuda.forms` would launch."""
     from cuda.core import Linker, LinkerOptions, ObjectCode
     from numba import cuda
+    from numba.cuda.dispatcher import CUDADispatcher
 
-    from sightcheck.kernels import cuda as kernels
+    from sightcheck.kernels.cuda import forms
 
-    kernel = getattr(kernels, name)
-    signature = tuple(map(kernel.typeof_pyval, arguments))
-    with patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
-        ptx, _ = cuda.compile_ptx(kernel.py_func, signature, cc=capability)
-    linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_{}{}".format(*capability)))
-    return ptx, bytes(linker.link("cubin").code)
+    launches, compiled = [], []
+    with patch.object(CUDADispatcher, "__getitem__", lambda kernel, _: lambda *given: launches.append((kernel, given))):
+        getattr(forms, name)(*arguments)
+    for kernel, given in launches:
+        with patch("numba.cuda.dispatcher.get_current_device", lambda: SimpleNamespace(compute_capability=capability)):
+            ptx, _ = cuda.compile_ptx(kernel.py_func, tuple(map(kernel.typeof_pyval, given)), cc=capability)
+        linker = Linker(ObjectCode.from_ptx(ptx.encode()), options=LinkerOptions(arch="sm_{}{}".format(*capability)))
+        compiled.append((ptx, bytes(linker.link("cubin").code)))
+    return compiled

@@ -11,6 +11,15 @@ from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
+import pytest
+
+
+def require_gpu() -> None:
+    pytest.importorskip("numba_cuda", reason="numba-cuda is not installed")
+    from numba import config, cuda
+
+    if config.ENABLE_CUDASIM or not cuda.is_available():
+        pytest.skip("no CUDA GPU is present")
 
 
 def cuda_process(simulated: bool) -> Executor:
@@ -18,7 +27,7 @@ def cuda_process(simulated: bool) -> Executor:
 
 
 class SimulatedKernels:
-    """Stands in for `sightcheck.kernels.cuda`."""
+    """Stands in for `sightcheck.kernels.cuda.forms`."""
 
     def __init__(self, process: Executor) -> None:
         self._process = process
@@ -36,9 +45,9 @@ def _choose_simulator(simulated: bool) -> None:
 
 
 def _launch(name: str, arguments: tuple) -> tuple:
-    from sightcheck.kernels import cuda
+    from sightcheck.kernels.cuda import forms
 
-    getattr(cuda, name)(*arguments)
+    getattr(forms, name)(*arguments)
     return arguments
 
 

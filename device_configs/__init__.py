@@ -1,0 +1,1 @@
+"""One TOML profile for each kind of device."""

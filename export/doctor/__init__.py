@@ -1,0 +1,1 @@
+"""`doctor`: checks an install, and its backends and kernels against the CPU."""

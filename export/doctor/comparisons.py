@@ -1,0 +1,79 @@
+"""Runs the backends and the CUDA kernels on the specimens, and measures how far they are from the CPU."""
+
+import warnings
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx.reference import ReferenceEvaluator
+
+from sightcheck.export.doctor import specimens
+from sightcheck.kernels.invariants import check_samples
+from sightcheck.kernels.maps import map_frames
+from sightcheck.kernels.moments import slide_moments
+from sightcheck.kernels.pictures import measure_pictures
+from sightcheck.runtime.backend import IMAGES, LOGITS, TAPS, Backend
+from sightcheck.runtime.hardware import start_backend
+from sightcheck.runtime.profiles import BackendName, Profile
+
+TOLERANCE = 5e-5
+"""Another order of fp32 sums stays well under this, and TF32 does not."""
+FRAMES = 3
+
+KERNELS: dict[Callable[..., None], Callable[[], list[tuple[Any, ...]]]] = {
+    measure_pictures: lambda: [specimens.for_pictures(FRAMES, (117, 203))],
+    map_frames: lambda: [specimens.for_maps(local, FRAMES, 7, (13, 21), (50, 81)) for local in (False, True)],
+    check_samples: lambda: [specimens.for_samples(100)],
+    slide_moments: lambda: [specimens.for_moments(40, 70)],
+}
+
+
+def distance(actual: Any, expected: Any) -> float:
+    """The worst among the arrays: a relative error, or for whole numbers the share that differ. NaN if any is."""
+    if isinstance(expected, tuple | list):
+        return float(np.max([distance(*pair) for pair in zip(actual, expected, strict=True)]))
+    if not isinstance(expected, np.ndarray) or not expected.size:
+        return 0.0
+    if expected.dtype.kind != "f":
+        return float(np.mean(actual != expected))
+    return float(np.linalg.norm(actual - expected) / (np.linalg.norm(expected) or 1))
+
+
+def _results(backend: Backend, frames: int) -> tuple[Any, ...]:
+    images = backend.new_images(frames)
+    infer, *results = backend.bind(images, with_logits=True)
+    images[:] = specimens.pictures(frames, specimens.SIZE)
+    infer()
+    return tuple(results)
+
+
+def compare_backend(name: BackendName, profile: Profile) -> float:
+    """A classifier and a segmenter. The CPU itself is held against ONNX's own reference, in NumPy."""
+    distances = []
+    for mapping in None, specimens.mapping(local=True):
+        graph = specimens.graph(segmenter=mapping is not None)
+        backend = start_backend(name, graph, 1, mapping, profile)
+        for frames in 1, FRAMES:
+            actual = _results(backend, frames)
+            if name == "cpu":
+                inputs = {IMAGES: specimens.pictures(frames, specimens.SIZE)}
+                expected = ReferenceEvaluator(onnx.load_from_string(graph)).run([LOGITS, TAPS], inputs)
+                distances.append(distance(actual[0][:2], expected))
+            else:
+                distances.append(distance(actual, _results(Backend(graph, 1, mapping), frames)))
+    return float(np.max(distances))
+
+
+def compare_kernel(kernel: Callable[..., None]) -> float:
+    from sightcheck.kernels.cuda import forms
+
+    expected = KERNELS[kernel]()
+    actual = deepcopy(expected)
+    for on_cpu, on_gpu in zip(expected, actual, strict=True):
+        kernel(*on_cpu)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*Host array")
+            getattr(forms, kernel.__name__)(*on_gpu)
+    return distance(actual, expected)

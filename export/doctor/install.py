@@ -1,0 +1,32 @@
+"""What is installed."""
+
+import platform
+import re
+from importlib.metadata import distributions
+
+from sightcheck.export.doctor.findings import Check
+
+WORTH_LISTING = re.compile(
+    r"sightcheck|numpy|numba(-cuda)?|onnx|onnxruntime.*|opencv.*|tensorrt|pycuda|cuda-bindings|nvidia-cudnn.*"
+)
+ONE_FOLDER = re.compile(r"onnxruntime(-(gpu|directml|openvino|rocm|migraphx|qnn|cann|training|silicon))?")
+"""These wheels all write the folder `onnxruntime`."""
+
+
+def installed_versions() -> dict[str, str]:
+    # Of two copies, the one that comes first on the path is imported.
+    found = {(each.name or "").lower().replace("_", "-"): each.version for each in reversed(list(distributions()))}
+    listed = {name: version for name, version in sorted(found.items()) if WORTH_LISTING.fullmatch(name)}
+    return {"python": f"{platform.python_version()} on {platform.system()} {platform.machine()}", **listed}
+
+
+def check_wheels() -> Check:
+    by_folder: dict[str, set[str]] = {}
+    for each in distributions():
+        if ONE_FOLDER.fullmatch(name := (each.name or "").lower().replace("_", "-")):
+            by_folder.setdefault(str(each.locate_file("")), set()).add(name)
+    names = sorted(next(iter(by_folder.values()), ()))
+    if len(names) > 1:
+        detail = f"{' and '.join(names)} overwrite each other: uninstall them all, then install one."
+        return Check(name="ONNX Runtime wheels", status="failed", detail=detail)
+    return Check(name="ONNX Runtime wheels", status="passed", detail=f"no clash: {', '.join(names)}")

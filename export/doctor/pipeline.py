@@ -1,0 +1,73 @@
+"""Runs every check that this machine can."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from sightcheck.export.doctor.comparisons import KERNELS, TOLERANCE, compare_backend, compare_kernel
+from sightcheck.export.doctor.findings import Check, Diagnosis
+from sightcheck.export.doctor.install import check_wheels, installed_versions
+from sightcheck.runtime.backend import onnxruntime
+from sightcheck.runtime.bundle import Bundle, load_bundle
+from sightcheck.runtime.errors import SightcheckError, brief
+from sightcheck.runtime.hardware import INSTALL, choose_backend, graph_for, missing_parts, start_backend
+from sightcheck.runtime.probe import EXTRA
+from sightcheck.runtime.profiles import GPU_BACKENDS, BackendName, Profile, detect_profile, has_gpu, load_profile
+from sightcheck.runtime.stream import warm_up
+
+NO_GPU = "no NVIDIA GPU was found"
+
+
+def diagnose(folder: Path | None, device: Path | str | None) -> Diagnosis:
+    profile, bundle = load_profile(device), load_bundle(folder) if folder else None
+    return Diagnosis(
+        versions=installed_versions(),
+        providers=onnxruntime.get_available_providers(),
+        device=f"{detect_profile()} (detected)" if device is None else str(device),
+        checks=[check_wheels(), *_checks(profile, bundle, is_named=device is not None)],
+    )
+
+
+def _checks(profile: Profile, bundle: Bundle | None, is_named: bool) -> Iterator[Check]:
+    choice = _attempt("device profile", lambda: f"it uses the {choose_backend(profile)} backend")
+    # A GPU that was merely detected need not be used.
+    yield choice if is_named or choice.status == "passed" else choice.model_copy(update={"status": "skipped"})
+
+    expects_gpu = has_gpu() or (is_named and "cpu" not in profile.backends)
+    names: list[BackendName] = ["cpu", *GPU_BACKENDS]
+    for name in names:
+        if missing := missing_parts(name):
+            reason = f"it lacks {', '.join(missing)}: {INSTALL[name]}" if expects_gpu else NO_GPU
+            yield Check(name=f"{name} backend", status="skipped", detail=reason)
+        elif name != "cpu" and not expects_gpu:
+            yield Check(name=f"{name} backend", status="skipped", detail=NO_GPU)
+        else:
+            yield (check := _attempt(f"{name} backend", partial(_agreement, compare_backend, name, profile)))
+            if bundle and check.status == "passed":
+                yield _attempt(f"bundle on {name}", partial(_run_bundle, bundle, name, profile))
+
+    for kernel in KERNELS:
+        title = f"CUDA {kernel.__name__}"
+        if expects_gpu and find_spec("numba_cuda"):
+            yield _attempt(title, partial(_agreement, compare_kernel, kernel))
+        else:
+            yield Check(name=title, status="skipped", detail="it lacks numba-cuda" if expects_gpu else NO_GPU)
+
+
+def _attempt(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name=name, status="passed", detail=check())
+    except Exception as error:  # whatever goes wrong is the finding
+        return Check(name=name, status="failed", detail=str(error) if type(error) is SightcheckError else brief(error))
+
+
+def _agreement(compare: Callable[..., float], *arguments: object) -> str:
+    if not (distance := compare(*arguments)) <= TOLERANCE:
+        raise SightcheckError(f"It errs by {distance:.1e}, over the limit of {TOLERANCE:.0e}: do not use it.")
+    return f"it errs by {distance:.1e}"
+
+
+def _run_bundle(bundle: Bundle, name: BackendName, profile: Profile) -> str:
+    warm_up(bundle, start_backend(name, graph_for(name, bundle), 1, bundle.mapping, profile))
+    return "it runs, and matches its probe" if bundle.holds(EXTRA) else "it runs, but is too old to have a probe"

@@ -1,0 +1,1 @@
+"""The GPU backends. Nothing imports them until one is used."""

@@ -1,0 +1,43 @@
+"""The `cuda` backend: ONNX Runtime's CUDA provider, bound to our buffers and our stream."""
+
+import io
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.backend import Mapping, Step, io_binding, onnxruntime, open_session, shapes_of
+from sightcheck.runtime.gpu.backend import GpuBackend
+from sightcheck.runtime.gpu.stream import own_stream
+from sightcheck.runtime.profiles import Profile
+
+PROVIDER = "CUDAExecutionProvider"
+
+
+class CudaBackend(GpuBackend):
+    name = "cuda"
+
+    def __init__(self, graph: Path | bytes, mapping: Mapping | None, profile: Profile) -> None:
+        super().__init__(own_stream(), graph, mapping, profile)
+
+    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
+        with redirect_stdout(io.StringIO()) as complaints:  # it prints them, where reports belong
+            onnxruntime.preload_dlls()
+        self._session = open_session(
+            graph,
+            threads,
+            PROVIDER,
+            user_compute_stream=str(self._stream.handle),
+            use_tf32="0",  # the oracle was fitted on true fp32
+            cudnn_conv_algo_search="HEURISTIC",  # timing them all takes seconds, for each batch size
+        )
+        if PROVIDER not in self._session.get_providers():  # it would go on with the CPU
+            raise RuntimeError(complaints.getvalue() or "ONNX Runtime could not load its CUDA provider")
+        return shapes_of(self._session)
+
+    def _inference(self, tensors: dict[str, Array]) -> Step:
+        options = onnxruntime.RunOptions()
+        options.add_run_config_entry("disable_synchronize_execution_providers", "1")  # we wait once, at the end
+        return partial(self._session.run_with_iobinding, io_binding(self._session, "cuda", tensors), options)

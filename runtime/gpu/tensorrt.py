@@ -1,0 +1,69 @@
+"""The `tensorrt` backend: an engine that runs in pycuda's context and on its stream."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import pycuda.driver
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.backend import IMAGES, Mapping, Step, address_of
+from sightcheck.runtime.gpu.backend import GpuBackend
+from sightcheck.runtime.gpu.engines import load_engine, require
+from sightcheck.runtime.gpu.stream import Stream
+from sightcheck.runtime.profiles import Profile
+
+NON_BLOCKING = 1
+
+
+class _PycudaStream(Stream):
+    def __init__(self) -> None:
+        pycuda.driver.init()
+        device = pycuda.driver.Device(0)
+        self.gpu = f"{device.name()} {device.compute_capability()}"
+        self._context = device.retain_primary_context()  # Numba works in no other
+        with self.current():
+            self._owner = pycuda.driver.Stream(NON_BLOCKING)
+            super().__init__(self._owner.handle)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        self._context.push()
+        try:
+            yield
+        finally:
+            self._context.pop()
+
+
+pycuda_stream = cache(_PycudaStream)
+
+
+class TensorRtBackend(GpuBackend):
+    name = "tensorrt"
+
+    def __init__(self, graph: Path | bytes, mapping: Mapping | None, profile: Profile) -> None:
+        super().__init__(pycuda_stream(), graph, mapping, profile)
+
+    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
+        content = graph.read_bytes() if isinstance(graph, Path) else graph
+        self._engine = load_engine(content, pycuda_stream().gpu, self.profile)
+        self._execution = require(self._engine.create_execution_context(), "make an execution context")
+        frames, height, width, channels = self._engine.get_tensor_shape(IMAGES)
+        largest = frames if frames > 0 else self.profile.batch_size(height, width), height, width, channels
+        require(self._execution.set_input_shape(IMAGES, largest), "set the input's shape")
+        names = map(self._engine.get_tensor_name, range(self._engine.num_io_tensors))
+        return {name: tuple(self._execution.get_tensor_shape(name)) for name in names}
+
+    def _inference(self, tensors: dict[str, Array]) -> Step:
+        shape, addresses = tensors[IMAGES].shape, {name: address_of(array) for name, array in tensors.items()}
+
+        def infer() -> None:
+            self._stream.wait()  # an earlier part of the batch may be running, and its context must not change
+            require(self._execution.set_input_shape(IMAGES, shape), "set the input's shape")
+            for name, address in addresses.items():
+                require(self._execution.set_tensor_address(name, address), "set an address")
+            require(self._execution.execute_async_v3(self._stream.handle), "run the engine")
+
+        return infer
