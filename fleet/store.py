@@ -153,7 +153,7 @@ def _unusable_row(arrival: Arrival, reason: str) -> Row:
     return {
         "received": arrival.received,
         "topic": arrival.topic[:EXCERPT_BYTES],
-        "reason": reason,
+        "reason": reason[:EXCERPT_BYTES].replace("\0", "\\0"),  # it can quote a key, and PostgreSQL takes no NUL
         "size": len(arrival.payload),
         "excerpt": excerpt.replace(b"\0", b"\\0").decode(errors="backslashreplace"),
     }

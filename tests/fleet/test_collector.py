@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 from arrivals import arrival
 from broker import mosquitto, subscriber
-from processes import free_port, running, wait_until
+from processes import free_port, is_listening, running, wait_until
 from reports import device_report
 from sqlalchemy import func, select
 
@@ -61,7 +61,7 @@ def test_two_collectors_share_a_backlog_and_a_poison_report_leaves_the_outbox_to
     with device() as send:
         for number in range(1500):
             send(device_report(sequence=number))
-        send(device_report(sequence=1500, precision={"x" * 70_000: 1}))
+        send(device_report(sequence=1500, source="x" * 70_000))
     with mosquitto() as port, collecting(engine, port, "all"), collecting(engine, port, "all"), device(port):
         wait_until(lambda: count(engine) == 1500)
     assert (left_in_outbox(), count(engine, schema.set_aside)) == (0, 1)
@@ -115,6 +115,7 @@ def test_the_command_brings_its_own_broker_and_database_and_loads_no_model_libra
         with device() as send:
             for number in range(300):
                 send(device_report(sequence=number))
+        wait_until(lambda: is_listening(port))  # or the device's pauses would grow while a slow machine starts it
         with device(port):
             wait_until(lambda: count(engine) == 300)
         with pytest.raises(api.SightcheckError, match="--broker-port"):

@@ -101,11 +101,12 @@ def test_unusable_messages_are_set_aside_and_acknowledged_where_they_can_be(engi
         arrival(NOW, sequence=4, unknown=float("nan")),
         arrival(NOW, sequence=5, since_last={"expected_right": 1e300}),
         arrival(NOW, sequence=6, device="victim")._replace(topic=TOPIC),
+        arrival(NOW, sequence=8, rare={"a\0": {"alarm": True}}),
     ]
     junk = [Arrival(TOPIC, payload, NOW) for payload in (b"", b"\xff\0", b"[" * 9999, b"[]", b'"\\ud800"')]
-    assert store(engine, [*junk, *poison, arrival(NOW, sequence=7)]) == {TOPIC: {"9f2c": [(1, 7)]}}
+    assert store(engine, [*junk, *poison, arrival(NOW, sequence=7)]) == {TOPIC: {"9f2c": [(1, 8)]}}
     assert [(report.device, report.sequence) for report in rows(engine, schema.reports)] == [("gate-3", 7)]
-    assert len(rows(engine, schema.set_aside)) == 11
+    assert len(rows(engine, schema.set_aside)) == 12
 
     monkeypatch.setattr(store_module, "MAX_SET_ASIDE", 2)
     store(engine, poison[:2])
