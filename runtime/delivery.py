@@ -8,10 +8,11 @@ from pathlib import Path
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.mqtt import Broker, Tls
 from sightcheck.runtime.outbox import Outbox, outbox_path
-from sightcheck.runtime.protocol import MAX_NAME_LENGTH
+from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES
 from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.report_size import shorten
 from sightcheck.runtime.sampling.sample import MAX_WAITING, Sample
-from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE, default_state_folder
+from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE, DEFAULT_REPORT_BYTES, default_state_folder
 from sightcheck.runtime.uplink import Uplink
 
 
@@ -27,6 +28,11 @@ class Route:
     """Frames a day that may leave the device."""
     patient: bool = False
     """A run that ends at once must give its connection time to come up."""
+    report_bytes: int = DEFAULT_REPORT_BYTES
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.report_bytes <= MAX_REPORT_BYTES:
+            raise SightcheckError(f"--report-bytes is {self.report_bytes}: give a number from 0 to {MAX_REPORT_BYTES}.")
 
 
 class Delivery:
@@ -35,8 +41,9 @@ class Delivery:
         outbox: Outbox[DeviceReport] | None,
         on_report: Callable[[DeviceReport], None],
         samples: Outbox[Sample] | None = None,
+        report_bytes: int = MAX_REPORT_BYTES,
     ) -> None:
-        self._outbox, self._on_report, self.samples = outbox, on_report, samples
+        self._outbox, self._on_report, self.samples, self._report_bytes = outbox, on_report, samples, report_bytes
 
     @property
     def dropped(self) -> int:
@@ -46,7 +53,7 @@ class Delivery:
         """For each turn of the frame loop. Takes the new report if there is one, and passes on those now safe."""
         if self._outbox:
             if report:
-                self._outbox.add(report)
+                self._outbox.add(shorten(report, self._report_bytes))
             for stored in self._outbox.safe():
                 self._on_report(stored)
         elif report:
@@ -81,7 +88,7 @@ def deliver(
             samples = stack.enter_context(Outbox[Sample](path.with_suffix(".samples"), MAX_WAITING, urgent=False))
         if broker:
             stack.enter_context(Uplink(broker, device, outbox, samples, route.patient))
-        yield (delivery := Delivery(outbox, on_report, samples))
+        yield (delivery := Delivery(outbox, on_report, samples, route.report_bytes if broker else MAX_REPORT_BYTES))
         outbox.finish()
         delivery.turn(None)
     delivery.turn(None)  # what the disk refused, a collector may have taken at the last moment

@@ -107,3 +107,5 @@ class DeviceReport(Report):
     """Seconds without a report after which the fleet should worry."""
     outbox_dropped: int = 0
     """Reports that this device's outbox has ever had to drop."""
+    classes_left_out: int = 0
+    """How many classes `precision` and `iou` lack, to keep the report small."""
