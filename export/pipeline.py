@@ -82,7 +82,8 @@ def _write(out: Path, name: str, fitted: Fitted, classes: list[str], rules: Rule
     files = {MODEL_FILE: fitted.graph.content, TABLES_FILE: tables_graph(fitted.tables)}
     files |= {extra_file(extra): content for extra, content in extras.items()}
     hashes = {file: content_hash(content) for file, content in files.items()}
-    version = content_hash(repr((hashes, classes, rules, fitted.methods, fitted.segmentation)).encode())[:8]
+    identity = hashes, classes, rules, fitted.methods, fitted.segmentation, *fitted.measured.watched
+    version = content_hash(repr(identity).encode())[:8]
     manifest = Manifest(
         format=FORMAT,
         model=f"{name}-{version}",

@@ -4,7 +4,8 @@ import ctypes
 import math
 import sys
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -16,32 +17,25 @@ from sightcheck.kernels.window import BROKEN, ONE
 from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle, Measured
+from sightcheck.runtime.conditions import Condition
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.estimator import Estimate, estimate_accuracy, estimate_iou, estimate_precision
+from sightcheck.runtime.estimator import Estimate, estimate_iou, estimate_precision
+from sightcheck.runtime.idle.count import IdleCount
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.oracle import Oracle
 from sightcheck.runtime.probe import check_probe
-from sightcheck.runtime.report import Accuracy, Cause, Interval, Report, Shift, ShiftStatus, Tally
+from sightcheck.runtime.report import Accuracy, Interval, Report, Shift, Tally
 from sightcheck.runtime.results import FrameResult
-from sightcheck.runtime.shift import find_cause, frechet_distance, is_blank
+from sightcheck.runtime.shift import frechet_distance
 from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.span import Span
+from sightcheck.runtime.status import Assessment, Assessor, Status
 from sightcheck.runtime.window import Summary, Window
 
 if TYPE_CHECKING:
     from sightcheck.runtime.methods.selection import Selection
 
 WARM_UP_FRAMES, WARM_UP_SECONDS = 30, 30.0
-HYSTERESIS = 0.6
-"""A shift lasts until its evidence falls to this share of what it took to call it."""
-
-
-@dataclass(frozen=True)
-class Status:
-    """The part of a report whose change is news."""
-
-    shift: ShiftStatus
-    alarm: bool
 
 
 def choose_floor(measured: Measured, wanted: float | None = None) -> float:
@@ -57,7 +51,7 @@ class Stream:
     """With a span, reports cover a rolling window. Without one, they cover every frame."""
 
     KEPT: tuple[str, ...] = ("_oracle", "_methods", "last_status", "_first_time", "_last_time", "_reported")
-    KEPT += ("_frames", "_unreadable", "_expected_right", "dropped")
+    KEPT += ("_frames", "_unreadable", "_expected_right", "dropped", "idle")
 
     def __init__(
         self,
@@ -66,10 +60,13 @@ class Stream:
         span: Span | None,
         floor: float | None = None,
         selection: "Selection | None" = None,
+        approved: Sequence[Condition] = (),
     ) -> None:
         self._bundle, self._backend = bundle, backend
         self._floor = choose_floor(bundle.manifest.measured, floor)
         self._oracle = Oracle(bundle, span, self._floor)
+        self.idle = IdleCount(span, bundle.manifest.rules.limits.frozen_frames)
+        self._assessor = Assessor(bundle.tables, self._oracle, self.idle, self._floor, approved)
         self._methods = selection.follow(span) if selection else None
         self._started = time.monotonic()
         self.last_status = Status("warming", alarm=False)
@@ -87,6 +84,8 @@ class Stream:
 
     def observe(self, batch: Batch) -> list[FrameResult]:
         self._unreadable += len(batch.unreadable)
+        if batch.idle or self.idle.total:
+            self.idle.add(batch.idle, among_scored=bool(batch.frames))
         if not (frames := batch.frames):
             return []
         verdicts, all_maps = self._oracle.observe(batch)
@@ -106,24 +105,28 @@ class Stream:
     def estimates(self) -> dict[str, float]:
         """The window's accuracy by the default and by each selected estimator."""
         summary = self._window.summary()
-        if not (summary and (estimate := self._assess(summary)[2])):
+        if not (summary and (estimate := self._assess(summary, -math.inf).estimate)):
             return {}
         return {DEFAULT: estimate.value} | (self._methods.estimates(summary) if self._methods else {})
 
     def totals(self) -> Tally:
         return Tally(
-            frames=self._frames, expected_right=self._expected_right, unreadable=self._unreadable, dropped=self.dropped
+            frames=self._frames,
+            expected_right=self._expected_right,
+            unreadable=self._unreadable,
+            dropped=self.dropped,
+            idle=self.idle.total,
         )
 
     def status(self, now: float) -> Status:
         """Cheaper than a whole report."""
-        self.last_status = self._assess(self._window.summary(now))[0]
+        self.last_status = self._assess(self._window.summary(now), now).status
         return self.last_status
 
     def peek(self, now: float = -math.inf) -> Report:
         """A report that changes nothing that follows. `now` is on the frames' clock."""
         manifest, summary = self._bundle.manifest, self._window.summary(now)
-        status, cause, estimate = self._assess(summary)
+        status, condition, cause, estimate, familiar = self._assess(summary, now)
         precision = estimate_precision(summary, self._bundle.tables.error_model) if summary else {}
         miou, iou = self._overlap(summary, estimate)
         broken = zip(invariants.NAMES, summary.products[ONE, BROKEN:].tolist(), strict=True) if summary else ()
@@ -134,6 +137,7 @@ class Stream:
             backend=self._backend,
             frames=summary.frames if summary else 0,
             effective_frames=round(summary.effective_frames) if summary else 0,
+            idle=self.idle.recent(now),
             accuracy=Accuracy(
                 estimate=estimate.value if estimate else None,
                 low=estimate.low if estimate else None,
@@ -148,9 +152,11 @@ class Stream:
             shift=Shift(
                 status=status.shift,
                 cause=cause,
-                frechet_distance=frechet_distance(summary, self._bundle.tables.reference) if summary else None,
+                frechet_distance=frechet_distance(summary, condition.reference) if summary else None,
+                condition=condition.name,
             ),
             precision={manifest.classes[index]: value for index, value in precision.items()},
+            rare=self._oracle.rare.read(familiar) if self._oracle.rare else {},
             broken={name: int(count) for name, count in broken if count},
             since_last=Tally(**{name: total - getattr(self._reported, name) for name, total in self.totals()}),
         )
@@ -158,7 +164,7 @@ class Stream:
 
     def report(self, now: float = -math.inf) -> Report:
         report, self._reported = self.peek(now), self.totals()
-        self.last_status = Status(report.shift.status, report.accuracy.alarm)
+        self.status(now)
         return report
 
     def _overlap(
@@ -174,29 +180,9 @@ class Stream:
         named = {manifest.classes[index]: iou for index, iou in by_class[0].items()}
         return Interval(estimate=value, low=low, high=high), named
 
-    def _assess(self, summary: Summary | None) -> tuple[Status, Cause | None, Estimate | None]:
-        rolling, tables = self._window.span is not None, self._bundle.tables
-        if summary is None:
-            # A source without a readable frame is finished, so not warming, and must not look healthy.
-            return Status("warming" if rolling else "shifted", self._oracle.alarm), None, None
-        cause = find_cause(summary, tables.reference, HYSTERESIS if self.last_status.shift == "shifted" else 1)
-        estimate = estimate_accuracy(summary, tables.error_model, tables.reference, cause == "unfamiliar")
-        if rolling and self._frames < WARM_UP_FRAMES and self._last_time - self._first_time < WARM_UP_SECONDS:
-            return Status("warming", self._oracle.alarm), None, estimate
-
-        if self._oracle.frozen and cause != "blocked":
-            cause = "frozen"
-        if cause is None and (estimate.extrapolated or estimate.high < self._floor):
-            cause = "unfamiliar"
-
-        # A finished source is tested once. A live one is tested at every frame, so only the sequential test may raise
-        # its alarm, which then stands until the window's own figure has recovered too.
-        alarm = estimate.value + estimate.sampling_margin < self._floor
-        if rolling:
-            alarm = self._oracle.alarm or (alarm and self.last_status.alarm)
-        # A covered lens is one endless scene, which no test would find convincing.
-        alarm |= is_blank(summary) and estimate.value < self._floor
-        return Status("shifted" if cause else "stable", alarm), cause, estimate
+    def _assess(self, summary: Summary | None, now: float) -> Assessment:
+        young = self._frames < WARM_UP_FRAMES and self._last_time - self._first_time < WARM_UP_SECONDS
+        return self._assessor.assess(summary, now, self.last_status, young)
 
 
 def warm_up(bundle: Bundle, backend: Backend, selection: "Selection | None" = None) -> None:

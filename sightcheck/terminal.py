@@ -7,6 +7,7 @@ from pathlib import Path
 from sightcheck.api import DeviceReport, Manifest, Report
 from sightcheck.export.methods.summary import describe_methods
 from sightcheck.runtime.methods.names import DEFAULT
+from sightcheck.runtime.report import RareClass
 
 
 @contextmanager
@@ -36,6 +37,7 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         "Preprocessing": f"stretch to {image.width}x{image.height}, RGB divided by 255, mean {mean}, std {std}",
         "Taps": ", ".join(manifest.taps),
         "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images; temperature {measured.temperature:.2f}",
+        **_describe_mix(manifest),
         **_describe_precision(manifest),
         "Usual pictures": "brightness {:.3f} to {:.3f}, sharpness {:.3f} to {:.3f}".format(
             *measured.brightness, *measured.sharpness
@@ -52,6 +54,13 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
     return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
 
 
+def _describe_mix(manifest: Manifest) -> dict[str, str]:
+    measured = manifest.measured
+    watched = (f"{each.name} ({each.share:.1%} of frames, recall {each.recall:.1%})" for each in measured.watched)
+    lines = {"Class mix": "as stated, which weighs the accuracy" if measured.mix else "", "Watched": ", ".join(watched)}
+    return {name: text for name, text in lines.items() if text}
+
+
 def _describe_precision(manifest: Manifest) -> dict[str, str]:
     if (lost := manifest.measured.accuracy_lost) is None:
         return {}
@@ -60,7 +69,18 @@ def _describe_precision(manifest: Manifest) -> dict[str, str]:
 
 
 def describe_shift(report: Report) -> str:
-    return f"{report.shift.status}: {report.shift.cause}" if report.shift.cause else report.shift.status
+    shift = report.shift
+    return (
+        shift.status
+        + (f": {shift.cause}" if shift.cause else "")
+        + (f" ({shift.condition})" if shift.condition else "")
+    )
+
+
+def _describe_rare(name: str, rare: RareClass) -> str:
+    rate = "unknown" if rare.rate is None else f"{rare.rate:.1%}"
+    recall = f"{rare.recall.estimate:.0%}" if rare.recall else "unknown"
+    return f"{name} rate {rate} and recall {recall}" + (" (ALARM: the rate has collapsed)" if rare.alarm else "")
 
 
 def describe_report(report: Report) -> str:
@@ -74,6 +94,8 @@ def describe_report(report: Report) -> str:
         f"mIoU {report.miou.estimate:.1%}" if report.miou and report.miou.estimate is not None else "",
         describe_shift(report),
         f"{report.frames} frames ({report.effective_frames} effective)",
+        f"{report.idle} idle" if report.idle else "",
+        *(_describe_rare(name, rare) for name, rare in report.rare.items()),
         f"{report.review} for review" if report.review is not None else "",
         f"{skipped.unreadable} unreadable" if skipped.unreadable else "",
         f"{skipped.dropped} dropped" if skipped.dropped else "",
