@@ -13,6 +13,7 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.bundle import Measured
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.rare import Watched
+from sightcheck.runtime.wilson import wilson
 
 RARE_SHARE, ALL_RARE_SHARE = 0.05, 0.1
 """A class is rare under the first, unless all such classes together pass the second, as those of a large model do."""
@@ -70,8 +71,9 @@ class LiveMix:
         changes = {"watched": watched, "advice": measured.advice + self._advise(watched)}
         if (weights := self.weights(clean.labels, classes)) is None:
             return measured.model_copy(update=changes)
-        errors, mix = measured.images * float(weights @ ~clean.right), self.shares(clean.labels, classes).tolist()
-        return measured.model_copy(update=changes | {"errors": errors, "mix": mix})
+        error, mix = float(weights @ ~clean.right), self.shares(clean.labels, classes).tolist()
+        weighted = {"errors": error * measured.images, "most_error": wilson(error, effective_count(weights))[1]}
+        return measured.model_copy(update=changes | weighted | {"mix": mix})
 
     def _measure_rare(self, clean: Labelled, classes: list[str], temperature: float) -> list[Watched]:
         labels, logits, watched = clean.labels, clean.outputs.logits, []

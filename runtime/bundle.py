@@ -64,6 +64,8 @@ class Measured(Record):
     """Against fp32, where export converted the model."""
     mix: list[float] | None = None
     """Each class's stated share of live frames, by which `errors` is then weighted."""
+    most_error: float | None = None
+    """The top of that weighted error's 90% interval. It rests on few errors of the commonest class."""
     watched: list[Watched] = []
 
     @property

@@ -126,15 +126,14 @@ def _recall(watched: Watched, scenes: float, hits: float, clear: float) -> Inter
 
     A shortfall can be missed objects or fewer of them. Nothing tells which, so the interval holds both.
     """
-    if hits < LEAST_HITS:
-        return None
     usually_clear = wilson(watched.clear_share, watched.images)[0] * watched.share * watched.recall / watched.rate
-    if wilson(clear / hits, hits)[1] < usually_clear:
+    if hits < LEAST_HITS or wilson(clear / hits, hits)[1] < usually_clear:
         return None
-    low, high = wilson(watched.recall, watched.images)
-    found = (hits / scenes - watched.false_rate) / watched.share
+    low, high = wilson(watched.recall, 1 / (1 / watched.images + 1 / (scenes * watched.share)))
     least_found = (wilson(hits / scenes, scenes)[0] - watched.false_rate) / watched.share
-    low = min(low, least_found)
+    # False hits can stand in for lost ones, but they are seldom clear.
+    low = min(low, least_found, wilson(clear / scenes, scenes)[0] / watched.clear_share / watched.share)
     if high - low > WIDEST_RECALL or least_found > 1 + WIDEST_RECALL:
         return None
-    return Interval(estimate=min(watched.recall, found), low=low, high=high)
+    found = (hits / scenes - watched.false_rate) / watched.share
+    return Interval(estimate=min(watched.recall, max(found, 0)), low=max(low, 0), high=high)
