@@ -47,10 +47,13 @@ def shipped_profiles() -> dict[str, Path]:
 
 def read_profile(path: Path) -> Profile:
     try:
-        return Profile.model_validate(read_toml(path))
+        profile = Profile.model_validate(read_toml(path))
     except ValidationError as error:
         keys = ", ".join(Profile.model_fields)
         raise SightcheckError(f"{path} is no device profile ({first_problem(error)}): its keys are {keys}.") from None
+    if "backends" not in profile.model_fields_set:  # a file that was cut short must not mean the CPU
+        raise SightcheckError(f'{path} names no backend: add a line such as backends = ["tensorrt"].')
+    return profile
 
 
 def has_gpu() -> bool:

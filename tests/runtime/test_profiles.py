@@ -47,8 +47,11 @@ def test_seven_profiles_ship():
     assert set(shipped_profiles()) == {*BOARDS.values(), "rtx"}
 
 
-def test_a_users_file_needs_only_the_keys_that_it_changes(tmp_path):
-    (tmp_path / "own.toml").write_bytes(b"\xef\xbb\xbf# mine\r\ncores = 2\r\n")
+def test_a_users_file_needs_backends_and_the_keys_that_it_changes(tmp_path):
+    (tmp_path / "own.toml").touch()
+    with pytest.raises(SightcheckError, match="names no backend"):
+        load_profile(tmp_path / "own.toml")
+    (tmp_path / "own.toml").write_bytes(b"\xef\xbb\xbf# mine\r\nbackends = ['cpu']\r\ncores = 2\r\n")
     assert load_profile(tmp_path / "own.toml") == Profile(cores=2)
 
 

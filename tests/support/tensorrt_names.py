@@ -14,7 +14,7 @@ def accepts(real, method) -> bool:
     """By the signatures with which pybind11 begins a docstring."""
     given, wants_bool = len(inspect.signature(method).parameters), method.__annotations__.get("return") is bool
     for parameters, result in re.findall(rf"{method.__name__}\((self.*)\) -> (\S+)", real.__doc__):
-        named = len(re.findall(r"\b\w+: ", parameters))
+        named = len(re.findall(r"(?:^|, )\w+: ", parameters))
         if named - parameters.count(" = ") <= given <= named and (result == "bool" or not wants_bool):
             return True
     return False

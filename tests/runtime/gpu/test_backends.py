@@ -6,9 +6,10 @@ import numpy as np
 import onnx
 import pytest
 import streets
-from fashion import stream_split
+from fashion import export, stream_split
 
 from sightcheck import api
+from sightcheck.demo.data_files import write_class_folders
 from sightcheck.export.doctor import specimens
 from sightcheck.export.doctor.comparisons import TOLERANCE, compare_backend, distance
 from sightcheck.runtime.backend import Backend
@@ -38,9 +39,17 @@ def test_estimate_and_run_name_the_backend_and_report_as_the_cpu_does(device, bu
         assert report.accuracy.estimate == pytest.approx(expected.accuracy.estimate, abs=1e-3)
 
 
-def test_evaluate_finds_the_cpus_accuracy(device, bundle, tmp_path):
-    from sightcheck.demo.data_files import write_class_folders
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+@pytest.mark.parametrize("device", ["cuda", "tensorrt"], indirect=True)
+def test_a_converted_model_passes_its_probe_and_reports_much_as_on_the_cpu(
+    device, precision, calibration, clean_frames, tmp_path
+):
+    export(calibration, tmp_path / "bundle", precision=precision, max_loss=5)
+    (ours,), (expected,) = (api.estimate(tmp_path / "bundle", clean_frames, device=each) for each in (device, "cpu"))
+    assert ours.accuracy.estimate == pytest.approx(expected.accuracy.estimate, abs=0.01)
 
+
+def test_evaluate_finds_the_cpus_accuracy(device, bundle, tmp_path):
     data = write_class_folders(tmp_path / "data", *stream_split(60))
     (ours,), (expected,) = (api.evaluate(bundle, data, device=each) for each in (device, "cpu"))
     assert ours.accuracy == expected.accuracy
