@@ -73,7 +73,7 @@ def fit_bias(left_out: list[LeftOut], scatter: float, axes: Axes, reference: Ref
         stream, mean = judged.stream, float(judged.probability.mean())
         shift = shift_size(axes.shift @ stream.residual, stream.effective_frames)
         mix = mix_change(stream.class_shares, reference, stream.effective_frames / scatter)
-        terms = bias_terms(mean, judged.doubt, stream.confidence, shift, mix)
+        terms = bias_terms(judged.doubt, stream.unease(mean), shift, mix)
         records.append((mean - judged.truth.mean(), scatter * judged.doubt, stream.effective_frames, terms))
     miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
 

@@ -1,7 +1,9 @@
 """Replays cached outputs through the oracle's own scene and signal kernels, with cross-fitted tables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
+from operator import add
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -26,10 +28,11 @@ class Replayed:
     signals: Array
     right: Array
     """One row a frame. A segmenter's has an entry for each of the frame's rows of signals."""
-    confidence: float
+    unease: Callable[[float], float]
+    """From the stream's mean probability."""
     residual: Array
     class_shares: Array
-    """These three are means over the stream."""
+    """These two are means over the stream."""
     effective_frames: float
     groups: int
     main_group: int | None
@@ -73,7 +76,7 @@ def replay_metaset(
                 Replayed(
                     signals=readings.signals[-length:],
                     right=readings.prediction[-length:] == clean.labels[meta.rows[span]],
-                    confidence=float(readings.confidence.mean()),
+                    unease=partial(add, -float(readings.confidence.mean())),
                     residual=readings.residual.mean(0),
                     class_shares=np.bincount(readings.prediction, minlength=len(tables[0].prior)) / len(frames),
                     effective_frames=length**2 / float((np.bincount(places[:length, SCENE]) ** 2).sum()),

@@ -13,7 +13,7 @@ EMBEDDING_AXES, SHIFT_AXES = 32, 16
 
 # Columns of a row. The window keeps second moments of those before PROBABILITY, and sums of the rest.
 ONE, EMBEDDING = 0, 1
-PROBABILITY, DOUBT, CONFIDENCE, OUTSIDE, BLANK, LOOKS = range(EMBEDDING + EMBEDDING_AXES, 7 + EMBEDDING_AXES)
+PROBABILITY, DOUBT, UNEASE, OUTSIDE, BLANK, LOOKS = range(EMBEDDING + EMBEDDING_AXES, 7 + EMBEDDING_AXES)
 LOOK_COUNT = pictures.FINGERPRINT
 RESIDUAL = LOOKS + LOOK_COUNT
 BROKEN = RESIDUAL + SHIFT_AXES
@@ -36,7 +36,7 @@ class Evidence(NamedTuple):
     """One row a frame."""
 
     probability: Array
-    confidence: Array
+    unease: Array
     outside: Array
     blank: Array
     features: Array
@@ -81,7 +81,7 @@ def make_rows(evidence: Evidence, axes: Axes, rows: Array) -> None:
             row[EMBEDDING + axis] = dot(embedding, axes.embedding[axis])
         row[PROBABILITY] = probability
         row[DOUBT] = probability * (1 - probability)
-        row[CONFIDENCE] = evidence.confidence[frame]
+        row[UNEASE] = evidence.unease[frame]
         row[OUTSIDE] = evidence.outside[frame]
         row[BLANK] = evidence.blank[frame]
         look_scores(looks, row[LOOKS:RESIDUAL])

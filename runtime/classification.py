@@ -31,6 +31,10 @@ class Classifier:
             read_signals()
             judge()
 
+        def finish(batch: Batch) -> list[None]:
+            np.subtract(sheet.probability, sheet.confidence, sheet.unease)
+            return [None] * len(logits)
+
         # The prediction is all that the frame can get right. Which class it misses is not estimated.
         parts = Parts(sheet.prediction.reshape(-1, 1), np.tile([1.0, 1.0, 0.0], (len(logits), 1, 1)))
-        return Steps(read, parts, lambda batch: [None] * len(logits))
+        return Steps(read, parts, finish)

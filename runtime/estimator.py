@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.window import BROKEN, CONFIDENCE, DOUBT, OUTSIDE, PROBABILITY, RESIDUAL
+from sightcheck.kernels.window import BROKEN, DOUBT, OUTSIDE, PROBABILITY, RESIDUAL, UNEASE
 from sightcheck.runtime.shift import Reference, mix_change, shift_size
 from sightcheck.runtime.window import Summary
 
@@ -38,17 +38,17 @@ class Estimate(NamedTuple):
     extrapolated: bool
 
 
-def bias_terms(probability: float, doubt: float, confidence: float, shift: float, mix: float) -> Array:
+def bias_terms(doubt: float, unease: float, shift: float, mix: float) -> Array:
     """Signs, from a window's means, that its estimate is off in a way that more frames would not average out."""
-    return np.array([doubt**2, (probability - confidence) ** 2, doubt * shift / (shift + 30), doubt**2 * mix])
+    return np.array([doubt**2, unease**2, doubt * shift / (shift + 30), doubt**2 * mix])
 
 
 def estimate_accuracy(summary: Summary, model: ErrorModel, reference: Reference, unexplained: bool) -> Estimate:
     """`unexplained` says that the window has shifted, and that nothing in the pictures' looks tells why."""
-    value, doubt, confidence, outside = summary.means[[PROBABILITY, DOUBT, CONFIDENCE, OUTSIDE]].tolist()
+    value, doubt, unease, outside = summary.means[[PROBABILITY, DOUBT, UNEASE, OUTSIDE]].tolist()
     shift = shift_size(summary.means[RESIDUAL:BROKEN], summary.effective_frames)
     mix = mix_change(summary.class_shares, reference, summary.effective_frames / model.scatter)
-    bias = bias_terms(value, doubt, confidence, shift, mix) @ model.weights
+    bias = bias_terms(doubt, unease, shift, mix) @ model.weights
     sampling = model.scatter * doubt / summary.effective_frames
     calibration = model.scatter * (doubt + 2 / reference.images) / reference.images + model.unchecked_variance
     # The truth moves in steps of one scene. Of a frame beyond export's experience, nothing is known.

@@ -112,14 +112,15 @@ class Oracle:
             prediction=np.zeros(frames, np.int64),
             confidence=np.zeros(frames, np.float32),
             probability=np.zeros(frames),
+            unease=np.zeros(frames),
             outside=np.zeros(frames, bool),
             residual=np.zeros((frames, tables.axes.shift.shape[1]), np.float32),
             broken=np.zeros((frames, len(invariants.NAMES)), bool),
         )
-        features, places, allowed, prediction, confidence, probability, outside, residual, broken = sheet
+        features, places, allowed, prediction, confidence, probability, unease, outside, residual, broken = sheet
         task, blank, rows = self._task.prepare(sheet), np.zeros(frames, bool), np.zeros((frames, ROW_COLUMNS))
         samples = Samples(prediction, probability, taps, looks, places, allowed)
-        evidence = Evidence(probability, confidence, outside, blank, features, residual, looks, broken)
+        evidence = Evidence(probability, unease, outside, blank, features, residual, looks, broken)
         sums = [bind(update_alarm, probability, places, self._alarm), bind(make_rows, evidence, tables.axes, rows)]
         if self.rare:
             sums.append(partial(self.rare.observe, prediction, confidence, places[:, RANK]))

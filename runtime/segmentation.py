@@ -9,7 +9,16 @@ from sightcheck.kernels.cells import FEATURES, INPUTS, Network, describe_cells, 
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.judge import Judge, judge_frames
 from sightcheck.kernels.maps import CONFIDENCE, PIXELS, Upsampling
-from sightcheck.kernels.points import PER_SIDE, SIGNALS, Points, Usual, measure_residuals, read_points, share_out
+from sightcheck.kernels.points import (
+    OPINION_CONFIDENCE,
+    PER_SIDE,
+    SIGNALS,
+    Points,
+    Usual,
+    measure_residuals,
+    read_points,
+    share_out,
+)
 from sightcheck.kernels.temperatures import Temperatures
 from sightcheck.kernels.window import MISSED, Parts
 from sightcheck.runtime.backend import Segmented
@@ -71,6 +80,11 @@ class PointReader:
         measure_residuals(cells, points.classes, self._usual, self.residual, self.distances)
         read_points(points, self.opinions, self.residual, self._usual, self.signals)
 
+    @property
+    def unease(self) -> float:
+        """The estimate rests on the second opinion, and is poor where that is itself unsure."""
+        return float(1 / (1 + np.exp(self.signals[0, OPINION_CONFIDENCE]))) ** 2
+
 
 class _Verdict(NamedTuple):
     probability: Array
@@ -119,7 +133,7 @@ class Segmenter:
         points = points_of(segmented, frame)
         if not (np.isfinite(sums).all() and np.isfinite(cells).all() and np.isfinite(points.margins).all()):
             sheet.prediction[frame] = invariants.NO_CLASS
-            sheet.confidence[frame] = sheet.outside[frame] = sheet.residual[frame] = shares[:] = 0
+            sheet.confidence[frame] = sheet.unease[frame] = sheet.outside[frame] = sheet.residual[frame] = shares[:] = 0
             shares[:, MISSED] = tables.usual.prior
             return _Verdict(np.zeros((1, 1), np.float32), 0.0, np.ones((1, 1), np.float32), 1.0, False)
 
@@ -131,6 +145,7 @@ class Segmenter:
         sheet.probability[frame] = mean = share_out(points, reader.opinions, probability, shares)
         sheet.prediction[frame] = points.shares.argmax()
         sheet.confidence[frame] = sums[:, CONFIDENCE].sum() / sums[:, PIXELS].sum()
+        sheet.unease[frame] = reader.unease
         sheet.outside[frame], sheet.residual[frame] = outside.mean() > 0.5, reader.residual
         distance = float(np.mean(reader.residual**2))
         return _Verdict(

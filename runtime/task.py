@@ -20,9 +20,11 @@ class Sheet(NamedTuple):
     confidence: Array
     probability: Array
     """The share of the frame's answer that is expected to be right."""
+    unease: Array
+    """The task's own sign that this may be off. A window's interval widens as its mean moves from zero."""
     outside: Array
     residual: Array
-    """The task fills these five."""
+    """The task fills these six."""
     broken: Array
 
 

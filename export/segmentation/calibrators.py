@@ -43,12 +43,6 @@ class Pixels:
         parts = np.array_split(rows, len(rows) // BATCH + 1)
         return np.concatenate([_tree(_convolve(self.patches[part].astype(np.float32), table))[0] for part in parts])
 
-    def mean_confidence(self, table: Temperatures) -> Array:
-        """For each frame."""
-        confidence = softmax(self.logits / self.temperatures(table, np.arange(len(self.logits)))[:, None], 1).max(1)
-        sums, counts = (np.bincount(self.frames, weights, len(self.taps)) for weights in (confidence, None))
-        return np.asarray(sums / counts.clip(1))
-
 
 def _nearest(taps: Array, table: Temperatures) -> Array:
     return np.argmin([(((taps - centre) * table.tap_weights) ** 2).sum(1) for centre in table.centres], axis=0)  # type: ignore[no-any-return]

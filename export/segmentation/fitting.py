@@ -92,11 +92,10 @@ def fit_segmenter(
         losses = held_out_nll(pixels, np.append(folds_of(images), folds))
         calibrator = calibrator if calibrator in losses else min(losses, key=losses.__getitem__)
         calibrators = fit_calibrators(pixels, np.ones(len(pixels.taps), bool))
-        confidence = pixels.mean_confidence(getattr(calibrators, calibrator))[images:]
         del pixels
         progress("Fitting the calibrators", 1, 1)
         usual = fit_usual(clean.frames, clean.confusion.counts.sum(1))
-        replayed, network = replay_metaset(streams, seen, folds, confidence, usual, progress)
+        replayed, network = replay_metaset(streams, seen, folds, usual, progress)
 
     taps, looks = (
         np.stack(arrays) for arrays in zip(*((frame.taps, frame.looks) for frame in clean.frames), strict=True)

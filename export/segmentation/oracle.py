@@ -44,19 +44,20 @@ def residuals_of(frames: list[Seen], usual: Usual) -> tuple[Array, Array]:
     return residuals, distances
 
 
-def _replay(stream: Stream, frames: list[Seen], confidence: float, usual: Usual, network: Network) -> Replayed:
+def _replay(stream: Stream, frames: list[Seen], usual: Usual, network: Network) -> Replayed:
     reader, rng = PointReader(frames[0].cells.shape, usual), np.random.default_rng(stream.seed)
-    signals, right, residuals = [], [], []
+    signals, right, residuals, unease = [], [], [], 0.0
     for frame in frames:
         reader.read(frame.cells.astype(np.float32), frame.points, network)
         kept = np.resize(rng.permutation(np.flatnonzero(frame.truth != IGNORED)), KEPT_POINTS)
         signals.append(reader.signals[kept])
         right.append((frame.truth == frame.points.classes).ravel()[kept])
         residuals.append(reader.residual.copy())
+        unease += reader.unease / len(frames)
     return Replayed(
         signals=np.concatenate(signals),
         right=np.array(right),
-        confidence=confidence,
+        unease=lambda _: unease,
         residual=np.mean(residuals, axis=0),
         class_shares=np.mean([frame.points.shares for frame in frames], axis=0),
         effective_frames=len(frames),
@@ -66,9 +67,9 @@ def _replay(stream: Stream, frames: list[Seen], confidence: float, usual: Usual,
 
 
 def replay_metaset(
-    streams: list[Stream], seen: list[list[Seen]], folds: Array, confidence: Array, usual: Usual, progress: Progress
+    streams: list[Stream], seen: list[list[Seen]], folds: Array, usual: Usual, progress: Progress
 ) -> tuple[list[Replayed], Network]:
-    """Also gives the network trained on everything. `folds` and `confidence` have one entry a frame."""
+    """Also gives the network trained on everything. `folds` has one entry a frame."""
     owners = np.repeat(np.arange(len(streams)), list(map(len, seen)))
     trainer = NetworkTrainer([frame for frames in seen for frame in frames], len(usual.prior))
     groups, alike = np.array([stream.groups for stream in streams])[owners], defaultdict(list)
@@ -78,7 +79,7 @@ def replay_metaset(
 
     def replay_without(key: tuple[int, int]) -> list[Replayed]:
         network = trainer.train(np.flatnonzero((folds != key[0]) & (groups & key[1] == 0)))
-        return [_replay(streams[i], seen[i], confidence[owners == i].mean(), usual, network) for i in alike[key]]
+        return [_replay(streams[i], seen[i], usual, network) for i in alike[key]]
 
     replayed: list[Replayed] = []
     for part in in_order(replay_without, alike, usable_cores()):
