@@ -140,7 +140,7 @@ class Outbox(Generic[Item]):
             if type(error) is sqlite3.DatabaseError:
                 self._start_afresh(error)
                 return None
-            if starting and not _is_disk_trouble(error):
+            if starting and not is_disk_trouble(error):
                 busy = "locked" in str(error)
                 fix = "give each run its own --id" if busy else "give --state a folder that can be written"
                 raise SightcheckError(f"Cannot open the outbox {self.path} ({error}): {fix}.") from None
@@ -163,7 +163,7 @@ class Outbox(Generic[Item]):
             self.path.rename(kept)
 
 
-def _is_disk_trouble(error: Exception) -> bool:
+def is_disk_trouble(error: Exception) -> bool:
     return error.errno in (errno.ENOSPC, errno.EDQUOT) if isinstance(error, OSError) else "disk" in str(error)
 
 

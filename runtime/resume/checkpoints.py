@@ -9,7 +9,7 @@ import zlib
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -23,7 +23,7 @@ from sightcheck.runtime.device import Device, Settings
 from sightcheck.runtime.outbox import outbox_path
 from sightcheck.runtime.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.report import DeviceReport
-from sightcheck.runtime.resume.file import CheckpointFile, Version
+from sightcheck.runtime.resume.file import CheckpointFile, DiskError, Version
 from sightcheck.runtime.resume.folder import FollowedFolder
 from sightcheck.runtime.resume.snapshot import restore, take_snapshot
 
@@ -53,11 +53,15 @@ def checkpoints(
     device: Device, model: str, settings: Settings, folder: FollowedFolder | None
 ) -> Iterator[Callable[[DeviceReport | None, bool], DeviceReport | None]]:
     """Yields `Checkpoints.keep`. Enter it before the outbox opens. Without `--state`, nothing is kept."""
-    if settings.route.state is None:
-        yield lambda report, last: report
-        return
-    with Checkpoints(settings.route.state, device, model, settings, folder) as kept:
-        yield kept.keep
+    with ExitStack() as stack:
+        state, kept = settings.route.state, None
+        try:
+            kept = state and stack.enter_context(Checkpoints(state, device, model, settings, folder))
+        except DiskError as error:
+            if folder:  # without its record, files would count twice
+                raise
+            log.warning("%s This run's window will not be kept.", error)
+        yield kept.keep if kept else lambda report, last: report
 
 
 class Checkpoints:

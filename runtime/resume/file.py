@@ -12,6 +12,7 @@ import numpy as np
 
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.outbox import is_disk_trouble
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,10 @@ CREATE TABLE reports (payload BLOB NOT NULL);
 PRAGMA user_version={FORMAT};
 COMMIT;
 """
+
+
+class DiskError(SightcheckError):
+    """The disk is full or failing, which no other option would help."""
 
 
 class Version(NamedTuple):
@@ -63,7 +68,8 @@ class CheckpointFile:
                 self.contents = self._open()
         except (OSError, sqlite3.Error) as error:
             fix = "give each run its own --id" if "locked" in str(error) else "give --state a folder with room to write"
-            raise SightcheckError(f"Cannot open the saved state {path} ({error}): {fix}.") from None
+            kind = DiskError if is_disk_trouble(error) else SightcheckError
+            raise kind(f"Cannot open the saved state {path} ({error}): {fix}.") from None
 
     def _open(self) -> Contents:
         self._database = database = sqlite3.connect(self.path, timeout=1, check_same_thread=False)

@@ -12,6 +12,7 @@ from trail import DAY, IMAGES, Camera, frames_in_outbox
 
 from sightcheck import api
 from sightcheck.runtime.delivery import Delivery
+from sightcheck.runtime.resume import file
 from sightcheck.runtime.resume.file import CheckpointFile
 
 DATA = Path(__file__).parents[2] / "data"
@@ -138,6 +139,16 @@ def test_a_disk_that_refuses_stops_nothing_and_is_caught_up_with(camera, monkeyp
     assert camera.wake().frames == 5
     assert "disk is full" in caplog.text
     assert camera.wake().since_last.frames == 0
+
+
+def test_a_disk_too_full_for_a_new_file_stops_only_a_followed_folder(camera, bundle, clean_frames, monkeypatch, caplog):
+    monkeypatch.setattr(file, "SCHEMA", f"PRAGMA max_page_count=1; {file.SCHEMA}")
+    reports = []
+    api.run(bundle, clean_frames, state=camera.state, on_report=reports.append)
+    assert reports[-1].frames and "disk is full" in caplog.text
+    camera.shoot(IMAGES[:5])
+    with pytest.raises(api.SightcheckError, match="disk is full"):
+        camera.wake()
 
 
 def test_a_live_camera_wakes_without_warming(bundle, clean_frames, tmp_path):
