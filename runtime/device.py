@@ -47,6 +47,7 @@ class Settings:
     frames_file: Path | None
     choices: Choices = field(default_factory=Choices)
     camera_ids: Sequence[str] = ()
+    camera_mqtt: Sequence[str] = field(default=(), repr=False)
     profile: Path | str | None = None
     follow: bool = False
     once: bool = False

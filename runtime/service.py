@@ -5,12 +5,13 @@ import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import ParamSpec
 
 from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.delivery import deliver
+from sightcheck.runtime.delivery import Route, deliver
 from sightcheck.runtime.device import Device, Settings
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
@@ -51,6 +52,7 @@ def run_devices(
     if bool(recordings or followed) == bool(cameras):
         raise SightcheckError("A run takes either recordings or cameras: add --loop to play a recording as a camera.")
     names = _device_names(settings, len(cameras) or 1)
+    routes = _routes(settings, names)
     if len({camera.name for camera in cameras}) < len(cameras):  # a source's name leaves out its query and properties
         for camera, name in zip(cameras, names, strict=True):
             camera.name += f" ({name})"
@@ -79,7 +81,7 @@ def run_devices(
         def follow(device: Device, turns: Generator[Turn, None, None]) -> None:
             with (
                 checkpoints(device, bundle.manifest.model, settings, followed) as keep,
-                deliver(settings.route, device.name, site, on_report) as delivery,
+                deliver(routes[device.name], device.name, site, on_report) as delivery,
                 sampling(settings.route.audit_budget, delivery.samples, bundle.manifest, device.name, site) as draw,
                 closing(turns),
             ):
@@ -118,6 +120,14 @@ def _device_names(settings: Settings, count: int) -> Sequence[str]:
     if not count == len(names) == len(set(names) - {""}):
         raise SightcheckError(f"Give --camera-id once for each camera, in their order: {count} different names.")
     return names
+
+
+def _routes(settings: Settings, names: Sequence[str]) -> dict[str, Route]:
+    """A broker that keeps each login to one device's topics needs a login for each camera."""
+    urls: Sequence[str | None] = settings.camera_mqtt or [settings.route.mqtt] * len(names)
+    if len(urls) != len(names):
+        raise SightcheckError(f"Give --camera-mqtt once for each camera, in their order: {len(names)} URLs.")
+    return {name: replace(settings.route, mqtt=url) for name, url in zip(names, urls, strict=True)}
 
 
 def _one_at_a_time(function: Callable[Arguments, None]) -> Callable[Arguments, None]:

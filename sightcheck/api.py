@@ -16,7 +16,12 @@ from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS, Overlays
 from sightcheck.runtime.report import DeviceReport, Report
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, FOLLOW_SECONDS, Span
-from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_KEEP_IMAGES_DAYS, DEFAULT_OUTBOX_SIZE
+from sightcheck.runtime.state import (
+    DEFAULT_KEEP_DAYS,
+    DEFAULT_KEEP_IMAGES_DAYS,
+    DEFAULT_OUTBOX_SIZE,
+    DEFAULT_REPORT_BYTES,
+)
 
 if TYPE_CHECKING:
     from sightcheck.export.doctor.findings import Diagnosis
@@ -171,6 +176,7 @@ def run(
     device: Path | str | None = None,
     id: str | None = None,
     camera_id: Sequence[str] = (),
+    camera_mqtt: Sequence[str] = (),
     site: str | None = None,
     mqtt: str | None = None,
     mqtt_ca: Path | str | None = None,
@@ -178,6 +184,7 @@ def run(
     mqtt_key: Path | str | None = None,
     state: Path | str | None = None,
     outbox_size: int = DEFAULT_OUTBOX_SIZE,
+    report_bytes: int = DEFAULT_REPORT_BYTES,
     audit_budget: int = 0,
     max_silence: float | None = None,
     host: str = "127.0.0.1",
@@ -210,11 +217,14 @@ def run(
     settings = Settings(
         identity=Identity(socket.gethostname() if id is None else id, site, report_every, max_silence),
         camera_ids=[camera_id] if isinstance(camera_id, str) else camera_id,
+        camera_mqtt=[camera_mqtt] if isinstance(camera_mqtt, str) else camera_mqtt,
         profile=device,
         host=host,
         port=port,
         token=token,
-        route=Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size, audit_budget, once),
+        route=Route(
+            mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size, audit_budget, once, report_bytes
+        ),
         span=Span(window, max_age),
         floor=floor,
         loop=loop,

@@ -15,7 +15,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.mqtt import Tls
 from sightcheck.runtime.protocol import MONITOR_SEPARATOR, declare_pace
 from sightcheck.runtime.report import DeviceReport
-from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
+from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE, DEFAULT_REPORT_BYTES
 from sightcheck.runtime.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class Hub:
         mqtt_key: Path | str | None = None,
         state: Path | str | None = None,
         outbox_size: int = DEFAULT_OUTBOX_SIZE,
+        report_bytes: int = DEFAULT_REPORT_BYTES,
         max_silence: float | None = None,
         host: str = "127.0.0.1",
         port: int | None = None,
@@ -46,7 +47,8 @@ class Hub:
         self._identity = Identity(socket.gethostname() if id is None else id, site, report_every, max_silence)
         self._devices: list[Device] = []
         self._lock, self._closing = threading.Lock(), threading.Event()
-        route = Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), None if state is None else Path(state), outbox_size)
+        folder = None if state is None else Path(state)
+        route = Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), folder, outbox_size, report_bytes=report_bytes)
         self.port = port
         """The one that it serves on, also where 0 asked for any."""
         with ExitStack() as stack:

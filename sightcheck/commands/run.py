@@ -24,7 +24,7 @@ from sightcheck.runtime.methods.choices import REVIEW_LIMIT
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS
 from sightcheck.runtime.span import DEFAULT_FRAMES
-from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE
+from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE, DEFAULT_REPORT_BYTES
 
 
 def run(
@@ -37,12 +37,14 @@ def run(
     mqtt_key: MqttKey = None,
     state: Annotated[Path | None, typer.Option(help="The folder for the outbox and the window.", metavar="DIR")] = None,
     outbox_size: Annotated[int, typer.Option(help="The most reports kept for a collector.")] = DEFAULT_OUTBOX_SIZE,
+    report_bytes: Annotated[int, typer.Option(help="Send only as many classes as fit in this.")] = DEFAULT_REPORT_BYTES,
     audit_budget: Annotated[int, typer.Option(help="Send up to this many frames a day for people to audit.")] = 0,
     max_silence: Annotated[float | None, typer.Option(help="Seconds that it may be offline without an alert.")] = None,
     id: Annotated[str | None, typer.Option(help="The device's name.", show_default="the host name")] = None,
     camera_id: Annotated[
         list[str] | None, typer.Option(help="Each camera's name, in order.", show_default="ID-1, ID-2 and so on")
     ] = None,
+    camera_mqtt: Annotated[list[str] | None, typer.Option(help="Each camera's own --mqtt, in order.")] = None,
     site: Annotated[str | None, typer.Option(help="The site's name.")] = None,
     port: Annotated[int | None, typer.Option(help="Serve the status, probes and metrics on this port.")] = None,
     host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
@@ -80,6 +82,7 @@ def run(
             device=device,
             id=id,
             camera_id=camera_id or (),
+            camera_mqtt=camera_mqtt or (),
             site=site,
             mqtt=mqtt,
             mqtt_ca=mqtt_ca,
@@ -87,6 +90,7 @@ def run(
             mqtt_key=mqtt_key,
             state=state,
             outbox_size=outbox_size,
+            report_bytes=report_bytes,
             audit_budget=audit_budget,
             max_silence=max_silence,
             host=host,

@@ -5,6 +5,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from broker import mosquitto, subscriber
@@ -13,6 +14,8 @@ from http_client import ask
 from processes import free_port, is_listening, wait_until
 
 from sightcheck import api
+
+DEVICES_ACL = Path(__file__).parents[2] / "fleet/mosquitto/devices.acl"
 
 
 @contextmanager
@@ -71,6 +74,18 @@ def test_each_camera_publishes_under_its_own_name(bundle, clean_frames):
         with running(bundle, clean_frames, clean_frames, **options):
             waiting = {"sightcheck/gate-1/report", "sightcheck/gate-2/report"}
             wait_until(lambda: waiting.discard(receive().topic) or not waiting)
+
+
+def test_with_the_shipped_acl_each_camera_logs_in_as_itself(bundle, clean_frames, tmp_path):
+    (acl := tmp_path / "acl").write_text(f"{DEVICES_ACL.read_text()}topic read sightcheck/+/report\n")
+    settings = f"allow_anonymous true\nacl_file {acl}"
+    with mosquitto(settings=settings) as broker, subscriber(broker, "sightcheck/+/report") as receive:
+        urls = [f"mqtt://{name}:secret@127.0.0.1:{broker}" for name in ("in", "out")]
+        with running(bundle, clean_frames, clean_frames, camera_id=["in", "out"], camera_mqtt=urls, report_every=0.2):
+            waiting = {"sightcheck/in/report", "sightcheck/out/report"}
+            wait_until(lambda: waiting.discard(receive().topic) or not waiting)
+    with pytest.raises(api.SightcheckError, match="--camera-mqtt"):
+        api.run(bundle, clean_frames, clean_frames, loop=True, camera_mqtt=urls[0])
 
 
 @pytest.mark.parametrize("failing", ["gate-1", "gate-2"])
