@@ -48,7 +48,7 @@ def export_bundle(
     methods: MethodOptions,
     converter: Converter,
     progress: Progress,
-    mix: LiveMix = LiveMix({}, ()),  # noqa: B008
+    mix: LiveMix,
 ) -> Manifest:
     if not MIN_EFFORT <= effort <= MAX_EFFORT:
         raise SightcheckError(f"--effort is {effort}: choose from {MIN_EFFORT} to {MAX_EFFORT}.")

@@ -14,7 +14,7 @@ from sightcheck.runtime.bundle import Bundle, load_bundle
 from sightcheck.runtime.conditions import MAX_CONDITIONS, MAX_NAME_LENGTH, Record, conditions_folder
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.folder_names import folder_name
-from sightcheck.runtime.idle.background import Region, load_background
+from sightcheck.runtime.idle.options import Counting
 from sightcheck.runtime.live import open_source
 from sightcheck.runtime.oracle import Oracle
 from sightcheck.runtime.recordings import frames_of
@@ -32,8 +32,7 @@ def approve_condition(
     name: str,
     state: Path | str | None,
     seconds: float,
-    background: Path | str | None,
-    region: Region | None,
+    counting: Counting,
 ) -> Path:
     """The file that it wrote, in place of any earlier one of that name."""
     if not (0 < len(name := name.strip()) <= MAX_NAME_LENGTH and name.isprintable()):
@@ -44,7 +43,7 @@ def approve_condition(
         raise SightcheckError(f"{path.parent} holds {MAX_CONDITIONS} conditions already: delete one.")
     source, backend = open_source(spec), Backend(bundle.graph, 1, bundle.mapping)
     empty, oracle = (
-        load_background(background, region, backend.image_shape),
+        counting.load(backend.image_shape),
         Oracle(bundle, Span(MOST_FRAMES, math.inf), 0),
     )
     with closing(infer_all(backend, frames_of(source, seconds), usable_cores(), empty)) as batches:

@@ -7,12 +7,14 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.delivery import Route
 from sightcheck.runtime.frame_log import WriteFrames
+from sightcheck.runtime.idle.options import Counting
+from sightcheck.runtime.idle.trigger import Trigger
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.overlays.options import Overlays
 from sightcheck.runtime.protocol import declare_pace
@@ -20,6 +22,9 @@ from sightcheck.runtime.report import DeviceReport, Report, Tally
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream
+
+if TYPE_CHECKING:
+    from sightcheck.runtime.idle.background import Background
 
 ASSESS_SECONDS = 0.2
 """How often it looks for a change of status, which costs more than a frame's oracle."""
@@ -52,6 +57,7 @@ class Settings:
     follow: bool = False
     once: bool = False
     overlays: Overlays = field(default_factory=Overlays)
+    counting: Counting = field(default_factory=Counting)
 
 
 class Device:
@@ -60,6 +66,8 @@ class Device:
     def __init__(self, stream: Stream, identity: Identity, source: str, backend: Backend | None = None) -> None:
         self.stream, self.lock = stream, threading.Lock()
         self.name, self._backend = identity.device, backend
+        self.background: Background | None = None
+        self.trigger: Trigger | None = None
         self.resumed_at: float | None = None
         """Where the frames' clock goes on, if an earlier run left a checkpoint."""
         self._identity = {"device": identity.device, "site": identity.site, "boot": uuid.uuid4().hex}
@@ -78,7 +86,7 @@ class Device:
         with self.lock:
             self._source = source
             results = self.stream.observe(batch)
-        if results:
+        if results or batch.idle:
             self._last_frame = time.monotonic()
         write_frames(source, results)
         return results

@@ -6,9 +6,11 @@ from pathlib import Path
 from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.conditions import load_conditions
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.hardware import open_backend
+from sightcheck.runtime.idle.options import Counting
 from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.overlays.folders import every_overlay
@@ -35,7 +37,9 @@ def estimate_each(
     frames_file: Path | None,
     seconds: float,
     choices: Choices,
-    overlays: Path | None = None,
+    overlays: Path | None,
+    counting: Counting,
+    state: Path | None,
 ) -> Iterator[Report]:
     bundle = load_bundle(folder)
     sources = [open_source(spec, rules=bundle.manifest.rules) for spec in specs]
@@ -44,10 +48,11 @@ def estimate_each(
     save_overlays = every_overlay(overlays, bundle, specs)
     backend = open_backend(bundle, device, threads=1)
     check_probe(bundle, backend)
+    background, approved = counting.load(backend.image_shape), load_conditions(state, bundle)
     with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
         for source, frames in zip(sources, all_frames, strict=True):
-            stream = Stream(bundle, backend.name, None, floor, selection)
-            for batch in infer_all(backend, frames, usable_cores()):
+            stream = Stream(bundle, backend.name, None, floor, selection, approved)
+            for batch in infer_all(backend, frames, usable_cores(), background):
                 write_frames(source.name, results := stream.observe(batch))
                 save_overlays(source.name, batch.frames, results)
             stream.dropped = 0 if isinstance(source, Recording) else source.dropped

@@ -1,15 +1,16 @@
-"""The device's HTTP interface: status, probes, metrics and context tags."""
+"""The device's HTTP interface: status, probes, metrics, context tags and the trigger."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Protocol
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import FastAPI, HTTPException, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, TypeAdapter, ValidationError
 
 from sightcheck.runtime import metrics
 from sightcheck.runtime.errors import first_problem
+from sightcheck.runtime.idle.trigger import MAX_FRAMES, Trigger
 from sightcheck.runtime.prometheus import CONTENT_TYPE
 from sightcheck.runtime.report import DeviceReport, Tally
 from sightcheck.runtime.web import app_with_probes, serve_app, small_body
@@ -28,6 +29,7 @@ class Device(Protocol):
     """What the server asks of a running device. Calls come from several threads at once."""
 
     name: str
+    trigger: Trigger | None
 
     def status(self) -> DeviceReport: ...
 
@@ -86,5 +88,12 @@ def _routes(devices: Sequence[Device]) -> FastAPI:
         for each in chosen(device):
             await run_in_threadpool(each.set_tags, tags)
         return tags
+
+    @app.post("/trigger", status_code=204)
+    def trigger(device: str | None = None, frames: Annotated[int, Query(ge=0, le=MAX_FRAMES)] = 1) -> None:
+        for each in chosen(device):
+            if not each.trigger:
+                raise HTTPException(409, "This device takes no trigger: start it with --trigger.")
+            each.trigger.fire(frames)
 
     return app

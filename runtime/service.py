@@ -11,11 +11,13 @@ from typing import ParamSpec
 
 from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.conditions import load_conditions
 from sightcheck.runtime.delivery import Route, deliver
 from sightcheck.runtime.device import Device, Settings
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import frame_log
 from sightcheck.runtime.hardware import open_backend
+from sightcheck.runtime.idle.trigger import Trigger
 from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.overlays.folders import some_overlays
 from sightcheck.runtime.report import DeviceReport
@@ -57,18 +59,24 @@ def run_devices(
         for camera, name in zip(cameras, names, strict=True):
             camera.name += f" ({name})"
     backend = open_backend(bundle, settings.profile, 1 if recordings else max(1, usable_cores() // len(names)))
+    approved = load_conditions(settings.route.state, bundle)
+    if settings.counting.trigger and settings.port is None:
+        raise SightcheckError("--trigger waits for POST /trigger: give --port too.")
 
     with settings.choices.loaded(bundle) as selection, ExitStack() as stack:
         save_overlays = stack.enter_context(some_overlays(settings.overlays, bundle, specs))
         devices = [
             Device(
-                Stream(bundle, backend.name, settings.span, settings.floor, selection),
+                Stream(bundle, backend.name, settings.span, settings.floor, selection, approved),
                 settings.identity._replace(device=name),
                 source.name,
                 backend,
             )
             for name, source in zip(names, sources, strict=False)
         ]
+        for device in devices:
+            device.background = settings.counting.load(backend.image_shape, device.name)
+            device.trigger = Trigger() if settings.counting.trigger else None
         if settings.port is not None:
             from sightcheck.runtime.rest import serve  # FastAPI is slow to load
 

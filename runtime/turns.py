@@ -29,11 +29,12 @@ class Turn:
 
 
 def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:
-    return replace(frame, time=frame.time + offset, tags={**device.tags(), **frame.tags})
+    triggered = device.trigger.take() if device.trigger else None
+    return replace(frame, time=frame.time + offset, tags={**device.tags(), **frame.tags}, triggered=triggered)
 
 
 def watch(source: LiveSource, backend: Backend, device: Device) -> Generator[Turn, None, None]:
-    batch = Batch(backend, 1)
+    batch = Batch(backend, 1, device.background)
     offset = 0 if device.resumed_at is None else device.resumed_at - time.monotonic()
     with source:
         while True:
@@ -47,13 +48,13 @@ def play(recordings: list[Recording], backend: Backend, device: Device) -> Gener
     now = start = device.resumed_at or 0.0
     for recording in recordings:
         frames = (_tagged(frame, device, start) for frame in recording)
-        for batch in infer_all(backend, frames, usable_cores()):
-            now = max(frame.time for frame in batch.frames + batch.unreadable)
+        for batch in infer_all(backend, frames, usable_cores(), device.background):
+            now = max([frame.time for frame in batch.frames + batch.unreadable] + [idle.time for idle in batch.idle])
             yield Turn(recording.name, batch, now)
         start = now + 1 / recording.rate
 
 
 def follow_folder(folder: "FollowedFolder", backend: Backend, device: Device) -> Generator[Turn, None, None]:
-    batch = Batch(backend, 1)
+    batch = Batch(backend, 1, device.background)
     for frame, now in folder.frames(device.resumed_at or time.time()):
         yield Turn(folder.name, batch.infer([_tagged(frame, device)]) if frame else None, now)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import socket
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.idle.options import Counting, Region
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS, Overlays
@@ -60,6 +61,7 @@ __all__ = [
     "Report",
     "SightcheckError",
     "Standing",
+    "approve",
     "audit_labels",
     "audit_merge",
     "collect",
@@ -86,6 +88,8 @@ def export(
     size: tuple[int, int] | None = None,
     train_data: Path | str | None = None,
     rules: Path | str | None = None,
+    mix: Mapping[str, float | str] | None = None,
+    watch: Sequence[str] = (),
     effort: float = 1,
     precision: Precision = "fp32",
     max_loss: float = 2,
@@ -103,6 +107,7 @@ def export(
 ) -> Manifest:
     """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on."""
     from sightcheck.export.engine import EngineBuilder
+    from sightcheck.export.mix import LiveMix
     from sightcheck.export.pipeline import export_bundle
     from sightcheck.export.precision import Converter
 
@@ -117,6 +122,7 @@ def export(
         size=size,
         train_data=_path(train_data),
         rules_file=_path(rules),
+        mix=LiveMix(mix or {}, [watch] if isinstance(watch, str) else watch),
         effort=effort,
         converter=Converter(precision, max_loss),
         methods=MethodOptions(
@@ -137,6 +143,9 @@ def estimate(
     frames: Path | str | None = None,
     overlays: Path | str | None = None,
     seconds: float = 10,
+    background: Path | str | None = None,
+    region: Region | None = None,
+    state: Path | str | None = None,
     estimator: str = DEFAULT,
     vote: bool = False,
     review: Path | str | None = None,
@@ -148,11 +157,36 @@ def estimate(
 
     reports, choices = [], Choices(estimator, vote, review, review_limit)
     for report in estimate_each(
-        Path(bundle), list(map(str, sources)), device, floor, _path(frames), seconds, choices, _path(overlays)
+        Path(bundle),
+        list(map(str, sources)),
+        device,
+        floor,
+        _path(frames),
+        seconds,
+        choices,
+        _path(overlays),
+        Counting(background, region),
+        _path(state),
     ):
         on_report(report)
         reports.append(report)
     return reports
+
+
+def approve(
+    bundle: Path | str,
+    source: Path | str,
+    name: str,
+    *,
+    state: Path | str | None = None,
+    seconds: float = 300,
+    background: Path | str | None = None,
+    region: Region | None = None,
+) -> Path:
+    """Record a source's unlabelled frames as a normal condition for this bundle. Returns the file that keeps it."""
+    from sightcheck.runtime.approval import approve_condition
+
+    return approve_condition(Path(bundle), str(source), name, state, seconds, Counting(background, region))
 
 
 def evaluate(
@@ -197,6 +231,9 @@ def run(
     loop: bool = False,
     follow: bool = False,
     once: bool = False,
+    background: Path | str | None = None,
+    region: Region | None = None,
+    trigger: bool = False,
     estimator: str = DEFAULT,
     vote: bool = False,
     review: Path | str | None = None,
@@ -228,6 +265,7 @@ def run(
         span=Span(window, max_age),
         floor=floor,
         loop=loop,
+        counting=Counting(background, region, trigger),
         follow=follow or once,
         once=once,
         frames_file=_path(frames),

@@ -6,6 +6,7 @@ import sys
 
 import typer
 
+from sightcheck.commands.approve import approve
 from sightcheck.commands.audit import audit
 from sightcheck.commands.collect import collect
 from sightcheck.commands.demo import demo
@@ -22,7 +23,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks would show passwords among the local variables
 )
-for command in export, estimate, evaluate, run, collect, doctor, demo:
+for command in export, estimate, evaluate, run, approve, collect, doctor, demo:
     parser = DataTakesSeveral if command is evaluate else None
     app.command(cls=parser, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
 app.add_typer(audit, name="audit")

@@ -9,14 +9,12 @@ import numpy as np
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.idle.count import fingerprint
+from sightcheck.runtime.idle.options import Region
 from sightcheck.runtime.idle.view import BOXES, View, roughness, shrink, smooth
 from sightcheck.runtime.images import Image, decode, resize_into
 from sightcheck.runtime.sources import images_under
 
 log = logging.getLogger(__name__)
-
-Region = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the picture."""
 
 MAX_PICTURES = 200
 SIGMAS = (10.0, 7.0, 6.0)
@@ -63,21 +61,17 @@ class Background:
                 return False
             if scale == len(BOXES) - 1 and limit.mean() > MOST_HIDDEN * min(gain, 1):
                 return False
-        whole = picture if self._whole is self._view else shrink(image)
+        if self._view.has_landmarks:
+            return self._view.recognises(picture)
+        whole = shrink(image)
         if not self._fingerprints:
             return bool(smooth(rest := self._whole.unexplained(whole), 3).std() > LEAST_STEP + roughness(rest) / 2)
-        return self._view.recognises(picture) and self._whole.recognises(whole)
+        return self._whole.recognises(whole)
 
     def _limit(self, scale: int, noise: float, gain: float, level: float) -> Array:
         """How far each box's mean can be off in an empty scene."""
         usual = self._view.spreads[scale] * max(gain, 1)
         return np.asarray(SIGMAS[scale] * np.maximum(usual, noise / BOXES[scale]) + LEAST_STEP + LIGHT_SLACK * level)
-
-
-def load_background(folder: Path | str | None, region: Region | None, shape: Sequence[int]) -> Background | None:
-    if folder is None and region is None:
-        return None
-    return Background(None if folder is None else Path(folder), region, shape)
 
 
 def _slices(region: Region, shape: Sequence[int]) -> tuple[slice, slice]:

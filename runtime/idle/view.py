@@ -34,23 +34,24 @@ def roughness(picture: Array) -> float:
 
 class View:
     def __init__(self, pictures: Array) -> None:
-        levels, usual = pictures.mean((1, 2, 3)), np.asarray(pictures.mean(0))
+        levels, usual = pictures.mean((1, 2, 3)), np.asarray(np.median(pictures, axis=0))
         self.darkest, self.brightest = float(levels.min()), float(levels.max())
         down, across = np.mgrid[-1 : 1 : usual.shape[0] * 1j, -1 : 1 : usual.shape[1] * 1j, :3][:2]
         slopes = [np.ones_like(down), down, across]
         self._set_basis(slopes)
         self._detail = self.unexplained(smooth(self.unexplained(usual), 3))
         self.has_landmarks = self._detail.std() > LEAST_DETAIL + roughness(self.unexplained(usual)) / 2
-        self._usual_likeness = float(np.sum(self._detail * usual)) / (float(levels.mean()) + 1)
+        self._usual_likeness = float(np.sum(self._detail * usual)) / (float(usual.mean()) + 1)
 
         # Light scales the view unevenly, a camera's curve bends it, and shaking moves its edges.
         tone, edges = usual / 255, np.gradient(usual / 255, axis=(0, 1))
         lights = [*slopes, *(tone * slope for slope in slopes), tone**2, tone**3, tone**4, *edges]
         self._set_basis(lights)
-        # The pictures may show further ways in which it varies, such as a second lamp.
-        _, sizes, ways = np.linalg.svd([self.unexplained(picture).ravel() for picture in pictures], full_matrices=False)
-        count = min(int(np.sum(sizes > 3 * np.median(sizes) + 1)), MAX_VARIATIONS, len(pictures) // 4)
-        self._set_basis(lights + [way.reshape(usual.shape) for way in ways[:count]])
+        # The pictures may show further ways to vary, such as a second lamp. What only one shows is a stray object.
+        rests = [self.unexplained(picture).ravel() for picture in pictures]
+        uses, sizes, ways = np.linalg.svd(rests, full_matrices=False)
+        ways = ways[(sizes > 3 * np.median(sizes) + 1) & (np.sum(uses**4, axis=0) < 0.5)][:MAX_VARIATIONS]
+        self._set_basis(lights + [way.reshape(usual.shape) for way in ways])
 
         # A median, so that an object in a few of the pictures blinds nothing.
         residuals = [self.unexplained(picture) for picture in pictures]

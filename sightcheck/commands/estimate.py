@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sightcheck.commands import line_options as line
 from sightcheck.commands import method_options as methods
 from sightcheck.commands.options import BundleFolder, Config, Device, Floor, Frames, Json, Sources
 from sightcheck.runtime.errors import SightcheckError
@@ -24,6 +25,9 @@ def estimate(
     overlays: Annotated[
         Path | None, typer.Option(help="Save a segmenter's overlay of every frame here.", metavar="DIR")
     ] = None,
+    background: line.Background = None,
+    region: line.Region = None,
+    state: line.State = None,
     floor: Floor = None,
     seconds: Annotated[float, typer.Option(help="How long to watch a camera.")] = 10,
     min_accuracy: Annotated[
@@ -53,9 +57,12 @@ def estimate(
         frames=frames,
         overlays=overlays,
         seconds=seconds,
+        background=background,
+        region=region,
+        state=state,
         on_report=show,
     )
-    if empty := [report.source for report in reports if not report.frames]:
+    if empty := [report.source for report in reports if not (report.frames or report.idle)]:
         raise SightcheckError(f"{empty[0]} gave no readable frame: check the files or the camera.")
     if under := [report.source for report in reports if (report.accuracy.estimate or 0) < (min_accuracy or 0)]:
         typer.echo(f"Under --min-accuracy {min_accuracy}: {', '.join(map(str, under))}", err=True)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sightcheck.commands import line_options as line
 from sightcheck.commands import method_options as methods
 from sightcheck.commands.options import Config
 from sightcheck.export.methods.options import MethodOptions
@@ -25,6 +26,8 @@ def export(
     ] = None,
     train_data: Annotated[Path | None, typer.Option(help="Training images, for the training-data invariants.")] = None,
     rules: Annotated[Path | None, typer.Option(help="A TOML file of input-data invariants.")] = None,
+    mix: line.Mix = None,
+    watch: line.Watch = None,
     effort: Annotated[float, typer.Option(help="Scales the number of edited images, and so the time.")] = 1,
     precision: Annotated[str, typer.Option(help="Convert the model to this.", metavar="fp32|fp16|int8")] = "fp32",
     max_loss: Annotated[float, typer.Option(help="The points of accuracy that converting may cost.")] = 2,
@@ -56,6 +59,8 @@ def export(
             size=size,
             train_data=train_data,
             rules=rules,
+            mix=line.read_mix(mix or ()),
+            watch=watch or (),
             effort=effort,
             precision=precision.lower(),  # type: ignore[arg-type]
             max_loss=max_loss,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from sightcheck.commands import line_options as line
 from sightcheck.commands import method_options as methods
 from sightcheck.commands.options import (
     BundleFolder,
@@ -35,7 +36,7 @@ def run(
     mqtt_ca: MqttCa = None,
     mqtt_cert: MqttCert = None,
     mqtt_key: MqttKey = None,
-    state: Annotated[Path | None, typer.Option(help="The folder for the outbox and the window.", metavar="DIR")] = None,
+    state: Annotated[Path | None, typer.Option(help="Keeps the outbox, window and approvals.", metavar="DIR")] = None,
     outbox_size: Annotated[int, typer.Option(help="The most reports kept for a collector.")] = DEFAULT_OUTBOX_SIZE,
     report_bytes: Annotated[int, typer.Option(help="Send only as many classes as fit in this.")] = DEFAULT_REPORT_BYTES,
     audit_budget: Annotated[int, typer.Option(help="Send up to this many frames a day for people to audit.")] = 0,
@@ -59,6 +60,9 @@ def run(
     loop: Annotated[bool, typer.Option("--loop", help="Replay a file at its frame rate, like a camera.")] = False,
     follow: Annotated[bool, typer.Option("--follow", help="Score each new image of a folder, once.")] = False,
     once: Annotated[bool, typer.Option("--once", help="Score a folder's new images, report and exit.")] = False,
+    background: line.Background = None,
+    region: line.Region = None,
+    trigger: line.Trigger = False,
     json: Json = False,
     frames: Frames = None,
     overlays: Annotated[Path | None, typer.Option(help="Save some of a segmenter's overlays.", metavar="DIR")] = None,
@@ -107,6 +111,9 @@ def run(
             loop=loop,
             follow=follow,
             once=once,
+            background=background,
+            region=region,
+            trigger=trigger,
             frames=frames,
             overlays=overlays,
             overlay_every=overlay_every,

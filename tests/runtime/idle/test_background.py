@@ -1,0 +1,88 @@
+import belt
+import cv2
+import numpy as np
+import pytest
+from fashion import write_frames
+
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.idle.count import Idle, IdleCount
+from sightcheck.runtime.idle.options import Counting
+from sightcheck.runtime.span import Span
+
+SHAPE = (28, 28, 3)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(1)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return belt.write_background(tmp_path_factory.mktemp("line") / "empty")
+
+
+def noisy(levels, rng):
+    return (levels + rng.normal(0, 2, (50, 28, 28))).round().clip(0, 255).astype(np.uint8)
+
+
+def empties(background, pictures):
+    return np.mean([background.is_empty(cv2.cvtColor(picture, cv2.COLOR_GRAY2BGR)) for picture in pictures])
+
+
+@pytest.mark.parametrize(("light", "noise"), [(1, 2), (1, 6), (0.35, 3), (3, 3)])
+def test_an_empty_belt_is_told_from_a_full_one_in_any_light(folder, rng, light, noise):
+    background = Counting(folder).load(SHAPE)
+    assert empties(background, belt.empty(200, rng, light=light, noise=noise)) >= 0.995
+    assert empties(background, belt.photograph(belt.parts(200, rng, 0.5)[0], rng, light, noise)) == 0
+
+
+def test_a_faint_object_counts_even_if_a_background_picture_held_one(tmp_path, rng):
+    pictures = belt.empty(20, rng)
+    pictures[3] = belt.photograph(belt.parts(1, rng)[0], rng)
+    faint = noisy(belt.BELT + 14 * (belt.parts(50, rng, 0.5)[0] > 40), rng)
+    assert empties(Counting(write_frames(tmp_path, pictures)).load(SHAPE), faint) == 0
+
+
+@pytest.mark.parametrize("level", [0, 11, 120, 255])
+def test_a_covered_lens_is_not_an_empty_belt(folder, rng, level):
+    for counting in Counting(folder), Counting(folder, (0, 0, 0.5, 1)), Counting(None, (0, 0, 0.5, 1)):
+        assert empties(counting.load(SHAPE), noisy(level, rng)) == 0
+
+
+def test_a_plain_belt_may_dim_but_not_go_black(tmp_path, rng, caplog):
+    background = Counting(write_frames(tmp_path, noisy(110, rng))).load(SHAPE)
+    assert [empties(background, noisy(level, rng)) for level in (110, 30, 2)] == [1, 1, 0]
+    assert "lens cover" in caplog.text
+
+
+def test_only_the_region_decides(folder, rng):
+    beside, within = np.zeros((2, 50, 28, 28))
+    beside[:, 8:20, 18:] = within[:, 8:20, 4:10] = 200
+    background = Counting(folder, (0, 0, 0.5, 1)).load(SHAPE)
+    assert [empties(background, belt.photograph(parts, rng)) for parts in (beside, within)] == [1, 0]
+    plain = Counting(None, (0, 0, 0.5, 1)).load(SHAPE)
+    assert [empties(plain, noisy(40 + parts, rng)) for parts in (beside, beside + within)] == [1, 0]
+
+
+def test_bad_input_is_refused(folder, tmp_path, rng):
+    (tmp_path / "none").mkdir()
+    full = write_frames(tmp_path / "full", belt.photograph(belt.parts(30, rng, 0.5)[0], rng))
+    refusals = {
+        "no folder": Counting(tmp_path / "absent"),
+        "no images": Counting(tmp_path / "none"),
+        "differ too much": Counting(full),
+        "shares of the picture": Counting(folder, (0, 0, 14, 28)),
+        "larger --region": Counting(folder, (0, 0, 0.1, 1)),
+        "trigger alone": Counting(folder, trigger=True),
+    }
+    for words, counting in refusals.items():
+        with pytest.raises(SightcheckError, match=words):
+            counting.load(SHAPE)
+
+
+def test_idle_frames_leave_the_count_with_age():
+    count = IdleCount(Span(300, 60), 60)
+    count.add([Idle(step / 10, step) for step in range(-1000, 2000)], among_scored=False)
+    assert (count.total, count.frozen) == (3000, False)
+    assert [count.recent(now) for now in (199.9, 230, 261)] == pytest.approx([600, 300, 0], abs=10)
