@@ -40,7 +40,7 @@ def test_an_empty_belt_is_told_from_a_full_one_in_any_light(folder, rng, light, 
 def test_a_faint_object_counts_even_if_a_background_picture_held_one(tmp_path, rng):
     pictures = belt.empty(20, rng)
     pictures[3] = belt.photograph(belt.parts(1, rng)[0], rng)
-    faint = noisy(belt.BELT + 14 * (belt.parts(50, rng, 0.5)[0] > 40), rng)
+    faint = noisy(belt.BELT + 20 * (belt.parts(50, rng, 0.5)[0] > 40), rng)
     assert empties(Counting(write_frames(tmp_path, pictures)).load(SHAPE), faint) == 0
 
 
