@@ -78,6 +78,7 @@ class Backend:
     """Several threads may run one backend at once, each on its own buffers."""
 
     name = "cpu"
+    runs_graph = True
     failure: str | None = None
     """Why it can infer no more."""
 

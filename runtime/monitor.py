@@ -2,17 +2,29 @@
 
 import math
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import usable_cores
-from sightcheck.runtime.batch import Batch
+from sightcheck.runtime.batch import Batch, batch_size
 from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.clock import uptime
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.hardware import open_backend
+from sightcheck.runtime.idle.count import Idle
 from sightcheck.runtime.images import Image, as_bgr
+from sightcheck.runtime.loop.crops import read_crops, read_tracks
+from sightcheck.runtime.loop.outside import Given, OutsideBackend, on_host
+from sightcheck.runtime.loop.stream import LoopStream
+from sightcheck.runtime.loop.tracks import TrackNumbers
+from sightcheck.runtime.loop.verify import Verifier
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.report import Report
@@ -21,11 +33,17 @@ from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
 from sightcheck.runtime.stream import Stream, warm_up
 
+if TYPE_CHECKING:
+    from sightcheck.runtime.loop.hub import Hub
+
+Tags = Mapping[str, str]
+
 
 class Monitor:
     """Runs a bundle's model on one camera's frames and keeps a rolling window. Any thread may call it.
 
-    Frames are blue, green, red, as OpenCV reads them, unless `rgb` is set.
+    Frames are blue, green, red, as OpenCV reads them, unless `rgb` is set. With the name of an `engine` of your own, it
+    runs no model, and takes the outputs with the frames. With a `hub`, it reports to the fleet under its `name`.
     """
 
     def __init__(
@@ -41,38 +59,115 @@ class Monitor:
         vote: bool = False,
         review: Path | str | None = None,
         review_limit: int = REVIEW_LIMIT,
+        engine: str | None = None,
+        hub: "Hub | None" = None,
+        name: str = "",
     ) -> None:
-        loaded = load_bundle(Path(bundle))
-        backend = open_backend(loaded, device, usable_cores())
+        self._bundle = loaded = load_bundle(Path(bundle))
+        self._outside = OutsideBackend(loaded, engine) if engine else None
+        self._backend = backend = self._outside or open_backend(loaded, device, usable_cores())
         self._selection = Choices(estimator, vote, review, review_limit).load(loaded)
-        self._stream = Stream(loaded, backend.name, Span(window, max_age), floor, self._selection)
+        self._stream = LoopStream(loaded, backend.name, Span(window, max_age), floor, self._selection)
+        self._stream.probe = "unchecked" if engine else None
         warm_up(loaded, backend, self._selection)
         self._batch = Batch(backend, 1)
-        self._rgb = rgb
-        self._frames = 0
-        self._clock_offset = 0.0
+        tracked = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "", track=1)
+        Stream(loaded, backend.name, None).observe(self._batch.infer([tracked]))  # loads the kernel for tracks now
+        self._rgb, self._name = rgb, name
+        self._frames, self._tracks = 0, TrackNumbers()
+        self._slept_before = uptime() - monotonic()
         self._lock = threading.Lock()
         self.classes = loaded.manifest.classes
+        self._reporter = hub.add(name, self._stream, backend) if hub else None
 
-    def observe(self, image: Image, tags: Mapping[str, str] | None = None, time: float | None = None) -> FrameResult:
+    def observe(
+        self, image: Image, tags: Tags | None = None, time: float | None = None, *, outputs: Given | None = None
+    ) -> FrameResult:
         """Classify one frame of any size. `time` is in seconds on any steady clock, and defaults to now."""
-        if time is not None and not math.isfinite(time):
-            raise SightcheckError(f"The frame's time is {time}: pass a finite number of seconds, or none.")
-        image = as_bgr(image, self._rgb)
+        image, given = as_bgr(on_host(image), self._rgb), self._read(outputs, 1)
         with self._lock:
-            now = monotonic()
-            time = now if time is None else time
-            self._clock_offset = time - now
-            frame = Frame(image, time, str(self._frames), tags or {})
-            self._frames += 1
-            [result] = self._stream.observe(self._batch.infer([frame]))
-        return result._replace(maps=replace(result.maps, _rgb=True)) if self._rgb and result.maps else result
+            number, time = self._begin_frame(time)
+            return self._score(self._batch, [Frame(image, time, str(number), self._tags(tags))], given)[0]
+
+    def observe_crops(
+        self,
+        crops: Iterable[Image],
+        tracks: Iterable[Hashable] | None = None,
+        *,
+        tags: Tags | None = None,
+        time: float | None = None,
+        outputs: Given | None = None,
+    ) -> list[FrameResult]:
+        """Classify what a detector found in one frame, even if that is nothing. A track counts as one observation."""
+        images = read_crops(crops, self._rgb)
+        ids, given = read_tracks(tracks, len(images)), self._read(outputs, len(images)) if images else {}
+        with self._lock:
+            (number, time), tags = self._begin_frame(time), self._tags(tags)
+            self._stream.crop_counts.append((time, len(images)))
+            frames = [
+                Frame(image, time, f"{number}.{index}", tags, track=self._tracks.number(track, number))
+                for index, (image, track) in enumerate(zip(images, ids, strict=True))
+            ]
+            if not frames:
+                self._batch.infer([]).idle.append(Idle(time, None))
+                self._take(self._batch)
+            size, results = batch_size(self._backend), []
+            for rows in (slice(first, first + size) for first in range(0, len(frames), size)):
+                results += self._score(self._crop_batch, frames[rows], {key: all_[rows] for key, all_ in given.items()})
+            return results
+
+    def verify(self, infer: Callable[[Image], Given]) -> None:
+        """`infer` takes a picture through your preprocessing and engine. Raises an error that names any mismatch."""
+        if not self._outside:
+            raise SightcheckError("This monitor runs and checks the model itself: give it `engine` to verify yours.")
+        mismatch = Verifier(self._bundle, infer, self._rgb).mismatch()
+        self._stream.probe = "failed" if mismatch else "passed"
+        if mismatch:
+            raise SightcheckError(mismatch)
 
     def report(self) -> Report:
+        """With a hub, `since_last` goes on until the hub's next report."""
+        if self._reporter:
+            return self._reporter.status()
         with self._lock:
-            return self._stream.report(monotonic() + self._clock_offset)
+            return self._stream.report(uptime())
 
     def flush(self) -> None:
         """Wait until the review folder holds every frame handed off so far."""
         if self._selection:
             self._selection.flush()
+
+    @cached_property
+    def _crop_batch(self) -> Batch:
+        return Batch(self._backend, batch_size(self._backend))
+
+    def _read(self, outputs: Given | None, frames: int) -> dict[str, Array]:
+        if (outputs is None) == bool(self._outside):
+            raise SightcheckError("`outputs` go with `Monitor(..., engine=NAME)`: give both, or neither.")
+        return self._outside.read(outputs, frames) if self._outside and outputs is not None else {}
+
+    def _tags(self, tags: Tags | None) -> Tags:
+        return {**self._reporter.tags(), **(tags or {})} if self._reporter else tags or {}
+
+    def _begin_frame(self, time: float | None) -> tuple[int, float]:
+        now = uptime()
+        if time is None:
+            time = now - self._slept_before  # `monotonic`, until the device next sleeps
+        elif not math.isfinite(time):
+            raise SightcheckError(f"The frame's time is {time}: pass a finite number of seconds, or none.")
+        self._stream.clock_offset = time - now
+        self._frames += 1
+        return self._frames - 1, time
+
+    def _score(self, batch: Batch, frames: list[Frame], given: dict[str, Array]) -> list[FrameResult]:
+        if self._outside:
+            self._outside.given = given
+        results = self._take(batch.infer(frames))
+        if self._rgb:
+            return [each._replace(maps=replace(each.maps, _rgb=True)) if each.maps else each for each in results]
+        return results
+
+    def _take(self, batch: Batch) -> list[FrameResult]:
+        if self._reporter:
+            return self._reporter.observe(self._name, batch, lambda source, results: None)
+        return self._stream.observe(batch)

@@ -31,8 +31,8 @@ def respond(backend: Backend, image: Array) -> Array:
 
 
 def check_probe(bundle: Bundle, backend: Backend) -> None:
-    """Format 1 bundles have none."""
-    if not bundle.holds(EXTRA):
+    """Format 1 bundles have none. An engine of the user's own is for `Monitor.verify` to check."""
+    if not (bundle.holds(EXTRA) and backend.runs_graph):
         return
     probe = bundle.extra_tables(EXTRA, Probe)
     distances = np.linalg.norm(respond(backend, probe.image) - probe.expected, axis=1)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
+from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.clock import uptime
 from sightcheck.runtime.delivery import Route, deliver, require_name
 from sightcheck.runtime.device import ASSESS_SECONDS, Device, Identity
@@ -75,7 +76,7 @@ class Hub:
         self._thread.join()
         self._open.close()
 
-    def add(self, name: str, stream: Stream) -> Device:
+    def add(self, name: str, stream: Stream, backend: Backend) -> Device:
         """For `Monitor`."""
         device = f"{self._identity.device}{MONITOR_SEPARATOR}{name}"
         require_name("The hub's id with the monitor's name", device)
@@ -84,7 +85,7 @@ class Hub:
                 raise SightcheckError("The hub is closed: make a new one.")
             if not name or any(each.name == device for each in self._devices):
                 raise SightcheckError(f"The monitor's name {name!r} is empty or taken: give each its own `name`.")
-            self._devices.append(Device(stream, self._identity._replace(device=device), name))
+            self._devices.append(Device(stream, self._identity._replace(device=device), name, backend))
             return self._devices[-1]
 
     def _report(self) -> None:

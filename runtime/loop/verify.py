@@ -1,0 +1,137 @@
+"""Sends the bundle's probe through the user's own preprocessing and engine, and names what is wrong with them.
+
+A wrong answer is compared with the graph's answers to the probe under the usual mistakes.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.backend import CELLS, LOGITS, TAPS, Backend
+from sightcheck.runtime.batch import Batch
+from sightcheck.runtime.bundle import Bundle
+from sightcheck.runtime.errors import SightcheckError, brief
+from sightcheck.runtime.images import Image
+from sightcheck.runtime.loop.outside import Given, OutsideBackend
+from sightcheck.runtime.probe import EXTRA, Probe, respond
+from sightcheck.runtime.sources import Frame
+
+CLOSER = 0.4
+"""A mistake explains an answer if it leaves no more than this share of the answer's error."""
+
+SWAPPED = "Red and blue are swapped: the graph takes BGR, and with rgb=True your frames are RGB and need converting."
+SCALED = "The scaling is wrong: give the graph plain uint8 from 0 to 255, since it scales and normalises by itself."
+PLANAR = "The layout is wrong: give the graph height, width and then channels, since it transposes by itself."
+TURNED = "The picture is flipped or transposed: give it to the graph upright."
+CROPPED = "The picture is cropped or padded: stretch all of it to the graph's size, as export did."
+
+Guesses = Iterator[tuple[str, Array]]
+
+
+class Verifier:
+    def __init__(self, bundle: Bundle, infer: Callable[[Image], Given], rgb: bool) -> None:
+        if not bundle.holds(EXTRA):
+            raise SightcheckError(f"The bundle {bundle.graph.parent} holds no probe: export it again.")
+        self._bundle, self._infer, self._rgb = bundle, infer, rgb
+        self._probe, self._outside = bundle.extra_tables(EXTRA, Probe), OutsideBackend(bundle, "")
+
+    def mismatch(self) -> str | None:
+        image = self._probe.image
+        try:
+            answer = self._answer(image)
+        except SightcheckError as error:
+            return str(error)
+        if not np.isfinite(answer).all():
+            return "The engine's outputs are not finite: build it at a higher precision."
+        logits_fit, taps_fit = self._errors(answer, self._probe.expected)[:2] <= 1
+        if logits_fit and taps_fit:
+            return self._wrong_cells() or self._wrong_resizing()
+        logits = self._outside.given[LOGITS]
+        if logits.min() >= 0 and np.allclose(logits.sum(1), 1, atol=0.01):
+            return f"{LOGITS} has been through a softmax: pass it as the graph gives it."
+        if mistake := self._explain(answer, _mistakes(image)):
+            return mistake
+        if logits_fit or taps_fit:
+            return f"Only {TAPS if logits_fit else LOGITS} is wrong: check that its buffer is bound and copied back."
+        return (
+            f"The outputs are off by {self._errors(answer, self._probe.expected).max():.1f} times what rounding "
+            f"explains: check that the engine is built from {self._bundle.graph}, at its precision, and has finished."
+        )
+
+    @cached_property
+    def _reference(self) -> Backend:
+        return Backend(self._bundle.graph, 1, self._bundle.mapping)
+
+    def _answer(self, image: Image) -> Array:
+        try:
+            outputs = self._infer((image[..., ::-1] if self._rgb else image).copy())
+        except Exception as error:
+            raise SightcheckError(
+                f"Your function failed ({brief(error)}): the graph takes uint8 BGR, without scaling, of shape "
+                f"{(1, *self._probe.image.shape)}."
+            ) from error
+        self._outside.given = self._outside.read(outputs, 1)
+        return respond(self._outside, self._probe.image)
+
+    def _errors(self, answer: Array, expected: Array) -> Array:
+        """For the logits and the taps, as multiples of what rounding explains."""
+        return np.asarray(np.linalg.norm(answer - expected, axis=1) / self._probe.tolerance)[:2]
+
+    def _explain(self, answer: Array, guesses: Guesses) -> str | None:
+        rest, mistake = min(
+            (float(self._errors(answer, respond(self._reference, picture)).sum()), mistake)
+            for mistake, picture in guesses
+        )
+        return mistake if rest < CLOSER * self._errors(answer, self._probe.expected).sum() else None
+
+    def _wrong_cells(self) -> str | None:
+        """The probe holds no cells. They come from the same layers as the taps, so only a gross error is left."""
+        if (cells := self._outside.given.get(CELLS)) is None:
+            return None
+        expected = Batch(self._reference, 1).infer([Frame(self._probe.image, 0, EXTRA)]).segmented
+        if expected and np.linalg.norm(cells - expected.cells) < 0.5 * np.linalg.norm(expected.cells):
+            return None
+        return f"Only {CELLS} is wrong: check that its buffer is bound and copied back."
+
+    def _wrong_resizing(self) -> str | None:
+        """Libraries interpolate in their own ways, so here only a known mistake fails."""
+        wide = self._probe.image.repeat(2, axis=0).repeat(4, axis=1)
+        try:
+            answer = self._answer(wide)
+        except SightcheckError:  # a function that takes one size only does no resizing
+            return None
+        fits = self._errors(answer, self._probe.expected).max() <= 1
+        return None if fits else self._explain(answer, _wide_mistakes(wide, self._probe.image))
+
+
+def _mistakes(image: Image) -> Guesses:
+    unit = image / np.float32(255)
+    yield SWAPPED, image[..., ::-1].copy()
+    for values in unit, 2 * unit - 1, (unit - 0.45) / 0.225, 255 * image.astype(int), image / 2, 16 + 219 * unit:
+        yield from ((SCALED, form.astype(int).astype(np.uint8)) for form in (values, values.clip(0, 255)))
+    for order in image, image[..., ::-1]:
+        planes = order.transpose(2, 0, 1)
+        yield PLANAR, planes.reshape(image.shape)
+        for floats in order, order / 255, planes, planes / 255:  # copied into the input's buffer as they are
+            yield SCALED, floats.astype(np.float32).ravel().view(np.uint8)[: image.size].reshape(image.shape)
+    yield from ((TURNED, turned.copy()) for turned in (image[::-1], image[:, ::-1], image.swapaxes(0, 1)))
+    yield CROPPED, _middle(image, 0.875, 0.875)
+
+
+def _wide_mistakes(wide: Image, image: Image) -> Guesses:
+    yield CROPPED, _middle(wide, 1, 0.5)
+    height, width, _ = image.shape
+    squeezed = cv2.resize(image, (width, max(1, height // 2)), interpolation=cv2.INTER_AREA)
+    for top in 0, height // 4:
+        for grey in 0, 114:
+            padded = np.full_like(image, grey)
+            padded[top : top + len(squeezed)] = squeezed
+            yield CROPPED, padded
+
+
+def _middle(image: Image, down: float, across: float) -> Array:
+    top, left = round(image.shape[0] * (1 - down) / 2), round(image.shape[1] * (1 - across) / 2)
+    return image[top : image.shape[0] - top, left : image.shape[1] - left].copy()
