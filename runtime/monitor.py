@@ -16,6 +16,7 @@ from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import Batch, batch_size
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.clock import uptime
+from sightcheck.runtime.conditions import load_conditions
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.idle.count import Idle
@@ -59,6 +60,7 @@ class Monitor:
         vote: bool = False,
         review: Path | str | None = None,
         review_limit: int = REVIEW_LIMIT,
+        state: Path | str | None = None,
         engine: str | None = None,
         hub: "Hub | None" = None,
         name: str = "",
@@ -67,7 +69,8 @@ class Monitor:
         self._outside = OutsideBackend(loaded, engine) if engine else None
         self._backend = backend = self._outside or open_backend(loaded, device, usable_cores())
         self._selection = Choices(estimator, vote, review, review_limit).load(loaded)
-        self._stream = LoopStream(loaded, backend.name, Span(window, max_age), floor, self._selection)
+        approved = load_conditions(state, loaded)
+        self._stream = LoopStream(loaded, backend.name, Span(window, max_age), floor, self._selection, approved)
         self._stream.probe = "unchecked" if engine else None
         warm_up(loaded, backend, self._selection)
         self._batch = Batch(backend, 1)

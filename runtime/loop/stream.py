@@ -7,7 +7,8 @@ from typing import Any, cast
 
 from sightcheck.runtime.report import ProbeStatus, Report
 from sightcheck.runtime.span import Span
-from sightcheck.runtime.stream import Status, Stream
+from sightcheck.runtime.status import Status
+from sightcheck.runtime.stream import Stream
 
 UNKNOWN = {"estimate": None, "low": None, "high": None}
 

@@ -101,7 +101,7 @@ class Checkpoints:
         """
         waited, status = time.monotonic() - self._saved, self._device.stream.last_status
         is_due = report and (last or status != self._status or waited > REPORTS_SECONDS)
-        if self._folder and report and (report.since_last.frames or report.since_last.unreadable):
+        if self._folder and report and any(count for _, count in report.since_last):
             self._reports.append(report.model_dump_json().encode())
         elif not (is_due or (self._folder and self._folder.unsaved and waited > FILES_SECONDS)):
             return report
