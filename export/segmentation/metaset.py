@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from sightcheck.export.class_tables import FOLDS
-from sightcheck.export.edits import FAMILIES, Setting, step_back, to_image, to_pixels
+from sightcheck.export.edits import FAMILIES, Setting, shimmer, step_back, to_image, to_pixels
 from sightcheck.export.metaset import Stream, cost_of_frame, draw_families, draw_recipe
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.images import Image
@@ -15,6 +15,7 @@ from sightcheck.runtime.images import Image
 STREAM_FRAMES = 4
 FRAMES_AT_UNIT_COST, MAX_FRAMES = 9000, 6000
 CROPPED_SHARE, TIGHTEST_CROP = 0.3, 0.35
+CAMERA_MOVES = [edit for edit in FAMILIES["viewpoint"] if edit is not shimmer]
 
 
 def folds_of(images: int) -> Array:
@@ -36,7 +37,7 @@ def plan_streams(images: int, multiplications: int, pixels: int, effort: float) 
 
 
 def render(stream: Stream, images: Image, masks: Array) -> Iterator[tuple[Image, Array]]:
-    """Crops change the layout and class mix, as a camera that turns does. What dirt hides keeps its label."""
+    """Crops change the layout and class mix, as a camera that turns does. What dirt or glass hides keeps its label."""
     rng, (height, width) = np.random.default_rng(stream.seed), masks.shape[1:]
     zoom = rng.uniform(TIGHTEST_CROP, 1) if rng.random() < CROPPED_SHARE else 1
     top, left = (rng.uniform(-0.3, 1.3, 2).clip(0, 1) * (1 - zoom) * (height, width)).astype(int)
@@ -50,7 +51,7 @@ def render(stream: Stream, images: Image, masks: Array) -> Iterator[tuple[Image,
             seed = rng.integers(2**32)
             setting = Setting(step.strength, step.knobs, np.random.default_rng(seed), other)
             pixels = np.clip(step.edit(pixels, setting), 0, 1, dtype=np.float32)
-            if step.edit in FAMILIES["viewpoint"]:  # the same move of a picture of coordinates tells where pixels went
+            if step.edit in CAMERA_MOVES:  # the same move of a picture of coordinates tells where pixels went
                 places = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=2, dtype=np.float32)
                 places = step.edit(places, replace(setting, rng=np.random.default_rng(seed)))
                 mask = cv2.remap(mask, places[..., 0], places[..., 1], cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)

@@ -9,7 +9,7 @@ from sightcheck.kernels.cells import HIDDEN, INPUTS, Network, describe_cells
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.points import PER_SIDE
 
-CELLS_A_FRAME, BATCH, MAX_STEPS = 80, 256, 3000
+CELLS_A_FRAME, BATCH, MAX_STEPS = 80, 768, 3000
 RATE, DECAY = 4e-3, 1e-3
 
 
@@ -44,5 +44,5 @@ class NetworkTrainer:
             back = surplus @ output[:-1].T * (units[:, :-1] > 0)
             return inputs.T @ back + DECAY * hidden, units.T @ surplus + DECAY * output
 
-        descend((hidden, output), gradients, min(MAX_STEPS, len(self._inputs)), RATE)
+        descend((hidden, output), gradients, min(MAX_STEPS, len(self._inputs) // 2), RATE)
         return Network(hidden, output)

@@ -7,10 +7,9 @@ from PIL import Image
 from streets import export, scenes, write_set
 
 from sightcheck.api import SightcheckError
-from sightcheck.export.edits import FAMILIES
 from sightcheck.export.metaset import Step, Stream
 from sightcheck.export.segmentation.dataset import read_mask, read_masked_set
-from sightcheck.export.segmentation.metaset import render
+from sightcheck.export.segmentation.metaset import CAMERA_MOVES, render
 
 IMAGE, MASK = (array[0] for array in scenes(0, 1))
 
@@ -82,7 +81,7 @@ def test_export_names_what_is_wrong(tmp_path, count, relabel, options, words):
     assert not (tmp_path / "bundle").exists()
 
 
-@pytest.mark.parametrize("edit", FAMILIES["viewpoint"])
+@pytest.mark.parametrize("edit", CAMERA_MOVES)
 @pytest.mark.parametrize("seed", range(4))
 def test_a_mask_follows_its_picture_through_crops_and_moves(edit, seed):
     masks = cv2.resize(np.minimum(MASK, 2), (192, 128), interpolation=cv2.INTER_NEAREST)[None]
