@@ -81,6 +81,8 @@ class Device:
         """These three are on the frames' clock."""
         self._last_turn = time.monotonic()
         self._last_frame = -math.inf
+        self.is_waiting = False
+        """For a folder's next photo, which may take hours."""
 
     def observe(self, source: str, batch: Batch, write_frames: WriteFrames) -> list[FrameResult]:
         with self.lock:
@@ -126,7 +128,7 @@ class Device:
         return not (self._backend and self._backend.failure) and time.monotonic() - self._last_turn < STUCK_SECONDS
 
     def ready(self) -> bool:
-        return time.monotonic() - self._last_frame < SILENT_SECONDS
+        return self.is_waiting or time.monotonic() - self._last_frame < SILENT_SECONDS
 
     def totals(self) -> Tally:
         with self.lock:

@@ -56,5 +56,6 @@ def play(recordings: list[Recording], backend: Backend, device: Device) -> Gener
 
 def follow_folder(folder: "FollowedFolder", backend: Backend, device: Device) -> Generator[Turn, None, None]:
     batch = Batch(backend, 1, device.background)
+    device.is_waiting = True
     for frame, now in folder.frames(device.resumed_at or time.time()):
         yield Turn(folder.name, batch.infer([_tagged(frame, device)]) if frame else None, now)

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import pytest
 from fashion import SHOES
-from processes import wait_until
+from http_client import ask
+from processes import free_port, wait_until
 from trail import DAY, IMAGES, Camera
 
 from sightcheck import api
@@ -108,8 +109,10 @@ def test_following_goes_on_until_it_is_stopped(bundle, tmp_path):
     reports, stop = [], threading.Event()
     options = {"follow": True, "state": tmp_path, "report_every": 0.2, "on_report": reports.append, "stop": stop}
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(api.run, bundle, photos, **options)
+        running = pool.submit(api.run, bundle, photos, port=(port := free_port()), **options)
         try:
+            wait_until(lambda: reports)
+            assert ask(port, "/readyz").status == 200
             for count in 1, 2:
                 (photos / f"{count}.jpg").write_bytes(encoded(count))
                 wait_until(lambda count=count: running.done() or (reports and reports[-1].frames == count))
