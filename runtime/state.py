@@ -5,8 +5,8 @@ from pathlib import Path
 
 DEFAULT_OUTBOX_SIZE = 600_000
 """A year of one report a minute, and 200 changes of status a day."""
-DEFAULT_REPORT_BYTES = 1100
-"""One a minute, with what MQTT, TLS and TCP add, stays under 3 MB a day."""
+DEFAULT_REPORT_BYTES = 1300
+"""One a minute and 200 changes of status, with what MQTT, TLS and TCP add, stay under 3 MB a day."""
 DEFAULT_KEEP_DAYS = 31.0
 DEFAULT_KEEP_IMAGES_DAYS = 14.0
 

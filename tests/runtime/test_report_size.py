@@ -10,8 +10,8 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.report_size import shorten
 from sightcheck.runtime.state import DEFAULT_REPORT_BYTES
 
-LINK_BYTES = 850
-"""What a minute costs beside its report, rounded up from scripts/measure_data_use.py."""
+MINUTE_BYTES, MESSAGE_BYTES = 550, 250
+"""What the link adds to a minute with its report, by scripts/measure_data_use.py, and to one more report."""
 RARE = {"rate": 0.0123, "usual": 0.0234, "recall": {"estimate": 0.8123, "low": 0.7123, "high": 0.9123}, "alarm": False}
 CAMERA = {"boot": "9f2c" * 8, "site": "north", "source": "rtsp://192.168.100.100:554/Streaming/Channels/101"}
 
@@ -39,7 +39,7 @@ def test_a_day_of_any_models_reports_is_under_3_mb_and_they_are_printed_as_they_
     ):
         delivery.turn(device_report(**CAMERA, **tables))
         sent = receive().payload
-    assert 1440 * (len(sent) + LINK_BYTES) < 3e6
+    assert 1440 * (len(sent) + MINUTE_BYTES) + 200 * (len(sent) + MESSAGE_BYTES) < 3e6
     assert [report.model_dump_json().encode() for report in printed] == [sent]
     assert json.loads(sent)["classes_left_out"] > 0
 
