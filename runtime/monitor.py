@@ -20,6 +20,7 @@ from sightcheck.runtime.conditions import load_conditions
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.idle.count import Idle
+from sightcheck.runtime.idle.options import Counting, Region
 from sightcheck.runtime.images import Image, as_bgr
 from sightcheck.runtime.loop.crops import read_crops, read_tracks
 from sightcheck.runtime.loop.outside import Given, OutsideBackend, on_host
@@ -61,6 +62,8 @@ class Monitor:
         review: Path | str | None = None,
         review_limit: int = REVIEW_LIMIT,
         state: Path | str | None = None,
+        background: Path | str | None = None,
+        region: Region | None = None,
         engine: str | None = None,
         hub: "Hub | None" = None,
         name: str = "",
@@ -73,8 +76,8 @@ class Monitor:
         self._stream = LoopStream(loaded, backend.name, Span(window, max_age), floor, self._selection, approved)
         self._stream.probe = "unchecked" if engine else None
         warm_up(loaded, backend, self._selection)
-        self._batch = Batch(backend, 1)
-        tracked = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "", track=1)
+        self._batch = Batch(backend, 1, Counting(background, region).load(backend.image_shape, name))
+        tracked = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "", track=1, triggered=True)
         Stream(loaded, backend.name, None).observe(self._batch.infer([tracked]))  # loads the kernel for tracks now
         self._rgb, self._name = rgb, name
         self._frames, self._tracks = 0, TrackNumbers()
@@ -84,13 +87,26 @@ class Monitor:
         self._reporter = hub.add(name, self._stream, backend) if hub else None
 
     def observe(
-        self, image: Image, tags: Tags | None = None, time: float | None = None, *, outputs: Given | None = None
+        self,
+        image: Image,
+        tags: Tags | None = None,
+        time: float | None = None,
+        *,
+        outputs: Given | None = None,
+        triggered: bool | None = None,
     ) -> FrameResult:
-        """Classify one frame of any size. `time` is in seconds on any steady clock, and defaults to now."""
-        image, given = as_bgr(on_host(image), self._rgb), self._read(outputs, 1)
+        """Classify one frame of any size. `time` is in seconds on any steady clock, and defaults to now.
+
+        With `triggered`, you say whether the frame counts or is idle, in place of any background.
+        """
+        image = as_bgr(on_host(image), self._rgb)
+        triggered = None if triggered is None else bool(triggered)
+        given = {} if triggered is False else self._read(outputs, 1)
         with self._lock:
             number, time = self._begin_frame(time)
-            return self._score(self._batch, [Frame(image, time, str(number), self._tags(tags))], given)[0]
+            frame = Frame(image, time, str(number), self._tags(tags), triggered=triggered)
+            results = self._score(self._batch, [frame], given)
+        return results[0] if results else FrameResult(frame.name, time, None, None, math.nan, math.nan, (), idle=True)
 
     def observe_crops(
         self,

@@ -23,6 +23,8 @@ LEAST_STEP, LIGHT_SLACK = 1.5, 0.015
 """Rounding and compression move a level this far, and uneven light by this share of it."""
 MOST_HIDDEN = 25.0
 """Where noise or darkness could hide an object that differs by more levels in the background's light, frames count."""
+MOST_GAIN = 3.0
+"""A plain scene that is brighter by more is taken for something else."""
 BLACK = 4.0
 
 
@@ -54,19 +56,18 @@ class Background:
         """`image` has the model's size."""
         picture = shrink(image[self._region])
         residual, level = self._view.unexplained(picture), float(picture.mean())
-        noise, gain = roughness(residual), (level + BLACK) / (self._view.darkest + BLACK) if self._fingerprints else 1
-        for scale in reversed(range(len(BOXES))):
-            limit = self._limit(scale, noise, level / (self._view.brightest + BLACK), level)
-            if (abs(smooth(residual, BOXES[scale])) > limit).any():
-                return False
-            if scale == len(BOXES) - 1 and limit.mean() > MOST_HIDDEN * min(gain, 1):
-                return False
+        noise, gain = roughness(residual), level / (self._view.brightest + BLACK) if self._fingerprints else 1
+        limits = [self._limit(scale, noise, gain, level) for scale in range(len(BOXES))]
+        if any((abs(smooth(residual, box)) > limit).any() for box, limit in zip(BOXES, limits, strict=True)):
+            return False
+        if not self._fingerprints:
+            rest = self._whole.unexplained(shrink(image))
+            return bool(limits[-1].mean() < MOST_HIDDEN and smooth(rest, 3).std() > LEAST_STEP + roughness(rest) / 2)
+        if limits[-1].mean() > MOST_HIDDEN * min((level + BLACK) / (self._view.darkest + BLACK), 1):
+            return False
         if self._view.has_landmarks:
             return self._view.recognises(picture)
-        whole = shrink(image)
-        if not self._fingerprints:
-            return bool(smooth(rest := self._whole.unexplained(whole), 3).std() > LEAST_STEP + roughness(rest) / 2)
-        return self._whole.recognises(whole)
+        return gain < MOST_GAIN and self._whole.recognises(shrink(image))
 
     def _limit(self, scale: int, noise: float, gain: float, level: float) -> Array:
         """How far each box's mean can be off in an empty scene."""

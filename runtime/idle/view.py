@@ -40,7 +40,7 @@ class View:
         slopes = [np.ones_like(down), down, across]
         self._set_basis(slopes)
         self._detail = self.unexplained(smooth(self.unexplained(usual), 3))
-        self.has_landmarks = self._detail.std() > LEAST_DETAIL + roughness(self.unexplained(usual)) / 2
+        self.has_landmarks = self._detail.std() > LEAST_DETAIL + roughness(self.unexplained(usual)) / 3
         self._usual_likeness = float(np.sum(self._detail * usual)) / (float(usual.mean()) + 1)
 
         # Light scales the view unevenly, a camera's curve bends it, and shaking moves its edges.

@@ -41,5 +41,6 @@ class LoopStream(Stream):
             changes["probe"] = self.probe
         if self.probe == "failed":  # the oracle reads something else than it learnt from
             changes |= {"accuracy": report.accuracy.model_copy(update=UNKNOWN), "precision": {}, "rare": {}}
+            changes["shift"] = report.shift.model_copy(update={"status": "shifted"})  # or it would pass for idle
             changes |= {"miou": report.miou.model_copy(update=UNKNOWN), "iou": {}} if report.miou else {}
         return report.model_copy(update=changes) if changes else report

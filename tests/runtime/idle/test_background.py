@@ -50,9 +50,9 @@ def test_a_covered_lens_is_not_an_empty_belt(folder, rng, level):
         assert empties(counting.load(SHAPE), noisy(level, rng)) == 0
 
 
-def test_a_plain_belt_may_dim_but_not_go_black(tmp_path, rng, caplog):
-    background = Counting(write_frames(tmp_path, noisy(110, rng))).load(SHAPE)
-    assert [empties(background, noisy(level, rng)) for level in (110, 30, 2)] == [1, 1, 0]
+def test_a_plain_belt_may_dim_but_not_go_black_or_white(tmp_path, rng, caplog):
+    background = Counting(write_frames(tmp_path, noisy(70, rng))).load(SHAPE)
+    assert [empties(background, noisy(level, rng)) for level in (70, 20, 2, 240)] == [1, 1, 0, 0]
     assert "lens cover" in caplog.text
 
 
