@@ -39,13 +39,17 @@ def require_sound(clean: Labelled, classes: list[str]) -> None:
             )
 
 
-def require_sound_pixels(confusion: Array) -> None:
-    """A row for each true class."""
-    if np.count_nonzero(confusion.sum(1)) < 2:
+def require_two_classes(pixels_by_class: Array, masks: str = "The masks") -> None:
+    if np.count_nonzero(pixels_by_class) < 2:
         raise SightcheckError(
-            "The masks hold one class only, since 255 marks pixels without a label: number the classes from 0, "
+            f"{masks} hold one class only, since 255 marks pixels without a label: number the classes from 0, "
             "so that black and white become 0 and 1."
         )
+
+
+def require_sound_pixels(confusion: Array) -> None:
+    """A row for each true class."""
+    require_two_classes(confusion.sum(1))
     _require_skill(
         confusion.trace() / confusion.sum(), confusion.sum(1), confusion.sum(0), "pixels", "the masks' numbers"
     )

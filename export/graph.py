@@ -65,7 +65,9 @@ def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | No
         logits_shape = (outputs[scores].size,)
         add_logits(builder, scores, outputs[scores])
     layers = Layers(graph, IMAGES, LOGITS if upsampling else scores)
-    shapes = {name: array.shape for name, array in probe(layers.of_interest()).items()}
+    # The tensors themselves would all be held at once, which for a large input takes gigabytes.
+    measured = {builder.add("Shape", name): name for name in layers.of_interest()}
+    shapes = {measured[name]: tuple(shape.tolist()) for name, shape in probe(list(measured)).items()}
     if upsampling:
         maps, grid = layers.feature_maps(shapes), choose_grid(size)
         taps, widths = list(maps), add_cells(builder, maps, grid)
@@ -90,6 +92,7 @@ def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | No
 
 
 def _declare_outputs(graph: onnx.GraphProto, shapes: Shapes) -> None:
+    graph.input[0].type.tensor_type.shape.dim[0].dim_param = "frames"
     del graph.output[:]
     for name, shape in shapes.items():
         graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["frames", *shape]))
@@ -121,6 +124,7 @@ def _probe(model: onnx.ModelProto, tensors: list[str], frames: Array, path: Path
     """A real run gives shapes that inference from the graph alone often cannot."""
     del model.graph.output[:]
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1  # shapes that are known ahead hold no tensor
     try:
         return dict(zip(tensors, open_session(model.SerializeToString()).run(tensors, {IMAGES: frames}), strict=True))
     except Exception as error:  # ONNX Runtime's errors share no base

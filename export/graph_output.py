@@ -16,12 +16,22 @@ from sightcheck.runtime.errors import SightcheckError
 MAX_CLASSES = 4096
 EARLY_CHANNELS, EMBEDDING_CHANNELS = 256, 1024
 """Wider taps keep this many channels, which bounds the oracle's tables and time."""
+REPACKAGINGS = {"Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze"}
+
+
+def behind(graph: onnx.GraphProto, tensor: str, operators: set[str]) -> onnx.NodeProto:
+    """The node that makes the tensor, looking back past these operators."""
+    makers = {name: node for node in graph.node for name in node.output}
+    node: onnx.NodeProto = makers.get(tensor, onnx.NodeProto())
+    while node.op_type in operators and node.input[0] in makers:
+        node = makers[node.input[0]]
+    return node
 
 
 def possible_scores(graph: onnx.GraphProto) -> list[str]:
     """The outputs, and for one that is only the winning class, the scores that it was chosen from."""
-    chosen_from = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "ArgMax"}
-    return list(dict.fromkeys(chosen_from.get(output.name, output.name) for output in graph.output))
+    makers = {output.name: behind(graph, output.name, REPACKAGINGS) for output in graph.output}
+    return list(dict.fromkeys(node.input[0] if node.op_type == "ArgMax" else name for name, node in makers.items()))
 
 
 def class_scores(graph: onnx.GraphProto, outputs: dict[str, Array], path: Path) -> str:
@@ -33,7 +43,7 @@ def class_scores(graph: onnx.GraphProto, outputs: dict[str, Array], path: Path) 
         found = ", ".join(f"{name} {list(array.shape)}" for name, array in arrays.items())
         raise SightcheckError(
             f"{path} gives {found}, which is not supported: give a classifier, whose output is [images, classes], "
-            "or a segmenter, whose output is [images, classes, height, width]."
+            "or a segmenter, whose one output is [images, classes, height, width]."
         )
     # Some models also give their embedding, which has fewer layers behind it.
     scores = max(rows, key=lambda name: len(Layers(graph, IMAGES, name).weighted))
@@ -50,11 +60,13 @@ def is_probabilities(example: Array) -> bool:
     return bool(example.min() >= 0 and abs(example.sum(1, dtype=float) - 1).max() < 0.02)
 
 
+def logarithm(builder: Builder, probabilities: str) -> str:
+    return builder.add("Log", builder.add("Add", probabilities, np.array(1e-30, np.float32)))
+
+
 def as_logits(builder: Builder, scores: str, example: Array) -> str:
     """A second softmax would flatten probabilities."""
-    if is_probabilities(example):
-        return builder.add("Log", builder.add("Add", scores, np.array(1e-30, np.float32)))
-    return scores
+    return logarithm(builder, scores) if is_probabilities(example) else scores
 
 
 def add_logits(builder: Builder, scores: str, example: Array) -> None:

@@ -46,7 +46,9 @@ def try_faults(trial: BlindTrial, dataset: Dataset, task: type[Marker], progress
     sample, images = _sample(dataset, trial.backend.image_shape, task.fewest_fault_images)
     if not sample.paths:
         return []
-    frames, marker = list(trial.frames(sample)), task(trial.bundle, sample)
+    tagged = {frame.image: frame for frame in trial.frames(dataset)}  # the tags' file speaks of the whole set
+    frames = [replace(tagged[path], time=row) for row, path in enumerate(sample.paths)]
+    marker = task(trial.bundle, sample)
     recipes: dict[tuple[str, str], list[metaset.Step]] = {("no fault", ""): []}
     for family, edits in FAMILIES.items():
         for edit in (edit for edit in edits if edit not in task.skipped_edits):

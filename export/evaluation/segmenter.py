@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 
+from sightcheck.export.checks import require_two_classes
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.edits import Edit, step_back
 from sightcheck.export.evaluation.confusion import tabulate_confusion
@@ -58,7 +59,7 @@ class PixelMarker:
         self._manifest, self._dataset, self._classes = bundle.manifest, dataset, bundle.manifest.classes
         self._confusion = PixelConfusion(len(self._classes))
         self._scorer = PixelScorer(bundle, cast(SegmenterTables, bundle.tables.classes))
-        self._labelled = 0
+        self._labelled = self._ignored = 0
         self._worst: list[_Mistake] = []
 
     def _mask(self, row: int, image_shape: tuple[int, ...]) -> Array:
@@ -68,7 +69,8 @@ class PixelMarker:
         for frame, (row, result) in enumerate(zip(rows, results, strict=True)):
             mask, maps = self._mask(row, batch.shapes[frame]), cast(PixelMaps, result.maps)
             self._confusion.add(answer_to(result, mask), mask)
-            self._labelled += int(np.count_nonzero(mask != IGNORED))
+            self._ignored += (ignored := int(np.count_nonzero(mask == IGNORED)))
+            self._labelled += mask.size - ignored
             if result.class_index is None:
                 continue
             self._scorer.add(batch, frame, maps, mask)
@@ -89,6 +91,8 @@ class PixelMarker:
             raise SightcheckError(
                 f"No pixel in {folder / 'masks'} has a class: number the classes from 0 to {len(self._classes) - 1}."
             )
+        if self._ignored and self._labelled == self._confusion.pixels[0]:  # white may have been meant as a class
+            require_two_classes(self._confusion.pixels, f"The masks of {folder}")
         calibration = {name: result._asdict() for name, sums in self._scorer.sums.items() if (result := sums.result())}
         if not calibration:
             raise SightcheckError(f"The model's output is not finite on {folder}: check the images.")

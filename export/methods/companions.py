@@ -15,6 +15,8 @@ def wrap_companions(paths: Sequence[Path | str], model: Graph, size: tuple[int, 
     companions: dict[Path, Graph] = {}
     for path in map(Path, paths):
         graph = wrap_model(path, model.preprocessing.mean, model.preprocessing.std, size)
+        if graph.upsampling:
+            raise SightcheckError(f"{path} is a segmenter: give companions that are classifiers, like the model.")
         if graph.classes != model.classes:
             raise SightcheckError(
                 f"{path} has {graph.classes} classes, and the model {model.classes}: give companions for its classes."

@@ -38,7 +38,10 @@ def _by_name(folder: Path) -> dict[str, Path]:
 
 def read_masked_set(folder: Path) -> MaskedSet:
     if not ((folder / "images").is_dir() and (folder / "masks").is_dir()):
-        raise SightcheckError(f"The model is a segmenter: give {folder} the two folders images and masks.")
+        raise SightcheckError(
+            f"The model scores each pixel, and so is taken for a segmenter: give {folder} the two folders images and "
+            "masks. Models of depth or other amounts are not supported."
+        )
     images, masks = _by_name(folder / "images"), _by_name(folder / "masks")
     if not images:
         raise SightcheckError(f"{folder / 'images'} holds no images: put them there, and their masks in masks.")
@@ -67,6 +70,7 @@ def read_mask(path: Path, classes: int, image_shape: tuple[int, ...]) -> Array:
         )
     if (strays := mask[((mask >= classes) & (mask != IGNORED)) | (mask < 0)]).size:
         raise SightcheckError(
-            f"{path} holds the value {strays[0]}: number the classes from 0 to {classes - 1}, and use 255 for none."
+            f"{path} holds the value {strays[0]}: number the classes from 0 to {classes - 1}, and use 255 for none. "
+            "Maps of depth or other amounts are not supported."
         )
     return mask.astype(np.uint8)

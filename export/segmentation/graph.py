@@ -11,7 +11,7 @@ from scipy.linalg import eigh
 
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.graph_builder import Builder
-from sightcheck.export.graph_output import as_logits, is_probabilities
+from sightcheck.export.graph_output import as_logits, behind, is_probabilities, logarithm
 from sightcheck.export.layers import Layers
 from sightcheck.kernels.cells import FEATURES
 from sightcheck.kernels.compiler import Array
@@ -22,7 +22,9 @@ from sightcheck.runtime.errors import SightcheckError
 
 MAX_CLASSES = 255
 GRID_CELLS, TAP_CHANNELS = 660, 96
-ENDINGS = {"Softmax", "LogSoftmax", "Sigmoid", "Identity", "Cast", "Transpose"}
+MOVES, RESIZES = {"Identity", "Cast", "Transpose"}, {"Resize", "Upsample"}
+ENDINGS = {"Softmax", "LogSoftmax", "Sigmoid", *MOVES}
+NEVER_NEGATIVE = {"Relu", "Softplus", "Exp", "Abs"}
 
 Probe = Callable[[list[str]], dict[str, Array]]
 """Gives these tensors for one image."""
@@ -58,20 +60,31 @@ def _interpolation(positions: Array, source: int) -> Array:
 
 def _own_resolution(graph: onnx.GraphProto, scores: str, size: tuple[int, int], probe: Probe) -> tuple[str, int]:
     """The logits before a final softmax and bilinear upsampling, and which of the `_positions` that one uses."""
-    makers = {node.output[0]: node for node in graph.node}
-    while makers[scores].op_type in ENDINGS and makers[scores].input[0] in makers:
-        scores = makers[scores].input[0]
-    if makers[scores].op_type in ("Resize", "Upsample"):
-        name = makers[scores].input[0]
+    maker = behind(graph, scores, ENDINGS)
+    scores = maker.output[0]
+    if maker.op_type in RESIZES and behind(graph, name := maker.input[0], MOVES).op_type != "Sigmoid":
         coarse, fine = (np.moveaxis(array, _class_axis(array, size), 1) for array in probe([name, scores]).values())
         if fine.shape[2:] == size and not is_probabilities(coarse):
-            for way, axes in enumerate(zip(*map(_positions, size, coarse.shape[2:]), strict=True)):
-                down, across = map(_interpolation, axes, coarse.shape[2:])
-                if np.allclose(
-                    down @ coarse[0, 0] @ across.T, fine[0, 0], 5e-3, 1e-3 * float(fine[0, 0].std(dtype=float))
-                ):
+            plane = coarse[0].std((1, 2), dtype=float).argmax()  # a flat one would suit every way
+            coarse, fine = coarse[0, plane], fine[0, plane]
+            for way, axes in enumerate(zip(*map(_positions, size, coarse.shape), strict=True)):
+                down, across = map(_interpolation, axes, coarse.shape)
+                if np.allclose(down @ coarse @ across.T, fine, 5e-3, 1e-3 * float(fine.std(dtype=float))):
                     return name, way
     return scores, 0
+
+
+def _two_classes(builder: Builder, plane: str, ending: str, path: Path) -> str:
+    """Logits from one value a pixel: the second class's log odds, or its probability if `ending` is a sigmoid."""
+    if ending in NEVER_NEGATIVE:
+        raise SightcheckError(
+            f"{path} gives each pixel one amount that is never negative, as a depth model does, which is not "
+            "supported: give a classifier or a segmenter."
+        )
+    signed = builder.add("Mul", plane, np.array([-1, 1], np.float32).reshape(2, 1, 1))
+    if ending != "Sigmoid":
+        return builder.add("Mul", signed, np.array(0.5, np.float32))
+    return logarithm(builder, builder.add("Relu", builder.add("Add", signed, np.array([[[1]], [[0]]], np.float32))))
 
 
 def add_pixel_logits(
@@ -86,9 +99,11 @@ def add_pixel_logits(
     _, classes, height, width = example.shape
     if classes > MAX_CLASSES:
         raise SightcheckError(f"{path} has {classes} classes: use a segmenter with at most {MAX_CLASSES}.")
-    if classes == 1:  # the log odds of the second class against the first
-        logits, classes = builder.add("Conv", logits, np.array([-0.5, 0.5], np.float32).reshape(2, 1, 1, 1)), 2
-    builder.add("Identity", as_logits(builder, logits, example), output=LOGITS)
+    if classes == 1:
+        logits, classes = _two_classes(builder, logits, behind(graph, scores, MOVES | RESIZES).op_type, path), 2
+    else:
+        logits = as_logits(builder, logits, example)
+    builder.add("Identity", logits, output=LOGITS)
     return (classes, height, width), Upsampling(_positions(size[0], height)[way], _positions(size[1], width)[way])
 
 

@@ -82,13 +82,14 @@ class _Looker(threading.local):
 
     def look(self, image: Image, mask: Array, rng: np.random.Generator) -> tuple[Seen, Array] | None:
         """With the predicted mask. None if an output is not finite."""
-        logits, taps, looks = (array[0].copy() for array in self._batch.infer([Frame(image, 0, "")]).outputs)
+        logits, taps, looks = (array[0] for array in self._batch.infer([Frame(image, 0, "")]).outputs)
         segmented = cast(Segmented, self._batch.segmented)
         cells = segmented.cells[0]
         if not all(np.isfinite(array).all() for array in (logits, taps, cells)):
             return None
         patches = self._sample_patches(logits, image, mask, rng)
-        seen = Seen(taps, looks, cells.astype(np.float16), points_of(segmented, 0), at_points(mask, cells), *patches)
+        points = points_of(segmented, 0), at_points(mask, cells)
+        seen = Seen(taps.copy(), looks.copy(), cells.astype(np.float16), *points, *patches)
         return seen, segmented.maps.mask[0].copy()
 
     def _sample_patches(

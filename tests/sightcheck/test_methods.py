@@ -158,3 +158,8 @@ def test_selecting_what_a_bundle_lacks_says_how_to_get_it(bundle, options, messa
 def test_export_refuses_bad_choices_before_the_long_work(calibration, tmp_path, options, message):
     with pytest.raises(api.SightcheckError, match=message):
         export(calibration, tmp_path / "bundle", progress=lambda *_: pytest.fail("began to infer"), **options)
+
+
+def test_a_segmenter_is_no_companion(calibration, segmenter_bundle, tmp_path):
+    with pytest.raises(api.SightcheckError, match="is a segmenter"):
+        export(calibration, tmp_path / "bundle", companions=(segmenter_bundle.with_name("streets.onnx"),) * 2)

@@ -9,6 +9,7 @@ from fashion import CLASSES, SHOES, stream_split, write_frames
 from sightcheck import api
 from sightcheck.demo.data_files import write_class_folders
 from sightcheck.export.dataset import read_dataset
+from sightcheck.export.evaluation import faults
 from sightcheck.export.evaluation.blind import in_blind_order
 from sightcheck.export.metrics import reliability_bins
 from sightcheck.runtime.methods.catalogue import CALIBRATORS, ESTIMATORS
@@ -62,6 +63,14 @@ def test_tags_reach_the_rules(bundle, few):
     [untagged] = api.evaluate(bundle, few)
     (few / "tags.csv").write_text("frame,aisle\n" + "".join(f"{path.name},shoes\n" for path in others))
     assert api.evaluate(bundle, few)[0].estimates["default"] < 0.5 < untagged.estimates["default"]
+
+
+def test_tags_of_images_outside_the_faults_sample_are_no_strangers(bundle, few, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(faults, "MOST_IMAGES", 2)
+    unsampled = in_blind_order(read_dataset(few, CLASSES)).paths[1]
+    (few / "tags.csv").write_text(f"frame,aisle\n{unsampled.name},shoes\n")
+    api.evaluate(bundle, few, out=tmp_path / "report.html")
+    assert "tags.csv" not in caplog.text
 
 
 def test_renamed_and_resaved_calibration_images_are_noticed(bundle, calibration, few, caplog):

@@ -97,6 +97,12 @@ def test_unusable_files_are_left_out_or_named(segmenter_bundle, tmp_path):
             api.evaluate(segmenter_bundle, data)
 
 
+def test_black_and_white_masks_are_not_scored_on_their_background_alone(segmenter_bundle, tmp_path):
+    with pytest.raises(api.SightcheckError, match="black and white"):
+        api.evaluate(segmenter_bundle, write_set(tmp_path / "white", IMAGES[:2], (MASKS[:2] > 0) * np.uint8(255)))
+    assert api.evaluate(segmenter_bundle, write_set(tmp_path / "empty", IMAGES[:2], MASKS[:2] * 0))[0].accuracy > 0
+
+
 def test_the_report_shows_all_its_parts_and_keeps_names_as_text(page, segmenter_bundle, tmp_path):
     bundle, markup = shutil.copytree(segmenter_bundle, tmp_path / "bundle"), "<script>alert(1)</script>"
     manifest = json.loads((bundle / "manifest.json").read_text())

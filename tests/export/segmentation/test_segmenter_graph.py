@@ -4,6 +4,7 @@ import pytest
 from graphs import tensors
 from streets import HEIGHT, WIDTH, as_input, coarse_segmenter, scenes, upsample
 
+from sightcheck.api import SightcheckError
 from sightcheck.export.graph import wrap_model
 from sightcheck.export.segmentation.graph import project_cells
 from sightcheck.kernels.cells import FEATURES
@@ -64,13 +65,43 @@ def test_upsampled_probabilities_get_no_second_softmax(tmp_path):
     np.testing.assert_allclose(inferred(wrapped(net, tmp_path))[1].confidence, expected, atol=1e-4)
 
 
-def test_one_sigmoid_output_is_two_classes(tmp_path):
+def one_plane(net):
+    return net.add("Conv", "coarse", np.array([1, 0, -1, 0], np.float32).reshape(1, 4, 1, 1))
+
+
+@pytest.mark.parametrize("upsampled", [False, True])
+def test_one_sigmoid_output_is_two_classes(tmp_path, upsampled):
     net = coarse_segmenter()
-    chance = net.add("Sigmoid", net.add("Conv", "coarse", np.array([1, 0, -1, 0], np.float32).reshape(1, 4, 1, 1)))
+    chance = net.add("Sigmoid", one_plane(net))
+    chance = upsample(net, chance) if upsampled else chance
     graph, expected = wrapped(net, tmp_path), tensors(net, [chance], as_input(IMAGES_SEEN))[0][:, 0]
     maps = inferred(graph)[1]
-    assert graph.classes == 2
+    assert (graph.classes, graph.taps[-1]) == (2, "coarse")
     np.testing.assert_allclose(np.where(maps.classes, maps.confidence, 1 - maps.confidence), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("ending", ["Relu", "Softplus", "Exp"])
+def test_a_depth_model_is_refused(tmp_path, ending):
+    net = coarse_segmenter()
+    upsample(net, net.add(ending, one_plane(net)))
+    with pytest.raises(SightcheckError, match="as a depth model does"):
+        wrapped(net, tmp_path)
+
+
+@pytest.mark.parametrize("element", [onnx.TensorProto.INT32, onnx.TensorProto.FLOAT])
+def test_class_numbers_of_any_type_give_the_scores_that_they_were_chosen_from(tmp_path, element):
+    net = coarse_segmenter()
+    numbers = net.add("ArgMax", upsample(net, "coarse"), axis=1, keepdims=0)
+    net.add("Cast", net.add("Unsqueeze", numbers, [1]), to=element)
+    mask = inferred(wrapped(net, tmp_path))[1].mask
+    assert (mask == tensors(net, [numbers], as_input(IMAGES_SEEN))[0]).mean() > 0.9995
+
+
+def test_a_constant_first_logit_does_not_hide_how_the_others_are_upsampled(tmp_path):
+    net = coarse_segmenter()
+    fine = upsample(net, net.add("Mul", "coarse", np.float32([0, 1, 1, 1]).reshape(4, 1, 1)), corners="asymmetric")
+    mask = inferred(wrapped(net, tmp_path))[1].mask
+    assert (mask == tensors(net, [fine], as_input(IMAGES_SEEN))[0].argmax(1)).mean() > 0.9995
 
 
 def test_an_auxiliary_head_is_dropped(tmp_path):
