@@ -35,6 +35,8 @@ class Resender:
         self._has_current |= bool(due)
         if not due and not self._in_flight and now >= self._resume:
             due = self._outbox.newest(self._window, self._cursor)
+            if unpublished:  # one was committed while we waited for the disk, and would go out twice
+                return []
             self._cursor, self._resending = due[-1].made if due else None, bool(due)
         if not self._in_flight:
             self._deadline = now + ACK_SECONDS

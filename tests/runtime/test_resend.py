@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from processes import wait_until
 from reports import device_report
 
 from sightcheck.runtime import protocol
@@ -56,3 +57,16 @@ def test_merged_ranges_cover_the_same_numbers_and_do_not_touch():
         covered = [number for number in range(50) if protocol.covers({"a": merged}, "a", number)]
         assert covered == sorted({number for first, last in ranges for number in range(first, last + 1)})
         assert all(merged[index][1] + 1 < merged[index + 1][0] for index in range(len(merged) - 1))
+
+
+def test_a_report_that_is_committed_while_a_round_waits_for_the_disk_goes_out_once(tmp_path, monkeypatch):
+    with Outbox(tmp_path / "outbox", 10) as outbox:
+        resender, newest = Resender(outbox, 0), outbox.newest
+
+        def after_a_commit(*arguments):
+            outbox.add(device_report())
+            wait_until(lambda: outbox.unpublished)
+            return newest(*arguments)
+
+        monkeypatch.setattr(outbox, "newest", after_a_commit)
+        assert [entry.sequence for _ in range(3) for entry in resender.due(1)] == [41]
