@@ -19,6 +19,7 @@ RARE_SHARE, ALL_RARE_SHARE = 0.05, 0.1
 """A class is rare under the first, unless all such classes together pass the second, as those of a large model do."""
 MOST_BY_DEFAULT, MOST_NAMED = 3, 16
 LEAST_IMAGES = 5
+MOST_FALSE = 0.15
 
 
 @dataclass(frozen=True)
@@ -81,10 +82,14 @@ class LiveMix:
         weights = shares[labels] / np.bincount(labels)[labels]
         for index in self.rare(labels, classes):
             own, called = labels == index, logits.argmax(1) == index
-            confidence = softmax(logits[own & called] / temperature, axis=1)[:, index]
-            if not confidence.size:
+            if not (own & called).any():
                 continue
-            clear = float(np.median(confidence)) - 1e-6
+            # A little lower, so that a device's float32 reaches a threshold that is one of these.
+            confidence = softmax(logits / temperature, axis=1)[:, index].astype(float) - 1e-6
+            clear, others = float(np.median(confidence[own & called])), effective_count(weights[~own])
+            sure = _sure_confidence(confidence[called], weights[called], own[called], clear)
+            counted = called & (confidence >= sure)
+            found, mistaken = wilson(counted[own].mean(), own.sum()), wilson(weights[counted & ~own].sum(), others)
             watched.append(
                 Watched(
                     name=classes[index],
@@ -92,10 +97,11 @@ class LiveMix:
                     stated=bool(self.stated),
                     images=own.sum(),
                     recall=called[own].mean(),
-                    other_images=effective_count(weights[~own]),
                     false_rate=weights[called & ~own].sum(),
                     clear_confidence=clear,
-                    clear_share=np.mean(confidence >= clear),
+                    clear_share=np.mean(confidence[own & called] >= clear),
+                    sure_confidence=sure,
+                    sure_rate=shares[index] * found[0] + mistaken[0],
                 )
             )
         return watched
@@ -104,11 +110,19 @@ class LiveMix:
         names = {each.name for each in watched}
         never = [name for name in self.watch if normalize("NFC", name.strip()) not in names]
         return [f"The model finds no image of {name!r}, so it cannot be watched." for name in never] + [
-            f"Most predictions of {each.name!r} are false at its share of {each.share:.1%}, so its rate would not "
-            "collapse if every real one were missed. Only audits can show that."
+            f"Most predictions of {each.name!r} are false at its share of {each.share:.1%}, so its alarm counts only "
+            "the confident ones, and may be slow."
             for each in watched
             if each.false_rate > each.rate / 2
         ]
+
+
+def _sure_confidence(confidence: Array, weights: Array, right: Array, most: float) -> float:
+    """The least from which few of a class's predictions are false."""
+    for least in 0.0, *np.sort(confidence[confidence < most]).tolist():
+        if np.average(~right[confidence >= least], weights=weights[confidence >= least]) <= MOST_FALSE:
+            return least
+    return most
 
 
 def effective_count(weights: Array) -> float:

@@ -21,7 +21,7 @@ HORIZON_HITS = 60
 LEAST_HITS, LEAST_SCENES, ENOUGH_HITS = 10, 300, 200
 WIDEST_RECALL = 0.45
 
-SCENES, HITS, CLEAR = range(3)
+SCENES, HITS, CLEAR, SURE = range(4)
 USUAL, WEIGHT, RAISED = range(3)
 
 
@@ -34,12 +34,15 @@ class Watched(BaseModel, frozen=True):
     stated: bool
     images: int
     recall: float
-    other_images: float
     false_rate: float
     """The share of all frames that are wrongly given this class."""
     clear_confidence: float
     clear_share: float
     """The share of its right predictions that reach that confidence, about half."""
+    sure_confidence: float
+    """The alarm counts predictions from this confidence up, so that false ones cannot hide a collapse. Often 0."""
+    sure_rate: float
+    """The low end of their usual rate, since too high a one would raise false alarms."""
 
     @property
     def rate(self) -> float:
@@ -47,7 +50,7 @@ class Watched(BaseModel, frozen=True):
 
 
 class State(NamedTuple):
-    """One row a class. The first three hold sums, by `SCENES`, `HITS` and `CLEAR`."""
+    """One row a class. The first three hold sums, by `SCENES`, `HITS`, `CLEAR` and `SURE`."""
 
     scene: Array
     """Over the frames since the last new scene."""
@@ -62,8 +65,8 @@ class RareWatch:
     def __init__(self, watched: list[Watched], classes: list[str], rolling: bool) -> None:
         self._watched, self._indices = watched, [classes.index(each.name) for each in watched]
         self._fading = [1 - rolling * each.rate / HORIZON_HITS for each in watched]
-        self.state = State(*np.zeros((4, len(watched), 3)))
-        self.state.test[:, USUAL] = [each.stated * _least_rate(each) for each in watched]
+        self.state = State._make(np.zeros((len(watched), columns)) for columns in (4, 4, 4, 3))
+        self.state.test[:, USUAL] = [each.stated * each.sure_rate for each in watched]
 
     @property
     def collapsed(self) -> tuple[str, ...]:
@@ -78,8 +81,8 @@ class RareWatch:
                 self._close_scene()
             scene[:, SCENES] += 1
             if prediction in self._indices:
-                row = self._indices.index(prediction)
-                scene[row] += 0, 1, confidence >= self._watched[row].clear_confidence
+                watched = self._watched[row := self._indices.index(prediction)]
+                scene[row] += 0, 1, confidence >= watched.clear_confidence, confidence >= watched.sure_confidence
 
     def _close_scene(self) -> None:
         for watched, fading, scene, recent, lifetime, test in zip(
@@ -88,7 +91,7 @@ class RareWatch:
             scene /= scene[SCENES]
             recent[:] = fading * recent + scene
             lifetime += scene
-            hit, (scenes, hits, _), (usual, weight, raised) = scene[HITS], lifetime.tolist(), test.tolist()
+            hit, (scenes, _, _, hits), (usual, weight, raised) = scene[SURE], lifetime.tolist(), test.tolist()
             scene[:] = 0
             for_collapse = hit * math.log(COLLAPSE) + (1 - hit) * math.log((1 - COLLAPSE * usual) / (1 - usual))
             weight = max(0.0, weight + (-for_collapse if raised else for_collapse)) if usual else 0.0
@@ -97,14 +100,14 @@ class RareWatch:
             # Unless the mix was stated, this camera may never see the class, so it must first show its own rate.
             learning = not (watched.stated or raised) and hits >= LEAST_HITS and scenes >= LEAST_SCENES
             if learning and hit and (hits <= ENOUGH_HITS or not usual):
-                usual = min(wilson(hits / scenes, scenes)[0], _least_rate(watched))
+                usual = min(wilson(hits / scenes, scenes)[0], watched.sure_rate)
             test[:] = usual, weight, raised
 
     def read(self, familiar: bool) -> dict[str, RareClass]:
         """What export measured holds only for `familiar` pictures."""
         figures = {}
         for watched, scene, recent, _, test in zip(self._watched, *self.state, strict=True):
-            scenes, hits, clear = (recent + scene / max(scene[SCENES], 1)).tolist()
+            scenes, hits, clear, _ = (recent + scene / max(scene[SCENES], 1)).tolist()
             trusted = familiar and not test[RAISED] and test[WEIGHT] < SUSPICION
             figures[watched.name] = RareClass(
                 rate=hits / scenes if scenes * watched.rate >= LEAST_HITS or hits >= LEAST_HITS else None,
@@ -113,12 +116,6 @@ class RareWatch:
                 alarm=bool(test[RAISED]),
             )
         return figures
-
-
-def _least_rate(watched: Watched) -> float:
-    """The calibration images give the usual rate only roughly, and too high a one would raise false alarms."""
-    found, mistaken = wilson(watched.recall, watched.images), wilson(watched.false_rate, watched.other_images)
-    return watched.share * found[0] + mistaken[0]
 
 
 def _recall(watched: Watched, scenes: float, hits: float, clear: float) -> Interval | None:
@@ -130,6 +127,7 @@ def _recall(watched: Watched, scenes: float, hits: float, clear: float) -> Inter
     if hits < LEAST_HITS or wilson(clear / hits, hits)[1] < usually_clear:
         return None
     low, high = wilson(watched.recall, 1 / (1 / watched.images + 1 / (scenes * watched.share)))
+    high = min(1.0, high + 0.5 / (scenes * watched.share))  # the truth moves in steps of one object
     least_found = (wilson(hits / scenes, scenes)[0] - watched.false_rate) / watched.share
     # False hits can stand in for lost ones, but they are seldom clear.
     low = min(low, least_found, wilson(clear / scenes, scenes)[0] / watched.clear_share / watched.share)

@@ -76,13 +76,15 @@ def false_alarms(bundle: Path, parts: int) -> None:
     """The model's answers for 20,000 parts are drawn again and again, and go straight to the watch."""
     rng, manifest = np.random.default_rng(0), read_manifest(bundle)
     images, labels = belt.parts(20_000, rng, share=0.1)
-    called = predict(api.Monitor(bundle), belt.photograph(images, rng))
+    results = map(api.Monitor(bundle).observe, belt.photograph(images, rng))
+    answers = np.array([(result.class_index, result.confidence) for result in results])
+    pools = [answers[labels == label] for label in (belt.DEFECT, belt.GOOD)]
     for share in 0.02, 0.015:
         watch, alarms = RareWatch(manifest.measured.watched, manifest.classes, rolling=True), 0
         for _ in range(parts // STEP):
-            answers = [rng.choice(called[labels == label], STEP) for label in (belt.DEFECT, belt.GOOD)]
-            before = watch.collapsed
-            watch.observe(np.where(rng.random(STEP) < share, *answers), np.ones(STEP), np.ones(STEP))
+            before, drawn = watch.collapsed, [rng.choice(pool, STEP) for pool in pools]
+            called, confidence = np.where(rng.random((STEP, 1)) < share, *drawn).T
+            watch.observe(called, confidence, np.ones(STEP))
             alarms += len(watch.collapsed) > len(before)
         print(f"{share:.1%} defects: {alarms} rate alarms in {parts:,} parts")
 

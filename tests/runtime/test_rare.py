@@ -9,10 +9,11 @@ DENT = Watched(
     stated=True,
     images=500,
     recall=0.9,
-    other_images=500,
     false_rate=0.001,
     clear_confidence=0.9,
     clear_share=0.5,
+    sure_confidence=0,
+    sure_rate=0.018,
 )
 
 
@@ -49,9 +50,15 @@ def test_hits_that_are_as_many_but_unclear_give_no_recall():
     assert feed(watch_of(), 5000, DENT.rate, clear=0.1).recall is None
 
 
+def test_doubtful_false_hits_do_not_hide_a_collapse():
+    watch = watch_of(false_rate=0.03, sure_confidence=0.8)
+    assert not feed(watch, 5000, 0.05, clear=0.4).alarm
+    assert feed(watch, 1500, 0.03, clear=0.02).alarm
+
+
 @pytest.mark.parametrize("share", [0.02, 0.5])
 def test_without_a_stated_mix_the_camera_must_first_show_the_class(share):
-    assert not feed(watch_of(stated=False, share=share), 5000, 0).alarm
-    watch = watch_of(stated=False, share=share)
+    assert not feed(watch_of(stated=False, sure_rate=share), 5000, 0).alarm
+    watch = watch_of(stated=False, sure_rate=share)
     assert not feed(watch, 5000, 0.02).alarm
     assert feed(watch, 1500, 0).alarm
