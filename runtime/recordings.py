@@ -49,7 +49,7 @@ def estimate_each(
     backend = open_backend(bundle, device, threads=1)
     check_probe(bundle, backend)
     background, approved = counting.load(backend.image_shape), load_conditions(state, bundle)
-    with choices.loaded(bundle) as selection, frame_log(frames_file) as write_frames:
+    with choices.loaded(bundle, specs) as selection, frame_log(frames_file) as write_frames:
         for source, frames in zip(sources, all_frames, strict=True):
             stream = Stream(bundle, backend.name, None, floor, selection, approved)
             for batch in infer_all(backend, frames, usable_cores(), background):

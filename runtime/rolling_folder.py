@@ -8,6 +8,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections import deque
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime, timezone
@@ -32,6 +33,12 @@ def make_folder(folder: Path, option: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise SightcheckError(f"Cannot write in {folder}: give {option} a folder that you may write to.")
+
+
+def require_outside(folder: Path, option: str, sources: Sequence[str]) -> None:
+    for source in sources:
+        if folder.resolve().is_relative_to(Path(source).resolve()):
+            raise SightcheckError(f"Pictures in {folder} would be read as frames: keep {option} outside {source}.")
 
 
 def as_jpeg(image: Image) -> bytes:

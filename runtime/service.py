@@ -63,7 +63,7 @@ def run_devices(
     if settings.counting.trigger and settings.port is None:
         raise SightcheckError("--trigger waits for POST /trigger: give --port too.")
 
-    with settings.choices.loaded(bundle) as selection, ExitStack() as stack:
+    with settings.choices.loaded(bundle, specs) as selection, ExitStack() as stack:
         save_overlays = stack.enter_context(some_overlays(settings.overlays, bundle, specs))
         devices = [
             Device(

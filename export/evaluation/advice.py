@@ -47,6 +47,11 @@ def _covered(each: Evaluation) -> bool:
     return (each.monitor.low or 0) <= each.accuracy <= (each.monitor.high or 0)
 
 
+def _is_telling(each: Evaluation) -> bool:
+    """Any set can give a warning, but it takes enough new images to give an assurance."""
+    return each.frames >= ENOUGH_IMAGES[each.unit] and (each.overlap or 0) < FLATTERING_OVERLAP * each.frames
+
+
 def _on_data(sets: list[Evaluation]) -> Iterator[Advice]:
     enough = ENOUGH_IMAGES[sets[0].unit]
     if copied := [each for each in sets if each.overlap]:
@@ -78,14 +83,12 @@ def _on_monitor(sets: list[Evaluation]) -> Iterator[Advice]:
 
     wrong = [each for each in sets if _miss(each) > CLOSE and not _covered(each)]
     rough = [each for each in sets if _miss(each) > FAR and _covered(each)]
-    large = [each for each in sets if each.frames >= ENOUGH_IMAGES[each.unit]]
-    telling = [each for each in large if (each.overlap or 0) < FLATTERING_OVERLAP * each.frames]
     if wrong:
         fix = "Export again with more labelled images of this kind, and evaluate on others."
         yield Advice("stop", f"Do not rely on the monitor for images like {_names(wrong)}.", f"{worst(wrong)} {fix}")
     if rough:
         yield Advice("care", f"Go by the interval, not the estimate, for images like {_names(rough)}.", worst(rough))
-    if good := [each for each in telling if each not in wrong + rough]:
+    if good := [each for each in sets if _is_telling(each) and each not in wrong + rough]:
         reason = f"Without labels, it came within {100 * max(map(_miss, good)):.1f} points of the true accuracy."
         yield Advice("good", f"Trust the monitor for images like {_names(good)}.", reason)
 
@@ -144,7 +147,7 @@ def _on_hand_off(sets: list[Evaluation]) -> Iterator[Advice]:
     )
     if excess(worst) > NORMAL_90:
         yield Advice("care", f"Do not count on the hand-off's tolerance of {tolerance:.1%} everywhere.", f"{found}.")
-    else:
+    elif any(map(_is_telling, compress(sets, shares))):
         chance = ", which chance can explain" if excess(worst) > 0 else ""
         yield Advice("good", f"Keep the hand-off at its tolerance of {tolerance:.1%}.", f"{found}{chance}.")
 

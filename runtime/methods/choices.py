@@ -1,6 +1,6 @@
 """The methods that a user selects for live use. With none, no method's code is even imported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,8 +32,12 @@ class Choices:
         return select(bundle, self)
 
     @contextmanager
-    def loaded(self, bundle: "Bundle") -> Iterator["Selection | None"]:
+    def loaded(self, bundle: "Bundle", sources: Sequence[str]) -> Iterator["Selection | None"]:
         """On leaving, the review folder is complete."""
+        if self.review is not None:
+            from sightcheck.runtime.rolling_folder import require_outside
+
+            require_outside(Path(self.review), "--review", sources)
         selection = self.load(bundle)
         try:
             yield selection

@@ -12,7 +12,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import Image, decode
 from sightcheck.runtime.overlays.options import Overlays
 from sightcheck.runtime.results import FrameResult
-from sightcheck.runtime.rolling_folder import RollingFolder, as_jpeg, digest, make_folder
+from sightcheck.runtime.rolling_folder import RollingFolder, as_jpeg, digest, make_folder, require_outside
 from sightcheck.runtime.sources import Frame
 
 SaveOverlays = Callable[[str, list[Frame], list[FrameResult]], None]
@@ -27,9 +27,7 @@ def _save_none(source: str, frames: list[Frame], results: list[FrameResult]) -> 
 def _prepare(folder: Path, bundle: Bundle, specs: Sequence[str]) -> None:
     if not bundle.manifest.segmentation:
         raise SightcheckError(f"{bundle.graph.parent} holds a classifier, which has no masks: leave out --overlays.")
-    for spec in specs:
-        if folder.resolve().is_relative_to(Path(spec).resolve()):
-            raise SightcheckError(f"Overlays in {folder} would be read as frames of {spec}: give a folder outside it.")
+    require_outside(folder, _OverlayFolder.option, specs)
     make_folder(folder, _OverlayFolder.option)
 
 

@@ -42,11 +42,7 @@ def open_folder(specs: Sequence[str], settings: Settings, rules: Rules) -> "Foll
         raise SightcheckError("--follow and --once take one folder, without --loop: give one that can be read.")
     if settings.route.state is None:
         raise SightcheckError("--follow and --once record what they have scored: give --state a folder for that.")
-    path = Path(specs[0])
-    for option, written in ("--review", settings.choices.review), ("--overlays", settings.overlays.folder):
-        if written and Path(written).resolve().is_relative_to(path.resolve()):
-            raise SightcheckError(f"The pictures of {option} would be scored in turn: keep them outside {path}.")
-    return FollowedFolder(path, rules, settings.once, settings.span.seconds)
+    return FollowedFolder(Path(specs[0]), rules, settings.once, settings.span.seconds)
 
 
 class FollowedFolder:

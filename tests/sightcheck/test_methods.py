@@ -81,6 +81,12 @@ def test_the_hand_off_keeps_its_tolerance_and_fills_the_review_folder(full_bundl
     assert [note["frame"] for note in notes] == [f["frame"] for f in frames if f["decision"] == "review"][-5:]
 
 
+@pytest.mark.parametrize("verb", [api.estimate, api.run])
+def test_the_review_folder_cannot_become_part_of_its_source(verb, bundle, clean_frames):
+    with pytest.raises(api.SightcheckError, match="keep --review outside"):
+        verb(bundle, clean_frames, review=clean_frames / "review")
+
+
 def test_the_vote_ranks_agreement_and_accepts_only_unanimity(full_bundle, clean_frames, tmp_path):
     assert vote(np.zeros(5), np.array([[0, 0], [0, 1], [1, 0], [1, 1], [1, 2]])).tolist() == [1, 0.5, 0.5, 0.5, 0.1]
     frames = frames_of(full_bundle, clean_frames, tmp_path, vote=True)[1]

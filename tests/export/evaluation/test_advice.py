@@ -18,8 +18,8 @@ def evaluation(accuracy=0.9, estimate=0.9, margin=0.03, raw_ece=0.01, **changes)
     return Evaluation(**fields | changes)
 
 
-def hand_off(**rule):
-    return evaluation(accepted={"hand-off": rule | {"tolerance": 0.02}})
+def hand_off(share, error, **changes):
+    return evaluation(accepted={"hand-off": {"share": share, "error": error, "tolerance": 0.02}}, **changes)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,8 @@ def hand_off(**rule):
         (evaluation(accepted={"surest-80": {"share": 0.8, "error": 0.03}}), ["If mistakes are costly", "Trust"]),
         (hand_off(share=0.8, error=0.05), ["Do not count", "Trust"]),
         (hand_off(share=0.8, error=0.025), ["Trust", "Keep the"]),
+        (hand_off(share=1, error=0, frames=5), ["Label more"]),
+        (hand_off(share=1, error=0, overlap=500), ["Remove the calibration images"]),
         (hand_off(share=0, error=None), ["Export with a larger", "Trust"]),
     ],
 )
