@@ -24,18 +24,14 @@ class Slide(NamedTuple):
 
 
 @shared
-def snap(value: float) -> float:
-    return math.floor(min(max(float(value), -LARGEST), LARGEST) * STEPS + 0.5) / STEPS
-
-
-@shared
 def snap_row(row: Array, snapped: Array) -> None:
     """A row with a value that is not finite becomes zeros, and so counts for nothing."""
     finite = True
     for column in range(len(row)):
         finite &= math.isfinite(row[column])
     for column in range(len(row)):
-        snapped[column] = snap(row[column] if finite else 0.0)
+        value = min(max(float(row[column]), -LARGEST), LARGEST) if finite else 0.0
+        snapped[column] = math.floor(value * STEPS + 0.5) / STEPS
 
 
 @shared

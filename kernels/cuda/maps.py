@@ -5,14 +5,25 @@ from typing import Any
 
 from numba import cuda, float32, int32
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.compiler import Array, shared
 from sightcheck.kernels.cuda.launch import blocks_for, cuda_kernel, launch, readable
-from sightcheck.kernels.cuda.temperatures import find_local_temperatures
 from sightcheck.kernels.maps import CONFIDENCE, PIXELS, Maps, Upsampling, class_between, map_pixel
-from sightcheck.kernels.temperatures import Temperatures, distance_to_centre, nearest_level
+from sightcheck.kernels.temperatures import (
+    DILATION,
+    IMAGE_LEAF,
+    REACH,
+    SIDE,
+    Temperatures,
+    distance_to_centre,
+    image_index,
+    nearest_level,
+    reflected,
+    tree_temperature,
+)
 
 THREADS = 128
 """Also the most clusters that a calibrator may have."""
+CONVOLUTIONS = IMAGE_LEAF + 1
 
 
 @cuda_kernel
@@ -29,16 +40,46 @@ def start_frames(taps: Array, table: Temperatures, maps: Maps) -> None:
         maps.temperatures[frame, 0, 0] = nearest_level(distances, table)
 
 
+@shared
+def _convolve(logits: Array, image: Array, row: int, column: int, table: Temperatures, sums: Array) -> None:
+    classes, height, width = logits.shape
+    rows, columns = cuda.local.array(SIDE, int32), cuda.local.array(SIDE, int32)
+    for step in range(SIDE):
+        rows[step] = reflected(row + step * DILATION - REACH, height)
+        columns[step] = reflected(column + step * DILATION - REACH, width)
+    for convolution in range(CONVOLUTIONS):
+        sums[convolution] = table.biases[convolution]
+    for index in range(classes):
+        for down in range(SIDE):
+            for across in range(SIDE):
+                logit, weights = logits[index, rows[down], columns[across]], table.logit_weights[index, down, across]
+                for convolution in range(IMAGE_LEAF):
+                    sums[convolution] += logit * weights[convolution]
+    for step in range(SIDE):
+        rows[step] = image_index(rows[step], height, image.shape[0])
+        columns[step] = image_index(columns[step], width, image.shape[1])
+    for down in range(SIDE):
+        for across in range(SIDE):
+            for channel in range(3):
+                byte = float32(image[rows[down], columns[across], channel])
+                sums[IMAGE_LEAF] += byte * table.image_weights[channel, down, across]
+
+
 @cuda_kernel
-def map_pixels(logits: Array, is_local: bool, maps: Maps) -> None:
+def map_pixels(logits: Array, images: Array, table: Temperatures, maps: Maps) -> None:
     """A block sums its pixels by class before it adds them. float64 sums of float32 confidences are all but exact."""
     classes = cuda.shared.array(THREADS, int32)
-    confidence = cuda.shared.array(THREADS, float32)
+    confidence = cuda.shared.array(THREADS, float32)  # the simulator would merge two on one line
     frame, thread = cuda.blockIdx.y, cuda.threadIdx.x
     row, column = divmod(cuda.grid(1), logits.shape[3])
     classes[thread] = -1
     if row < logits.shape[2]:
-        temperature = maps.temperatures[frame, row, column] if is_local else maps.temperatures[frame, 0, 0]
+        if len(table.logit_weights):
+            sums = cuda.local.array(CONVOLUTIONS, float32)
+            _convolve(logits[frame], images[frame], row, column, table, sums)
+            temperature = tree_temperature(sums)
+        else:
+            temperature = maps.temperatures[frame, 0, 0]
         map_pixel(logits, frame, row, column, temperature, maps)
         classes[thread], confidence[thread] = maps.classes[frame, row, column], maps.confidence[frame, row, column]
     cuda.syncthreads()
@@ -71,9 +112,7 @@ def map_frames(
     logits, images, taps, table, upsampling, maps = map(readable, (logits, images, taps, table, upsampling, maps))
     (frames, _, height, width), (_, rows, columns) = logits.shape, maps.mask.shape
     launch(start_frames, (frames,), len(table.levels), stream, taps, table, maps)
-    if is_local := len(table.logit_weights) > 0:
-        find_local_temperatures(logits, images, table, maps.temperatures, stream)
     threads = min(THREADS, height * width)
-    launch(map_pixels, (blocks_for(height * width, threads), frames), threads, stream, logits, is_local, maps)
+    launch(map_pixels, (blocks_for(height * width, threads), frames), threads, stream, logits, images, table, maps)
     blocks, threads = (blocks_for(columns, THREADS), rows, frames), min(THREADS, columns)
     launch(upsample, blocks, threads, stream, logits, upsampling, maps.classes, maps.mask)
