@@ -110,8 +110,8 @@ class LiveMix:
         names = {each.name for each in watched}
         never = [name for name in self.watch if normalize("NFC", name.strip()) not in names]
         return [f"The model finds no image of {name!r}, so it cannot be watched." for name in never] + [
-            f"Most predictions of {each.name!r} are false at its share of {each.share:.1%}, so its alarm counts only "
-            "the confident ones, and may be slow."
+            f"Most predictions of {each.name!r} are false at its share of {each.share:.1%}, so its rate alarm may stay "
+            "quiet even if every real one is missed. Audit its recall."
             for each in watched
             if each.false_rate > each.rate / 2
         ]
