@@ -44,6 +44,13 @@ class SegmenterTables(NamedTuple):
     rare_cell: float
     rare_frame: float
     """The distances that one clean cell, and one clean frame, in a hundred exceed."""
+    anchor: float = 0.0
+    """Added to the judge's log odds as far as a frame is like the calibration images, whose accuracy is known."""
+
+
+def closeness(residual: Array, rare_frame: float) -> Array:
+    """Nearly 1 for a usual frame, and nearly 0 at twice the rare distance."""
+    return np.asarray(1 / (1 + (np.mean(residual**2, axis=-1) / rare_frame) ** 4))
 
 
 def middles(parts: int, length: int) -> Array:
@@ -140,7 +147,8 @@ class Segmenter:
         reader = self._reader = self._reader or PointReader(cells.shape, tables.usual)
         reader.read(cells, points, tables.network)
         probability, outside = np.empty(len(reader.signals)), np.empty(len(reader.signals), bool)
-        judge_frames(reader.signals, self._judge, probability, outside)
+        bias = self._judge.bias + tables.anchor * float(closeness(reader.residual, tables.rare_frame))
+        judge_frames(reader.signals, self._judge._replace(bias=bias), probability, outside)
         probability *= sheet.allowed[frame, points.classes.ravel()]
         sheet.probability[frame] = mean = share_out(points, reader.opinions, probability, shares)
         sheet.prediction[frame] = points.shares.argmax()

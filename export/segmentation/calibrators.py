@@ -85,10 +85,8 @@ def _fit_tree(pixels: Pixels, rows: Array, overall: Temperatures) -> Temperature
     rng, level, classes = np.random.default_rng(0), overall.levels[0], pixels.logits.shape[1]
     is_leaf = (np.arange(IMAGE_LEAF + 1) < LEAVES) | (np.arange(IMAGE_LEAF + 1) == IMAGE_LEAF)
     units = np.where(is_leaf, level, 1).astype(np.float32)
-    logit_units, image_unit = (
-        units[:IMAGE_LEAF] / (SIDE * pixels.logits.std() + 1e-6),
-        level * np.float32(3 / SIDE / 255),
-    )
+    spread = SIDE * float(pixels.logits.std()) * max(1, classes / 16) ** 0.5  # more inputs, smaller steps
+    logit_units, image_unit = units[:IMAGE_LEAF] / (spread + 1e-6), level * np.float32(3 / SIDE / 255)
     of_logits = rng.normal(0, 0.02, (classes, SIDE, SIDE, IMAGE_LEAF)).astype(np.float32)
     of_image, biases = np.zeros((3, SIDE, SIDE), np.float32), is_leaf.astype(np.float32)
 

@@ -21,6 +21,7 @@ from sightcheck.export.segmentation.graph import project_cells
 from sightcheck.export.segmentation.inference import Clean, infer_clean, infer_metaset, read_pairs
 from sightcheck.export.segmentation.metaset import folds_of, plan_streams
 from sightcheck.export.segmentation.oracle import (
+    fit_anchor,
     fit_point_judge,
     fit_usual,
     measure_scatter,
@@ -34,7 +35,7 @@ from sightcheck.runtime.backend import CELLS, IMAGES, Backend, Mapping, open_ses
 from sightcheck.runtime.bundle import Segmentation, Tables
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.estimator import ErrorModel
-from sightcheck.runtime.segmentation import SegmenterTables
+from sightcheck.runtime.segmentation import SegmenterTables, closeness
 
 MAX_IMAGES, PILOT_IMAGES = 2000, 100
 SCENE_STEP = 0.25
@@ -95,17 +96,14 @@ def fit_segmenter(
         del pixels
         progress("Fitting the calibrators", 1, 1)
         usual = fit_usual(clean.frames, clean.confusion.counts.sum(1))
-        replayed, network = replay_metaset(streams, seen, folds, usual, progress)
+        kept = [clean.frames[row] for row in clean.kept_rows]
+        replayed, clean_folds, network = replay_metaset(streams, seen, folds, kept, usual, progress)
 
-    taps, looks = (
-        np.stack(arrays) for arrays in zip(*((frame.taps, frame.looks) for frame in clean.frames), strict=True)
-    )
+    taps, looks = np.stack([frame.taps for frame in clean.frames]), np.stack([frame.looks for frame in clean.frames])
     standard = fit_standard(taps, looks, np.zeros(images), graph.early_features)
     standard = standard._replace(scene_step=SCENE_STEP * standard.scene_step)
-    embeddings, (residuals, distances) = (
-        features_of(taps, standard)[:, standard.early :],
-        residuals_of(clean.frames, usual),
-    )
+    embeddings = features_of(taps, standard)[:, standard.early :]
+    residuals, distances = residuals_of(clean.frames, usual)
     axes = fit_axes(embeddings, residuals, np.stack([stream.residual for stream in replayed]))
     shares = np.mean([frame.points.shares for frame in clean.frames], axis=0)
     reference = fit_reference(looks, shares, embeddings, residuals, axes)
@@ -114,9 +112,11 @@ def fit_segmenter(
     bias_weights, left_out_error = fit_bias(left_out, scatter, axes, reference)
 
     rare_cell, rare_frame = (float(np.quantile(d, 0.99)) + 1e-6 for d in (distances, np.mean(residuals**2, axis=1)))
-    own = SegmenterTables(calibrators, upsampling, usual, network, rare_cell, rare_frame)
+    judge = fit_point_judge(replayed)
+    anchor = fit_anchor(clean_folds, closeness(residuals[clean.kept_rows], rare_frame), judge)
+    own = SegmenterTables(calibrators, upsampling, usual, network, rare_cell, rare_frame, anchor)
     error_model = ErrorModel(bias_weights, 0.0, scatter)
-    tables = Tables(standard, own, fit_point_judge(replayed), SILENT_TREE, axes, reference, error_model)
+    tables = Tables(standard, own, judge, SILENT_TREE, axes, reference, error_model)
     errors = images * (1 - cast(float, clean.confusion.accuracy))
     advice = _advise(clean, classes)
     measured = measure(looks, errors, float(calibrators.temperature.levels[0]), len(edited), left_out_error, advice)

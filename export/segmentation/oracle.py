@@ -1,18 +1,22 @@
 """Fits a segmenter's oracle. Each stream is replayed with a second opinion that saw neither its fold nor its edit."""
 
-from collections import defaultdict
 from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.special import expit, logit
+from scipy.stats import chi2, sem
+from scipy.stats import t as student
 
+from sightcheck.export.class_tables import FOLDS
 from sightcheck.export.inference import Progress
-from sightcheck.export.judge import LeftOut, fit_judge
+from sightcheck.export.judge import LeftOut, fit_judge, probabilities
 from sightcheck.export.metaset import Stream
 from sightcheck.export.replay import Replayed
 from sightcheck.export.segmentation.dataset import IGNORED
 from sightcheck.export.segmentation.inference import Seen
-from sightcheck.export.segmentation.metaset import STREAM_FRAMES
+from sightcheck.export.segmentation.metaset import STREAM_FRAMES, folds_of
 from sightcheck.export.segmentation.network import NetworkTrainer
 from sightcheck.kernels.cells import FEATURES, Network
 from sightcheck.kernels.compiler import Array
@@ -24,6 +28,7 @@ from sightcheck.runtime.segmentation import PointReader
 
 KEPT_POINTS, FITTED_POINTS = 600, 60
 """Of each frame."""
+UNEDITED = Stream(np.zeros(0, np.intp), 1, (), [], 0)
 
 
 def fit_usual(frames: list[Seen], pixels_by_class: Array) -> Usual:
@@ -44,7 +49,7 @@ def residuals_of(frames: list[Seen], usual: Usual) -> tuple[Array, Array]:
     return residuals, distances
 
 
-def _replay(stream: Stream, frames: list[Seen], usual: Usual, network: Network) -> Replayed:
+def _replay(frames: list[Seen], usual: Usual, network: Network, stream: Stream = UNEDITED) -> Replayed:
     reader, rng = PointReader(frames[0].cells.shape, usual), np.random.default_rng(stream.seed)
     signals, right, residuals, unease = [], [], [], 0.0
     for frame in frames:
@@ -66,26 +71,37 @@ def _replay(stream: Stream, frames: list[Seen], usual: Usual, network: Network) 
     )
 
 
+class Replays(NamedTuple):
+    streams: list[Replayed]
+    clean_folds: list[Replayed]
+    network: Network
+    """Trained on everything."""
+
+
 def replay_metaset(
-    streams: list[Stream], seen: list[list[Seen]], folds: Array, usual: Usual, progress: Progress
-) -> tuple[list[Replayed], Network]:
-    """Also gives the network trained on everything. `folds` has one entry a frame."""
+    streams: list[Stream], seen: list[list[Seen]], folds: Array, clean: list[Seen], usual: Usual, progress: Progress
+) -> Replays:
+    """`folds` has an entry for each frame of `seen`, which were made from the `clean` ones."""
     owners = np.repeat(np.arange(len(streams)), list(map(len, seen)))
     trainer = NetworkTrainer([frame for frames in seen for frame in frames], len(usual.prior))
-    groups, alike = np.array([stream.groups for stream in streams])[owners], defaultdict(list)
+    groups = np.array([stream.groups for stream in streams])[owners]
+    alike: dict[tuple[int, int], list[int]] = {(fold, 0): [] for fold in range(FOLDS)}
     for index, first in zip(*np.unique(owners, return_index=True), strict=True):
         main = streams[index].main_group
-        alike[folds[first], 0 if main is None else 1 << main].append(index)
+        alike.setdefault((folds[first], 0 if main is None else 1 << main), []).append(index)
 
-    def replay_without(key: tuple[int, int]) -> list[Replayed]:
-        network = trainer.train(np.flatnonzero((folds != key[0]) & (groups & key[1] == 0)))
-        return [_replay(streams[i], seen[i], usual, network) for i in alike[key]]
+    def replay_without(key: tuple[int, int]) -> tuple[list[Replayed], list[Replayed]]:
+        fold, group = key
+        network = trainer.train(np.flatnonzero((folds != fold) & (groups & group == 0)))
+        own = [] if group else [_replay(list(compress(clean, folds_of(len(clean)) == fold)), usual, network)]
+        return [_replay(seen[index], usual, network, streams[index]) for index in alike[key]], own
 
-    replayed: list[Replayed] = []
-    for part in in_order(replay_without, alike, usable_cores()):
-        replayed += part
-        progress("Replaying them through the oracle", len(replayed), len(streams))
-    return replayed, trainer.train(np.arange(len(owners)))
+    replays = Replays([], [], trainer.train(np.arange(len(owners))))
+    for edited, unedited in in_order(replay_without, alike, usable_cores()):
+        replays.streams.extend(edited)
+        replays.clean_folds.extend(unedited)
+        progress("Replaying them through the oracle", len(replays.streams), len(streams))
+    return replays
 
 
 def fit_point_judge(streams: list[Replayed]) -> Judge:
@@ -102,3 +118,17 @@ def measure_scatter(left_out: list[LeftOut]) -> float:
     whole = [stream for stream in left_out if len(stream.truth) == STREAM_FRAMES]
     ratios = [np.var(stream.probability - stream.truth) * STREAM_FRAMES / stream.doubt for stream in whole]
     return float(np.clip(np.median(ratios) / chi2.median(STREAM_FRAMES - 1), 1e-3, 1))
+
+
+def fit_anchor(folds: list[Replayed], close: Array, judge: Judge) -> float:
+    """Removes as much of the miss on clean frames as the folds agree on. `close` has each frame's closeness.
+
+    A model can be far better on clean frames than its second opinion is, and the few in the meta-set do not teach that.
+    """
+    scores = [logit(probabilities(fold.signals, judge).clip(1e-6, 1 - 1e-6)) for fold in folds]
+    misses = [expit(score).mean() - fold.right.mean() for score, fold in zip(scores, folds, strict=True)]
+    luck = student.ppf(0.95, len(folds) - 1) * sem(misses)
+    excess = np.mean(misses) - np.clip(np.mean(misses), -luck, luck)
+    log_odds, anchors = np.concatenate(scores).reshape(len(close), -1), np.linspace(-6, 6, 49)
+    means = [expit(log_odds + anchor * close[:, None]).mean() for anchor in anchors]
+    return float(np.interp(expit(log_odds).mean() - excess, means, anchors))

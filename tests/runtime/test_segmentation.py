@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from fashion import json_lines, sightcheck, write_frames
 from graphs import tensors
-from streets import CLASSES, as_input, export, scenes, segmenter
+from streets import CLASSES, as_input, export, scenes, segmenter, write_set
 
 from sightcheck import api
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
@@ -61,6 +61,18 @@ def test_the_chosen_calibrator_and_the_oracle_beat_one_temperature_at_dusk(segme
     chosen, plain = (watch(api.Monitor(bundle), DUSK)[0] for bundle in (segmenter_bundle, tmp_path / "bundle"))
     assert ece(chosen, "confidence") < 0.75 * ece(plain, "confidence")
     assert ece(chosen, "probability") < 0.75 * ece(plain, "confidence")
+
+
+def test_a_model_far_better_than_its_second_opinion_is_trusted_on_clean_frames(tmp_path):
+    images = np.concatenate([scenes(0, 40)[0], IMAGES])
+    own = tensors(segmenter(), ["fine"], as_input(images))[0].argmax(1).astype(np.uint8)
+    write_set(tmp_path / "data", images[:40], own[:40])
+    export(tmp_path)
+    for pictures, is_sound in (IMAGES, True), (DUSK, False):
+        truth = watch(monitor := api.Monitor(tmp_path / "bundle"), pictures, own[40:])[1].accuracy
+        accuracy = monitor.report().accuracy
+        assert accuracy.estimate == pytest.approx(truth, abs=0.03 if is_sound else 0.15)
+        assert accuracy.alarm != is_sound
 
 
 def test_a_strange_object_is_unfamiliar_where_it_lies(segmenter_bundle):
