@@ -140,7 +140,8 @@ class Monitor:
         if not self._outside:
             raise SightcheckError("This monitor runs and checks the model itself: give it `engine` to verify yours.")
         mismatch = Verifier(self._bundle, infer, self._rgb).mismatch()
-        self._stream.probe = "failed" if mismatch else "passed"
+        with self._reporter.lock if self._reporter else self._lock:
+            self._stream.set_probe("failed" if mismatch else "passed")
         if mismatch:
             raise SightcheckError(mismatch)
 

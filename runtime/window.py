@@ -88,6 +88,10 @@ class Window:
 
         return advance
 
+    def empty(self) -> None:
+        """Of a rolling window. The frames leave its sums as any others do, when it next moves."""
+        self._times.clear()
+
     def rows(self) -> Array:
         """Those of a rolling window's frames, by the columns of `kernels.window`."""
         return self._ring[np.arange(self._start, self._stop) % len(self._ring)]

@@ -5,7 +5,9 @@ from collections import deque
 from functools import cached_property
 from typing import Any, cast
 
+from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.report import ProbeStatus, Report
+from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.status import Status
 from sightcheck.runtime.stream import Stream
@@ -28,6 +30,20 @@ class LoopStream(Stream):
     @property
     def _span(self) -> Span:
         return cast(Span, self._window.span)
+
+    def set_probe(self, probe: ProbeStatus) -> None:
+        if self.probe == "failed" and probe == "passed":
+            self._window.empty()  # of the faulty engine's frames
+        self.probe = probe
+
+    def observe(self, batch: Batch) -> list[FrameResult]:
+        """The fleet makes accuracies of the totals, so a failed engine's frames enter them as unreadable."""
+        frames, expected_right = self._frames, self._expected_right
+        results = super().observe(batch)
+        if self.probe == "failed":
+            self._frames, self._expected_right = frames, expected_right
+            self._unreadable += len(results)
+        return results
 
     def status(self, now: float) -> Status:
         return super().status(now + self.clock_offset)

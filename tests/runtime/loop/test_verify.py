@@ -83,5 +83,11 @@ def test_reports_hold_no_figure_while_the_probe_has_failed(any_bundle):
         monitor.verify(engine)
     report = monitor.report()
     assert (report.probe, report.accuracy.estimate, report.miou and report.miou.estimate) == ("failed", None, None)
+    monitor.observe(PICTURES[1], outputs=engine(PICTURES[1]))
+    sums = monitor.report().since_last
+    assert (sums.frames, sums.expected_right, sums.unreadable) == (0, 0, 1)
     monitor.verify(lambda image: engine(image[..., ::-1]))
-    assert monitor.report().accuracy.estimate is not None
+    assert monitor.report().accuracy.estimate is None
+    result = monitor.observe(PICTURES[2], outputs=engine(PICTURES[2][..., ::-1]))
+    report = monitor.report()
+    assert (report.frames, report.accuracy.estimate) == (1, pytest.approx(result.probability, abs=1e-3))
