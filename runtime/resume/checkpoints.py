@@ -46,6 +46,7 @@ class Header(BaseModel):
     now: float
     looked: float
     """These two are on the frames' clock."""
+    scores_empty_frames: bool = True
 
 
 @contextmanager
@@ -69,6 +70,7 @@ class Checkpoints:
         self._device, self._folder, self._outbox_size = device, folder, settings.route.outbox_size
         choices = settings.choices
         self._purpose = model, settings.floor, settings.span.frames, choices.estimator, choices.vote
+        self._scores_empty_frames = not (device.background or device.trigger)
         self._outbox = outbox_path(state, device.name)
         self._reports: deque[bytes] = deque(maxlen=REPORTS_KEPT)
         self._writer = ThreadPoolExecutor(1, "sightcheck-checkpoints")
@@ -110,7 +112,13 @@ class Checkpoints:
             arrays = take_snapshot(self._device.stream)
         now = self._device.now
         looked, files = (self._folder.looked, self._folder.unsaved) if self._folder else (now, {})
-        header = Header(purpose=self._purpose, moment=Moment.now(), now=now, looked=looked)
+        header = Header(
+            purpose=self._purpose,
+            moment=Moment.now(),
+            now=now,
+            looked=looked,
+            scores_empty_frames=self._scores_empty_frames,
+        )
         saving = self._writer.submit(self._write, arrays | {HEADER: np.array(header.model_dump_json())}, files)
         if self._folder:
             saving.result()
@@ -136,6 +144,8 @@ class Checkpoints:
             self._folder.looked = header.looked
         if header.purpose != self._purpose:
             raise ValueError("it is from another bundle, --floor, --window, --estimator or --vote")
+        if header.scores_empty_frames != self._scores_empty_frames:
+            raise ValueError("only one of the two runs leaves out empty frames")
         if slept > LONGEST_SLEEP_SECONDS:
             reason = f"{slept / 86400:.0f} days old" if math.isfinite(slept) else "of unknown age: set the clock"
             log.warning("The window starts empty, since the saved one is %s.", reason)

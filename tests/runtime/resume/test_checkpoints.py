@@ -93,6 +93,13 @@ def test_other_or_damaged_state_is_not_mixed_in_and_no_file_is_scored_again(came
     assert "is not resumed" in caplog.text
 
 
+def test_a_window_that_holds_empty_frames_is_not_resumed_once_they_are_left_out(camera):
+    camera.shoot(IMAGES[:40] * 0)
+    assert camera.wake().accuracy.alarm
+    report = camera.wake(region=(0, 0, 1, 1))
+    assert (report.frames, report.accuracy.alarm) == (0, False)
+
+
 def test_a_damaged_file_is_kept_and_a_newer_one_refused(camera):
     camera.shoot(IMAGES[:5])
     camera.wake()
