@@ -44,8 +44,10 @@ def conditions_folder(state: Path | str | None, bundle: Bundle) -> Path:
 def load_conditions(state: Path | str | None, bundle: Bundle) -> list[Condition]:
     try:
         paths = sorted(conditions_folder(state, bundle).glob("[!.]*.json"))
-    except RuntimeError:  # a user without a home has no state folder
-        return []
+    except (RuntimeError, OSError):
+        if state:
+            raise
+        return []  # a service's user may have no home, or one that it cannot enter
     return [_read(path, bundle) for path in paths]
 
 

@@ -55,6 +55,7 @@ def run_devices(
         raise SightcheckError("A run takes either recordings or cameras: add --loop to play a recording as a camera.")
     names = _device_names(settings, len(cameras) or 1)
     routes = _routes(settings, names)
+    settings.counting.require_all_or_none(names)
     if len({camera.name for camera in cameras}) < len(cameras):  # a source's name leaves out its query and properties
         for camera, name in zip(cameras, names, strict=True):
             camera.name += f" ({name})"

@@ -182,7 +182,8 @@ class Stream:
         return Interval(estimate=value, low=low, high=high), named
 
     def _assess(self, summary: Summary | None, now: float) -> Assessment:
-        young = self._frames < WARM_UP_FRAMES and self._last_time - self._first_time < WARM_UP_SECONDS
+        young = self._frames < WARM_UP_FRAMES
+        young = young and max(self._last_time, self.idle.last_time) - self._first_time < WARM_UP_SECONDS
         return self._assessor.assess(summary, now, self.last_status, young)
 
 

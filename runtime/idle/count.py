@@ -48,6 +48,10 @@ class IdleCount:
         return int(self.state.numbers[TOTAL])
 
     @property
+    def last_time(self) -> float:
+        return float(self.state.times.max())
+
+    @property
     def frozen(self) -> bool:
         return bool(self.state.numbers[IDENTICAL_RUN] >= self._frozen_frames)
 
@@ -65,4 +69,4 @@ class IdleCount:
     def recent(self, now: float) -> int:
         """Those within the window's maximum age."""
         times, counts, _ = self.state
-        return int(counts[times >= max(now, times.max()) - self._seconds].sum())
+        return int(counts[times >= max(now, self.last_time) - self._seconds].sum())

@@ -21,6 +21,19 @@ class Counting:
     region: Region | None = None
     trigger: bool = False
 
+    def require_all_or_none(self, cameras: Sequence[str]) -> None:
+        """A camera without a subfolder takes the whole folder, which would hold the others' scenes."""
+        lacking = [camera for camera in cameras if not self._subfolder(camera)]
+        if 0 < len(lacking) < len(cameras):
+            raise SightcheckError(
+                f"{self.background} has subfolders for only some cameras: add one named {folder_name(lacking[0])}."
+            )
+
+    def _subfolder(self, camera: str | None) -> Path | None:
+        if self.background is None or not camera:
+            return None
+        return own if (own := Path(self.background, folder_name(camera))).is_dir() else None
+
     def load(self, shape: Sequence[int], camera: str | None = None) -> "Background | None":
         """A camera takes the background's subfolder of its own name, if there is one."""
         if self.background is None and self.region is None:
@@ -30,6 +43,4 @@ class Counting:
         from sightcheck.runtime.idle.background import Background
 
         folder = None if self.background is None else Path(self.background)
-        if folder and camera and (own := folder / folder_name(camera)).is_dir():
-            folder = own
-        return Background(folder, self.region, shape)
+        return Background(self._subfolder(camera) or folder, self.region, shape)

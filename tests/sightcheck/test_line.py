@@ -95,6 +95,26 @@ def test_idle_frames_push_nothing_out_and_a_dead_camera_is_not_idle(line, backgr
     assert (covered.shift.cause, covered.accuracy.alarm) == ("blocked", True)
 
 
+def test_warming_ends_while_the_belt_is_empty_so_that_a_frozen_camera_shows(line, background, rng):
+    monitor = api.Monitor(line, background=background)
+    assert feed(monitor, pictures(3, rng))[1].shift.status == "warming"
+    assert feed(monitor, [belt.empty(1, rng)[0]] * 100, start=40)[1].shift.cause == "frozen"
+
+
+def test_no_camera_takes_another_ones_background(line, background, rng, tmp_path):
+    shutil.copytree(background, tmp_path / "empty/north")
+    source, stop = write_frames(tmp_path / "frames", pictures(2, rng)), threading.Event()
+    stop.set()
+    with pytest.raises(api.SightcheckError, match="add one named south"):
+        api.run(line, source, source, loop=True, camera_id=["north", "south"], background=tmp_path / "empty", stop=stop)
+
+
+def test_a_default_state_folder_out_of_reach_holds_no_conditions(line, rng, monkeypatch):
+    monkeypatch.delenv("STATE_DIRECTORY", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", "/" + "x" * 300)  # fails as a forbidden one does, and for root too
+    assert feed(api.Monitor(line), pictures(3, rng))[1].frames == 3
+
+
 def test_a_camera_that_repeats_a_still_scene_exactly_is_not_frozen(line, rng, tmp_path):
     still = [belt.empty(1, rng)[0]] * 100
     _, report = feed(api.Monitor(line, background=write_frames(tmp_path, still[:3])), still)
