@@ -58,7 +58,7 @@ def store_samples(connection: Connection, drawn: Sequence[Drawn]) -> None:
             "time": time,
             "received": received,
             "class_list": class_list,
-            "stratum": 2 * int(received // DAY) + (sample.probability < HARD),
+            "stratum": 4 * int(received // DAY) + (sample.probability < HARD),
             "lot": random.random(),
             "wanted": 0,
             "pending": False,

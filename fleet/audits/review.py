@@ -1,12 +1,13 @@
 """Quality control of the stored answers: each labeller's standing, and each frame's label or need for another."""
 
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Engine, bindparam, select
+from sqlalchemy import Connection, Engine, bindparam, select
 
 from sightcheck.fleet.audits.assignment import MOST_ANSWERS
 from sightcheck.fleet.audits.conduct import Truths, gold_scores, prelabel_flags
@@ -15,6 +16,7 @@ from sightcheck.fleet.audits.schema import class_lists, images, labellers, sampl
 from sightcheck.fleet.audits.screening import MIN_TASKS, Standing, stand
 from sightcheck.fleet.audits.verdicts import Rows, Verdict, weigh_answers
 from sightcheck.fleet.bulk import Row
+from sightcheck.runtime.sampling.budget import DAY
 
 LATEST_SAMPLES = 5000
 """Older ones keep the result of their last review."""
@@ -28,6 +30,7 @@ UNKNOWN = Verdict(None, 0, None)
 def review(engine: Engine) -> None:
     with engine.begin() as connection:
         connection.execute(samples.update().where(samples.c.pending).values(pending=False))
+        _mark_finished(connection, int(time.time() // DAY))
     with engine.connect() as connection:
         has_image = select(images.c.sample).where(images.c.sample == samples.c.id).exists().label("has_image")
         latest = select(samples, has_image).where(samples.c.answered.is_not(None)).order_by(samples.c.answered.desc())
@@ -65,6 +68,13 @@ def review(engine: Engine) -> None:
     with engine.begin() as connection:
         for key, grade in sorted(grades.items()):
             connection.execute(labellers.update().where(labellers.c.id == key), grade)
+
+
+def _mark_finished(connection: Connection, today: int) -> None:
+    """When no new frame is left, those done so far must not stand in for the day's later ones, which may differ."""
+    if not connection.scalar(select(samples.c.id).where(samples.c.wanted == 0).limit(1)):
+        done = samples.c.answered >= today * DAY, samples.c.stratum.in_((4 * today, 4 * today + 1))
+        connection.execute(samples.update().where(*done).values(stratum=samples.c.stratum + 2))
 
 
 def _grade(

@@ -28,7 +28,8 @@ samples = Table(
     Column("class_list", Text, nullable=False),
     Column("points", JSON, nullable=False),
     Column("predictions", JSON, nullable=False),
-    Column("stratum", Integer, nullable=False),  # twice the day of arrival, plus 1 for a hard frame
+    # Four times the day of arrival, plus 1 for a hard frame, plus 2 if no new frame was left at some time that day.
+    Column("stratum", Integer, nullable=False),
     Column("lot", Double, nullable=False),  # random: frames are handed out in this order
     Column("job", Text),  # that of its first labeller, since a pre-label spoils a frame for audits
     Column("wanted", Integer),  # while it needs another answer, how many it has

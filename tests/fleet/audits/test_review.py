@@ -141,6 +141,18 @@ def test_a_day_without_any_audit_widens_the_interval(engine):
     assert compare(engine).figure.low < 0.5 < 0.99 < compare(engine).figure.high
 
 
+@ON_SQLITE
+def test_a_finished_morning_does_not_stand_in_for_a_barely_audited_afternoon(engine, monkeypatch):
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now)  # midnight must not come between
+    ann = hire(engine, "ann", trusted=True)
+    for wrong, answers in (0, 50), (1, 10):
+        fill(engine, 50, predictions=[wrong])
+        work(engine, ann, lambda *_: [0], answers)
+        review(engine)
+    assert compare(engine).figure.estimate == pytest.approx(0.5, abs=0.01)
+
+
 def test_a_disagreement_is_announced_once_and_its_end_too(engine):
     def audit(count, right):
         fill(engine, count)
