@@ -18,7 +18,8 @@ def number(names: Iterable[Name]) -> tuple[Array, list[Name]]:
 
 def groups(first: Array, second: Array) -> Array:
     """Numbers from 0 that are equal where both columns are, and sorted as the columns are."""
-    return np.unique(first * (second.max(initial=0) + 1) + second, return_inverse=True)[1]
+    keys = first.astype(np.int64) * (second.max(initial=0) + 1) + second
+    return np.unique(keys, return_inverse=True)[1].astype(np.int32)
 
 
 def group_sums(group: Array, values: Array | None = None) -> Array:

@@ -1,7 +1,8 @@
 """Merging class labels: Dawid and Skene's confusion matrices, made fit for spammers, sparse workers and many classes.
 
-- Unless classes are few and answers plenty, a worker's matrix is shrunk towards the crowd's, tilted by how often
-  that worker is right. Its counts then leave out the task at hand, so that nobody vouches for themselves.
+- Unless classes are few and even and answers plenty, a worker's matrix is shrunk towards the crowd's, tilted by how
+  often that worker is right. Its counts then leave out the task at hand, so that nobody vouches for themselves.
+- The crowd's matrix is shrunk towards one accuracy for all classes, or its classes could drift from their names.
 - A likely spammer's answers say nothing.
 """
 
@@ -15,11 +16,15 @@ from sightcheck.fleet.audits.layout import FEW_CLASSES, Answers, Layout
 
 MAX_ROUNDS, SETTLED = 50, 2e-4
 FIRST_ACCURACY = 0.8
-CLASS_PRIOR, SKILL_PRIOR = 10.0, 3.0
-STRENGTHS = (2.0, 8.0, 32.0, 128.0)
-"""How many answers the crowd's matrix counts for in a worker's row. The one that predicts best is used."""
+CLASS_PRIOR, SKILL_PRIOR = 10.0, 10.0
+STRENGTHS = (2.0, 8.0, 32.0, 128.0, 8192.0)
+"""How many answers the crowd's matrix counts for in a worker's row: the best fit, or with a rare class the most."""
 PLENTY, SMOOTHING = 5, 0.2
 """With this many answers for the task, and from the worker for each class, the worker's own counts are enough."""
+RARE = 0.25
+"""Of an even share of the votes. Given matrices of its own, a rarer class would take in the others' hard tasks."""
+ANCHOR = 0.25
+"""The plain vote's part in the classes' shares, which could otherwise feed on themselves."""
 WORTHS = (1, 0.8, 0.6, 0.4, 0.25, 0.15)
 
 
@@ -47,27 +52,35 @@ def merge_labels(
     truth = np.full(len(layout.task), -1) if known is None else known[layout.task]
     ruled_out = np.where((truth >= 0) & (truth != layout.truth), -np.inf, 0)
     votes, peers = np.bincount(layout.chosen, minlength=len(layout.task)), group_sums(answers.task) - 1
+    winners = layout.shares(30.0 * votes)
+    won = np.bincount(layout.truth, winners * layout.named, classes)[:classes]
+    balanced = won.min() >= RARE * won.mean()
     plenty = (peers + 1 >= PLENTY) & (group_sums(answers.worker) >= PLENTY * classes) & (classes <= FEW_CLASSES)
+    plenty, strengths = (plenty & balanced)[layout.answer], STRENGTHS if balanced else STRENGTHS[-1:]
     checked = peers > 0  # a lone answer says nothing about its worker
 
+    def matrix(strength: float | Array, own: float | Array = 0) -> Array:
+        return np.asarray((cell + own + strength * expected) / (row + own + strength))
+
+    def evidence_of(likelihood: Array) -> Array:
+        return np.asarray(np.log(honest[layout.answer] * likelihood + ((1 - honest) * habit)[layout.answer]))
+
     belief = layout.shares(np.log(votes + 0.01) + ruled_out)
-    spam, strength = np.zeros(answers.worker.max() + 1), len(STRENGTHS) - 1
+    spam, strength = np.zeros(answers.worker.max() + 1), strengths[-1]
     for _ in range(MAX_ROUNDS):
-        prior = _class_prior(layout, belief, classes)
+        prior = _class_prior(layout, belief + ANCHOR * (winners - belief), classes)
         honest = 1 - (spam if barred is None else np.where(np.isnan(barred), spam, barred))[answers.worker]
         expected = _expected_answers(layout, answers, belief, honest, checked, classes)
         own = (belief * layout.named)[layout.candidate] * checked[layout.answer]
         cell, row = group_sums(layout.worker_cell, own) - own, group_sums(layout.worker_row, own) - own
-        shrunk = [(cell + count * expected) / (row + count) for count in STRENGTHS]
-        plain = (cell + own + SMOOTHING * expected) / (row + own + SMOOTHING)
-        voice, guess = honest[layout.answer], ((1 - honest) * habit)[layout.answer]
-        evidence = np.log(voice * np.where(plenty[layout.answer], plain, shrunk[strength]) + guess)
+        evidence = evidence_of(matrix(np.where(plenty, SMOOTHING, strength), own * plenty))
         logs = np.log(prior) + np.bincount(layout.candidate, evidence) + ruled_out
 
         by_others = layout.without_each(logs, evidence)
         cares = weigh_cares(answers.worker, np.where(checked, by_others[layout.agreeing], habit), habit)
         spam = cares[:, SPAM].sum(1)
-        strength = int(np.argmax([layout.fit(by_others, matrix, honest * checked) for matrix in shrunk]))
+        strength = strengths[np.argmax([layout.fit(by_others, matrix(each), honest * checked) for each in strengths])]
+        del own, evidence, by_others  # arrays over all pairs take most of the memory
         step = layout.shares(logs) - belief
         belief += step / 2  # whole steps can swing for ever
         if np.abs(step).sum() < SETTLED * len(layout.first):
@@ -75,10 +88,11 @@ def merge_labels(
 
     best = np.lexsort((-belief * (votes > 0), layout.task))[layout.first]
     # People err on the same tasks, so their answers may be worth less than independent ones.
-    evidence = np.log(voice * shrunk[strength] + guess)
+    evidence = evidence_of(shrunk := matrix(strength))
     totals = np.bincount(layout.candidate, evidence)
-    cooled = ((np.log(prior) + totals * worth + ruled_out, evidence * worth) for worth in WORTHS)
-    logs, _ = max(cooled, key=lambda both: layout.fit(layout.without_each(*both), shrunk[strength], honest * checked))
+    cooled = [np.log(prior) + totals * worth + ruled_out for worth in WORTHS]
+    by_worth = (layout.without_each(logs, evidence * worth) for logs, worth in zip(cooled, WORTHS, strict=True))
+    logs = cooled[np.argmax([layout.fit(by_others, shrunk, honest * checked) for by_others in by_worth])]
     belief = layout.shares(logs)
     place = best if asked is None else layout.find(asked)
     odds = np.where(layout.named, _odds(belief) / _odds(prior), belief / prior)
@@ -106,11 +120,13 @@ def _expected_answers(
     named = belief * layout.named
     voices = np.bincount(layout.chosen, honest, len(belief))
     seen = named * group_sums(layout.task, voices)
-    row = group_sums(layout.truth, seen) - seen + CLASS_PRIOR
-    diagonal = (group_sums(layout.truth, named * voices) - named * voices + CLASS_PRIOR * accuracy) / row
-    weight = named[layout.candidate]
-    cell = group_sums(layout.crowd_cell, weight * honest[layout.answer]) - weight * voices[layout.chosen][layout.answer]
-    crowd = (cell + CLASS_PRIOR * (1 - accuracy) / max(classes - 1, 1)) / row[layout.candidate]
+    row = group_sums(layout.truth, seen) - seen
+    pull = CLASS_PRIOR + np.maximum(row, honest.sum() / classes)
+    row += pull
+    diagonal = (group_sums(layout.truth, named * voices) - named * voices + pull * accuracy) / row
+    crowd = group_sums(layout.crowd_cell, named[layout.candidate] * honest[layout.answer])
+    crowd -= named[layout.candidate] * voices[layout.chosen][layout.answer]
+    crowd = (crowd + (pull * (1 - accuracy) / max(classes - 1, 1))[layout.candidate]) / row[layout.candidate]
 
     diagonal = diagonal[layout.candidate]
     usual = np.bincount(layout.answer, belief[layout.candidate] * diagonal)

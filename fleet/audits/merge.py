@@ -3,12 +3,13 @@
 import logging
 import re
 from collections import Counter, defaultdict
+from itertools import compress
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
 
-from sightcheck.fleet.audits.arrays import number
+from sightcheck.fleet.audits.arrays import groups, number
 from sightcheck.fleet.audits.consensus import merge_labels
 from sightcheck.fleet.audits.layout import Answers
 from sightcheck.fleet.audits.screening import Standing, grade_labellers
@@ -50,15 +51,17 @@ def _spelled_alike(labels: list[str]) -> list[str]:
 
 
 def _merge_classes(sheet: Sheet, out: Path) -> list[Standing]:
+    given = [bool(label) for label in sheet.columns["label"]]
     columns = sheet.columns["task"], sheet.columns["worker"], _spelled_alike(sheet.columns["label"])
-    rows = [row for row in zip(*columns, strict=True) if row[2]]
-    latest = {(task, worker): label for task, worker, label in rows}
-    if changed := sum(latest[task, worker] != label for task, worker, label in rows):
+    (task, tasks), (worker, workers), (label, classes) = (number(compress(column, given)) for column in columns)
+    pair = groups(task, worker)
+    first, latest = np.unique(pair, return_index=True)[1], label[::-1][np.unique(pair[::-1], return_index=True)[1]]
+    if changed := np.sum(latest[pair] != label):
         log.warning("Answers that their worker changed in a later row, and that are left out: %d.", changed)
-    (task, tasks), (worker, workers) = (number(key[side] for key in latest) for side in (0, 1))
-    label, classes = number(latest.values())
+    first.sort()
+    label, classes = number(classes[index] for index in latest[pair[first]])
 
-    answers = Answers(task, worker, label)
+    answers = Answers(task[first], worker[first], label)
     consensus = merge_labels(answers, len(classes))
     results = zip(tasks, consensus.label, consensus.confidence, strict=True)
     write_sheet(out, ("task", "label", "confidence"), ((t, classes[best], f"{c:.4f}") for t, best, c in results))

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -70,12 +71,12 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str]) -> 
         for row in reader:
             row += [""] * (len(header) - len(row))
             cells = [_clean(row[place]) for place in places.values()]
-            if any(cells) and cells[0].casefold() != required[0]:  # joined files repeat their header
+            if any(cells) and list(map(str.casefold, cells)) != list(places):  # joined files repeat their header
                 sheet.lines.append(reader.line_num)
                 if any(map(str.strip, row[len(header) :])) or any("\n" in cell for cell in cells):
                     raise sheet.problem(-1, "does not fit the header: check its quotes, and those before it")
                 for column, cell in zip(sheet.columns.values(), cells, strict=True):
-                    column.append(cell)
+                    column.append(sys.intern(cell))  # names repeat
     except (UnicodeDecodeError, csv.Error) as error:
         raise SightcheckError(f"Cannot read {path} ({error}): save it as CSV in UTF-8.") from None
     return sheet

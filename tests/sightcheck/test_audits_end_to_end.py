@@ -119,3 +119,5 @@ def test_a_segmenter_is_audited_at_points(segmenter_bundle, fleet, page, tmp_pat
 
     label(page, invite(page, home), 8, keys)
     assert audited(home, 8)["corrected"]["estimate"] > 0.65  # points that missed their pixels would give about a third
+    api.audit_labels(tmp_path / "labels", all=True)
+    assert api.evaluate(segmenter_bundle, tmp_path / "labels")[0].accuracy > 0.65

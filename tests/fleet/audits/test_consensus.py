@@ -31,6 +31,16 @@ def test_workers_with_three_answers_each_do_no_worse_than_a_vote():
     assert np.mean(merge_labels(answers, 4).label == truth) >= np.mean(majority(answers, 4) == truth) - 0.01
 
 
+@pytest.mark.parametrize(("classes", "workers"), [(3, 10), (6, 500), (100, 10)])
+def test_rare_classes_do_not_take_in_the_hard_tasks_of_a_common_one(classes, workers):
+    shares = [0.95] + [0.05 / (classes - 1)] * (classes - 1)
+    answers, truth = simulated_crowd([0.97] * workers, 500, classes, 7, shares=shares)
+    rng = np.random.default_rng(1)
+    guessed = (answers.task % 4 == 0) & (rng.random(len(answers.task)) < 0.6)
+    answers.label[guessed] = rng.integers(classes, size=guessed.sum())
+    assert np.mean(merge_labels(answers, classes).label == truth) >= np.mean(majority(answers, classes) == truth) - 0.02
+
+
 def test_honest_workers_who_mostly_see_one_class_are_not_flagged():
     answers, _ = simulated_crowd([0.97] * 30, 300, 2, 3, shares=[0.97, 0.03])
     assert merge_labels(answers, 2).spam.max() < 0.5

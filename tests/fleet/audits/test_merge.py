@@ -64,6 +64,11 @@ def test_a_faulty_file_is_refused_by_name(tmp_path, content, message):
         merged(tmp_path, content)
 
 
+def test_a_task_may_be_named_task_and_a_later_answer_replaces_an_earlier(tmp_path):
+    rows = merged(tmp_path, "task,worker,label\ntask,ann,owl\nb,ann,cat\ntask,ann,dog\n")[0]
+    assert [row[:2] for row in rows[1:]] == [["task", "dog"], ["b", "cat"]]
+
+
 def test_formulas_stay_text_and_come_back_unchanged(tmp_path):
     rows = merged(tmp_path, "task,worker,label\n=1+1,ann,@SUM(A1)\n'=1+1x,ann,-1\n''+x,ann,-a\n")[0]
     assert [row[:2] for row in rows[1:]] == [["'=1+1", "'@SUM(A1)"], ["'=1+1x", "-1"], ["''+x", "'-a"]]
