@@ -29,7 +29,7 @@ class Profile(BaseModel):
     """The first that is installed is used."""
     cores: Annotated[int, Field(ge=1)] | None = None
     """The most threads that infer."""
-    batch_pixels: int = Field(default=2**16, ge=1, le=2**24)
+    batch_pixels: int = Field(default=210_000, ge=1, le=2**24)
     """Small inputs are batched to spread the cost of a call. On a CPU, large ones run faster alone, in its cache."""
     workspace_mb: int = Field(default=1024, ge=1, le=2**20)
     """The scratch memory that a TensorRT engine may use."""

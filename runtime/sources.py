@@ -119,7 +119,8 @@ def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
     location = str(path.absolute())
     if as_text(location) != location:  # it would crash OpenCV
         raise SightcheckError(f"The path {as_text(location)} is not valid UTF-8: rename it.")
-    capture = cv2.VideoCapture(location, cv2.CAP_FFMPEG)
+    # Half the cores keep ahead of the model, and each further decoding thread costs time of its own.
+    capture = cv2.VideoCapture(location, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, max(1, cv2.getNumberOfCPUs() // 2)])
     try:
         yield capture
     finally:

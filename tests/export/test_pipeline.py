@@ -35,11 +35,12 @@ def test_the_manifest_records_the_true_accuracy(bundle):
     assert load_bundle(bundle).manifest.measured.errors == np.sum(original_predictions(images) != labels)
 
 
-def test_a_bundle_is_a_manifest_and_three_graphs(bundle):
+def test_a_bundle_is_a_manifest_and_four_graphs(bundle):
     assert {path.name for path in bundle.iterdir()} == {
         "fingerprints.onnx",
         "manifest.json",
         "model.onnx",
+        "probe.onnx",
         "tables.onnx",
     }
     assert json.loads((bundle / "manifest.json").read_text())["classes"] == CLASSES
