@@ -9,7 +9,7 @@ import numpy as np
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.folder_names import folder_name
-from sightcheck.runtime.images import is_image
+from sightcheck.runtime.image_files import is_image
 from sightcheck.runtime.sources import images_under
 
 

@@ -17,7 +17,8 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import IMAGES
 from sightcheck.runtime.bundle import Precision
 from sightcheck.runtime.errors import SightcheckError, brief
-from sightcheck.runtime.images import decode, resize_into
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import resize_into
 
 RANGE_IMAGES = 100
 """The ranges of int8 activations are taken from this many calibration images."""

@@ -13,7 +13,8 @@ import numpy as np
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.idle.count import Idle, fingerprint
-from sightcheck.runtime.images import decode, resize_into
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import resize_into
 from sightcheck.runtime.sources import Frame
 
 if TYPE_CHECKING:

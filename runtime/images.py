@@ -1,7 +1,4 @@
-"""Decoding and resizing: the only pixel work on the host, shared by calibration images and live frames."""
-
-import re
-from pathlib import Path
+"""Frames as arrays, and the resizing that is shared by calibration images and live frames."""
 
 import cv2
 import numpy as np
@@ -11,27 +8,6 @@ from sightcheck.runtime.errors import SightcheckError
 
 Image = NDArray[np.uint8]
 """Height, width and three channels in OpenCV's order: blue, green, red."""
-
-SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-
-
-def name_order(path: Path) -> tuple[list[str | int], str]:
-    """A sort key that puts frame10 after frame9."""
-    parts = re.split(r"(\d+)", str(path))
-    return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
-
-
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
-
-
-def decode(path: Path) -> Image | None:
-    """The picture, upright as its EXIF data says, or None if the file is unreadable."""
-    try:
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    except (OSError, cv2.error):
-        return None
-    return None if image is None else np.asarray(image, np.uint8)
 
 
 def as_bgr(image: object, rgb: bool) -> Image:

@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import decode
+from sightcheck.runtime.image_files import decode
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.urls import parse_url, public_name

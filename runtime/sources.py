@@ -12,7 +12,8 @@ import cv2
 import numpy as np
 
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import SUFFIXES, Image, decode, is_image, name_order
+from sightcheck.runtime.image_files import SUFFIXES, decode, is_image, name_order
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.tags import read_tags
 

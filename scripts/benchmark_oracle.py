@@ -14,7 +14,8 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import IMAGES, LOGITS, Backend, open_session, usable_cores
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.images import decode, resize_into
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import resize_into
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream

@@ -22,7 +22,8 @@ from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image, decode
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.methods.catalogue import CALIBRATORS, ICOS_KINDS, held, load_calibrator, missing
 from sightcheck.runtime.report import Report
 from sightcheck.runtime.results import FrameResult

@@ -13,7 +13,8 @@ from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.inference import Progress
-from sightcheck.runtime.images import Image, decode, resize_into
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import Image, resize_into
 from sightcheck.runtime.report import Accuracy
 from sightcheck.runtime.stream import Stream
 

@@ -24,7 +24,8 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle, Segmentation
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image, decode
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.overlays.picture import FULL_DOUBT, PALETTE, RED, paint
 from sightcheck.runtime.pixel_maps import PixelMaps
 from sightcheck.runtime.report import Interval, Report

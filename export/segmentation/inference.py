@@ -21,7 +21,8 @@ from sightcheck.kernels.temperatures import DILATION, REACH, SIDE
 from sightcheck.runtime.backend import Backend, Segmented, usable_cores
 from sightcheck.runtime.batch import Batch, in_order
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image, decode, resize_into
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import Image, resize_into
 from sightcheck.runtime.segmentation import at_points, middles, points_of
 from sightcheck.runtime.sources import Frame
 

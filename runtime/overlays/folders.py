@@ -9,7 +9,8 @@ from pathlib import Path
 
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image, decode
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.overlays.options import Overlays
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.rolling_folder import RollingFolder, as_jpeg, digest, make_folder, require_outside

@@ -14,7 +14,8 @@ from sightcheck.runtime.batch import in_order
 from sightcheck.runtime.clock import Moment
 from sightcheck.runtime.device import Settings
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image, decode, is_image, name_order
+from sightcheck.runtime.image_files import decode, is_image, name_order
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sources import Frame, as_text, images_under

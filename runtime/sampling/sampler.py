@@ -17,7 +17,8 @@ from pydantic_core import to_json
 
 from sightcheck.runtime.bundle import Manifest
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image, decode
+from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sampling.budget import Budget
