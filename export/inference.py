@@ -102,7 +102,7 @@ def infer_metaset(backend: Backend, clean: Labelled, streams: list[Stream], prog
 
     def infer(index: int) -> None:
         if not hasattr(worker, "batch"):
-            worker.batch = Batch(backend, size)
+            worker.batch = Batch(backend, size, prepared=True)
         frames = [Frame(image, 0, "") for image in render(streams[index], clean.kept_images)]
         for first in range(0, len(frames), size):
             batch, start = worker.batch.infer(frames[first : first + size]), spans[index].start + first

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from sightcheck.kernels.window import BROKEN, LOOKS, RESIDUAL
-from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import Bundle, load_bundle
 from sightcheck.runtime.conditions import MAX_CONDITIONS, MAX_NAME_LENGTH, Record, conditions_folder
@@ -41,7 +41,7 @@ def approve_condition(
     path = conditions_folder(state, bundle) / f"{folder_name(name)}.json"
     if len(set(path.parent.glob("*.json")) - {path}) >= MAX_CONDITIONS:
         raise SightcheckError(f"{path.parent} holds {MAX_CONDITIONS} conditions already: delete one.")
-    source, backend = open_source(spec), Backend(bundle.graph, 1, bundle.mapping)
+    source, backend = open_source(spec), bundle.cpu_backend(1)
     empty, oracle = (
         counting.load(backend.image_shape),
         Oracle(bundle, Span(MOST_FRAMES, math.inf), 0),

@@ -12,6 +12,7 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.maps import Maps, Upsampling, empty_maps, map_frames
 from sightcheck.kernels.pictures import LOOK_COLUMNS, measure_pictures
 from sightcheck.kernels.temperatures import Temperatures
+from sightcheck.runtime.framing import STRETCH, Framing
 from sightcheck.runtime.profiles import PLAIN, Profile
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; the API's switch comes after the first event
@@ -81,6 +82,7 @@ class Backend:
     runs_graph = True
     failure: str | None = None
     """Why it can infer no more."""
+    framing = STRETCH
 
     def __init__(
         self, graph: Path | bytes, threads: int, mapping: Mapping | None = None, profile: Profile = PLAIN
@@ -91,6 +93,14 @@ class Backend:
         self._most_frames = batch if isinstance(batch, int) and batch > 0 else None
         self._shapes = {name: shape[1:] for name, shape in shapes.items() if name != IMAGES}
         self.classes, self.tap_width = self._shapes[LOGITS][0], self._shapes[TAPS][0]
+
+    def framed(self, framing: Framing) -> "Backend":
+        """The graph starts at the model's size, so a backend that takes whole frames must be told how to get there."""
+        self.framing = framing
+        return self
+
+    def fit_into(self, target: Array, image: Array) -> None:
+        self.framing.fit_into(target, image)
 
     def new_images(self, frames: int) -> Array:
         """`bind` takes these, or the first few of them."""

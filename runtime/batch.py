@@ -12,9 +12,10 @@ import numpy as np
 
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import Backend
+from sightcheck.runtime.framing import STRETCH
 from sightcheck.runtime.idle.count import Idle, fingerprint
 from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import resize_into
+from sightcheck.runtime.images import Image, resize_into
 from sightcheck.runtime.sources import Frame
 
 if TYPE_CHECKING:
@@ -28,11 +29,21 @@ Result = TypeVar("Result")
 
 
 class Batch:
-    """Buffers for a few frames. Each call of `infer` overwrites the last one's results."""
+    """Buffers for a few frames. Each call of `infer` overwrites the last one's results.
+
+    `prepared` pictures are the model's input already, such as edits of it, and are not cropped again.
+    """
 
     def __init__(
-        self, backend: Backend, size: int, background: "Background | None" = None, with_logits: bool = False
+        self,
+        backend: Backend,
+        size: int,
+        background: "Background | None" = None,
+        with_logits: bool = False,
+        prepared: bool = False,
     ) -> None:
+        self._fit_into = resize_into if prepared else backend.fit_into
+        self._only_stretches = prepared or backend.framing == STRETCH
         self._bind, self._background = partial(backend.bind, with_logits=with_logits), background
         self._images = backend.new_images(size)
         self._bound = {size: self._bind(self._images)}
@@ -56,9 +67,11 @@ class Batch:
                 self.unreadable.append(frame)
                 continue
             if frame.triggered is not False:
-                resize_into(small := self._images[len(self.frames)], image)
+                self._fit_into(small := self._images[len(self.frames)], image)
             background = self._background
-            if frame.triggered is False or (background and not frame.triggered and background.is_empty(small)):
+            if frame.triggered is False or (
+                background and not frame.triggered and background.is_empty(self._stretched(image, small))
+            ):
                 mark = fingerprint(image)
                 self.idle.append(Idle(frame.time, None if background and background.may_repeat(mark) else mark))
             else:
@@ -70,6 +83,12 @@ class Batch:
             run, self.outputs, self.segmented = self._bound[count]
             run()
         return self
+
+    def _stretched(self, image: Image, small: Image) -> Image:
+        """A background and its region speak of the whole frame, whatever part the model sees."""
+        if not self._only_stretches:
+            resize_into(small := np.empty(small.shape, np.uint8), image)
+        return small
 
 
 def batch_size(backend: Backend) -> int:
@@ -94,13 +113,14 @@ def infer_all(
     workers: int,
     background: "Background | None" = None,
     with_logits: bool = False,
+    prepared: bool = False,
 ) -> Generator[Batch, None, None]:
     """Every frame, in order. A batch is valid until the next is asked for.
 
     Whole frames side by side keep the cores busier than several threads on one frame, so give a one-thread backend.
     """
     size, workers = batch_size(backend), min(workers, backend.profile.cores or workers)
-    batches = cycle([Batch(backend, size, background, with_logits) for _ in range(2 * workers)])
+    batches = cycle([Batch(backend, size, background, with_logits, prepared) for _ in range(2 * workers)])
     return in_order(lambda job: job[0].infer(job[1]), zip(batches, _groups(frames, size), strict=False), workers)
 
 

@@ -8,17 +8,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from sightcheck.kernels.context import ClassTables
 from sightcheck.kernels.invariants import Tree
 from sightcheck.kernels.judge import Judge
 from sightcheck.kernels.scenes import Standard
 from sightcheck.kernels.window import Axes
-from sightcheck.runtime.backend import Mapping, open_session
+from sightcheck.runtime.backend import Backend, Mapping, open_session
 from sightcheck.runtime.classification import Classifier
 from sightcheck.runtime.errors import SightcheckError, first_problem
 from sightcheck.runtime.estimator import ErrorModel
+from sightcheck.runtime.framing import STRETCH, Framing, Interpolation, Resize
 from sightcheck.runtime.methods.record import Methods, PixelCalibratorName
 from sightcheck.runtime.rare import Watched
 from sightcheck.runtime.rules import Rules
@@ -40,12 +41,23 @@ class Record(BaseModel):
 
 
 class Preprocessing(Record):
-    """What the graph does to a frame. `mean` and `std` apply to red, green and blue divided by 255."""
+    """The host applies the framing, and the graph the rest. `mean` and `std` are of RGB divided by 255."""
 
     height: int
     width: int
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    bgr: bool = False
+    """Whether the model inside the graph takes blue first."""
+    resize: Resize = STRETCH.resize
+    crop: float = Field(default=STRETCH.crop, gt=0, le=1)
+    interpolation: Interpolation = STRETCH.interpolation
+    reduce_labels: bool = False
+    """Whether masks mark unlabelled pixels with 0, and number the classes from 1."""
+
+    @property
+    def framing(self) -> Framing:
+        return Framing(self.resize, self.crop, self.interpolation)
 
 
 class Measured(Record):
@@ -130,6 +142,9 @@ class Bundle:
         if isinstance(own, ClassTables) or not segmentation:
             return None
         return Mapping(getattr(own.calibrators, segmentation.calibrator), own.upsampling)
+
+    def cpu_backend(self, threads: int) -> Backend:
+        return Backend(self.graph, threads, self.mapping).framed(self.manifest.preprocessing.framing)
 
     def holds(self, extra: str) -> bool:
         return extra_file(extra) in self.manifest.sha256

@@ -7,7 +7,7 @@ from pathlib import Path
 from sightcheck.runtime.backend import Backend, Mapping, onnxruntime
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError, brief
-from sightcheck.runtime.profiles import PLAIN, BackendName, Profile, load_profile
+from sightcheck.runtime.profiles import BackendName, Profile, load_profile
 
 log = logging.getLogger(__name__)
 
@@ -70,9 +70,10 @@ def open_backend(bundle: Bundle, device: Path | str | None, threads: int) -> Bac
     profile = load_profile(device)
     try:
         name = choose_backend(profile)
-        return start_backend(name, graph_for(name, bundle), threads, bundle.mapping, profile)
+        backend = start_backend(name, graph_for(name, bundle), threads, bundle.mapping, profile)
+        return backend.framed(bundle.manifest.preprocessing.framing)
     except SightcheckError as error:
         if device is not None:
             raise
         log.warning("Running on the CPU. %s", error)
-        return Backend(bundle.graph, threads, bundle.mapping, PLAIN)
+        return bundle.cpu_backend(threads)

@@ -1,4 +1,4 @@
-"""Frames as arrays, and the resizing that is shared by calibration images and live frames."""
+"""Frames as arrays, and the quickest way to stretch them."""
 
 import cv2
 import numpy as np
@@ -25,10 +25,14 @@ def as_bgr(image: object, rgb: bool) -> Image:
     return np.asarray(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else from_colour))
 
 
+def halve(image: Image) -> Image:
+    rows, columns = image.shape[0] // 2, image.shape[1] // 2
+    return np.asarray(cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA))
+
+
 def resize_into(target: Image, image: Image) -> None:
     """Stretch to the target's size. Exact halvings come first, as a cheap guard against aliasing."""
     height, width = target.shape[:2]
     while image.shape[0] >= 2 * height and image.shape[1] >= 2 * width:
-        rows, columns = image.shape[0] // 2, image.shape[1] // 2
-        image = np.asarray(cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA))
+        image = halve(image)
     cv2.resize(image, (width, height), dst=target, interpolation=cv2.INTER_LINEAR)

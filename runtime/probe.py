@@ -25,7 +25,7 @@ class Probe(NamedTuple):
 
 def respond(backend: Backend, image: Array) -> Array:
     """For each output, values from all over it. Those of a small one repeat."""
-    outputs = Batch(backend, 1, with_logits=True).infer([Frame(image, 0.0, EXTRA)]).outputs
+    outputs = Batch(backend, 1, with_logits=True, prepared=True).infer([Frame(image, 0.0, EXTRA)]).outputs
     places = (2 * np.arange(SAMPLES) + 1) / (2 * SAMPLES)
     return np.array([output.ravel()[(places * output.size).astype(int)] for output in outputs if output.size], float)
 

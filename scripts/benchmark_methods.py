@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sightcheck.runtime.backend import Backend, usable_cores
+from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.methods.choices import Choices
@@ -28,7 +28,7 @@ def main() -> None:
     parser.add_argument("task", type=Path)
     options = parser.parse_args()
     bundle = load_bundle(options.bundle)
-    backend, hand_off = Backend(bundle.graph, threads=1), bundle.manifest.methods.hand_off
+    backend, hand_off = bundle.cpu_backend(1), bundle.manifest.methods.hand_off
     selections = {DEFAULT: select_all(bundle)} | {name: Choices(name).load(bundle) for name in LIVE_ESTIMATORS}
     errors, intervals, decisions = (defaultdict[str, list[Any]](list) for _ in range(3))
 

@@ -14,7 +14,6 @@ import numpy as np
 from sightcheck.export.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
 from sightcheck.export.metrics import measure_calibration
 from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import Bundle, load_bundle
 from sightcheck.runtime.methods.catalogue import CALIBRATORS, load_calibrator
@@ -121,7 +120,7 @@ def main() -> None:
     parser.add_argument("--sets", type=int, default=1000, help="AutoEval's sample sets")
     options = parser.parse_args()
     bundle, cases = load_bundle(options.bundle), sorted(options.task.glob("cases/clean-*"))
-    runner = Runner(backend := Backend(bundle.graph, threads=1))
+    runner = Runner(backend := bundle.cpu_backend(1))
     images = np.concatenate([batch.images.copy() for case in cases for batch in infer_all(backend, Recording(case), 1)])
     labels = np.concatenate([np.load(options.task / "labels" / f"{case.name}.npz")["labels"] for case in cases])
     icos(bundle, runner, images, labels)

@@ -57,8 +57,10 @@ class BlindTrial:
         names = (path.relative_to(folder).as_posix() for path in paths)
         return (Frame(paths[row], row, "", tags.get(name, {})) for row, name in enumerate(names))
 
-    def follow(self, frames: Iterable[Frame], stream: Stream, scorer: Scorer) -> Iterator[Batch]:
-        for batch in infer_all(self.backend, frames, usable_cores(), with_logits=True):
+    def follow(
+        self, frames: Iterable[Frame], stream: Stream, scorer: Scorer, prepared: bool = False
+    ) -> Iterator[Batch]:
+        for batch in infer_all(self.backend, frames, usable_cores(), with_logits=True, prepared=prepared):
             if results := stream.observe(batch):
                 scorer.add([int(frame.time) for frame in batch.frames], batch, results)
             yield batch

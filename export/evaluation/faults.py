@@ -13,8 +13,9 @@ from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.inference import Progress
+from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import Image, resize_into
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.report import Accuracy
 from sightcheck.runtime.stream import Stream
 
@@ -31,20 +32,21 @@ class Fault(NamedTuple):
     monitor: Accuracy
 
 
-def _sample(dataset: Dataset, shape: list[int], fewest: int) -> tuple[Dataset, Image]:
+def _sample(dataset: Dataset, backend: Backend, fewest: int) -> tuple[Dataset, Image]:
     """Readable images from all over the set, at the model's size."""
+    shape = backend.image_shape
     spread = dataset.thinned(int(np.clip(SAMPLE_PIXELS / (shape[0] * shape[1]), fewest, MOST_IMAGES)))
     rows, images = list[int](), np.zeros((len(spread.paths), *shape), np.uint8)
     for row, image in enumerate(map(decode, spread.paths)):
         if image is not None:
-            resize_into(images[len(rows)], image)
+            backend.fit_into(images[len(rows)], image)
             rows.append(row)
     return Dataset(spread.folder, [spread.paths[row] for row in rows], spread.labels[rows]), images[: len(rows)]
 
 
 def try_faults(trial: BlindTrial, dataset: Dataset, task: type[Marker], progress: Progress) -> list[Fault]:
     """The unedited sample, then the faults from the most harmful. Empty if the sample has nothing to score."""
-    sample, images = _sample(dataset, trial.backend.image_shape, task.fewest_fault_images)
+    sample, images = _sample(dataset, trial.backend, task.fewest_fault_images)
     if not sample.paths:
         return []
     tagged = {frame.image: frame for frame in trial.frames(dataset)}  # the tags' file speaks of the whole set
@@ -61,7 +63,7 @@ def try_faults(trial: BlindTrial, dataset: Dataset, task: type[Marker], progress
         edited, scorer = marker.under_fault(plan, images)
         shown, stream = next(rest := iter(edited)), Stream(trial.bundle, trial.backend.name, None)
         faulty = (replace(frame, image=image) for frame, image in zip(frames, chain([shown], rest), strict=True))
-        count = sum(len(batch.frames) for batch in trial.follow(faulty, stream, scorer))
+        count = sum(len(batch.frames) for batch in trial.follow(faulty, stream, scorer, prepared=True))
         if (accuracy := scorer.accuracy) is not None:
             faults.append(Fault(name, family, as_picture(shown), count, accuracy, stream.report().accuracy))
         progress("Trying synthetic faults", done, len(recipes))

@@ -54,7 +54,7 @@ class Background:
         return len(set(self._fingerprints)) < len(self._fingerprints) or self._fingerprints == [mark]
 
     def is_empty(self, image: Image) -> bool:
-        """`image` has the model's size."""
+        """`image` is the whole frame, stretched to the model's size."""
         picture = shrink(image[self._region])
         residual, level = self._view.unexplained(picture), float(picture.mean())
         noise, gain = roughness(residual), level / (self._view.brightest + BLACK) if self._fingerprints else 1

@@ -11,6 +11,7 @@ from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import IMAGES, LOGITS, TAPS, Backend, Step
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError, brief
+from sightcheck.runtime.framing import STRETCH
 
 Given = Mapping[str, Any] | Sequence[Any]
 """The outputs by their names, or in the graph's order."""
@@ -42,6 +43,11 @@ class OutsideBackend(Backend):
         self.given: dict[str, Array] = {}
         """The next batch's outputs."""
         super().__init__(bundle.graph, 1, bundle.mapping)
+        self.framed(bundle.manifest.preprocessing.framing)
+
+    def fit_into(self, target: Array, image: Array) -> None:
+        """A picture of the model's size is taken for the engine's own input."""
+        (STRETCH if image.shape == target.shape else self.framing).fit_into(target, image)
 
     def read(self, outputs: Given, frames: int) -> dict[str, Array]:
         """Checked, on the host, and with one row a frame."""

@@ -4,7 +4,9 @@ A wrong answer is compared with the graph's answers to the probe under the usual
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from itertools import chain, repeat
 
 import cv2
 import numpy as np
@@ -27,6 +29,7 @@ SCALED = "The scaling is wrong: give the graph plain uint8 from 0 to 255, since 
 PLANAR = "The layout is wrong: give the graph height, width and then channels, since it transposes by itself."
 TURNED = "The picture is flipped or transposed: give it to the graph upright."
 CROPPED = "The picture is cropped or padded: stretch all of it to the graph's size, as export did."
+REFRAMED = "The picture is not cropped as export cropped it: {}."
 
 Guesses = Iterator[tuple[str, Array]]
 
@@ -37,22 +40,26 @@ class Verifier:
             raise SightcheckError(f"The bundle {bundle.graph.parent} holds no probe: export it again.")
         self._bundle, self._infer, self._rgb = bundle, infer, rgb
         self._probe, self._outside = bundle.extra_tables(EXTRA, Probe), OutsideBackend(bundle, "")
+        self._framing = bundle.manifest.preprocessing.framing
+        steps = self._framing.describe(self._probe.image.shape)
+        self._misframed = CROPPED if self._framing.keeps_all else REFRAMED.format(steps)
 
     def mismatch(self) -> str | None:
         image = self._probe.image
         try:
-            answer = self._answer(image)
+            shown, answer = self._first_answer()
         except SightcheckError as error:
             return str(error)
         if not np.isfinite(answer).all():
             return "The engine's outputs are not finite: build it at a higher precision."
         logits_fit, taps_fit = self._errors(answer, self._probe.expected)[:2] <= 1
         if logits_fit and taps_fit:
-            return self._wrong_cells() or self._wrong_resizing()
+            return self._wrong_cells() or self._wrong_resizing(shown)
         logits = self._outside.given[LOGITS]
         if logits.min() >= 0 and np.allclose(logits.sum(1), 1, atol=0.01):
             return f"{LOGITS} has been through a softmax: pass it as the graph gives it."
-        if mistake := self._explain(answer, _mistakes(image)):
+        framings = [shown, _middle(image, 0.875, 0.875)]
+        if mistake := self._explain(answer, chain(_mistakes(image), zip(repeat(self._misframed), framings))):
             return mistake
         if logits_fit or taps_fit:
             return f"Only {TAPS if logits_fit else LOGITS} is wrong: check that its buffer is bound and copied back."
@@ -64,6 +71,22 @@ class Verifier:
     @cached_property
     def _reference(self) -> Backend:
         return Backend(self._bundle.graph, 1, self._bundle.mapping)
+
+    def _first_answer(self) -> tuple[Image, Array]:
+        """A frame whose crop is the probe, with no resampling on the way, and the answer to it."""
+        image = self._probe.image
+        margins = np.subtract(self._framing.before_crop(image.shape), image.shape[:2])
+        if not margins.any():
+            return image, self._answer(image)
+        # Libraries split an odd margin in either way.
+        frames = [_surrounded(image, before, margins - before) for before in (margins // 2, (margins + 1) // 2)]
+        frames.append(_surrounded(image, before := np.round(margins / 2).astype(int), margins - before))
+        try:
+            answers = [(frame, self._answer(frame)) for frame in frames]
+        except SightcheckError:  # a function that takes one size only does no cropping
+            return image, self._answer(image)
+        best = min(answers, key=lambda pair: self._errors(pair[1], self._probe.expected).sum())[0]
+        return best, self._answer(best)
 
     def _answer(self, image: Image) -> Array:
         try:
@@ -96,15 +119,30 @@ class Verifier:
             return None
         return f"Only {CELLS} is wrong: check that its buffer is bound and copied back."
 
-    def _wrong_resizing(self) -> str | None:
+    def _wrong_resizing(self, shown: Image) -> str | None:
         """Libraries interpolate in their own ways, so here only a known mistake fails."""
-        wide = self._probe.image.repeat(2, axis=0).repeat(4, axis=1)
+        wide = shown.repeat(2, axis=0).repeat(4, axis=1)
+        if self._framing.resize == "short-side":
+            wide = _surrounded(shown, sides := np.array([0, shown.shape[1] // 4 * 2]), sides)
         try:
             answer = self._answer(wide)
         except SightcheckError:  # a function that takes one size only does no resizing
             return None
         fits = self._errors(answer, self._probe.expected).max() <= 1
-        return None if fits else self._explain(answer, _wide_mistakes(wide, self._probe.image))
+        return None if fits else self._explain(answer, zip(repeat(self._misframed), self._misframings(wide)))
+
+    def _misframings(self, wide: Image) -> Iterator[Array]:
+        image = self._probe.image
+        other = replace(self._framing, resize="short-side" if self._framing.resize == "stretch" else "stretch")
+        other.fit_into(picture := np.empty_like(image), wide)
+        yield picture
+        height, width, _ = image.shape
+        squeezed = cv2.resize(wide, (width, max(1, height // 2)), interpolation=cv2.INTER_AREA)
+        for top in 0, height // 4:
+            for grey in 0, 114:
+                padded = np.full_like(image, grey)
+                padded[top : top + len(squeezed)] = squeezed
+                yield padded
 
 
 def _mistakes(image: Image) -> Guesses:
@@ -118,18 +156,11 @@ def _mistakes(image: Image) -> Guesses:
         for floats in order, order / 255, planes, planes / 255:  # copied into the input's buffer as they are
             yield SCALED, floats.astype(np.float32).ravel().view(np.uint8)[: image.size].reshape(image.shape)
     yield from ((TURNED, turned.copy()) for turned in (image[::-1], image[:, ::-1], image.swapaxes(0, 1)))
-    yield CROPPED, _middle(image, 0.875, 0.875)
 
 
-def _wide_mistakes(wide: Image, image: Image) -> Guesses:
-    yield CROPPED, _middle(wide, 1, 0.5)
-    height, width, _ = image.shape
-    squeezed = cv2.resize(image, (width, max(1, height // 2)), interpolation=cv2.INTER_AREA)
-    for top in 0, height // 4:
-        for grey in 0, 114:
-            padded = np.full_like(image, grey)
-            padded[top : top + len(squeezed)] = squeezed
-            yield CROPPED, padded
+def _surrounded(image: Image, before: Array, after: Array) -> Image:
+    """With white rows and columns around it, which no answer can hide."""
+    return np.pad(image, [*zip(before, after, strict=True), (0, 0)], constant_values=255)
 
 
 def _middle(image: Image, down: float, across: float) -> Array:

@@ -73,7 +73,7 @@ def test_an_unknown_name_lists_the_known_ones(name):
 def test_cores_limit_the_threads_within_an_inference_and_beside_it(bundle, monkeypatch):
     backend, threads = Backend(bundle / "model.onnx", 4, profile=Profile(cores=1, batch_pixels=1)), set()
     assert backend._session.get_session_options().intra_op_num_threads == 1
-    monkeypatch.setattr(batch, "resize_into", lambda *_: threads.add(threading.current_thread().name))
+    monkeypatch.setattr(backend, "fit_into", lambda *_: threads.add(threading.current_thread().name))
     frames = [Frame(np.zeros((28, 28, 3), np.uint8), 0, "")] * 50
     assert len({id(each) for each in batch.infer_all(backend, frames, workers=4)}) == 2
     assert len(threads) == 1
