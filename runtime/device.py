@@ -18,7 +18,7 @@ from sightcheck.runtime.idle.trigger import Trigger
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.overlays.options import Overlays
 from sightcheck.runtime.protocol import declare_pace
-from sightcheck.runtime.report import DeviceReport, Report, Tally
+from sightcheck.runtime.report import DeviceReport, Refusal, Report, Tally
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream
@@ -77,6 +77,8 @@ class Device:
         self._tags: dict[str, str] = {}
         self._source = source
         self._sequence = 0
+        self._refused: Refusal | None = None
+        self._has_news = False
         self.now = self._due = self._assessed = -math.inf
         """These three are on the frames' clock."""
         self._last_turn = time.monotonic()
@@ -93,6 +95,16 @@ class Device:
         write_frames(source, results)
         return results
 
+    def change_model(self, stream: Stream, backend: Backend) -> None:
+        """Call it straight after a report, which holds the old model's last sums."""
+        with self.lock:
+            stream.succeed(self.stream)
+            self.stream, self._backend, self._has_news = stream, backend, True
+
+    def set_refused(self, check: Refusal | None) -> None:
+        if check != self._refused:
+            self._refused, self._has_news = check, True
+
     def due_report(self, now: float, dropped: int) -> DeviceReport | None:
         """Called at each turn of the frame loop. Gives a report when it is time, or when the status has changed."""
         with self.lock:
@@ -104,7 +116,7 @@ class Device:
             if now >= min(self._due, self._assessed + ASSESS_SECONDS):
                 self._assessed = now
                 self.stream.status(now)
-            changed = self.stream.last_status != earlier
+            changed, self._has_news = self._has_news or self.stream.last_status != earlier, False
         if now >= self._due:
             self._due = now + self._report_every - (now - self._due) % self._report_every
         elif not changed:
@@ -122,6 +134,7 @@ class Device:
 
     def _identified(self, report: Report) -> DeviceReport:
         latest = {"sequence": self._sequence, "source": self._source, "outbox_dropped": self.outbox_dropped}
+        latest |= {"refused": self._refused}
         return DeviceReport.model_validate(dict(report) | self._identity | self._pace | latest, by_name=True)
 
     def alive(self) -> bool:
@@ -132,7 +145,7 @@ class Device:
 
     def totals(self) -> Tally:
         with self.lock:
-            return self.stream.totals()
+            return self.stream.totals_of_all_models()
 
     def tags(self) -> dict[str, str]:
         return self._tags

@@ -58,6 +58,7 @@ class LiveSource:
 
     def __init__(self, source: str | Recording) -> None:
         self._connect: Callable[[], Generator[Frame, None, None]]
+        self.recording = source if isinstance(source, Recording) else None
         if isinstance(source, Recording):
             self.name, self._connect = source.name, partial(self._replay, source)
         elif source.startswith(GSTREAMER_PREFIXES):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
 from sightcheck.runtime.prometheus import family, labels
-from sightcheck.runtime.report import Cause, DeviceReport, ShiftStatus, Tally
+from sightcheck.runtime.report import Cause, DeviceReport, Refusal, ShiftStatus, Tally
 
 IDENTITY = {"device", "site", "source", "model", "backend"}
 
@@ -38,10 +38,12 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
     accuracy, shift, miou = report.accuracy, report.shift, report.miou
     statuses: dict[str, float] = {status: status == shift.status for status in get_args(ShiftStatus)}
     causes: dict[str, float] = {cause: cause == shift.cause for cause in get_args(Cause)}
+    refusals: dict[str, float] = {check: check == report.refused for check in get_args(Refusal)}
     rare = report.rare.items()
     recalls = {name: each.recall.estimate for name, each in rare if each.recall}
     return [
         _Figure("uptime_seconds", "Time since the start.", report.uptime),
+        _Figure("bundle_refused", "1 for the check that a new bundle has failed.", refusals, "check"),
         _Figure("frames_total", "Frames scored.", totals.frames),
         _Figure(
             "expected_right_frames_total", "Sum of each frame's probability of being right.", totals.expected_right

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 
 Figure = Annotated[float, PlainSerializer(lambda value: round(value, 4), when_used="json")]
 ProbeStatus = Literal["unchecked", "passed", "failed"]
+Refusal = Literal["files", "backend", "options", "probe"]
 ShiftStatus = Literal["warming", "stable", "shifted"]
 Cause = Literal[
     "dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen", "class mix", "unfamiliar"
@@ -107,5 +108,7 @@ class DeviceReport(Report):
     """Seconds without a report after which the fleet should worry."""
     outbox_dropped: int = 0
     """Reports that this device's outbox has ever had to drop."""
+    refused: Refusal | None = None
+    """The check that the bundle now at the run's path has failed. `model` is then an earlier one."""
     classes_left_out: int = 0
     """How many classes `precision` and `iou` lack, to keep the report small."""

@@ -3,9 +3,10 @@
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -72,6 +73,9 @@ class Recording:
             raise SightcheckError(
                 f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
             ) from None
+
+    def retag(self, rules: Rules) -> Callable[[], None]:
+        return partial(setattr, self, "_tags", read_tags(self._path, self._images, rules))
 
     def __iter__(self) -> Iterator[Frame]:
         return self._image_frames() if self._images else self._video_frames()

@@ -52,7 +52,7 @@ class Stream:
     """With a span, reports cover a rolling window. Without one, they cover every frame."""
 
     KEPT: tuple[str, ...] = ("_oracle", "_methods", "last_status", "_first_time", "_last_time", "_reported")
-    KEPT += ("_frames", "_unreadable", "_expected_right", "dropped", "idle")
+    KEPT += ("_frames", "_unreadable", "_expected_right", "dropped", "idle", "_inherited")
 
     def __init__(
         self,
@@ -77,7 +77,18 @@ class Stream:
         self._expected_right = 0.0
         self.dropped = 0
         """Frames that the source has lost so far."""
-        self._reported = self.totals()
+        self._reported = self._inherited = self.totals()
+
+    @property
+    def model(self) -> str:
+        return self._bundle.manifest.model
+
+    def succeed(self, earlier: "Stream") -> None:
+        """Takes over its uptime and its counters, and nothing that it has learnt."""
+        self._started, self._inherited = earlier._started, earlier.totals_of_all_models()
+
+    def totals_of_all_models(self) -> Tally:
+        return Tally(**{name: total + getattr(self._inherited, name) for name, total in self.totals()})
 
     @property
     def _window(self) -> Window:
@@ -187,11 +198,16 @@ class Stream:
         return self._assessor.assess(summary, now, self.last_status, young)
 
 
+def trim_memory() -> None:
+    """glibc would keep what loading a model freed: twice the size of its weights."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
+
+
 def warm_up(bundle: Bundle, backend: Backend, selection: "Selection | None" = None) -> None:
     """Check the probe, and load the kernels on a stream that is thrown away, so that the first frame is on time."""
     check_probe(bundle, backend)
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)  # glibc would keep what loading the model freed: twice the size of its weights
+    trim_memory()
     blank = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "")
     Stream(bundle, backend.name, None, None, selection and replace(selection, review=None)).observe(
         Batch(backend, 1).infer([blank])

@@ -1,7 +1,7 @@
 """The turns of a device's frame loop, from a live source, recordings or a followed folder."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,9 @@ if TYPE_CHECKING:
 
 WAIT_SECONDS = 0.25
 """How long the loop waits for a live frame before it sees to its reports."""
+
+Infer = Callable[[list[Frame]], Batch]
+"""Through whichever model the device has at that moment."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +36,12 @@ def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:
     return replace(frame, time=frame.time + offset, tags={**device.tags(), **frame.tags}, triggered=triggered)
 
 
-def watch(source: LiveSource, backend: Backend, device: Device) -> Generator[Turn, None, None]:
-    batch = Batch(backend, 1, device.background)
+def watch(source: LiveSource, infer: Infer, device: Device) -> Generator[Turn, None, None]:
     offset = 0 if device.resumed_at is None else device.resumed_at - time.monotonic()
     with source:
         while True:
             frame = source.next_frame(WAIT_SECONDS)
-            inferred = batch.infer([_tagged(replace(frame, source=source.name), device, offset)]) if frame else None
+            inferred = infer([_tagged(replace(frame, source=source.name), device, offset)]) if frame else None
             yield Turn(source.name, inferred, time.monotonic() + offset, source.dropped)
 
 
@@ -54,8 +56,7 @@ def play(recordings: list[Recording], backend: Backend, device: Device) -> Gener
         start = now + 1 / recording.rate
 
 
-def follow_folder(folder: "FollowedFolder", backend: Backend, device: Device) -> Generator[Turn, None, None]:
-    batch = Batch(backend, 1, device.background)
+def follow_folder(folder: "FollowedFolder", infer: Infer, device: Device) -> Generator[Turn, None, None]:
     device.is_waiting = True
     for frame, now in folder.frames(device.resumed_at or time.time()):
-        yield Turn(folder.name, batch.infer([_tagged(frame, device)]) if frame else None, now)
+        yield Turn(folder.name, infer([_tagged(frame, device)]) if frame else None, now)

@@ -207,6 +207,7 @@ def run(
     *sources: Path | str,
     on_report: Callable[[DeviceReport], None] = lambda report: None,
     stop: threading.Event | None = None,
+    reload: threading.Event | None = None,
     device: Path | str | None = None,
     id: str | None = None,
     camera_id: Sequence[str] = (),
@@ -272,7 +273,8 @@ def run(
         overlays=Overlays(_path(overlays), overlay_every, overlay_limit),
         choices=Choices(estimator, vote, review, review_limit),
     )
-    run_devices(Path(bundle), list(map(str, sources)), settings, on_report, stop or threading.Event())
+    stop, reload = stop or threading.Event(), reload or threading.Event()
+    run_devices(Path(bundle), list(map(str, sources)), settings, on_report, stop, reload)
 
 
 def doctor(bundle: Path | str | None = None, *, device: Path | str | None = None) -> Diagnosis:

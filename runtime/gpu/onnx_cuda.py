@@ -3,7 +3,7 @@
 import io
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,13 @@ from sightcheck.runtime.profiles import Profile
 PROVIDER = "CUDAExecutionProvider"
 
 
+@cache  # while a later bundle loads, the redirection would swallow reports
+def _load_libraries() -> str:
+    with redirect_stdout(io.StringIO()) as complaints:  # it prints them, where reports belong
+        onnxruntime.preload_dlls()
+    return complaints.getvalue()
+
+
 class CudaBackend(GpuBackend):
     name = "cuda"
 
@@ -23,8 +30,7 @@ class CudaBackend(GpuBackend):
         super().__init__(own_stream(), graph, mapping, profile)
 
     def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
-        with redirect_stdout(io.StringIO()) as complaints:  # it prints them, where reports belong
-            onnxruntime.preload_dlls()
+        complaints = _load_libraries()
         self._session = open_session(
             graph,
             threads,
@@ -34,7 +40,7 @@ class CudaBackend(GpuBackend):
             cudnn_conv_algo_search="HEURISTIC",  # timing them all takes seconds, for each batch size
         )
         if PROVIDER not in self._session.get_providers():  # it would go on with the CPU
-            raise RuntimeError(complaints.getvalue() or "ONNX Runtime could not load its CUDA provider")
+            raise RuntimeError(complaints or "ONNX Runtime could not load its CUDA provider")
         return shapes_of(self._session)
 
     def _inference(self, tensors: dict[str, Array]) -> Step:

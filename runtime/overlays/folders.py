@@ -25,9 +25,12 @@ def _save_none(source: str, frames: list[Frame], results: list[FrameResult]) -> 
     pass
 
 
-def _prepare(folder: Path, bundle: Bundle, specs: Sequence[str]) -> None:
+def require_masks(bundle: Bundle) -> None:
     if not bundle.manifest.segmentation:
         raise SightcheckError(f"{bundle.graph.parent} holds a classifier, which has no masks: leave out --overlays.")
+
+
+def _prepare(folder: Path, specs: Sequence[str]) -> None:
     require_outside(folder, _OverlayFolder.option, specs)
     make_folder(folder, _OverlayFolder.option)
 
@@ -48,7 +51,8 @@ def every_overlay(folder: Path | None, bundle: Bundle, specs: Sequence[str]) -> 
     """A name ends in a hash of the picture, so no file need ever be replaced."""
     if folder is None:
         return _save_none
-    _prepare(folder, bundle, specs)
+    require_masks(bundle)
+    _prepare(folder, specs)
 
     def save(source: str, frames: list[Frame], results: list[FrameResult]) -> None:
         for frame, result in zip(frames, results, strict=True):
@@ -74,14 +78,14 @@ class _OverlayFolder(RollingFolder):
 
 
 @contextmanager
-def some_overlays(wanted: Overlays, bundle: Bundle, specs: Sequence[str]) -> Iterator[SaveOverlays]:
+def some_overlays(wanted: Overlays, specs: Sequence[str]) -> Iterator[SaveOverlays]:
     """Each source is paced by its frames' clock. On leaving, the folder is complete."""
     if wanted.folder is None:
         yield _save_none
         return
     if not wanted.every >= 0:
         raise SightcheckError(f"--overlay-every is {wanted.every}: give a number of seconds, 0 or more.")
-    _prepare(wanted.folder, bundle, specs)
+    _prepare(wanted.folder, specs)
     folder, due = _OverlayFolder(wanted.folder, wanted.limit), dict[str, float]()
 
     def save(source: str, frames: list[Frame], results: list[FrameResult]) -> None:

@@ -51,13 +51,13 @@ class Header(BaseModel):
 
 @contextmanager
 def checkpoints(
-    device: Device, model: str, settings: Settings, folder: FollowedFolder | None
+    device: Device, settings: Settings, folder: FollowedFolder | None
 ) -> Iterator[Callable[[DeviceReport | None, bool], DeviceReport | None]]:
     """Yields `Checkpoints.keep`. Enter it before the outbox opens. Without `--state`, nothing is kept."""
     with ExitStack() as stack:
         state, kept = settings.route.state, None
         try:
-            kept = state and stack.enter_context(Checkpoints(state, device, model, settings, folder))
+            kept = state and stack.enter_context(Checkpoints(state, device, settings, folder))
         except DiskError as error:
             if folder:  # without its record, files would count twice
                 raise
@@ -66,10 +66,11 @@ def checkpoints(
 
 
 class Checkpoints:
-    def __init__(self, state: Path, device: Device, model: str, settings: Settings, folder: FollowedFolder | None):
+    def __init__(self, state: Path, device: Device, settings: Settings, folder: FollowedFolder | None):
         self._device, self._folder, self._outbox_size = device, folder, settings.route.outbox_size
         choices = settings.choices
-        self._purpose = model, settings.floor, settings.span.frames, choices.estimator, choices.vote
+        self._model = device.stream.model
+        self._options = settings.floor, settings.span.frames, choices.estimator, choices.vote
         self._scores_empty_frames = not (device.background or device.trigger)
         self._outbox = outbox_path(state, device.name)
         self._reports: deque[bytes] = deque(maxlen=REPORTS_KEPT)
@@ -102,7 +103,8 @@ class Checkpoints:
         A folder's report is committed with the files that it counts, so that none counts twice. A camera never waits.
         """
         waited, status = time.monotonic() - self._saved, self._device.stream.last_status
-        is_due = report and (last or status != self._status or waited > REPORTS_SECONDS)
+        has_news = status != self._status or self._device.stream.model != self._model
+        is_due = report and (last or has_news or waited > REPORTS_SECONDS)
         if self._folder and report and any(count for _, count in report.since_last):
             self._reports.append(report.model_dump_json().encode())
         elif not (is_due or (self._folder and self._folder.unsaved and waited > FILES_SECONDS)):
@@ -113,7 +115,7 @@ class Checkpoints:
         now = self._device.now
         looked, files = (self._folder.looked, self._folder.unsaved) if self._folder else (now, {})
         header = Header(
-            purpose=self._purpose,
+            purpose=(model := self._device.stream.model, *self._options),
             moment=Moment.now(),
             now=now,
             looked=looked,
@@ -122,7 +124,7 @@ class Checkpoints:
         saving = self._writer.submit(self._write, arrays | {HEADER: np.array(header.model_dump_json())}, files)
         if self._folder:
             saving.result()
-        self._saved, self._status = time.monotonic(), status
+        self._saved, self._status, self._model = time.monotonic(), status, model
         return report
 
     def _write(self, arrays: dict[str, Array], files: dict[bytes, Version]) -> None:
@@ -142,7 +144,7 @@ class Checkpoints:
         self._device.resumed_at = header.now + (slept if math.isfinite(slept) else LONGEST_SLEEP_SECONDS)
         if self._folder and math.isfinite(slept):
             self._folder.looked = header.looked
-        if header.purpose != self._purpose:
+        if header.purpose != (self._model, *self._options):
             raise ValueError("it is from another bundle, --floor, --window, --estimator or --vote")
         if header.scores_empty_frames != self._scores_empty_frames:
             raise ValueError("only one of the two runs leaves out empty frames")

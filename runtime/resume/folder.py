@@ -5,7 +5,8 @@ import logging
 import math
 import os
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from sightcheck.runtime.images import Image
 from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sources import Frame, as_text, images_under
-from sightcheck.runtime.tags import read_tags
+from sightcheck.runtime.tags import Tags, read_tags
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +39,17 @@ class _New(NamedTuple):
     path: Path
 
 
-def open_folder(specs: Sequence[str], settings: Settings, rules: Rules) -> "FollowedFolder":
+def open_folder(specs: Sequence[str], settings: Settings) -> "FollowedFolder":
     if len(specs) != 1 or settings.loop or not os.access(f"{specs[0]}/.", os.R_OK) or not specs[0]:
         raise SightcheckError("--follow and --once take one folder, without --loop: give one that can be read.")
     if settings.route.state is None:
         raise SightcheckError("--follow and --once record what they have scored: give --state a folder for that.")
-    return FollowedFolder(Path(specs[0]), rules, settings.once, settings.span.seconds)
+    return FollowedFolder(Path(specs[0]), settings.once, settings.span.seconds)
 
 
 class FollowedFolder:
-    def __init__(self, path: Path, rules: Rules, once: bool, max_age: float) -> None:
-        self.name, self._path, self._rules, self._once, self._max_age = as_text(path), path, rules, once, max_age
+    def __init__(self, path: Path, once: bool, max_age: float) -> None:
+        self.name, self._path, self._rules, self._once, self._max_age = as_text(path), path, Rules(), once, max_age
         self.scored: dict[bytes, Version] = {}
         self.unsaved: dict[bytes, Version] = {}
         """Those of them that no checkpoint has yet."""
@@ -56,6 +57,14 @@ class FollowedFolder:
         """When the last finished look began. Whatever it did not find came later, whatever its date says."""
         self._moment, self._now = Moment.now(), 0.0
         self._complained: set[bytes] = set()
+
+    def retag(self, rules: Rules) -> Callable[[], None]:
+        self._tags(rules)  # a file that does not suit them is refused now
+        return partial(setattr, self, "_rules", rules)
+
+    def _tags(self, rules: Rules) -> Tags:
+        has_tags = rules.allowed and (self._path / "tags.csv").is_file()
+        return read_tags(self._path, images_under(self._path), rules) if has_tags else {}
 
     def frames(self, start: float) -> Generator[tuple[Frame | None, float], None, None]:
         """Frames, or None while it waits, each with the time now on a clock that begins at `start`."""
@@ -102,10 +111,10 @@ class FollowedFolder:
             return
         if any(abs(time.time() - file.modified / 1e9) < SETTLE_SECONDS for file in new):
             time.sleep(SETTLE_SECONDS)
-        has_tags = self._rules.allowed and (self._path / "tags.csv").is_file()
-        tags = read_tags(self._path, images_under(self._path), self._rules) if has_tags else {}
-        now, too_old = self._now, 0
+        rules, tags, now, too_old = self._rules, self._tags(self._rules), self._now, 0
         for file, (version, image) in zip(new, in_order(self._read, new, usable_cores()), strict=True):
+            if rules is not self._rules:
+                rules, tags = self._rules, self._tags(self._rules)
             frame, known, name = None, self.scored.get(file.name), os.fsdecode(file.name)
             age = max(0.0, time.time() - file.modified / 1e9)
             taken = max(self._tick() - age, self.looked)

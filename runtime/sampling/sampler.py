@@ -4,7 +4,7 @@ import itertools
 import logging
 import random
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
@@ -40,28 +40,37 @@ Fields = dict[str, Any]
 @contextmanager
 def sampling(
     per_day: int, outbox: Outbox[Sample] | None, manifest: Manifest, device: str, site: str | None
-) -> Iterator[Callable[[Sequence[Frame], Sequence[FrameResult]], None]]:
-    """Yields a function for each turn of the frame loop, with or without frames. Without an outbox, it does nothing."""
+) -> Iterator["Sampler | None"]:
+    """Without an outbox, there is no sampler."""
     if outbox is None:
-        yield lambda frames, results: None
+        yield None
         return
     with closing(Sampler(per_day, outbox, manifest, device, site)) as sampler:
-        yield sampler.turn
+        yield sampler
+
+
+def require_short_names(manifest: Manifest) -> None:
+    if len(to_json(manifest.classes)) > MAX_SAMPLE_BYTES // 2 or max(map(len, manifest.classes)) > 300:
+        raise SightcheckError("The class names are too long to send with audits: export with shorter ones.")
 
 
 class Sampler:
     """Draws from each slot of the day as many frames as the budget has grown to."""
 
     def __init__(self, per_day: int, outbox: Outbox[Sample], manifest: Manifest, device: str, site: str | None) -> None:
-        if len(to_json(manifest.classes)) > MAX_SAMPLE_BYTES // 2 or max(map(len, manifest.classes)) > 300:
-            raise SightcheckError("The class names are too long to send with audits: export with shorter ones.")
         self._budget, self._outbox = Budget(per_day, outbox.path.with_suffix(".budget"), time()), outbox
-        self._fixed = {"device": device, "site": site, "model": manifest.model, "classes": manifest.classes}
-        self._boosts = {each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched}
+        self._identity = {"device": device, "site": site}
         self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
         self._worker = ThreadPoolExecutor(1, "sightcheck-sampler")
         self._reservoir: Reservoir[Future[Fields | None]] | None = None
+        self.change_model(manifest)
+
+    def change_model(self, manifest: Manifest) -> None:
+        """What has been drawn so far is sent under the old name."""
+        self._close_slot()
         self._slot, self._expected_right = -1, 0.0
+        self._fixed: Fields = self._identity | {"model": manifest.model, "classes": manifest.classes}
+        self._boosts = {each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched}
 
     def close(self) -> None:
         self._close_slot()
@@ -69,6 +78,7 @@ class Sampler:
         self._outbox.finish()
 
     def turn(self, frames: Sequence[Frame], results: Sequence[FrameResult]) -> None:
+        """For each turn of the frame loop, with or without frames."""
         now = time()
         if (slot := self._budget.slot(now)) != self._slot:
             self._close_slot()
@@ -87,7 +97,7 @@ class Sampler:
             self._budget.spend(self._slot, len(drawn))
             frames = self._reservoir.offered
             stretch = {"frames": frames / len(drawn), "label_free": min(1.0, self._expected_right / frames)}
-            self._worker.submit(self._send, drawn, stretch)
+            self._worker.submit(self._send, drawn, self._fixed | stretch)
         self._reservoir = None
 
     def _send(self, drawn: list[tuple[Future[Fields | None], float]], stretch: Fields) -> None:
@@ -96,7 +106,7 @@ class Sampler:
             for future, chance in drawn:
                 if fields := future.result():
                     identity = {"boot": self._boot, "sequence": next(self._sequence), "chance": chance}
-                    self._outbox.add(Sample.model_validate(identity | self._fixed | stretch | fields))
+                    self._outbox.add(Sample.model_validate(identity | stretch | fields))
         except Exception as error:  # nobody waits for this thread's result
             log.warning("The frames drawn for audit are dropped (%s).", error)
         list(self._outbox.safe())

@@ -20,7 +20,7 @@ from sightcheck.commands.options import (
     Sources,
     Token,
 )
-from sightcheck.commands.signals import stop_on_signal
+from sightcheck.commands.signals import reload_on_signal, stop_on_signal
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS
@@ -77,12 +77,13 @@ def run(
     """Monitor cameras or recordings with a rolling window, and report as they go."""
     from sightcheck import api, terminal
 
-    with stop_on_signal() as stop:
+    with stop_on_signal() as stop, reload_on_signal() as reload:
         api.run(
             bundle,
             *sources,
             on_report=terminal.printer(json),
             stop=stop,
+            reload=reload,
             device=device,
             id=id,
             camera_id=camera_id or (),

@@ -1,4 +1,4 @@
-"""Ending a long-running command in good order."""
+"""Signals to a long-running command: to end in good order, and to reload."""
 
 import signal
 import threading
@@ -23,3 +23,11 @@ def stop_on_signal() -> Iterator[threading.Event]:
     yield stop
     if signal.SIGINT in received:
         raise typer.Exit(130)
+
+
+@contextmanager
+def reload_on_signal() -> Iterator[threading.Event]:
+    reload = threading.Event()
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, lambda *_: reload.set())
+    yield reload

@@ -36,10 +36,10 @@ def test_a_watched_class_is_drawn_more_often_and_its_chance_says_so(tmp_path, mo
     watched = SimpleNamespace(watched=[SimpleNamespace(name="dent", rate=0.02)])
     manifest = SimpleNamespace(model="v1", classes=["good", "dent"], measured=watched)
     with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
-        with sampler.sampling(200, outbox, manifest, "gate", None) as draw:
+        with sampler.sampling(200, outbox, manifest, "gate", None) as drawing:
             for index in ([1] + [0] * 49) * 40:
                 result = FrameResult("", 0, manifest.classes[index], index, 1, 1, ())
-                draw([Frame(np.zeros((8, 8, 3), np.uint8), 0, "")], [result])
+                drawing.turn([Frame(np.zeros((8, 8, 3), np.uint8), 0, "")], [result])
         sent = [Sample.model_validate_json(entry.payload) for entry in outbox.newest(1000, None)]
     chances = {sample.predictions[0]: sample.chance for sample in sent}
     assert round(chances[1] / chances[0], 6) == 7.5

@@ -27,10 +27,10 @@ def run(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "time", lambda: MIDNIGHT + now)
         now = times[0]
         with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
-            with module.sampling(per_day, outbox, MANIFEST, "gate", None) as draw:
+            with module.sampling(per_day, outbox, MANIFEST, "gate", None) as drawing:
                 for index, now in enumerate(times):
                     result = FrameResult("", now, "dog", 1, 0.9, 0.5 if index % 2 else 1.0, ())
-                    draw([Frame(image, now, "")], [result])
+                    drawing.turn([Frame(image, now, "")], [result])
             return [Sample.model_validate_json(entry.payload) for entry in outbox.newest(1000, None)]
 
     return run
@@ -69,8 +69,8 @@ def test_without_a_collector_no_frame_leaves_the_device(tmp_path):
     with mosquitto() as port, subscriber(port, "sightcheck/+/sample", "sightcheck/+/online") as next_message:
         route = Route(f"mqtt://127.0.0.1:{port}", state=tmp_path, audit_budget=24)
         with deliver(route, "gate", None, print) as delivery:
-            with module.sampling(24, delivery.samples, MANIFEST, "gate", None) as draw:
-                draw([Frame(GREY, 0, "")], [FrameResult("", 0, "dog", 1, 0.9, 0.9, ())])
+            with module.sampling(24, delivery.samples, MANIFEST, "gate", None) as drawing:
+                drawing.turn([Frame(GREY, 0, "")], [FrameResult("", 0, "dog", 1, 0.9, 0.9, ())])
             assert next_message().payload == b"online"
             assert delivery.samples.waiting() == 1
         assert next_message().payload == b"offline"

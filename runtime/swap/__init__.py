@@ -1,0 +1,1 @@
+"""What lets a running device change its bundle: loading one in full, and watching its path."""

@@ -1,0 +1,89 @@
+"""Watches a bundle's path, and offers the frame loops each new model once it has passed every check."""
+
+import logging
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+from sightcheck.runtime.bundle import MANIFEST_FILE
+from sightcheck.runtime.report import Refusal
+from sightcheck.runtime.stream import trim_memory
+from sightcheck.runtime.swap.model import Loader, Model, RefusedError
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25
+SETTLE_POLLS = 8
+"""A copy that is under way is left to finish."""
+
+Look = set[tuple[str, int, int, int, int]]
+
+
+def look_at(folder: Path) -> Look:
+    """A mark of each file of the bundle, with rsync's `.model.onnx.XXXXXX` among them."""
+    look = Look()
+    with suppress(OSError):
+        for file in folder.iterdir():
+            if ".onnx" in file.name or MANIFEST_FILE in file.name:
+                with suppress(OSError):
+                    status = file.stat()
+                    look.add((file.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return look
+
+
+class BundleWatcher:
+    """The frame loops read `model` and `refused` at each turn. While entered, a thread keeps them up to date."""
+
+    def __init__(self, path: Path, loader: Loader, reload: threading.Event) -> None:
+        self._path, self._loader, self._reload = path, loader, reload
+        self._tried = look_at(path)
+        self.model: Model = loader.load(path)
+        self.refused: Refusal | None = None
+        self._switched = threading.Semaphore(0)
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._watch, name="sightcheck-bundle")
+
+    def __enter__(self) -> "BundleWatcher":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._thread.join()
+
+    def switched(self) -> None:
+        """Each frame loop says so once it has let go of the old model."""
+        self._switched.release()
+
+    def _watch(self) -> None:
+        seen, unchanged = self._tried, 0
+        while not self._closed.wait(POLL_SECONDS):
+            earlier, seen = seen, look_at(self._path)
+            unchanged = unchanged + 1 if seen == earlier else 0
+            if self._reload.is_set() or (seen != self._tried and unchanged >= SETTLE_POLLS):
+                self._reload.clear()
+                self._try(seen)
+                trim_memory()
+
+    def _try(self, look: Look) -> None:
+        """It holds the old model to the end, so that freeing that takes no frame loop's time."""
+        old, name = self.model, self.model.bundle.manifest.model
+        try:
+            new = self._loader.load(self._path, old)
+        except RefusedError as error:
+            if look_at(self._path) == look:
+                self._tried, self.refused = look, error.check
+                log.warning("The bundle at %s is refused, and %s keeps running. %s", self._path, name, error)
+            return
+        if look_at(self._path) != look:  # what was loaded may not be what was hashed
+            return
+        self._tried, self.refused = look, None
+        if new.bundle.manifest == old.bundle.manifest:
+            log.info("The bundle at %s is %s, which is running already.", self._path, name)
+            return
+        self.model = new
+        for _ in new.seats:
+            while not self._switched.acquire(timeout=POLL_SECONDS):
+                if self._closed.is_set():
+                    return
+        log.info("Now running %s in place of %s.", new.bundle.manifest.model, name)
