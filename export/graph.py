@@ -5,22 +5,24 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import TensorProto, helper, inliner
+from onnx import TensorProto, helper, inliner, version_converter
 
 from sightcheck.export.graph_builder import Builder
-from sightcheck.export.graph_input import Colour, fold_preprocessing, image_input
-from sightcheck.export.graph_output import add_logits, add_taps, class_scores, possible_scores
+from sightcheck.export.graph_input import Colour, ImageInput, choose_preprocessing, fold_preprocessing, image_input
+from sightcheck.export.graph_output import add_logits, add_taps, class_scores, possible_scores, refuse_boxes
 from sightcheck.export.layers import Layers, Shapes, prune
 from sightcheck.export.segmentation.graph import add_cells, add_pixel_logits, choose_grid, pixel_scores
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.maps import Upsampling
-from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, open_session
+from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, Backend, Mapping, open_session
 from sightcheck.runtime.bundle import Precision, Preprocessing
 from sightcheck.runtime.errors import SightcheckError, brief
 
-__all__ = ["Colour", "Conversion", "Graph", "wrap_model"]
+__all__ = ["Colour", "Conversion", "Graph", "load_model", "wrap_model"]
 
 MAX_MODEL_BYTES = 2**31 - 2**20
+OLDEST_OPSET = 7
+"""That ONNX Runtime runs."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Conversion:
 @dataclass(frozen=True)
 class Graph:
     content: bytes
+    image: ImageInput
+    """What the model inside takes."""
     preprocessing: Preprocessing
     classes: int
     taps: list[str]
@@ -46,24 +50,33 @@ class Graph:
     """None for a classifier."""
     conversion: Conversion = field(default_factory=Conversion)
 
+    def backend(self, content: bytes | None = None, mapping: Mapping | None = None) -> Backend:
+        """On one thread, for whole frames. `content` is another form of the same graph."""
+        return Backend(content or self.content, 1, mapping).framed(self.preprocessing.framing)
 
-def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | None) -> Graph:
-    model = _load(path)
+
+def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | None, bgr: bool = False) -> Graph:
+    model = load_model(path)
     graph, builder = model.graph, Builder(model.graph)
+    refuse_boxes(graph, path)
     image = image_input(graph, path)
-    preprocessing = fold_preprocessing(graph, builder, image, mean, std, size)
+    preprocessing = choose_preprocessing(image, mean, std, size, bgr)
+    fold_preprocessing(graph, builder, image, preprocessing)
     frames = np.random.default_rng(0).integers(0, 256, (2, preprocessing.height, preprocessing.width, 3), np.uint8)
 
+    seen: dict[str, Array] = {}
+
     def probe(tensors: list[str]) -> dict[str, Array]:
-        return _probe(model, tensors, frames[:1], path)
+        if not seen.keys() >= set(tensors):
+            seen.update(_probe(model, tensors, frames[:1], path))
+        return {name: seen[name] for name in tensors}
 
     outputs, size, upsampling = probe(possible_scores(graph)), frames.shape[1:3], None
     if scores := pixel_scores(graph, outputs):
         logits_shape, upsampling = add_pixel_logits(graph, builder, scores, size, probe, path)
     else:
-        scores = class_scores(graph, outputs, path)
-        logits_shape = (outputs[scores].size,)
-        add_logits(builder, scores, outputs[scores])
+        scores, classes = add_logits(graph, builder, class_scores(graph, outputs, path), probe, path)
+        logits_shape = (classes,)
     layers = Layers(graph, IMAGES, LOGITS if upsampling else scores)
     # The tensors themselves would all be held at once, which for a large input takes gigabytes.
     measured = {builder.add("Shape", name): name for name in layers.of_interest()}
@@ -81,6 +94,7 @@ def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | No
             value.type.tensor_type.shape.dim[0].dim_value = 1
     return Graph(
         content=model.SerializeToString(),
+        image=image,
         preprocessing=preprocessing,
         classes=logits_shape[0],
         taps=taps,
@@ -99,7 +113,7 @@ def _declare_outputs(graph: onnx.GraphProto, shapes: Shapes) -> None:
     prune(graph)
 
 
-def _load(path: Path) -> onnx.ModelProto:
+def load_model(path: Path) -> onnx.ModelProto:
     if not path.is_file():
         raise SightcheckError(f"There is no file {path}: give the path of an ONNX model.")
     try:
@@ -113,6 +127,11 @@ def _load(path: Path) -> onnx.ModelProto:
         raise SightcheckError(f"{path} is not an ONNX model: export your model to ONNX.")
     if sum(len(weights.raw_data) for weights in model.graph.initializer) > MAX_MODEL_BYTES:  # ByteSize would raise
         raise SightcheckError(f"{path} is over 2 GB, the most that a bundle holds: use a smaller model.")
+    if any(opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET for opset in model.opset_import):
+        try:
+            model = version_converter.convert_version(model, OLDEST_OPSET)
+        except Exception as error:  # it raises whatever it meets
+            raise SightcheckError(f"{path} has too old an opset ({brief(error)}): export it with opset 17.") from None
     if model.functions:  # they would hide their layers
         model = inliner.inline_local_functions(model)
     model.ir_version = max(model.ir_version, 4)  # from 4, weights need not be listed as inputs

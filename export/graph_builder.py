@@ -23,7 +23,7 @@ class Builder:
         return f"sightcheck/{self._names}"
 
     def add(self, operator: str, *inputs: str | Array, output: str | None = None, **attributes: Any) -> str:
-        names = [value if isinstance(value, str) else self._constant(value) for value in inputs]
+        names = [value if isinstance(value, str) else self.constant(value) for value in inputs]
         output = output or self._new_name()
         self._graph.node.append(helper.make_node(operator, names, [output], **attributes))
         return output
@@ -36,6 +36,6 @@ class Builder:
                 names[:] = [name if old == output else old for old in names]
         return name
 
-    def _constant(self, array: Array) -> str:
-        self._graph.initializer.append(numpy_helper.from_array(array, self._new_name()))
+    def constant(self, array: Array, name: str | None = None) -> str:
+        self._graph.initializer.append(numpy_helper.from_array(array, name or self._new_name()))
         return str(self._graph.initializer[-1].name)

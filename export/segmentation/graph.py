@@ -1,7 +1,6 @@
 """The output side of a segmenter's graph: logits at their own resolution, pooled taps, and features for each cell."""
 
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,16 @@ from scipy.linalg import eigh
 
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.graph_builder import Builder
-from sightcheck.export.graph_output import as_logits, behind, is_probabilities, logarithm
+from sightcheck.export.graph_output import (
+    ROUNDINGS,
+    Probe,
+    as_logits,
+    behind,
+    is_probabilities,
+    refuse_amounts,
+    refuse_several_labels,
+    two_logits,
+)
 from sightcheck.export.layers import Layers
 from sightcheck.kernels.cells import FEATURES
 from sightcheck.kernels.compiler import Array
@@ -24,10 +32,6 @@ MAX_CLASSES = 255
 GRID_CELLS, TAP_CHANNELS = 660, 96
 MOVES, RESIZES = {"Identity", "Cast", "Transpose"}, {"Resize", "Upsample"}
 ENDINGS = {"Softmax", "LogSoftmax", "Sigmoid", *MOVES}
-NEVER_NEGATIVE = {"Relu", "Softplus", "Exp", "Abs"}
-
-Probe = Callable[[list[str]], dict[str, Array]]
-"""Gives these tensors for one image."""
 
 
 def pixel_scores(graph: onnx.GraphProto, outputs: dict[str, Array]) -> str | None:
@@ -74,23 +78,11 @@ def _own_resolution(graph: onnx.GraphProto, scores: str, size: tuple[int, int], 
     return scores, 0
 
 
-def _two_classes(builder: Builder, plane: str, ending: str, path: Path) -> str:
-    """Logits from one value a pixel: the second class's log odds, or its probability if `ending` is a sigmoid."""
-    if ending in NEVER_NEGATIVE:
-        raise SightcheckError(
-            f"{path} gives each pixel one amount that is never negative, as a depth model does, which is not "
-            "supported: give a classifier or a segmenter."
-        )
-    signed = builder.add("Mul", plane, np.array([-1, 1], np.float32).reshape(2, 1, 1))
-    if ending != "Sigmoid":
-        return builder.add("Mul", signed, np.array(0.5, np.float32))
-    return logarithm(builder, builder.add("Relu", builder.add("Add", signed, np.array([[[1]], [[0]]], np.float32))))
-
-
 def add_pixel_logits(
     graph: onnx.GraphProto, builder: Builder, scores: str, size: tuple[int, int], probe: Probe, path: Path
 ) -> tuple[tuple[int, ...], Upsampling]:
     """The logits' shape, and how the model's mask comes from them."""
+    ending = behind(graph, scores, MOVES | RESIZES | ROUNDINGS)
     scores, way = _own_resolution(graph, scores, size, probe)
     example = probe([scores])[scores]
     logits = builder.add("Cast", scores, to=TensorProto.FLOAT)
@@ -100,8 +92,10 @@ def add_pixel_logits(
     if classes > MAX_CLASSES:
         raise SightcheckError(f"{path} has {classes} classes: use a segmenter with at most {MAX_CLASSES}.")
     if classes == 1:
-        logits, classes = _two_classes(builder, logits, behind(graph, scores, MOVES | RESIZES).op_type, path), 2
+        refuse_amounts(maker := behind(graph, scores, MOVES | RESIZES | ROUNDINGS).op_type, path)
+        logits, classes = two_logits(builder, logits, maker == "Sigmoid", rank=4), 2
     else:
+        refuse_several_labels(graph, ending, path)
         logits = as_logits(builder, logits, example)
     builder.add("Identity", logits, output=LOGITS)
     return (classes, height, width), Upsampling(_positions(size[0], height)[way], _positions(size[1], width)[way])

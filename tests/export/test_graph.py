@@ -105,6 +105,23 @@ def test_greyscale_input(wrap):
     assert_logits(wrap(net.model()), net, (GREY / 255 - MEAN[0]) / STD[0])
 
 
+def test_greyscale_input_without_a_channel_axis(wrap):
+    net = Net(("n", HEIGHT, WIDTH))
+    plain_cnn(net, net.add("Unsqueeze", "image", [1]), widths=(1, 4, 8))
+    assert_logits(wrap(net.model()), net, (GREY[:, 0] / 255 - MEAN[0]) / STD[0])
+
+
+def test_a_bgr_model_takes_its_mean_and_std_in_rgb_order(path):
+    onnx.save((net := plain_cnn()).model(), path)
+    assert_logits(wrap_model(path, MEAN, STD, None, bgr=True), net, PLANES[:, ::-1])
+
+
+def test_an_input_of_signed_bytes_is_refused(wrap):
+    net = Net(dtype=np.int8)
+    plain_cnn(net, net.add("Cast", "image", to=TensorProto.FLOAT))
+    assert "takes int8, which is not supported" in refusal(wrap, net.model())
+
+
 def test_uint8_input_is_left_unscaled(wrap):
     net = Net(dtype=np.uint8)
     plain_cnn(net, net.add("Cast", "image", to=TensorProto.FLOAT))
@@ -175,15 +192,26 @@ def test_layers_inside_a_function_are_tapped(wrap):
 
 
 @pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
-def test_a_final_softmax_gives_log_probabilities(wrap, operator):
+def test_a_final_softmax_is_left_out(wrap, operator):
     net = plain_cnn()
     net.add(operator, "logits")
+    assert_logits(wrap(net.model()), net)
+
+
+def spelt_out_softmax(net, logits):
+    powers = net.add("Exp", net.add("Sub", logits, net.add("ReduceMax", logits, axes=[1])))
+    return net.add("Div", powers, net.add("ReduceSum", powers, [1]))
+
+
+def test_probabilities_from_any_other_source_get_no_second_softmax(wrap):
+    net = plain_cnn()
+    spelt_out_softmax(net, "logits")
     assert_allclose(infer(wrap(net.model())).logits, log_softmax(tensors(net, ["logits"], PLANES)[0], 1), atol=1e-5)
 
 
 def test_a_probability_of_zero_gives_a_finite_logit(wrap):
     net = plain_cnn()
-    net.add("Softmax", net.add("Mul", "logits", np.float32(1e5)))
+    spelt_out_softmax(net, net.add("Mul", "logits", np.float32(1e5)))
     assert -100 < infer(wrap(net.model())).logits.min() < -50
 
 
@@ -259,6 +287,10 @@ def test_a_file_that_is_no_model_is_refused(path, content, words):
     "shapes",
     [
         pytest.param([[1, 8, 30]], id="yolo"),
+        pytest.param([[1, 30, 6]], id="end to end"),
+        pytest.param([[1, 1, 6]], id="end to end, with one box"),
+        pytest.param([[1, 10, 9], [1, 10, 4]], id="detr"),
+        pytest.param([[1, 40, 30], [1, 32, 6, 5]], id="instance masks"),
         pytest.param([[1, 8, 6, 5], [1, 8, 10, 3]], id="a detector's raw heads"),
         pytest.param([[1, 60, 4], [1, 60]], id="boxes and their scores"),
     ],
@@ -269,7 +301,64 @@ def test_a_model_that_is_no_classifier_or_segmenter_is_refused(wrap, shapes):
     outputs = [net.add("Reshape", net.dense(values, 240, np.prod(shape)), shape) for shape in shapes]
     message = refusal(wrap, net.model(*outputs))
     assert str(shapes[0]) in message
-    assert "give a classifier" in message
+    assert "Detectors are not supported" in message
+
+
+def test_a_detector_is_refused_even_if_its_one_box_looks_like_a_row_of_scores(wrap):
+    net = Net()
+    values = net.add("Flatten", conv_stack(net))
+    boxes, scores = net.dense(values, 240, 4), net.add("Reshape", net.dense(values, 240, 1), [1, 1, 1])
+    kept = net.add("NonMaxSuppression", net.add("Reshape", boxes, [1, 1, 4]), scores, [1])
+    assert "Detectors are not supported" in refusal(wrap, net.model(boxes, kept))
+
+
+def rounded(net, tensor):
+    scale = np.float32(1 / 255)
+    return net.add("DequantizeLinear", net.add("QuantizeLinear", tensor, scale), scale)
+
+
+def sigmoid_heads(net):
+    return [net.add("Sigmoid", net.dense("embedding", 8, 1)) for _ in range(3)]
+
+
+@pytest.mark.parametrize(
+    "outputs",
+    [
+        pytest.param(lambda net: [net.add("Sigmoid", "logits")], id="sigmoid"),
+        pytest.param(lambda net: [rounded(net, net.add("Sigmoid", "logits"))], id="int8"),
+        pytest.param(lambda net: [net.add("Concat", *sigmoid_heads(net), axis=1)], id="joined heads"),
+        pytest.param(sigmoid_heads, id="separate heads"),
+    ],
+)
+def test_a_multi_label_model_is_refused(wrap, outputs):
+    net = plain_cnn()
+    assert "Multi-label models are not supported" in refusal(wrap, net.model(*outputs(net)))
+
+
+def test_sigmoids_before_an_argmax_stand_for_one_label(wrap):
+    net = plain_cnn()
+    net.add("ArgMax", net.add("Sigmoid", "logits"), axis=1)
+    assert_logits(wrap(net.model()), net)
+
+
+def test_probabilities_in_bytes_give_the_scores_before_them(wrap):
+    net = plain_cnn()
+    net.add("QuantizeLinear", net.add("Softmax", "logits"), np.float32(1 / 255))
+    assert_logits(wrap(net.model()), net)
+
+
+def test_a_single_score_beside_the_classes_is_not_taken_for_them(wrap):
+    net = plain_cnn()
+    quality = net.dense(net.dense("embedding", 8, 4), 4, 1)
+    assert_logits(wrap(net.model(quality, "logits")), net)
+
+
+@pytest.mark.parametrize("ending", ["Sigmoid", "HardSigmoid"])
+def test_one_sigmoid_beside_an_embedding_is_the_second_classes_probability(wrap, ending):
+    net = plain_cnn()
+    chance = net.add(ending, net.dense("embedding", 8, 1))
+    shares = np.exp(log_softmax(infer(wrap(net.model("embedding", chance))).logits, 1))
+    assert_allclose(shares[:, 1:], tensors(net, [chance], PLANES)[0], atol=1e-5)
 
 
 def test_too_many_classes_are_refused(wrap):
@@ -282,7 +371,7 @@ def test_two_inputs_are_refused(wrap):
     net = plain_cnn()
     net.inputs.append(helper.make_tensor_value_info("speed", TensorProto.FLOAT, [1, 1]))
     net.add("Add", "logits", "speed")
-    assert "speed [1, 1]: give a model whose one input is images" in refusal(wrap, net.model())
+    assert "speed [1, 1], which is not supported" in refusal(wrap, net.model())
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,13 @@ def test_one_sigmoid_output_is_two_classes(tmp_path, upsampled):
     np.testing.assert_allclose(np.where(maps.classes, maps.confidence, 1 - maps.confidence), expected, atol=1e-4)
 
 
+def test_a_sigmoid_for_each_class_is_refused(tmp_path):
+    net = coarse_segmenter()
+    upsample(net, net.add("Sigmoid", "coarse"))
+    with pytest.raises(SightcheckError, match="Multi-label models are not supported"):
+        wrapped(net, tmp_path)
+
+
 @pytest.mark.parametrize("ending", ["Relu", "Softplus", "Exp"])
 def test_a_depth_model_is_refused(tmp_path, ending):
     net = coarse_segmenter()
