@@ -52,12 +52,13 @@ class Preprocessing(Record):
     resize: Resize = STRETCH.resize
     crop: float = Field(default=STRETCH.crop, gt=0, le=1)
     interpolation: Interpolation = STRETCH.interpolation
+    rounds_down: bool = STRETCH.rounds_down
     reduce_labels: bool = False
     """Whether masks mark unlabelled pixels with 0, and number the classes from 1."""
 
     @property
     def framing(self) -> Framing:
-        return Framing(self.resize, self.crop, self.interpolation)
+        return Framing(self.resize, self.crop, self.interpolation, self.rounds_down)
 
 
 class Measured(Record):

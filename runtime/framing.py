@@ -27,6 +27,8 @@ class Framing:
     resize: Resize = "stretch"
     crop: float = 1
     interpolation: Interpolation = "fast"
+    rounds_down: bool = False
+    """Whether an odd margin's first half is the smaller, as in Transformers. torchvision rounds it to even."""
 
     @property
     def keeps_all(self) -> bool:
@@ -55,13 +57,13 @@ class Framing:
             resize_into(target, image[tuple(slice(int(start), math.ceil(end)) for start, end in spans)])
 
     def _spans(self, source: Sequence[int], size: Sequence[int]) -> list[tuple[float, float]]:
-        """The frame's rows and columns that are kept, rounded as torchvision's Resize and CenterCrop round."""
+        """The frame's rows and columns that are kept, rounded as a resize and then a crop would round them."""
         height, width = self.before_crop(size)
         if self.resize == "short-side":
             height, width = max(height, width * source[0] // source[1]), max(width, height * source[1] // source[0])
         spans = []
         for whole, resized, kept in zip(source, (height, width), size, strict=False):
-            start = round((resized - kept) / 2)
+            start = (resized - kept) // 2 if self.rounds_down else round((resized - kept) / 2)
             spans.append((start * whole / resized, (start + kept) * whole / resized))
         return spans
 
