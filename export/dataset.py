@@ -1,28 +1,45 @@
 """Class names and labelled images, as users lay them out."""
 
 import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from sightcheck.export.listing import Listing, read_listing
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.folder_names import folder_name
-from sightcheck.runtime.image_files import is_image
-from sightcheck.runtime.sources import images_under
+from sightcheck.runtime.image_files import images_under, is_hidden, is_image, name_order, require_full_range
+from sightcheck.runtime.sheets import loose
+from sightcheck.runtime.text_files import read_text
+
+MAX_CLASSES_MEGABYTES = 1
+NAME_HEADINGS, INDEX_HEADINGS = ("class name", "label name"), ("class index", "label index")
+LABEL_HEADINGS = ("label", *NAME_HEADINGS, *INDEX_HEADINGS, "class", "category", "target")
 
 
 @dataclass(frozen=True)
 class Dataset:
-    folder: Path
+    source: Path
+    """A folder or a CSV file."""
     paths: list[Path]
     labels: Array
 
+    @property
+    def folder(self) -> Path:
+        """Every path starts with it."""
+        return self.source.parent if self.source.is_file() else self.source
+
+    def taken(self, rows: Iterable[int]) -> "Dataset":
+        rows = list(rows)
+        return Dataset(self.source, [self.paths[row] for row in rows], self.labels[rows])
+
     def thinned(self, count: int) -> "Dataset":
         """At most `count` images, evenly spread."""
-        rows = even_rows(len(self.paths), count)
-        return Dataset(self.folder, [self.paths[row] for row in rows], self.labels[rows])
+        return self.taken(even_rows(len(self.paths), count))
 
 
 def even_rows(length: int, count: int) -> Array:
@@ -37,10 +54,10 @@ def _name(text: str) -> str:
 def _class_folders(folder: Path) -> dict[Path, list[Path]]:
     """Each class folder with its images."""
     if not folder.is_dir():
-        raise SightcheckError(f"There is no folder {folder}: give one that holds a folder of images for each class.")
-    entries = [entry for entry in sorted(folder.iterdir()) if not entry.name.startswith((".", "__MACOSX"))]
+        raise SightcheckError(f"There is no folder or file {folder}: give a folder of class folders, or a CSV file.")
+    entries = sorted((entry for entry in folder.iterdir() if not is_hidden(entry.name)), key=lambda e: _name(e.name))
     if loose := [entry for entry in entries if entry.is_file() and is_image(entry)]:
-        raise SightcheckError(f"{loose[0]} has no class: move each image into a folder named for its class.")
+        raise SightcheckError(f"{loose[0]} has no class: move each image into its class's folder, or give a CSV file.")
     folders = {entry: images_under(entry) for entry in entries if entry.is_dir()}
     if not any(folders.values()):
         raise SightcheckError(f"{folder} holds no images: it needs a folder of images for each class.")
@@ -50,10 +67,7 @@ def _class_folders(folder: Path) -> dict[Path, list[Path]]:
 def read_classes(path: Path, outputs: int) -> list[str]:
     if path.is_dir() or not path.exists():  # a pipe will do
         raise SightcheckError(f"There is no file {path}: give a text file with one class name a line.")
-    try:
-        classes = [_name(line) for line in path.read_text(encoding="utf-8-sig").rstrip().splitlines()]
-    except UnicodeDecodeError:
-        raise SightcheckError(f"{path} is not UTF-8 text: save it as UTF-8, with one class name a line.") from None
+    classes = [_name(line) for line in read_text(path, MAX_CLASSES_MEGABYTES).rstrip().splitlines()]
     if "" in classes:
         raise SightcheckError(f"Line {classes.index('') + 1} of {path} is empty: give that class a name.")
     if len(classes) != outputs:
@@ -65,6 +79,8 @@ def read_classes(path: Path, outputs: int) -> list[str]:
 
 def classes_from_folders(folder: Path, outputs: int) -> list[str]:
     """In string order, as training libraries number them, unless the names are numbers themselves."""
+    if folder.is_file():
+        return _listed_classes(folder, outputs)
     classes = [_name(entry.name) for entry in _class_folders(folder)]
     if garbled := [name for name in classes if name.encode(errors="replace").decode() != name]:
         raise SightcheckError(f"The folder name {garbled[0]!a} in {folder} is not valid UTF-8: rename it.")
@@ -73,10 +89,68 @@ def classes_from_folders(folder: Path, outputs: int) -> list[str]:
             f"{folder} has {len(classes)} class folders, but the model has {outputs} classes: "
             "name them all, in output order, with --classes."
         )
-    return sorted(classes, key=int) if all(name.isdecimal() for name in classes) else classes
+    return _in_class_order(classes)
 
 
-def read_dataset(folder: Path, classes: list[str]) -> Dataset:
+def _listed_classes(path: Path, outputs: int) -> list[str]:
+    names, indices = set(read_listing(path, LABEL_HEADINGS).values), list(map(str, range(outputs)))
+    if set(map(loose, names)) <= set(indices):
+        return indices
+    if len(names) != outputs:
+        raise SightcheckError(
+            f"{path} has {len(names)} different labels, but the model has {outputs} classes: "
+            "name them all, in output order, with --classes."
+        )
+    return _in_class_order(names)
+
+
+def _in_class_order(names: Collection[str]) -> list[str]:
+    return sorted(names, key=int if all(name.isdecimal() for name in names) else str)
+
+
+def read_dataset(source: Path, classes: list[str]) -> Dataset:
+    dataset = _read_listed(source, classes) if source.is_file() else _read_folders(source, classes)
+    require_full_range(dataset.paths)
+    return dataset
+
+
+def _read_listed(path: Path, classes: list[str]) -> Dataset:
+    """In the order that class folders would give, so that both forms make one bundle."""
+    listing = read_listing(path, LABEL_HEADINGS, classes)
+    labels = listing.by_image(_numbered(listing, classes))
+    paths = sorted(labels, key=lambda image: (classes[labels[image]], name_order(image)))
+    return Dataset(path, paths, np.array([labels[image] for image in paths], np.intp))
+
+
+def _numbered(listing: Listing, classes: list[str]) -> list[int]:
+    """Labels are all names or all indices."""
+    matches = defaultdict(list)
+    for index, name in enumerate(classes):
+        matches[loose(name)].append(index)
+    named, counted, numbers = {}, {}, {str(index): index for index in range(len(classes))}
+    for label in (labels := dict.fromkeys(listing.values)):
+        alike = matches[loose(label)]
+        named[label] = [index for index in alike if classes[index] == label] or alike
+        counted[label] = [numbers[loose(label)]] if loose(label) in numbers else []
+
+    readings = [counted] if listing.heading in INDEX_HEADINGS else [named]
+    if listing.heading not in NAME_HEADINGS + INDEX_HEADINGS:
+        readings.append(counted)
+    reading = max(readings, key=lambda each: sum(map(bool, each.values())))
+    for label in labels:
+        if len(reading[label]) != 1:
+            fix = f"which is no class: use names from the class list, or else indices from 0 to {len(classes) - 1}"
+            fix = "which the class list names more than once: give each class its own name" if reading[label] else fix
+            raise listing.problem(listing.values.index(label), f"has the label {label[:80]!r}, {fix}")
+    if any(other != reading and all(other.values()) for other in readings):
+        raise SightcheckError(
+            f"The labels of {listing.path} could be the classes' names or their indices, which differ: "
+            "head the column `class name` or `class index`."
+        )
+    return [reading[label][0] for label in listing.values]
+
+
+def _read_folders(folder: Path, classes: list[str]) -> Dataset:
     paths: list[Path] = []
     labels: list[int] = []
     escaped = {folder_name(name): name for name in classes} | {name: name for name in classes}

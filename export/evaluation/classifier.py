@@ -48,8 +48,8 @@ class ClassMarker:
     skipped_edits: ClassVar[tuple[Edit, ...]] = ()
 
     @staticmethod
-    def read(bundle: Bundle, folder: Path) -> Dataset:
-        return in_blind_order(read_dataset(folder, bundle.manifest.classes))
+    def read(bundle: Bundle, source: Path) -> Dataset:
+        return in_blind_order(read_dataset(source, bundle.manifest.classes))
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
         self._bundle, self._dataset = bundle, dataset
@@ -87,7 +87,7 @@ class ClassMarker:
     def marks(self, report: Report, first: "ClassMarker") -> dict[str, Any]:
         (answers, _, right), methods = self._marked(), self._bundle.manifest.methods
         if (answers["predicted"] == NO_CLASS).all():
-            raise SightcheckError(f"The model's output is not finite on {self._dataset.folder}: check the images.")
+            raise SightcheckError(f"The model's output is not finite on {self._dataset.source}: check the images.")
 
         def accepted(kept: Array, tolerance: float | None = None) -> Accepted:
             return Accepted(share=kept.mean(), error=(~right[kept]).mean() if kept.any() else None, tolerance=tolerance)

@@ -38,7 +38,7 @@ class Marker(Scorer, Protocol):
     skipped_edits: ClassVar[tuple[Edit, ...]]
 
     @staticmethod
-    def read(bundle: Bundle, folder: Path) -> Dataset:
+    def read(bundle: Bundle, source: Path) -> Dataset:
         """In an order that tells nothing of the labels."""
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None: ...

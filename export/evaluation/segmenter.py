@@ -51,10 +51,10 @@ class PixelMarker:
     skipped_edits: ClassVar[tuple[Edit, ...]] = (step_back,)  # a mask cannot follow it
 
     @staticmethod
-    def read(bundle: Bundle, folder: Path) -> Dataset:
+    def read(bundle: Bundle, source: Path) -> Dataset:
         """In name order, as `estimate` reads them. Each label is the path of a mask."""
-        found = read_masked_set(folder)
-        return Dataset(folder, found.images, np.array(found.masks))
+        found = read_masked_set(source)
+        return Dataset(source, found.images, np.array(found.masks))
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
         self._manifest, self._dataset, self._classes = bundle.manifest, dataset, bundle.manifest.classes
@@ -64,7 +64,8 @@ class PixelMarker:
         self._worst: list[_Mistake] = []
 
     def _mask(self, row: int, image_shape: tuple[int, ...]) -> Array:
-        return read_mask(self._dataset.labels[row], IGNORED, image_shape)  # values beyond the classes are foreign ones
+        """Values beyond the classes are foreign ones."""
+        return read_mask(self._dataset.labels[row], IGNORED, self._dataset.paths[row], image_shape)
 
     def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
         for frame, (row, result) in enumerate(zip(rows, results, strict=True)):
@@ -87,16 +88,16 @@ class PixelMarker:
         return self._confusion.accuracy
 
     def marks(self, report: Report, first: "PixelMarker") -> dict[str, Any]:
-        folder, estimated = self._dataset.folder, report.iou or {}
+        source, estimated = self._dataset.source, report.iou or {}
         if (miou := self._confusion.miou) is None:
             raise SightcheckError(
-                f"No pixel in {folder / 'masks'} has a class: number the classes from 0 to {len(self._classes) - 1}."
+                f"No pixel in {source} has a class: number the classes from 0 to {len(self._classes) - 1}."
             )
         if self._ignored and self._labelled == self._confusion.pixels[0]:  # white may have been meant as a class
-            require_two_classes(self._confusion.pixels, f"The masks of {folder}")
+            require_two_classes(self._confusion.pixels, f"The masks of {source}")
         calibration = {name: result._asdict() for name, sums in self._scorer.sums.items() if (result := sums.result())}
         if not calibration:
-            raise SightcheckError(f"The model's output is not finite on {folder}: check the images.")
+            raise SightcheckError(f"The model's output is not finite on {source}: check the images.")
         true = {self._classes[index]: iou for index, iou in self._confusion.iou.items()}
         names = [name for name in self._classes if name in true or name in estimated]
         return {
@@ -106,7 +107,7 @@ class PixelMarker:
             "iou": {name: IoU(truth=true.get(name), estimate=estimated.get(name)) for name in names},
             "foreign": 1 - self._confusion.pixels.sum() / self._labelled,
             "ood": self._scorer.separations(first._scorer),
-            "ood_against": None if first is self else as_text(first._dataset.folder),
+            "ood_against": None if first is self else as_text(first._dataset.source),
         }
 
     def exhibits(self) -> dict[str, Any]:

@@ -1,30 +1,46 @@
 """Images and their masks, as users lay them out."""
 
+import logging
 import unicodedata
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from sightcheck.export.dataset import even_rows
+from sightcheck.export.listing import read_listing
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.sources import images_under
+from sightcheck.runtime.image_files import (
+    Unreadable,
+    images_under,
+    name_order,
+    opened,
+    read_content,
+    require_full_range,
+)
+
+log = logging.getLogger(__name__)
 
 IGNORED = 255
+MASK_HEADINGS = ("mask", "mask path", "label", "annotation", "target")
+QUARTER_TURNS = range(5, 9)
+"""The EXIF orientations that swap height and width."""
 
 
 @dataclass(frozen=True)
 class MaskedSet:
-    folder: Path
+    source: Path
+    """A folder or a CSV file."""
     images: list[Path]
     masks: list[Path]
 
     def thinned(self, count: int) -> "MaskedSet":
         """At most `count` images, evenly spread."""
         rows = even_rows(len(self.images), count)
-        return MaskedSet(self.folder, [self.images[row] for row in rows], [self.masks[row] for row in rows])
+        return MaskedSet(self.source, [self.images[row] for row in rows], [self.masks[row] for row in rows])
 
 
 def _by_name(folder: Path) -> dict[str, Path]:
@@ -36,11 +52,24 @@ def _by_name(folder: Path) -> dict[str, Path]:
     return files
 
 
-def read_masked_set(folder: Path) -> MaskedSet:
+def read_masked_set(source: Path) -> MaskedSet:
+    found = _read_listed(source) if source.is_file() else _read_folders(source)
+    require_full_range(found.images)
+    return found
+
+
+def _read_listed(path: Path) -> MaskedSet:
+    listing = read_listing(path, MASK_HEADINGS)
+    masks = listing.by_image(listing.files(listing.values))
+    images = sorted(masks, key=name_order)
+    return MaskedSet(path, images, [masks[image] for image in images])
+
+
+def _read_folders(folder: Path) -> MaskedSet:
     if not ((folder / "images").is_dir() and (folder / "masks").is_dir()):
         raise SightcheckError(
             f"The model scores each pixel, and so is taken for a segmenter: give {folder} the two folders images and "
-            "masks. Models of depth or other amounts are not supported."
+            "masks, or give a CSV file of both. Models of depth or other amounts are not supported."
         )
     images, masks = _by_name(folder / "images"), _by_name(folder / "masks")
     if not images:
@@ -50,15 +79,42 @@ def read_masked_set(folder: Path) -> MaskedSet:
     return MaskedSet(folder, list(images.values()), [masks[name] for name in images])
 
 
-def read_mask(path: Path, classes: int, image_shape: tuple[int, ...]) -> Array:
+def _orientation(file: Image.Image) -> int:
+    """Pillow would decode a whole PNG in search of a tag."""
+    return int(file.getexif().get(ExifTags.Base.Orientation, 1)) if "exif" in file.info or file.format != "PNG" else 1
+
+
+def _upright(mask: Image.Image, image: Path) -> Image.Image:
+    """A mask without a tag was drawn on the upright picture, unless its shape shows that it was not."""
+    if _orientation(mask) == 1:
+        with opened(read_content(image)) as picture:
+            turn, (width, height) = _orientation(picture), picture.size
+        if turn in QUARTER_TURNS and width != height:
+            if (mask.width - mask.height) * (width - height) > 0 and picture.format != "TIFF":  # that size is upright
+                mask.getexif()[ExifTags.Base.Orientation] = turn
+        elif turn > 1:
+            _warn_of_untagged_masks(image.parent)
+    return ImageOps.exif_transpose(mask)
+
+
+@cache
+def _warn_of_untagged_masks(folder: Path) -> None:
+    log.warning(
+        "Images in %s are turned by an EXIF tag that their masks lack. The masks are taken to fit the upright "
+        "pictures: if they were drawn on the stored pixels, remove the images' tags.",
+        folder,
+    )
+
+
+def read_mask(path: Path, classes: int, image: Path, image_shape: tuple[int, ...]) -> Array:
     """Class numbers at the mask's own size. OpenCV would turn a palette's numbers into colours."""
     try:
-        with Image.open(path) as file:
-            is_lossy, mask = file.format == "JPEG", np.asarray(file)
-    except (OSError, SyntaxError, Image.DecompressionBombError):
-        raise SightcheckError(f"{path} is not a readable mask: check that the file is whole.") from None
-    if is_lossy:
-        raise SightcheckError(f"{path} is a JPEG, which blurs class numbers: save the masks as PNG.")
+        with opened(content := read_content(path)) as file:
+            if file.format == "JPEG" or (file.format == "WEBP" and b"VP8L" not in content):
+                raise SightcheckError(f"{path} is a lossy {file.format}, which blurs class numbers: save masks as PNG.")
+            mask = np.asarray(_upright(file, image))
+    except Unreadable as cause:
+        raise SightcheckError(f"The mask {path} {cause}.") from None
     if mask.ndim == 3:  # grey saved as colour, or with alpha
         if mask.shape[2] > 2 and (mask[..., 1:3] != mask[..., :1]).any():
             raise SightcheckError(f"{path} holds colours: save class numbers, as a grey or palette PNG.")

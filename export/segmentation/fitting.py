@@ -52,7 +52,7 @@ def _with_projected_cells(graph: Graph, dataset: MaskedSet) -> Graph:
     cells = [session.run([CELLS], {IMAGES: image[None]})[0][0] for image, _ in pairs]
     if len(cells) < checks.MIN_IMAGES:
         raise SightcheckError(
-            f"{dataset.folder} has {len(cells)} readable images with labels: give at least {checks.MIN_IMAGES}."
+            f"{dataset.source} has {len(cells)} readable images with labels: give at least {checks.MIN_IMAGES}."
         )
     sample = np.nan_to_num(np.hstack([frame.reshape(len(frame), -1) for frame in cells]).T, posinf=0, neginf=0)
     return replace(graph, content=project_cells(graph.content, sample))

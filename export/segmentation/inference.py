@@ -62,7 +62,8 @@ def read_pairs(dataset: MaskedSet, shape: list[int], classes: int) -> Iterator[t
     def read(row: int) -> tuple[Image, Array] | None:
         if (picture := decode(dataset.images[row])) is None:
             return None
-        image, mask = np.empty(shape, np.uint8), read_mask(dataset.masks[row], classes, picture.shape)
+        image = np.empty(shape, np.uint8)
+        mask = read_mask(dataset.masks[row], classes, dataset.images[row], picture.shape)
         resize_into(image, picture)
         mask = cv2.resize(mask, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)
         return (image, mask) if (mask != IGNORED).any() else None

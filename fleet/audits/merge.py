@@ -13,7 +13,7 @@ from sightcheck.fleet.audits.arrays import groups, number
 from sightcheck.fleet.audits.consensus import merge_labels
 from sightcheck.fleet.audits.layout import Answers
 from sightcheck.fleet.audits.screening import Standing, grade_labellers
-from sightcheck.fleet.audits.sheets import Sheet, check_output, read_sheet, write_sheet
+from sightcheck.fleet.audits.sheets import AnswerSheet, check_output, read_sheet, write_sheet
 from sightcheck.runtime.errors import SightcheckError
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,11 @@ def merge_file(source: Path, out: Path) -> list[Standing]:
     sheet = read_sheet(source, ("task", "worker"), ("label", *BOX))
     check_output(out, source)
     for name in "task", "worker":
-        if "" in sheet.columns[name]:
-            raise sheet.problem(sheet.columns[name].index(""), f"names no {name}: fill it in, or delete the line")
-    if sheet.lines and set(BOX) <= set(sheet.columns):
+        if "" in sheet.cells[name]:
+            raise sheet.problem(sheet.cells[name].index(""), f"names no {name}: fill it in, or delete the line")
+    if sheet.lines and set(BOX) <= set(sheet.cells):
         standings = _merge_boxes(sheet, out)
-    elif any(sheet.columns.get("label", ())):
+    elif any(sheet.cells.get("label", ())):
         standings = _merge_classes(sheet, out)
     else:
         raise SightcheckError(f"{source} has no answers: it needs rows with a label, or with {', '.join(BOX)}.")
@@ -50,9 +50,9 @@ def _spelled_alike(labels: list[str]) -> list[str]:
     return [spelling[name] for name in labels]
 
 
-def _merge_classes(sheet: Sheet, out: Path) -> list[Standing]:
-    given = [bool(label) for label in sheet.columns["label"]]
-    columns = sheet.columns["task"], sheet.columns["worker"], _spelled_alike(sheet.columns["label"])
+def _merge_classes(sheet: AnswerSheet, out: Path) -> list[Standing]:
+    given = [bool(label) for label in sheet.cells["label"]]
+    columns = sheet.cells["task"], sheet.cells["worker"], _spelled_alike(sheet.cells["label"])
     (task, tasks), (worker, workers), (label, classes) = (number(compress(column, given)) for column in columns)
     pair = groups(task, worker)
     first, latest = np.unique(pair, return_index=True)[1], label[::-1][np.unique(pair[::-1], return_index=True)[1]]
@@ -68,7 +68,7 @@ def _merge_classes(sheet: Sheet, out: Path) -> list[Standing]:
     return grade_labellers(workers, answers, consensus)
 
 
-def _merge_boxes(sheet: Sheet, out: Path) -> list[Standing]:
+def _merge_boxes(sheet: AnswerSheet, out: Path) -> list[Standing]:
     from sightcheck.fleet.audits.box_screening import grade_drawers
     from sightcheck.fleet.audits.boxes import Drawing, find_objects, fuse_boxes
 
@@ -77,8 +77,8 @@ def _merge_boxes(sheet: Sheet, out: Path) -> list[Standing]:
         raise sheet.problem(int(partial.argmax()), "has part of a box: give all four numbers, or none")
     ends = boxes[:, :2], boxes[:, :2] + boxes[:, 2:]  # a box dragged up or left has negative sides
     corners, drawn = np.hstack([np.minimum(*ends), np.maximum(*ends)]), np.abs(boxes[:, 2:]).min(1) > 1e-6
-    (task, tasks), (worker, workers) = number(sheet.columns["task"]), number(sheet.columns["worker"])
-    label, classes = number(_spelled_alike(sheet.columns.get("label", [""] * len(task))))
+    (task, tasks), (worker, workers) = number(sheet.cells["task"]), number(sheet.cells["worker"])
+    label, classes = number(_spelled_alike(sheet.cells.get("label", [""] * len(task))))
     if (sizes := np.bincount(task)).max() > MAX_BOXES:
         raise SightcheckError(f"The task {tasks[sizes.argmax()]!r} has over {MAX_BOXES:,} rows: split its image.")
 
@@ -93,7 +93,7 @@ def _merge_boxes(sheet: Sheet, out: Path) -> list[Standing]:
     standings = grade_drawers(workers, images)
     fused = fuse_boxes(images, np.array([not standing.flag for standing in standings]))
 
-    labelled = ["label"] if "label" in sheet.columns else []
+    labelled = ["label"] if "label" in sheet.cells else []
     found: list[list[list[str]]] = [[] for _ in tasks]
     for image, (left, top, right, bottom), name, confidence in zip(*fused, strict=True):
         if confidence > 0.5:

@@ -91,6 +91,10 @@ def test_folders_give_the_class_order(tmp_path, names):
     assert classes_from_folders(tmp_path, len(names)) == names
 
 
+def test_a_separate_accent_does_not_move_a_class(tmp_path):
+    assert classes_from_folders(lay_out(tmp_path, "e\u0301clair/1.png", "fig/1.png"), 2) == ["fig", "éclair"]
+
+
 def test_an_empty_class_folder_keeps_its_place(tmp_path):
     lay_out(tmp_path, "ant/", "cat/1.png")
     assert labelled(read_dataset(tmp_path, classes_from_folders(tmp_path, 2))) == {"cat/1.png": 1}

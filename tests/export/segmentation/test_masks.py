@@ -14,6 +14,11 @@ from sightcheck.export.segmentation.metaset import CAMERA_MOVES, render
 IMAGE, MASK = (array[0] for array in scenes(0, 1))
 
 
+@pytest.fixture(autouse=True)
+def image_file(tmp_path):
+    cv2.imwrite(str(tmp_path / "image.png"), IMAGE)
+
+
 def with_palette(mask):
     picture = Image.fromarray(mask)
     picture.putpalette(np.random.default_rng(0).integers(0, 256, 768).tolist())
@@ -31,7 +36,7 @@ def with_palette(mask):
 )
 def test_a_mask_gives_its_numbers_however_it_is_saved(tmp_path, picture):
     picture.save(tmp_path / "mask.png")
-    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png", 4, IMAGE.shape), MASK)
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png", 4, tmp_path / "image.png", IMAGE.shape), MASK)
 
 
 @pytest.mark.parametrize(
@@ -47,7 +52,26 @@ def test_a_mask_gives_its_numbers_however_it_is_saved(tmp_path, picture):
 def test_an_ambiguous_mask_is_refused(tmp_path, name, picture, words):
     picture.save(tmp_path / name)
     with pytest.raises(SightcheckError, match=f"{name}.*{words}"):
-        read_mask(tmp_path / name, 4, IMAGE.shape)
+        read_mask(tmp_path / name, 4, tmp_path / "image.png", IMAGE.shape)
+
+
+def save_turned(path, array, turns, tagged=True):
+    (exif := Image.Exif())[0x112] = {1: 6, 2: 3}[turns]
+    Image.fromarray(np.rot90(array, turns)).save(path, **({"exif": exif} if tagged else {}))
+
+
+@pytest.mark.parametrize(
+    ("turns", "form"), [(1, "tagged"), (2, "tagged"), (1, "stored"), (1, "upright"), (2, "upright")]
+)
+@pytest.mark.parametrize("name", ["image.jpg", "image.png"])
+def test_a_mask_fits_a_picture_that_its_tag_turns(tmp_path, name, turns, form, caplog):
+    save_turned(tmp_path / name, IMAGE, turns)
+    if form == "upright":
+        Image.fromarray(MASK).save(tmp_path / "mask.png")
+    else:
+        save_turned(tmp_path / "mask.png", MASK, turns, form == "tagged")
+    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png", 4, tmp_path / name, IMAGE.shape), MASK)
+    assert ("that their masks lack" in caplog.text) == ((turns, form) == (2, "upright"))
 
 
 def test_images_find_their_masks_by_name(tmp_path):

@@ -57,5 +57,6 @@ def test_points_become_a_sparse_mask(engine, database_url, tmp_path):
     with pytest.raises(api.SightcheckError, match="--version one of 'streets', 'v1'"):
         api.audit_labels(tmp_path / "out", db=database_url)
     api.audit_labels(tmp_path / "out", db=database_url, version="streets")
-    mask = read_mask(read_masked_set(tmp_path / "out").masks[0], 4, (24, 32))
+    found = read_masked_set(tmp_path / "out")
+    mask = read_mask(found.masks[0], 4, found.images[0], (24, 32))
     assert (mask[12, 8], mask[0, 31], np.sum(mask != 255)) == (2, 3, 2)

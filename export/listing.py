@@ -1,0 +1,119 @@
+"""A CSV file that gives each image a label or a mask."""
+
+import logging
+import os
+import re
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TypeVar
+from unicodedata import normalize
+
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.image_files import is_image
+from sightcheck.runtime.sheets import PATH_HEADINGS, Columns, Sheet, loose, open_sheet
+
+log = logging.getLogger(__name__)
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Listing(Columns):
+    heading: str
+    """That of the values."""
+
+    @property
+    def values(self) -> list[str]:
+        return self.cells["value"]
+
+    def by_image(self, values: Sequence[Value]) -> dict[Path, Value]:
+        """From a value for each row. A repeated row counts once."""
+        found: dict[Path, Value] = {}
+        for row, (image, value) in enumerate(zip(self.files(self.cells["image"]), values, strict=True)):
+            if found.setdefault(image, value) != value:
+                raise self.problem(row, f"labels {image} a second time, and differently: keep one row an image")
+        return found
+
+    def files(self, cells: list[str]) -> list[Path]:
+        """The file that each row's cell names."""
+        folder, entries, files = self.path.parent, cache(_entries), []
+        for row, cell in enumerate(cells):
+            file, name = folder, cell.replace("\\", "/")
+            for part in Path(os.path.relpath(name, folder.resolve()) if name.startswith("/") else name).parts:
+                # Windows ignores case, and macOS stores accents as characters of their own.
+                alike = entries(file).get(part.casefold(), [])
+                alike = [entry for entry in alike if normalize("NFC", entry) == part] or alike
+                file /= alike[0] if len(alike) == 1 else part
+            if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises for a name that is too long
+                raise self.problem(row, f"names {cell[:200]!r}, which is no file: give paths from {folder.absolute()}")
+            files.append(file)
+        return files
+
+
+def _entries(folder: Path) -> dict[str, list[str]]:
+    entries = defaultdict(list)
+    for entry in folder.glob("*") if os.path.isdir(folder) else ():  # noqa: PTH112
+        entries[normalize("NFC", entry.name).casefold()].append(entry.name)
+    return entries
+
+
+def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] = ()) -> Listing:
+    """`headings` are those that the column of values may have, the surest first."""
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".zip"):
+        raise SightcheckError(f"{path} is neither a folder nor a CSV file: unpack an archive, or save a sheet as CSV.")
+    sheet = open_sheet(
+        path,
+        is_header=lambda row: bool(set(row) & set(PATH_HEADINGS) and set(row) & set(headings)) and not _is_data(row),
+        is_data=_is_data,
+    )
+    if not sheet:
+        raise SightcheckError(f"{path} lists no images: give it the columns `path` and `{headings[0]}`.")
+    image, value = _choose_columns(sheet, headings, classes)
+    columns = sheet.read({"image": image, "value": value})
+    rows = [row for row, cell in enumerate(columns.cells["value"]) if cell]
+    if not rows:
+        raise SightcheckError(f"{path} has no row with a path and a {headings[0]}: fill both columns.")
+    if skipped := len(columns.lines) - len(rows):
+        line = columns.lines[columns.cells["value"].index("")]
+        log.warning("Skipped %d rows of %s that have no %s, such as line %d.", skipped, path, headings[0], line)
+    cells = {name: [column[row] for row in rows] for name, column in columns.cells.items()}
+    return Listing(path, [columns.lines[row] for row in rows], cells, _spaced(sheet.header[value]))
+
+
+def _is_data(row: list[str]) -> bool:
+    return len(row) > 1 and any(map(_names_image, row))
+
+
+def _names_image(cell: str) -> bool:
+    return is_image(Path(cell.replace("\\", "/")))
+
+
+def _spaced(heading: str) -> str:
+    return re.sub(r"[_-]", " ", heading)
+
+
+def _choose_columns(sheet: Sheet, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int]:
+    """The places of the images and the values: by heading, or else by what only one column holds."""
+    image = sheet.find("path", *PATH_HEADINGS)
+    value = sheet.find(*(form for heading in headings for form in (heading, heading.replace(" ", "_"))))
+    if image is not None and value is not None and sheet.header[image] == "path":
+        return image, value
+
+    filled = {place: cells for place, cells in enumerate(sheet.values()) if cells}
+    files = [place for place, cells in filled.items() if place != value and _names_image(cells[0])]
+    if image not in files and files:  # `frame` or `image` may head mere numbers
+        image = files[0]
+    if value is None:
+        others, known = [place for place in filled if place != image], set(map(loose, classes))
+        named = [place for place in others if set(map(loose, filled[place])) <= known]
+        if len(others) > 1:  # indices look like any other numbers
+            others = [place for place in named if not filled[place][0].isdecimal()]
+        value = others[0] if len(others) == 1 else None
+    if image is None or value is None:
+        raise SightcheckError(
+            f"It is unclear which columns of {sheet.path} to read: head them `path` and `{headings[0]}`."
+        )
+    return image, value

@@ -1,0 +1,120 @@
+import csv
+import io
+import os
+
+import numpy as np
+import pytest
+
+from sightcheck.export.dataset import classes_from_folders, read_dataset
+from sightcheck.export.segmentation.dataset import read_masked_set
+from sightcheck.runtime.errors import SightcheckError
+
+CLASSES = ["stop", "café", "unused"]
+FILES = {"day/9.png": 1, "day/10.JPG": 1, "e\u0301.png": 0}
+CLEAN = "path,label\nday/9.png,café\nday/10.JPG,café\né.png,stop\n"
+INDEXED = CLEAN.replace("café", "1").replace("stop", "0")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "day").mkdir()
+    for name in FILES:
+        (tmp_path / name).touch()
+
+    def save(content):
+        (tmp_path / "labels.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / "labels.csv"
+
+    return save
+
+
+def read(path, classes=CLASSES):
+    dataset = read_dataset(path, classes)
+    names = (image.relative_to(dataset.folder).as_posix() for image in dataset.paths)
+    return list(zip(names, dataset.labels.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        INDEXED,
+        INDEXED.replace(",1", ",1.0").removeprefix("path,label\n"),
+        CLEAN.removeprefix("path,label\n"),
+        "\ufeff" + CLEAN.replace(",", ";").replace("\n", ";\r\n;;\r\n").replace("/", "\\"),
+        "Labels, by Ann\n\n" + CLEAN.replace(",", "\t").replace("path\tlabel", "Bild\tKlasse"),
+        CLEAN.replace("day/10.JPG,café", './DAY/10.jpg, "Cafe\u0301 "') + CLEAN,
+        ',note,Sorte,Datei\n0,"a, b\nc",stop,é.png\n1,,café,day/10.JPG\n2,,café,day/9.png\n',
+        "frame,file_name,class_index\n7,é.png,0\n8,day/10.JPG,1\n9,day/9.png,1\n",
+    ],
+)
+def test_a_spreadsheets_forms_read_alike(saved, text):
+    assert read(saved(text)) == list(FILES.items())
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_notes_of_any_text_change_nothing(saved, seed):
+    rng, text = np.random.default_rng(seed), io.StringIO()
+    notes = ["notes", *("".join(rng.choice(list("a ,;\t|\"'\n"), 8)) for _ in FILES)]
+    rows, order = np.column_stack([[line.split(",") for line in CLEAN.split()], notes]), rng.permutation(3)
+    csv.writer(text, delimiter=",;\t"[seed % 3]).writerows(rows[:, order])
+    assert read(saved(text.getvalue())) == list(FILES.items())
+
+
+def test_a_path_may_be_absolute_or_lead_out_of_the_folder(saved, tmp_path):
+    (tmp_path / "day/labels.csv").write_text(f"../é.png,stop\n{tmp_path}/day/9.png,café", "utf-8")
+    assert read(tmp_path / "day/labels.csv") == [("9.png", 1), ("../e\u0301.png", 0)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "lists no images"),
+        ("path,label\n", "no row with a path and a label"),
+        (CLEAN.replace("stop", "go"), "Line 4.*'go', which is no class"),
+        (CLEAN.replace("stop", "0"), "Line 4.*'0', which is no class"),
+        (INDEXED.replace(",0", ",3"), "Line 4.*indices from 0 to 2"),
+        (CLEAN.replace("9.png", "8.png"), "Line 2.*'day/8.png', which is no file"),
+        (CLEAN.replace("9.png", "9" * 300 + "/9.png"), "Line 2.*which is no file"),
+        (CLEAN + "day/9.png,stop", "Line 5.*a second time"),
+        (CLEAN.replace("stop", "stop,go"), "Line 4.*does not fit the header"),
+        ('path,label,note\nday/9.png,café,"5 cm\né.png,stop,\n', "Line 2.*not closed"),
+        ("day/9.png,0,1\né.png,1,0", "unclear which columns"),
+        (CLEAN.encode("cp1252"), "UTF-8"),
+        (INDEXED.replace("é", "e").encode("utf-16-le"), "UTF-8"),
+    ],
+)
+def test_a_doubtful_file_is_refused(saved, content, message):
+    with pytest.raises(SightcheckError, match=message):
+        read(saved(content))
+
+
+def test_a_file_over_the_limit_is_refused(saved):
+    os.truncate(path := saved(CLEAN), 2**28 + 1)
+    with pytest.raises(SightcheckError, match="limit of 256 MB"):
+        read(path)
+
+
+def test_numbers_that_are_names_and_other_indices_need_a_heading(saved):
+    with pytest.raises(SightcheckError, match="names or their indices"):
+        read(saved(INDEXED), ["1", "0"])
+    assert dict(read(saved(INDEXED.replace("label", "class index")), ["1", "0"])) == FILES
+    assert dict(read(saved(INDEXED.replace("label", "class name")), ["1", "0"]))["day/9.png"] == 0
+
+
+def test_a_row_without_a_label_is_pointed_out(saved, caplog):
+    assert len(read(saved(CLEAN.replace("stop", "")))) == 2
+    assert "have no label, such as line 4" in caplog.text
+
+
+def test_the_labels_can_name_the_classes(saved):
+    assert classes_from_folders(saved(CLEAN), 2) == ["café", "stop"]
+    assert classes_from_folders(saved(INDEXED), 3) == ["0", "1", "2"]
+    with pytest.raises(SightcheckError, match=r"2 different labels.*--classes"):
+        classes_from_folders(saved(CLEAN), 3)
+
+
+@pytest.mark.parametrize("text", ["Mask;Image\nday\\9.png;day\\10.JPG", "day/10.JPG,day/9.png"])
+def test_a_segmenters_file_pairs_images_with_masks(saved, text):
+    found = read_masked_set(saved(text))
+    assert [path.name for path in found.images + found.masks] == ["10.JPG", "9.png"]
