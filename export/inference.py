@@ -79,7 +79,7 @@ def infer_dataset(backend: Backend, dataset: Dataset, stage: str, progress: Prog
         progress(stage, done, count)
 
     if not readable.any():
-        raise SightcheckError(f"No image in {dataset.folder} is readable: check that the files are whole.")
+        raise SightcheckError(f"No image in {dataset.source} is readable: check that the files are whole.")
     if not readable.all():
         log.warning("Skipped %d unreadable images, such as %s.", (~readable).sum(), dataset.paths[readable.argmin()])
     if not (finite := _finite(outputs)).all():

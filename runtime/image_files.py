@@ -29,7 +29,7 @@ FOREIGN_SUFFIXES |= {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".r
 """Pictures that we cannot read. They count as unreadable, so that nobody takes them for scored."""
 SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
-MAX_PIXELS, MAX_MEGABYTES = 80_000_000, 256
+MAX_PIXELS, MAX_BYTES = 80_000_000, 256 << 20
 DAMAGED = "is not a readable image: check that the file is whole"
 NARROW_LEVELS = 2**14
 """A 16-bit picture that stays under this is dark, or holds 10 to 14 bits. Nothing in the file tells which."""
@@ -64,7 +64,7 @@ def images_under(folder: Path) -> list[Path]:
     """In name order. Of IMG.HEIC and IMG.JPG, only the second counts."""
 
     def refuse(error: OSError) -> None:
-        raise SightcheckError(f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions.")
+        raise error
 
     images: list[Path] = []
     for parent, subfolders, files in os.walk(folder, onerror=refuse):
@@ -116,8 +116,8 @@ def read_content(path: Path) -> bytes:
         raise Unreadable(f"is in the {path.suffix[1:].upper()} format, which is not read: convert it to JPEG or PNG")
     try:
         with path.open("rb", buffering=0) as file:
-            if (size := os.fstat(file.fileno()).st_size) > MAX_MEGABYTES << 20:
-                raise Unreadable(f"is over the limit of {MAX_MEGABYTES} MB: shrink it")
+            if (size := os.fstat(file.fileno()).st_size) > MAX_BYTES:
+                raise Unreadable(f"is over the limit of {MAX_BYTES >> 20} MB: shrink it")
             return file.read(size)
     except OSError as error:
         raise Unreadable(f"cannot be opened ({error.strerror}): check the path and its permissions") from None

@@ -13,7 +13,14 @@ import cv2
 import numpy as np
 
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import SUFFIXES, decode, is_image, name_order
+from sightcheck.runtime.image_files import (
+    FOREIGN_SUFFIXES,
+    SUFFIXES,
+    Unreadable,
+    images_under,
+    read_image,
+    require_few_pixels,
+)
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.tags import read_tags
@@ -62,13 +69,14 @@ class Recording:
                     raise SightcheckError(f"{path} holds no images: give a folder with {kinds} files.")
             elif not path.is_file():
                 raise SightcheckError(f"There is no file or folder {path}: check the path.")
-            elif path.suffix.lower() not in SUFFIXES:
-                self.rate = _video_rate(path)
-            elif decode(path) is None:
-                raise SightcheckError(f"{path} is not a readable image: check that the file is whole.")
-            else:
+            elif path.suffix.lower() in SUFFIXES | FOREIGN_SUFFIXES - {".gif"}:  # FFmpeg plays a GIF
+                read_image(path)
                 self._images = [path]
+            else:
+                self.rate = _video_rate(path)
             self._tags = read_tags(path, self._images, rules) if rules else {}
+        except Unreadable as cause:
+            raise SightcheckError(f"{path} {cause}.") from None
         except OSError as error:
             raise SightcheckError(
                 f"Cannot read {error.filename}: {error.strerror}. Check the path and its permissions."
@@ -107,17 +115,6 @@ def as_text(path: Path | str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
 
-def images_under(folder: Path) -> list[Path]:
-    def refuse(error: OSError) -> None:
-        raise error
-
-    images: list[Path] = []
-    for parent, subfolders, files in os.walk(folder, onerror=refuse):
-        subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-        images += filter(is_image, (Path(parent, name) for name in files))
-    return sorted(images, key=name_order)
-
-
 @contextmanager
 def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
     # Absolute, because FFmpeg takes what precedes the colon of a name such as 12:00.mp4 for a protocol.
@@ -134,6 +131,7 @@ def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
 
 def _video_rate(path: Path) -> float:
     with _open_video(path) as capture:
+        require_few_pixels(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)))
         # FFmpeg plays a text file as a film of a terminal.
         is_text = capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi")
         if is_text or not any(capture.grab() for _ in range(LONGEST_SEARCH)):

@@ -18,6 +18,7 @@ from sightcheck.runtime.batch import Batch, infer_all
 from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.hardware import open_backend
+from sightcheck.runtime.image_files import Unreadable, read_content
 from sightcheck.runtime.methods.selection import select_all
 from sightcheck.runtime.sources import Frame, as_text
 from sightcheck.runtime.stream import Stream
@@ -31,12 +32,11 @@ def in_blind_order(dataset: Dataset) -> Dataset:
 
     def key(path: Path) -> bytes:
         digest = hashlib.sha256(as_text(path.name).encode())
-        with suppress(OSError):  # it is counted as unreadable later
-            digest.update(path.read_bytes())
+        with suppress(Unreadable):  # it is counted as unreadable later
+            digest.update(read_content(path))
         return digest.digest()
 
-    rows = sorted(range(len(dataset.paths)), key=lambda row: key(dataset.paths[row]))
-    return Dataset(dataset.folder, [dataset.paths[row] for row in rows], dataset.labels[rows])
+    return dataset.taken(sorted(range(len(dataset.paths)), key=lambda row: key(dataset.paths[row])))
 
 
 class BlindTrial:
@@ -66,7 +66,7 @@ class BlindTrial:
             yield batch
 
     def run(self, dataset: Dataset, marker: Marker, first: Marker, progress: Callable[[int, int], None]) -> Evaluation:
-        name, prints, done = as_text(dataset.folder), [], 0
+        name, prints, done = as_text(dataset.source), [], 0
         stream = Stream(self.bundle, self.backend.name, None, selection=self._selection)
         with threadpool_limits(1):  # the methods' matrices are small, and idle BLAS threads would spin beside inference
             for batch in self.follow(self.frames(dataset), stream, marker):

@@ -41,7 +41,7 @@ def _sample(dataset: Dataset, backend: Backend, fewest: int) -> tuple[Dataset, I
         if image is not None:
             backend.fit_into(images[len(rows)], image)
             rows.append(row)
-    return Dataset(spread.folder, [spread.paths[row] for row in rows], spread.labels[rows]), images[: len(rows)]
+    return spread.taken(rows), images[: len(rows)]
 
 
 def try_faults(trial: BlindTrial, dataset: Dataset, task: type[Marker], progress: Progress) -> list[Fault]:

@@ -30,6 +30,7 @@ def merge_file(source: Path, out: Path) -> list[Standing]:
     for name in "task", "worker":
         if "" in sheet.cells[name]:
             raise sheet.problem(sheet.cells[name].index(""), f"names no {name}: fill it in, or delete the line")
+    sheet.cells["worker"] = _spelled_alike(sheet.cells["worker"], "worker")
     if sheet.lines and set(BOX) <= set(sheet.cells):
         standings = _merge_boxes(sheet, out)
     elif any(sheet.cells.get("label", ())):
@@ -39,14 +40,14 @@ def merge_file(source: Path, out: Path) -> list[Standing]:
     return sorted(standings, key=lambda standing: (bool(standing.flag), -standing.skill))
 
 
-def _spelled_alike(labels: list[str]) -> list[str]:
-    """Cat, cat and "cat." are one class, as are 1 and 1.0. Single letters keep their case, as in reading text."""
+def _spelled_alike(labels: list[str], kind: str = "label") -> list[str]:
+    """Cat, cat and "cat." are one name, as are 1 and 1.0. Single letters keep their case, as in reading text."""
     usual, spelling = dict[str, str](), {}
     for name, _ in Counter(labels).most_common():
         key = re.sub(r"(?<=\d)\.0$|(?<=\w)\.$", "", normalize("NFKC", name).casefold()) if len(name) > 1 else name
         spelling[name] = usual.setdefault(key, name)
         if spelling[name] != name:
-            log.warning("The label %r is read as %r.", name, spelling[name])
+            log.warning("The %s %r is read as %r.", kind, name, spelling[name])
     return [spelling[name] for name in labels]
 
 

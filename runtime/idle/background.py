@@ -11,9 +11,8 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.idle.count import fingerprint
 from sightcheck.runtime.idle.options import Region
 from sightcheck.runtime.idle.view import BOXES, View, roughness, shrink, smooth
-from sightcheck.runtime.image_files import decode
+from sightcheck.runtime.image_files import decode, images_under
 from sightcheck.runtime.images import Image, resize_into
-from sightcheck.runtime.sources import images_under
 
 log = logging.getLogger(__name__)
 

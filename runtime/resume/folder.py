@@ -15,11 +15,11 @@ from sightcheck.runtime.batch import in_order
 from sightcheck.runtime.clock import Moment
 from sightcheck.runtime.device import Settings
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import decode, is_image, name_order
+from sightcheck.runtime.image_files import MAX_BYTES, decode, images_under, is_image, name_order
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
-from sightcheck.runtime.sources import Frame, as_text, images_under
+from sightcheck.runtime.sources import Frame, as_text
 from sightcheck.runtime.tags import Tags, read_tags
 
 log = logging.getLogger(__name__)
@@ -134,7 +134,8 @@ class FollowedFolder:
     def _read(self, file: _New) -> tuple[Version | None, Image | None]:
         """No version for a file that is not complete yet. The next look finds it again."""
         try:
-            digest, image = hashlib.sha256(file.path.read_bytes()).digest()[:16], decode(file.path)
+            content = file.path.read_bytes() if file.size <= MAX_BYTES else b""
+            digest, image = hashlib.sha256(content).digest()[:16], decode(file.path)
             status = file.path.stat()
         except OSError as error:
             self._complain(os.fsencode(file.path), error)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from videos import write_video
 
+from sightcheck.runtime import image_files
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.sources import Recording
 
@@ -106,3 +107,9 @@ print(len(list(Recording(pathlib.Path("clip.mp4")))))
 """
     result = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env={}, capture_output=True, text=True)
     assert (result.stdout, result.stderr) == ("60\n", "")
+
+
+def test_a_video_with_frames_over_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(image_files, "MAX_PIXELS", 64 * 48 - 1)
+    with pytest.raises(SightcheckError, match=r"clip\.mp4 is over the limit"):
+        Recording(write_video(tmp_path / "clip.mp4", 2))

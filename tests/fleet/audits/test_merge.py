@@ -38,6 +38,7 @@ def test_the_command_writes_a_consensus_and_prints_grades(tmp_path):
         CLEAN.replace(",", ", ").replace("\n", ",\n"),
         CLEAN.replace("bob,cat", "bob,Cat.") + "a,ann,cat\n",
         CLEAN + CLEAN + "c,ann,\n",
+        CLEAN.replace("b,bob", "b,Bob"),
     ],
 )
 def test_a_file_as_spreadsheets_save_it_gives_the_same_result(tmp_path, content):
