@@ -65,15 +65,18 @@ def graph_for(name: BackendName, bundle: Bundle) -> Path:
     return bundle.extra_graph("tensorrt")
 
 
-def open_backend(bundle: Bundle, device: Path | str | None, threads: int) -> Backend:
-    """A named device runs as its profile says, or is an error. A GPU that was merely detected may be passed by."""
+def open_backend(bundle: Bundle, device: Path | str | None, threads: int, running: Backend | None = None) -> Backend:
+    """A named device runs as its profile says, or is an error.
+
+    A GPU that was merely detected may be passed by, unless the model that this one replaces is `running` on it.
+    """
     profile = load_profile(device)
     try:
         name = choose_backend(profile)
         backend = start_backend(name, graph_for(name, bundle), threads, bundle.mapping, profile)
         return backend.framed(bundle.manifest.preprocessing.framing)
     except SightcheckError as error:
-        if device is not None:
+        if device is not None or (running and running.name != "cpu"):
             raise
         log.warning("Running on the CPU. %s", error)
         return bundle.cpu_backend(threads)

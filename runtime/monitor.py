@@ -9,22 +9,16 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import Batch, batch_size
-from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.clock import uptime
-from sightcheck.runtime.conditions import load_conditions
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.idle.count import Idle
 from sightcheck.runtime.idle.options import Counting, Region
 from sightcheck.runtime.images import Image, as_bgr
 from sightcheck.runtime.loop.crops import read_crops, read_tracks
+from sightcheck.runtime.loop.model import Model, Options
 from sightcheck.runtime.loop.outside import Given, OutsideBackend, on_host
-from sightcheck.runtime.loop.stream import LoopStream
 from sightcheck.runtime.loop.tracks import TrackNumbers
 from sightcheck.runtime.loop.verify import Verifier
 from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
@@ -33,7 +27,6 @@ from sightcheck.runtime.report import Report
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, Span
-from sightcheck.runtime.stream import Stream, warm_up
 
 if TYPE_CHECKING:
     from sightcheck.runtime.loop.hub import Hub
@@ -68,23 +61,14 @@ class Monitor:
         hub: "Hub | None" = None,
         name: str = "",
     ) -> None:
-        self._bundle = loaded = load_bundle(Path(bundle))
-        self._outside = OutsideBackend(loaded, engine) if engine else None
-        self._backend = backend = self._outside or open_backend(loaded, device, usable_cores())
-        self._selection = Choices(estimator, vote, review, review_limit).load(loaded)
-        approved = load_conditions(state, loaded)
-        self._stream = LoopStream(loaded, backend.name, Span(window, max_age), floor, self._selection, approved)
-        self._stream.probe = "unchecked" if engine else None
-        warm_up(loaded, backend, self._selection)
-        self._batch = Batch(backend, 1, Counting(background, region).load(backend.image_shape, name))
-        tracked = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "", track=1, triggered=True)
-        Stream(loaded, backend.name, None).observe(self._batch.infer([tracked]))  # loads the kernel for tracks now
-        self._rgb, self._name = rgb, name
-        self._frames, self._tracks = 0, TrackNumbers()
+        choices, counting = Choices(estimator, vote, review, review_limit), Counting(background, region)
+        self._options = Options(name, device, engine, Span(window, max_age), floor, choices, counting, state)
+        self._use(self._options.load(Path(bundle)))
+        self._rgb, self._name, self._hub = rgb, name, hub
+        self._frames = 0
         self._slept_before = uptime() - monotonic()
         self._lock = threading.Lock()
-        self.classes = loaded.manifest.classes
-        self._reporter = hub.add(name, self._stream, backend) if hub else None
+        self._reporter = hub.add(name, self._stream, self._backend) if hub else None
 
     def observe(
         self,
@@ -152,10 +136,32 @@ class Monitor:
         with self._lock:
             return self._stream.report(uptime())
 
+    def reload(self, bundle: Path | str) -> Report:
+        """Check another bundle while other threads go on observing, then change to it with a fresh window.
+
+        Returns the old model's last report, which a hub also sends. After an error, the old model stays.
+        """
+        new = self._options.load(Path(bundle), self._model)
+        with self._lock:
+            if self._hub and self._reporter:
+                last: Report = self._hub.change_model(self._reporter, new.stream, new.backend)
+            else:
+                last = self._stream.report(uptime())
+                new.stream.succeed(self._stream)
+            self._use(new)
+        return last
+
     def flush(self) -> None:
         """Wait until the review folder holds every frame handed off so far."""
         if self._selection:
             self._selection.flush()
+
+    def _use(self, model: Model) -> None:
+        self._model, self._tracks = model, TrackNumbers()
+        self._bundle, self._backend, self._selection, self._stream, self._batch = model
+        self._outside = model.backend if isinstance(model.backend, OutsideBackend) else None
+        self.classes = model.bundle.manifest.classes
+        vars(self).pop("_crop_batch", None)
 
     @cached_property
     def _crop_batch(self) -> Batch:

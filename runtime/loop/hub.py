@@ -48,6 +48,7 @@ class Hub:
         self._identity = Identity(socket.gethostname() if id is None else id, site, report_every, max_silence)
         self._devices: list[Device] = []
         self._lock, self._closing = threading.Lock(), threading.Event()
+        self._made: list[DeviceReport | None] = []
         folder = None if state is None else Path(state)
         route = Route(mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), folder, outbox_size, report_bytes=report_bytes)
         self.port = port
@@ -88,15 +89,24 @@ class Hub:
             self._devices.append(Device(stream, self._identity._replace(device=device), name, backend))
             return self._devices[-1]
 
+    def change_model(self, device: Device, stream: Stream, backend: Backend) -> DeviceReport:
+        """For `Monitor`. Gives the old model's last report, which the hub's thread then sends."""
+        with self._lock:
+            self._made.append(last := device.next_report())
+            device.change_model(stream, backend)
+        return last
+
     def _report(self) -> None:
         closing = False
         while not closing:
             closing = self._closing.wait(ASSESS_SECONDS)
-            for device in self._devices.copy():
-                device.outbox_dropped = self._delivery.dropped
-                self._delivery.turn(device.due_report(uptime(), 0))
-                if closing:
-                    self._delivery.turn(device.next_report())
+            with self._lock:  # so that they leave in the order of their numbers
+                made, self._made = self._made, []
+                for device in self._devices:
+                    device.outbox_dropped = self._delivery.dropped
+                    made += [device.due_report(uptime(), 0), device.next_report() if closing else None]
+            for report in made:
+                self._delivery.turn(report)
 
 
 def _guarded(on_report: Callable[[DeviceReport], None]) -> Callable[[DeviceReport], None]:

@@ -22,14 +22,17 @@ class Choices:
     review: Path | str | None = None
     review_limit: int = REVIEW_LIMIT
 
-    def load(self, bundle: "Bundle") -> "Selection | None":
+    def load(self, bundle: "Bundle", running: "Selection | None" = None) -> "Selection | None":
         """A bundle's own calibrator and tolerance apply without being asked for."""
         methods = bundle.manifest.methods
         if self == Choices() and methods.calibrator == "temperature" and not methods.hand_off:
             return None
         from sightcheck.runtime.methods.selection import select
 
-        return select(bundle, self)
+        selection = select(bundle, self)
+        if running:
+            selection.review = running.review  # one writer keeps the folder within its limit
+        return selection
 
     @contextmanager
     def loaded(self, bundle: "Bundle", sources: Sequence[str]) -> Iterator["Selection | None"]:

@@ -67,13 +67,9 @@ class Loader:
         with _checking("files"):
             bundle = load_bundle(folder)
         with _checking("backend"):
-            backend = open_backend(bundle, self.settings.profile, self.threads)
-            if running and backend.name == "cpu" != running.backend.name:
-                raise SightcheckError(f"It does not start on the {running.backend.name} backend beside the old one.")
+            backend = open_backend(bundle, self.settings.profile, self.threads, running.backend if running else None)
         with _checking("options"):
-            selection = self.settings.choices.load(bundle)
-            if selection and running and running.selection:
-                selection.review = running.selection.review  # one writer keeps the folder within its limit
+            selection = self.settings.choices.load(bundle, running.selection if running else None)
             seats = self._seats(bundle, backend, selection)
         with _checking("probe"):
             warm_up(bundle, backend, selection)

@@ -12,7 +12,7 @@ from fashion import export
 from processes import free_port
 
 from sightcheck import api
-from sightcheck.runtime import hardware, service
+from sightcheck.runtime import device_loop, hardware
 from sightcheck.runtime.errors import SightcheckError
 
 BLACK = np.zeros((28, 28, 3), np.uint8)
@@ -77,7 +77,7 @@ def test_a_gpu_that_has_failed_once_is_not_trusted_again(simulated, bundle):
 
 
 def test_a_fatal_error_fails_livez_and_ends_the_run(simulated, bundle, clean_frames, monkeypatch):
-    port, answers, watch = free_port(), [], service.watch
+    port, answers, watch = free_port(), [], device_loop.watch
 
     def ask():
         try:
@@ -93,7 +93,7 @@ def test_a_fatal_error_fails_livez_and_ends_the_run(simulated, bundle, clean_fra
         finally:
             ask()
 
-    monkeypatch.setattr(service, "watch", watch_until_it_fails)
+    monkeypatch.setattr(device_loop, "watch", watch_until_it_fails)
     with pytest.raises(SightcheckError, match="GPU failed"):
         api.run(bundle, clean_frames, loop=True, port=port)
     assert answers == [200, 503]
