@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Protocol
 
-from fastapi import FastAPI, HTTPException, Query, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -80,9 +80,9 @@ def _routes(devices: Sequence[Device]) -> FastAPI:
         return answer(device, lambda each: each.tags())
 
     @app.put("/tags")
-    async def put_tags(request: Request, device: str | None = None) -> dict[str, str]:
+    async def put_tags(body: Annotated[bytes, Depends(small_body)], device: str | None = None) -> dict[str, str]:
         try:
-            tags = TAGS.validate_json(await small_body(request))
+            tags = TAGS.validate_json(body)
         except ValidationError as error:
             raise HTTPException(422, f'{first_problem(error)}. Send an object such as {{"zone": "gate"}}.') from None
         for each in chosen(device):

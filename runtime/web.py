@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from starlette.requests import ClientDisconnect
 
@@ -28,7 +28,13 @@ def serve_app(app: FastAPI, host: str, port: int, token: str | None) -> Iterator
             raise SightcheckError(f"Other machines can reach {address}, so it needs a token: {TOKEN_ADVICE}.")
         server = uvicorn.Server(
             uvicorn.Config(
-                guarded, log_config=None, log_level="error", lifespan="off", ws="none", timeout_graceful_shutdown=1
+                guarded,
+                http="h11",  # httptools sets no limit on headers
+                log_config=None,
+                log_level="error",
+                lifespan="off",
+                ws="none",
+                timeout_graceful_shutdown=1,
             )
         )
         thread = threading.Thread(target=server.run, args=([listener],), name="sightcheck-http", daemon=True)
@@ -52,7 +58,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 def app_with_probes(alive: Callable[[], bool], ready: Callable[[], bool]) -> FastAPI:
-    app = FastAPI(openapi_url=None)  # also removes the docs pages, which load scripts from other hosts
+    # Without the schema there are no docs pages, which load scripts from other hosts.
+    app = FastAPI(openapi_url=None, dependencies=[Depends(small_body)])
 
     @app.get("/livez")
     def livez() -> Response:
@@ -70,6 +77,7 @@ def _probe(healthy: bool, complaint: str) -> Response:
 
 
 async def small_body(request: Request) -> bytes:
+    """Every route depends on it, so the body can be had only through `Depends`."""
     too_large = HTTPException(413, f"The body is over {MAX_BODY_BYTES} bytes: send less.")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
