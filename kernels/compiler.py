@@ -32,8 +32,14 @@ def cache_folder() -> Path:
 CACHE_FOLDER = str(cache_folder())
 
 
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        """Numba's own also wants to write there, and so would pass over a cache on a read-only disk."""
+        Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
+
+
 class _LeanEntry(CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (UserProvidedCacheLocator,)  # the others' folders are not named for the text
+    _locator_classes = (_Locator,)  # the others' folders are not named for the text
 
     def reduce(self, compiled: Any) -> Any:
         """Without the helpers' empty environments: unpickling one imports the module that it came from."""
@@ -75,7 +81,7 @@ def kernel(function: Function) -> Function:
     """A serial CPU kernel that releases the GIL."""
     with own_cache_folder():
         dispatcher = numba.njit(function, nogil=True, **OPTIONS)
-        with suppress(RuntimeError):  # the folder cannot be written
+        with suppress(RuntimeError):  # the folder cannot be made
             dispatcher._cache = _QuickCache(function)
         return cast(Function, dispatcher)
 
