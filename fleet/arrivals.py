@@ -10,7 +10,16 @@ from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from sightcheck.runtime.errors import first_problem
-from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES, MAX_SECONDS, Count, Wait, speaks_for, unstamp
+from sightcheck.runtime.protocol import (
+    CAMERA_FAULTS,
+    MAX_NAME_LENGTH,
+    MAX_REPORT_BYTES,
+    MAX_SECONDS,
+    Count,
+    Wait,
+    speaks_for,
+    unstamp,
+)
 
 # PostgreSQL takes no NUL in text.
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
@@ -51,6 +60,13 @@ class Shift:
 
 
 @dataclass(slots=True)
+class Camera:
+    status: Label
+    size: tuple[Frames, Frames] | None = None
+    frame_rate: float | None = None
+
+
+@dataclass(slots=True)
 class RareClass:
     alarm: bool
 
@@ -87,6 +103,12 @@ class Fields:
     max_silence: Seconds | None = None
     outbox_dropped: Count = 0
     rare: dict[Label, RareClass] | None = None
+    camera: Camera | None = None
+    temperature: float | None = None
+
+    @property
+    def cause(self) -> str | None:
+        return self.camera.status if self.camera and self.camera.status in CAMERA_FAULTS else self.shift.cause
 
 
 FIELDS = TypeAdapter(Fields)

@@ -6,6 +6,7 @@ from sqlalchemy import ColumnElement, Table, case, func
 
 from sightcheck.fleet.dating import TOLERANCE_SECONDS
 from sightcheck.fleet.schema import devices
+from sightcheck.runtime.protocol import CAMERA_FAULTS
 
 State = Literal["alarm", "silent", "blind", "collapsed", "shifted", "stale", "warming", "healthy"]
 STATES: tuple[State, ...] = get_args(State)
@@ -26,6 +27,11 @@ def is_blind(report: Table) -> ColumnElement[bool]:
     return report.c.estimate.is_(None) & (report.c.status != "stable")
 
 
+def has_dead_camera(report: Table) -> ColumnElement[bool]:
+    """It outranks an alarm, which is then the verdict on frames that are past."""
+    return report.c.estimate.is_(None) & report.c.cause.in_(CAMERA_FAULTS)
+
+
 def state_at(now: float) -> ColumnElement[str]:
     device = devices.c
     return case(
@@ -33,6 +39,7 @@ def state_at(now: float) -> ColumnElement[str]:
         (~device.current | (device.last_contact + LIFETIME < now), "stale"),
         # A clock that is a little slow is believed, and must not make a device that reports often stale for good.
         (device.time + LIFETIME + TOLERANCE_SECONDS < now, "stale"),
+        (has_dead_camera(devices), "blind"),
         (device.alarm, "alarm"),
         (is_blind(devices), "blind"),
         (device.collapsed.is_not(None), "collapsed"),

@@ -36,7 +36,7 @@ def share_of_hour(report: Fields, time: float) -> Row:
         "unreadable": sums.unreadable,
         "dropped": sums.dropped,
         "idle": sums.idle,
-        "cause": report.shift.cause,
+        "cause": report.cause,
         **_miou_sums(report.miou, sums.frames),
     }
 

@@ -102,7 +102,7 @@ def _row(report: Incoming) -> Row:
         "high": accuracy.high,
         "alarm": accuracy.alarm,
         "status": fields.shift.status,
-        "cause": fields.shift.cause,
+        "cause": fields.cause,
         "body": report.body,
     }
 

@@ -82,10 +82,11 @@ def deliver(
     broker = Broker(route.mqtt, route.tls) if route.mqtt else None
     with ExitStack() as stack:
         path = outbox_path(route.state or default_state_folder(), device)
-        outbox = stack.enter_context(Outbox[DeviceReport](path, route.outbox_size))
+        outbox = stack.enter_context(Outbox[DeviceReport](path, route.outbox_size, chosen=bool(route.state)))
         samples = None
         if route.audit_budget:
-            samples = stack.enter_context(Outbox[Sample](path.with_suffix(".samples"), MAX_WAITING, urgent=False))
+            samples = Outbox[Sample](path.with_suffix(".samples"), MAX_WAITING, urgent=False, chosen=bool(route.state))
+            stack.enter_context(samples)
         if broker:
             stack.enter_context(Uplink(broker, device, outbox, samples, route.patient))
         yield (delivery := Delivery(outbox, on_report, samples, route.report_bytes if broker else MAX_REPORT_BYTES))

@@ -13,15 +13,17 @@ from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.delivery import Route
 from sightcheck.runtime.frame_log import WriteFrames
+from sightcheck.runtime.frozen import Expected
 from sightcheck.runtime.idle.options import Counting
 from sightcheck.runtime.idle.trigger import Trigger
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.overlays.options import Overlays
-from sightcheck.runtime.protocol import declare_pace
-from sightcheck.runtime.report import DeviceReport, Refusal, Report, Tally
+from sightcheck.runtime.protocol import CAMERA_FAULTS, declare_pace
+from sightcheck.runtime.report import Camera, DeviceReport, Refusal, Report, Tally
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.thermal import temperature
 
 if TYPE_CHECKING:
     from sightcheck.runtime.idle.background import Background
@@ -78,6 +80,7 @@ class Device:
         self._source = source
         self._sequence = 0
         self._refused: Refusal | None = None
+        self._camera: Camera | None = None
         self._has_news = False
         self.now = self._due = self._assessed = -math.inf
         """These three are on the frames' clock."""
@@ -94,6 +97,19 @@ class Device:
             self._last_frame = time.monotonic()
         write_frames(source, results)
         return results
+
+    def see(self, camera: Camera) -> None:
+        """Before each turn's frame. A camera that starts as it should is no news."""
+        earlier = self._camera.status if self._camera else "starting"
+        with self.lock:
+            self._has_news |= camera.status != earlier and (earlier, camera.status) != ("starting", "live")
+            self._camera = camera
+            self.stream.see(camera)
+
+    def expected(self) -> Expected:
+        background = self.background
+        still_scene = bool(background or self.trigger)
+        return Expected(self.stream.frozen_frames, still_scene, background.may_repeat if background else None)
 
     def change_model(self, stream: Stream, backend: Backend) -> None:
         """Call it straight after a report, which holds the old model's last sums."""
@@ -134,13 +150,15 @@ class Device:
 
     def _identified(self, report: Report) -> DeviceReport:
         latest = {"sequence": self._sequence, "source": self._source, "outbox_dropped": self.outbox_dropped}
-        latest |= {"refused": self._refused}
+        latest |= {"refused": self._refused, "camera": self._camera, "temperature": temperature()}
         return DeviceReport.model_validate(dict(report) | self._identity | self._pace | latest, by_name=True)
 
     def alive(self) -> bool:
         return not (self._backend and self._backend.failure) and time.monotonic() - self._last_turn < STUCK_SECONDS
 
     def ready(self) -> bool:
+        if self._camera and self._camera.status in CAMERA_FAULTS:
+            return False
         return self.is_waiting or time.monotonic() - self._last_frame < SILENT_SECONDS
 
     def totals(self) -> Tally:

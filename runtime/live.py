@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from sightcheck.runtime.clock import pause
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import decode
 from sightcheck.runtime.rules import Rules
@@ -23,12 +24,16 @@ from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.urls import parse_url, public_name
 
 if TYPE_CHECKING:
+    from sightcheck.runtime.camera import CameraWatch
     from sightcheck.runtime.gstreamer import Pipeline
 
 log = logging.getLogger(__name__)
 
+# Or OpenCV opens one stream at a time, and each camera that hangs delays the others' return.
+os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
+
 TIMEOUT_SECONDS = 5.0
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 10.0
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 2.0
 CLOSE_SECONDS = 1.0
 FAILED_READS_ALLOWED = 30
 GSTREAMER_PREFIXES = ("gst:", "csi:")
@@ -73,6 +78,9 @@ class LiveSource:
             self.name, self._connect = source, partial(self._capture, partial(_open_camera, source))
         self.dropped = 0
         """Frames that a newer one replaced before they were taken."""
+        self.pace = 1 / self.recording.rate if self.recording else None
+        self.health: CameraWatch | None = None
+        """Is shown every frame, the dropped ones too."""
         self._advice = "check that it is there, and any login"
         self._numbers = count()
         self._newest: Frame | None = None
@@ -104,21 +112,25 @@ class LiveSource:
                 yield frame
 
     def _drain(self) -> None:
-        lost, pause = False, 0.0
-        while not self._closed.wait(pause):
+        lost, seconds = False, 0.0
+        while not pause(seconds, self._closed):
             with suppress(cv2.error), closing(self._connect()) as frames:
                 for frame in frames:
                     if self._closed.is_set():
                         return
                     if lost:
                         log.info("Frames from %s have resumed.", self.name)
-                    lost, pause = False, 0.0
+                    lost, seconds = False, 0.0
                     self._keep(frame)
             if not lost and not self._closed.is_set():
                 log.warning("No frames from %s: %s. Retrying.", self.name, self._advice)
-            lost, pause = True, min(max(2 * pause, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+            lost, seconds = True, min(max(2 * seconds, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+            with self._arrived:
+                self._arrived.notify()  # a reader whose time-out a clock has stretched: see `pause`
 
     def _keep(self, frame: Frame) -> None:
+        if self.health and isinstance(frame.image, np.ndarray):
+            self.health.add(frame.image, frame.time)
         with self._arrived:
             self.dropped += self._newest is not None
             self._newest = frame
@@ -129,8 +141,10 @@ class LiveSource:
         capture = open_capture()
         try:
             failures, last_seen = 0, time.monotonic()
-            while failures <= FAILED_READS_ALLOWED and time.monotonic() - last_seen < TIMEOUT_SECONDS:
+            while failures <= FAILED_READS_ALLOWED:
                 succeeded, image = capture.read()
+                if time.monotonic() - last_seen >= TIMEOUT_SECONDS:
+                    return  # on a time-out, the decoder gives up the frames that it held, which would pass for new
                 if succeeded:
                     failures, last_seen = 0, time.monotonic()
                     yield Frame(np.asarray(image, np.uint8), last_seen, str(next(self._numbers)))
@@ -152,7 +166,7 @@ class LiveSource:
             for frame in recording:
                 has_frames = True
                 image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
-                self._closed.wait(due - time.monotonic())
+                pause(due - time.monotonic(), self._closed)
                 now = time.monotonic()
                 yield replace(frame, image=image, time=now)
                 # After a hold-up, go on at the usual rate instead of catching up in a burst.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
 from sightcheck.runtime.prometheus import family, labels
-from sightcheck.runtime.report import Cause, DeviceReport, Refusal, ShiftStatus, Tally
+from sightcheck.runtime.report import CameraStatus, Cause, DeviceReport, Refusal, ShiftStatus, Tally
 
 IDENTITY = {"device", "site", "source", "model", "backend"}
 
@@ -39,11 +39,18 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
     statuses: dict[str, float] = {status: status == shift.status for status in get_args(ShiftStatus)}
     causes: dict[str, float] = {cause: cause == shift.cause for cause in get_args(Cause)}
     refusals: dict[str, float] = {check: check == report.refused for check in get_args(Refusal)}
-    rare = report.rare.items()
+    camera, rare = report.camera, report.rare.items()
+    camera_statuses: dict[str, float] = {each: each == camera.status for each in get_args(CameraStatus) if camera}
+    width, height = camera.size if camera and camera.size else (None, None)
     recalls = {name: each.recall.estimate for name, each in rare if each.recall}
     return [
         _Figure("uptime_seconds", "Time since the start.", report.uptime),
         _Figure("bundle_refused", "1 for the check that a new bundle has failed.", refusals, "check"),
+        _Figure("temperature_celsius", "Of the hottest sensor.", report.temperature),
+        _Figure("camera_status", "1 for the camera's current status.", camera_statuses, "status"),
+        _Figure("camera_frames_per_second", "Frames that arrive.", camera.frame_rate if camera else None),
+        _Figure("camera_width_pixels", "Width of the last frame.", width),
+        _Figure("camera_height_pixels", "Height of the last frame.", height),
         _Figure("frames_total", "Frames scored.", totals.frames),
         _Figure(
             "expected_right_frames_total", "Sum of each frame's probability of being right.", totals.expected_right

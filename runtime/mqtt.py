@@ -15,6 +15,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from sightcheck.runtime.clock import pause
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.urls import parse_url, public_name
 
@@ -135,7 +136,7 @@ class Broker:
                 known_problem = str(problem)
                 if isinstance(problem, ConnectionResetError):  # it did work
                     backoff = Backoff(LONGEST_RETRY_SECONDS)
-            stop.wait(backoff.pause())
+            pause(backoff.pause(), stop)
 
     def _connect(self, name: str, will: Will) -> Session:
         # A client that paho reconnected would send its old messages again, with their old waiting times.

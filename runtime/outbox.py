@@ -1,6 +1,5 @@
 """A device's reports on their way to the disk. The frame loop never waits for it, and never sees it fail."""
 
-import errno
 import hashlib
 import logging
 import sqlite3
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from sightcheck.runtime.clock import uptime
+from sightcheck.runtime.disk import is_disk_trouble, is_read_only
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.protocol import Acknowledgement, Wait, covers, topic_name
@@ -35,11 +35,14 @@ def outbox_path(state: Path, device: str) -> Path:
 class Outbox(Generic[Item]):
     """`add`, `safe` and `dropped` are for the frame loop. The rest may wait for the disk."""
 
-    def __init__(self, path: Path, size: int, urgent: bool = True) -> None:
-        """Unless `urgent`, nothing is published as it is added: it waits for a collector's round."""
+    def __init__(self, path: Path, size: int, urgent: bool = True, chosen: bool = True) -> None:
+        """Unless `urgent`, nothing is published as it is added: it waits for a collector's round.
+
+        A folder that the user has `chosen` and may not write is a mistake, unless its whole disk is read-only.
+        """
         if size < 1:
             raise SightcheckError(f"--outbox-size is {size}: give a number of reports above 0.")
-        self.path, self._size = path, size
+        self.path, self._size, self._chosen = path, size, chosen
         self._began, self._last_made = _clock(), 0
         self._added: deque[tuple[Entry, Item] | None] = deque()
         self._work = threading.Event()
@@ -140,10 +143,9 @@ class Outbox(Generic[Item]):
             if type(error) is sqlite3.DatabaseError:
                 self._start_afresh(error)
                 return None
-            if starting and not is_disk_trouble(error):
-                busy = "locked" in str(error)
-                fix = "give each run its own --id" if busy else "give --state a folder that can be written"
-                raise SightcheckError(f"Cannot open the outbox {self.path} ({error}): {fix}.") from None
+            if starting and (is_read_only(self.path) or not is_disk_trouble(error)):
+                self._do_without_disk(error)
+                return None
             if not self._problem:
                 log.warning("Cannot write %s (%s). Reports wait in memory meanwhile.", self.path, error)
             self._problem = error
@@ -151,6 +153,14 @@ class Outbox(Generic[Item]):
                 with suppress(sqlite3.Error):
                     self._file.make_room()
             return None
+
+    def _do_without_disk(self, error: Exception) -> None:
+        busy = "locked" in str(error)
+        fix = "give each run its own --id" if busy else "give --state a folder that can be written"
+        if busy or (self._chosen and not is_read_only(self.path)):
+            raise SightcheckError(f"Cannot open the outbox {self.path} ({error}): {fix}.") from None
+        log.warning("Cannot open %s (%s). It is in memory, and ends with this run: %s.", self.path, error, fix)
+        self._file, self._size = OutboxFile(None), min(self._size, MAX_IN_MEMORY)
 
     def _start_afresh(self, error: Exception) -> None:
         """Nobody is there to repair a damaged file, and later reports must not depend on it."""
@@ -161,10 +171,6 @@ class Outbox(Generic[Item]):
         log.warning("The outbox is damaged (%s). It is kept as %s, and a new one begins.", error, kept)
         with suppress(OSError):
             self.path.rename(kept)
-
-
-def is_disk_trouble(error: Exception) -> bool:
-    return error.errno in (errno.ENOSPC, errno.EDQUOT) if isinstance(error, OSError) else "disk" in str(error)
 
 
 def _clock() -> int:

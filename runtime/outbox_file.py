@@ -31,9 +31,11 @@ class Entry(NamedTuple):
 class OutboxFile:
     """For one thread at a time. A call that fails changes nothing."""
 
-    def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._database = database = sqlite3.connect(path, timeout=1, check_same_thread=False)
+    def __init__(self, path: Path | None) -> None:
+        """Without a path, it is in memory."""
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        self._database = database = sqlite3.connect(path or ":memory:", timeout=1, check_same_thread=False)
         try:
             database.executescript(SCHEMA)
             self.count: int = database.execute("SELECT count(*) FROM reports").fetchone()[0]

@@ -20,6 +20,8 @@ MAX_SECONDS = 1e9
 MONITOR_SEPARATOR = ":"
 EARLIEST_CLOCK = 1_577_836_800
 """The start of 2020. A clock that reads less was never set."""
+CAMERA_FAULTS = ("absent", "stalled", "frozen")
+"""With a camera in one of these states, a report has no estimate."""
 
 Count = Annotated[int, Field(ge=0, lt=2**48)]
 Ranges = list[tuple[Count, Count]]

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
 Figure = Annotated[float, PlainSerializer(lambda value: round(value, 4), when_used="json")]
 ProbeStatus = Literal["unchecked", "passed", "failed"]
 Refusal = Literal["files", "backend", "options", "probe"]
+CameraStatus = Literal["starting", "live", "resized", "absent", "stalled", "frozen"]
 ShiftStatus = Literal["warming", "stable", "shifted"]
 Cause = Literal[
     "dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen", "class mix", "unfamiliar"
@@ -52,6 +53,14 @@ class RareClass(Message):
     recall: Interval | None
     alarm: bool
     """The rate has collapsed."""
+
+
+class Camera(Message):
+    status: CameraStatus
+    size: tuple[int, int] | None
+    """The width and height of its last frame."""
+    frame_rate: Figure | None
+    """Frames a second that arrive, scored or not."""
 
 
 class Tally(Message):
@@ -110,5 +119,9 @@ class DeviceReport(Report):
     """Reports that this device's outbox has ever had to drop."""
     refused: Refusal | None = None
     """The check that the bundle now at the run's path has failed. `model` is then an earlier one."""
+    camera: Camera | None = None
+    """Only a live source has one."""
+    temperature: Figure | None = None
+    """Of the hottest sensor, in degrees Celsius."""
     classes_left_out: int = 0
     """How many classes `precision` and `iou` lack, to keep the report small."""

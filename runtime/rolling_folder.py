@@ -18,6 +18,7 @@ from typing import ClassVar
 import cv2
 import numpy as np
 
+from sightcheck.runtime.disk import is_disk_trouble, is_read_only
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.results import FrameResult
@@ -29,9 +30,13 @@ MAX_WAITING_BYTES = 2**26
 
 
 def make_folder(folder: Path, option: str) -> None:
-    with suppress(OSError):
+    """A wrong path is refused. A disk that is full or read-only shows when a picture is saved."""
+    try:
         folder.mkdir(parents=True, exist_ok=True)
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+    except OSError as error:
+        if is_disk_trouble(error):
+            return
+    if not (folder.is_dir() and (os.access(folder, os.W_OK) or is_read_only(folder))):
         raise SightcheckError(f"Cannot write in {folder}: give {option} a folder that you may write to.")
 
 
@@ -61,7 +66,7 @@ class RollingFolder(ABC):
         make_folder(folder, self.option)
         self._folder, self._limit = folder, limit
         picture_name = re.compile(self.kind + r"-\d{8}T\d{12}Z-[0-9a-f]{12}\.(?!json)\w+")
-        self._saved = deque(sorted(path for path in folder.iterdir() if picture_name.fullmatch(path.name)))
+        self._saved = deque(sorted(path for path in folder.glob("*") if picture_name.fullmatch(path.name)))
         self._waiting: deque[tuple[Image | Path, str, FrameResult]] = deque()
         self._waiting_bytes = 0
         self._lock = threading.Lock()
@@ -118,6 +123,7 @@ class RollingFolder(ABC):
         now = datetime.now(timezone.utc)
         picture = self._folder / f"{self.kind}-{now:%Y%m%dT%H%M%S%f}Z-{digest(content, note)}{suffix}"
         try:
+            self._folder.mkdir(parents=True, exist_ok=True)
             picture.with_suffix(".json").write_bytes(note)
             picture.write_bytes(content)
         except OSError:

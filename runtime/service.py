@@ -14,7 +14,7 @@ from sightcheck.runtime.delivery import Route
 from sightcheck.runtime.device import Settings
 from sightcheck.runtime.device_loop import DeviceLoop, Feed, Sinks
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.frame_log import frame_log
+from sightcheck.runtime.frame_log import lasting_frame_log
 from sightcheck.runtime.live import LiveSource, open_source
 from sightcheck.runtime.overlays.folders import some_overlays
 from sightcheck.runtime.report import DeviceReport
@@ -63,7 +63,7 @@ def run_devices(
             devices = [loop.device for loop in loops]
             port = stack.enter_context(serve(devices, settings.host, settings.port, settings.token))
             log.info("Serving http://%s:%d/status", settings.host, port)
-        write_frames = stack.enter_context(frame_log(settings.frames_file, append=settings.follow))
+        write_frames = stack.enter_context(lasting_frame_log(settings.frames_file, append=settings.follow))
         _run_all(loops, Sinks(_one_at_a_time(on_report), _one_at_a_time(write_frames), save_overlays), stop)
 
 

@@ -17,4 +17,6 @@ def default_state_folder() -> Path:
     user = Path(os.environ.get("XDG_STATE_HOME", ""))
     if service.is_absolute():
         return service
-    return (user if user.is_absolute() else Path.home() / ".local/state") / "sightcheck"
+    home = Path(os.path.expanduser("~"))  # noqa: PTH111 (Path raises for a user without a home)
+    usual = (home if home.is_absolute() else Path(os.devnull)) / ".local/state"  # nothing can be made under it
+    return (user if user.is_absolute() else usual) / "sightcheck"

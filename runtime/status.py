@@ -45,16 +45,22 @@ class Assessor:
         self._tables, self._oracle, self._idle, self._floor = tables, oracle, idle, floor
         self._calibration, self._approved = Condition(None, tables.reference, 0), approved
 
+    @property
+    def _collapsed(self) -> int:
+        return len(self._oracle.rare.collapsed) if self._oracle.rare else 0
+
+    def without_frames(self, shift: ShiftStatus, cause: Cause | None = None) -> Assessment:
+        """Alarms stand, since nothing has shown that their trouble is over."""
+        return Assessment(Status(shift, self._oracle.alarm, False, self._collapsed), self._calibration, cause)
+
     def assess(self, summary: Summary | None, now: float, last: Status, young: bool) -> Assessment:
         tables, oracle, condition = self._tables, self._oracle, self._calibration
-        rolling, collapsed = oracle.window.span is not None, len(oracle.rare.collapsed) if oracle.rare else 0
+        rolling, collapsed = oracle.window.span is not None, self._collapsed
         if summary is None:
-            # A source without a readable frame is finished, so not warming, and must not look healthy.
-            shift: ShiftStatus = "warming" if rolling else "shifted"
-            frozen = False
             if self._idle.recent(now):
-                shift = "shifted" if (frozen := self._idle.frozen) else "stable"
-            return Assessment(Status(shift, oracle.alarm, False, collapsed), condition, "frozen" if frozen else None)
+                return self.without_frames("shifted", "frozen") if self._idle.frozen else self.without_frames("stable")
+            # A source without a readable frame is finished, so not warming, and must not look healthy.
+            return self.without_frames("warming" if rolling else "shifted")
 
         strictness = HYSTERESIS if last.shift == "shifted" or last.approved else 1
         cause = find_cause(summary, tables.reference, strictness)

@@ -24,7 +24,8 @@ from sightcheck.runtime.idle.count import IdleCount
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.oracle import Oracle
 from sightcheck.runtime.probe import check_probe
-from sightcheck.runtime.report import Accuracy, Interval, Report, Shift, Tally
+from sightcheck.runtime.protocol import CAMERA_FAULTS
+from sightcheck.runtime.report import Accuracy, Camera, Interval, Report, Shift, Tally
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.shift import frechet_distance
 from sightcheck.runtime.sources import Frame
@@ -74,6 +75,8 @@ class Stream:
         """The status last given out, on which hysteresis rests."""
         self._first_time = self._last_time = 0.0
         self._frames = self._unreadable = 0
+        self._camera: Camera | None = None
+        self._frames_forgotten = 0
         self._expected_right = 0.0
         self.dropped = 0
         """Frames that the source has lost so far."""
@@ -82,6 +85,10 @@ class Stream:
     @property
     def model(self) -> str:
         return self._bundle.manifest.model
+
+    @property
+    def frozen_frames(self) -> int:
+        return self._bundle.manifest.rules.limits.frozen_frames
 
     def succeed(self, earlier: "Stream") -> None:
         """Takes over its uptime and its counters, and nothing that it has learnt."""
@@ -93,6 +100,21 @@ class Stream:
     @property
     def _window(self) -> Window:
         return self._oracle.window
+
+    def see(self, camera: Camera) -> None:
+        """What a camera showed before or during a fault, or at another size, says nothing about the present."""
+        earlier, self._camera = self._camera or camera, camera
+        self.idle.frozen_frames = math.inf  # the camera's own watch tells that, in seconds
+        if earlier.status in CAMERA_FAULTS or camera.status in CAMERA_FAULTS or earlier.size not in (None, camera.size):
+            self._window.empty()
+            self.idle.empty()
+            self._frames_forgotten = self._frames
+
+    def _camera_is(self, *statuses: str) -> bool:
+        return self._camera is not None and self._camera.status in statuses
+
+    def _summary(self, now: float) -> Summary | None:
+        return None if self._camera_is("starting", *CAMERA_FAULTS) else self._window.summary(now)
 
     def observe(self, batch: Batch) -> list[FrameResult]:
         self._unreadable += len(batch.unreadable)
@@ -109,7 +131,7 @@ class Stream:
             names = tuple(compress(invariants.NAMES, broken))
             results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, maps=maps))
             self._expected_right += probability
-        if not self._frames:
+        if self._frames == self._frames_forgotten:
             self._first_time = frames[0].time
         self._frames, self._last_time = self._frames + len(frames), frames[-1].time
         return self._methods.observe(batch, verdicts, results) if self._methods else results
@@ -132,12 +154,13 @@ class Stream:
 
     def status(self, now: float) -> Status:
         """Cheaper than a whole report."""
-        self.last_status = self._assess(self._window.summary(now), now).status
+        if not self._camera_is("starting"):  # a resumed status waits for the first frame
+            self.last_status = self._assess(self._summary(now), now).status
         return self.last_status
 
     def peek(self, now: float = -math.inf) -> Report:
         """A report that changes nothing that follows. `now` is on the frames' clock."""
-        manifest, summary = self._bundle.manifest, self._window.summary(now)
+        manifest, summary = self._bundle.manifest, self._summary(now)
         status, condition, cause, estimate, familiar = self._assess(summary, now)
         precision = estimate_precision(summary, self._bundle.tables.error_model) if summary else {}
         miou, iou = self._overlap(summary, estimate)
@@ -193,7 +216,11 @@ class Stream:
         return Interval(estimate=value, low=low, high=high), named
 
     def _assess(self, summary: Summary | None, now: float) -> Assessment:
-        young = self._frames < WARM_UP_FRAMES
+        if self._camera_is("frozen"):
+            return self._assessor.without_frames("shifted", "frozen")
+        if self._camera_is("starting", *CAMERA_FAULTS):
+            return self._assessor.without_frames("warming")
+        young = self._frames - self._frames_forgotten < WARM_UP_FRAMES
         young = young and max(self._last_time, self.idle.last_time) - self._first_time < WARM_UP_SECONDS
         return self._assessor.assess(summary, now, self.last_status, young)
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.batch import Batch, infer_all
+from sightcheck.runtime.camera import CameraWatch
 from sightcheck.runtime.device import Device
+from sightcheck.runtime.frozen import FreezeWatch
 from sightcheck.runtime.live import LiveSource
 from sightcheck.runtime.sources import Frame, Recording
 
@@ -38,9 +40,11 @@ def _tagged(frame: Frame, device: Device, offset: float = 0) -> Frame:
 
 def watch(source: LiveSource, infer: Infer, device: Device) -> Generator[Turn, None, None]:
     offset = 0 if device.resumed_at is None else device.resumed_at - time.monotonic()
+    source.health = health = CameraWatch(FreezeWatch(device.expected), time.monotonic(), source.pace)
     with source:
         while True:
             frame = source.next_frame(WAIT_SECONDS)
+            device.see(health.read(time.monotonic()))
             inferred = infer([_tagged(replace(frame, source=source.name), device, offset)]) if frame else None
             yield Turn(source.name, inferred, time.monotonic() + offset, source.dropped)
 

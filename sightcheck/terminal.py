@@ -1,13 +1,15 @@
 """How progress, bundles and reports read in a terminal."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sightcheck.api import DeviceReport, Manifest, Report
 from sightcheck.export.methods.summary import describe_methods
+from sightcheck.runtime.disk import Lines
 from sightcheck.runtime.methods.names import DEFAULT
-from sightcheck.runtime.report import RareClass
+from sightcheck.runtime.report import Camera, RareClass
 
 
 @contextmanager
@@ -83,9 +85,17 @@ def _describe_rare(name: str, rare: RareClass) -> str:
     return f"{name} rate {rate} and recall {recall}" + (" (ALARM: the rate has collapsed)" if rare.alarm else "")
 
 
+def _describe_camera(camera: Camera) -> str:
+    if camera.status == "resized" and camera.size:
+        return "camera resized to {}x{}".format(*camera.size)
+    return "" if camera.status == "live" else f"camera {camera.status}"
+
+
 def describe_report(report: Report) -> str:
     accuracy, skipped = report.accuracy, report.since_last
+    camera = report.camera if isinstance(report, DeviceReport) else None
     parts = [
+        _describe_camera(camera) if camera else "",
         "accuracy unknown"
         if accuracy.estimate is None
         else f"accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
@@ -107,4 +117,16 @@ def describe_report(report: Report) -> str:
 
 
 def printer(as_json: bool) -> Callable[[Report], None]:
-    return lambda report: print(report.model_dump_json() if as_json else describe_report(report), flush=True)
+    return lambda report: print(_line(report, as_json), flush=True)
+
+
+def lasting_printer(as_json: bool) -> Callable[[Report], None]:
+    """For a run, which goes on when its output lies on a full disk."""
+    if sys.stdout is None:  # it was closed
+        return lambda report: None
+    lines, encoding = Lines(sys.stdout.fileno(), "standard output"), sys.stdout.encoding
+    return lambda report: lines.write(f"{_line(report, as_json)}\n".encode(encoding, "backslashreplace"))
+
+
+def _line(report: Report, as_json: bool) -> str:
+    return report.model_dump_json() if as_json else describe_report(report)

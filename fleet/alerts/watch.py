@@ -52,7 +52,7 @@ def _changed(connection: Connection, now: float, hearing_since: float) -> dict[G
     # A device that is warming or stale has not shown that its trouble is over.
     recovery = announced.c.state.is_not(None) & state.in_(["healthy", "shifted"])
     ended = func.coalesce(announced.c.cause, announced.c.state)
-    why = case({"alarm": device.cause, "collapsed": device.collapsed}, value=state)
+    why = case({"alarm": device.cause, "blind": device.cause, "collapsed": device.collapsed}, value=state)
     query = select(device.device, device.site, state, why, ended).where(trouble | recovery)
     groups = defaultdict(list)
     for name, site, kind, cause, past in connection.execute(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Double, case, func, select
 
 from sightcheck.fleet.arrivals import FIELDS
-from sightcheck.fleet.health import is_blind
+from sightcheck.fleet.health import has_dead_camera, is_blind
 from sightcheck.fleet.rollup import HOUR, SUMS
 from sightcheck.fleet.schema import hours, reports
 
@@ -55,7 +55,9 @@ def read_history(connection: Connection, device: str, start: float, end: float, 
 
 def _reports(connection: Connection, device: str, start: float, end: float) -> Iterator[Point]:
     report = reports.c
-    status = case((report.alarm, "alarm"), (is_blind(reports), "blind"), else_=report.status)
+    status = case(
+        (has_dead_camera(reports), "blind"), (report.alarm, "alarm"), (is_blind(reports), "blind"), else_=report.status
+    )
     query = (
         select(report.time, status, report.cause, report.model, report.estimate, report.low, report.high, report.body)
         .where(report.device == device, report.time.between(start, end))

@@ -18,7 +18,7 @@ from sightcheck.fleet.alerts.messages import describe
 from sightcheck.fleet.alerts.mutes import active_mutes
 from sightcheck.fleet.alerts.schema import alerts
 from sightcheck.fleet.alerts.webhook import Webhook
-from sightcheck.fleet.arrivals import Name
+from sightcheck.fleet.arrivals import FIELDS, Name
 from sightcheck.fleet.audits.estimates import Estimator, Scope
 from sightcheck.fleet.audits.operating import operator_routes
 from sightcheck.fleet.audits.schema import disagreements
@@ -110,9 +110,8 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
             history = read_history(connection, id, stop - span, stop, row.lifetime)
             audits = Estimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
         report = to_json(from_json(row.body), indent=2).decode()
-        return render(
-            "device.html", now=now, row=row, report=report, history=history, audits=audits, span=span, end=stop
-        )
+        latest = {"row": row, "report": report, "fields": FIELDS.validate_json(row.body)}
+        return render("device.html", now=now, **latest, history=history, audits=audits, span=span, end=stop)
 
     @router.get("/alerts")
     def alert_list() -> Response:

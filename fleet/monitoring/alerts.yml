@@ -30,8 +30,8 @@ groups:
           summary: "Devices silent for longer than they declared: {{ $value }}"
 
       - alert: SightcheckNoFrames
-        expr: count by (site) (sightcheck:device_state:unmuted{state="blind"})
-        for: 5m
+        expr: count by (site, cause) (sightcheck:device_state:unmuted{state="blind"})
+        for: 2m
         labels:
           severity: critical
         annotations:

@@ -40,7 +40,8 @@ class IdleCount:
     KEPT = ("state",)
 
     def __init__(self, span: Span | None, frozen_frames: int) -> None:
-        self._seconds, self._frozen_frames = span.seconds if span else math.inf, frozen_frames
+        self._seconds = span.seconds if span else math.inf
+        self.frozen_frames: float = frozen_frames
         self.state = State(np.full(STRETCHES + 1, -math.inf), np.zeros(STRETCHES + 1, np.int64), np.zeros(3, np.int64))
 
     @property
@@ -53,7 +54,7 @@ class IdleCount:
 
     @property
     def frozen(self) -> bool:
-        return bool(self.state.numbers[IDENTICAL_RUN] >= self._frozen_frames)
+        return bool(self.state.numbers[IDENTICAL_RUN] >= self.frozen_frames)
 
     def add(self, frames: Sequence[Idle], among_scored: bool) -> None:
         times, counts, numbers = self.state
@@ -65,6 +66,9 @@ class IdleCount:
             numbers[:] = numbers[TOTAL] + 1, fingerprint or 0, 1 + numbers[IDENTICAL_RUN] * repeats
         if among_scored:
             numbers[IDENTICAL_RUN] = 0
+
+    def empty(self) -> None:
+        self.state.counts[:] = 0
 
     def recent(self, now: float) -> int:
         """Those within the window's maximum age."""

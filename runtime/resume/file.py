@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.compiler import Array
+from sightcheck.runtime.disk import is_disk_trouble, is_read_only
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.outbox import is_disk_trouble
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ COMMIT;
 
 
 class DiskError(SightcheckError):
-    """The disk is full or failing, which no other option would help."""
+    """The disk is full, read-only or failing, which no other option would help."""
 
 
 class Version(NamedTuple):
@@ -68,7 +68,7 @@ class CheckpointFile:
                 self.contents = self._open()
         except (OSError, sqlite3.Error) as error:
             fix = "give each run its own --id" if "locked" in str(error) else "give --state a folder with room to write"
-            kind = DiskError if is_disk_trouble(error) else SightcheckError
+            kind = DiskError if is_disk_trouble(error) or is_read_only(path) else SightcheckError
             raise kind(f"Cannot open the saved state {path} ({error}): {fix}.") from None
 
     def _open(self) -> Contents:

@@ -17,9 +17,9 @@ class Budget:
         self._per_day, self._path = per_day, path
         try:
             self._day, self._spent = map(int, path.read_bytes().split())
-        except FileNotFoundError:
+        except (FileNotFoundError, NotADirectoryError):
             self._day, self._spent = 0, 0
-        except ValueError:  # what it had spent is unknown, so it may be all that it had
+        except (ValueError, OSError):  # what it had spent is unknown, so it may be all that it had
             self._day, self._spent = int(now // DAY), self.slot(now) % per_day + 1
             with suppress(OSError):
                 self.save()

@@ -81,7 +81,7 @@ def run(
         api.run(
             bundle,
             *sources,
-            on_report=terminal.printer(json),
+            on_report=terminal.lasting_printer(json),
             stop=stop,
             reload=reload,
             device=device,

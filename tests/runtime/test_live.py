@@ -1,4 +1,3 @@
-import shutil
 import socket
 import threading
 import time
@@ -6,7 +5,8 @@ import time
 import cv2
 import numpy as np
 import pytest
-from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_until
+from cameras import INSTALLED, Camera, mediamtx
+from processes import PATIENCE_SECONDS, free_port, wait_until
 from videos import write_video
 
 from sightcheck.runtime import live
@@ -84,22 +84,13 @@ def test_a_silent_server_is_retried_and_logged_once_without_the_password(monkeyp
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.skipif(not (shutil.which("mediamtx") and shutil.which("ffmpeg")), reason="needs mediamtx and ffmpeg")
+@pytest.mark.skipif(not INSTALLED, reason="needs mediamtx and ffmpeg")
 def test_an_rtsp_stream_is_read_and_survives_a_restart(tmp_path, caplog):
     port = free_port()
-    url = f"rtsp://127.0.0.1:{port}/main"
-    config = tmp_path / "mediamtx.yml"
-    config.write_text(
-        f"rtspAddress: 127.0.0.1:{port}\nrtspTransports: [tcp]\n"
-        "rtmp: false\nhls: false\nwebrtc: false\nsrt: false\npaths: {main: {}}\n"
-    )
-    camera = f"ffmpeg -v error -re -f lavfi -i testsrc=size=64x48:rate=30 -f rtsp -rtsp_transport tcp {url}".split()
-    with open_source(url) as source:
+    with open_source(f"rtsp://127.0.0.1:{port}/main") as source:
         for _ in range(2):
-            with running("mediamtx", config):
-                wait_until(lambda: is_listening(port))
-                with running(*camera):
-                    assert source.next_frame(PATIENCE_SECONDS).image.shape == (48, 64, 3)
-                    caplog.clear()
+            with mediamtx(tmp_path, port) as server, Camera(f"{server}/main"):
+                assert source.next_frame(PATIENCE_SECONDS).image.shape == (112, 112, 3)
+                caplog.clear()
             wait_until(lambda: "No frames from" in caplog.text)
             source.next_frame(0)

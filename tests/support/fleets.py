@@ -32,6 +32,10 @@ LOOKS = {
         "since_last": {"frames": 0, "expected_right": 0},
     },
 }
+LOOKS["dead"] = LOOKS["blind"] | {
+    "accuracy": LOOKS["blind"]["accuracy"] | {"alarm": True},
+    "camera": {"status": "stalled", "size": [1920, 1080], "frame_rate": 0},
+}
 
 
 def report(device, state, time, **changes):

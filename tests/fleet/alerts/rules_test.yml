@@ -9,7 +9,7 @@ tests:
       - {series: 'sightcheck_device_state{instance="b",device="1",site="n",state="alarm",cause="dark"}', values: 1x9}
       - {series: 'sightcheck_device_state{instance="a",device="2",site="n",state="alarm",cause="dark"}', values: 1x9}
       - {series: 'sightcheck_device_state{instance="a",device="3",site="n",state="alarm",cause="dark"}', values: 1x9}
-      - {series: 'sightcheck_device_state{instance="a",device="4",site="n",state="blind"}', values: 1x9}
+      - {series: 'sightcheck_device_state{instance="a",device="4",site="n",state="blind",cause="stalled"}', values: 1x9}
       - {series: 'sightcheck_device_state{instance="a",device="5",site="n",state="collapsed"}', values: 1x9}
       - {series: 'sightcheck_device_muted{instance="a",device="2"}', values: 0x9}
       - {series: 'sightcheck_device_muted{instance="a",device="3"}', values: 1x9}
@@ -26,9 +26,9 @@ tests:
           - exp_labels: {site: "n", severity: critical}
             exp_annotations: {summary: "Devices that no longer find a rare class: 1"}
       - alertname: SightcheckNoFrames
-        eval_time: 6m
+        eval_time: 3m
         exp_alerts:
-          - exp_labels: {site: "n", severity: critical}
+          - exp_labels: {site: "n", cause: stalled, severity: critical}
             exp_annotations: {summary: "Devices that report but get no frames: 1"}
       - {alertname: SightcheckFleetUnwatched, eval_time: 6m}
 

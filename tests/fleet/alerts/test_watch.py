@@ -88,6 +88,15 @@ def test_each_device_may_stay_silent_as_long_as_it_declared(fleet):
     assert fleet.run(90) == {("recovered", None, "silent"): ["gate"]}
 
 
+def test_a_dead_camera_pages_with_its_cause_even_during_an_alarm(fleet):
+    fleet.states = {"gate": "alarm"}
+    assert fleet.run(90) == {("alarm", None, "blurred"): ["gate"]}
+    fleet.states["gate"] = "dead"
+    assert fleet.run(90) == {("blind", None, "stalled"): ["gate"]}
+    fleet.states["gate"] = "healthy"
+    assert fleet.run(90) == {("recovered", None, "stalled"): ["gate"]}
+
+
 def test_alarms_in_a_backlog_page_nobody(fleet):
     for step in range(8):
         old = fleet.now - 1000 + step

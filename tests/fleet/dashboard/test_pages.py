@@ -50,6 +50,21 @@ def test_the_fleet_is_paged_and_filtered_with_the_worst_first(engine, page, home
     expect(page.locator("#accuracy")).to_contain_text("61 of 62")
 
 
+def test_a_devices_page_shows_its_camera_and_a_dead_one_leaves_no_figure(engine, page, home):
+    camera = {"status": "live", "size": [1920, 1080], "frame_rate": 12.5}
+    sums = {"frames": 90, "expected_right": 80, "dropped": 10}
+    store(engine, [report("gate", "healthy", time.time() - 2, camera=camera, temperature=61.2, since_last=sums)])
+    page.goto(f"{home}device?id=gate")
+    expect(page.locator("#camera")).to_contain_text("live, 12.5 fps")
+    expect(page.locator("#camera")).to_contain_text("Dropped 10 of the last 100 frames")
+    expect(page.locator("#temperature")).to_contain_text("61 °C")
+    store(engine, [report("gate", "dead", time.time())])
+    page.reload()
+    expect(page.locator("#accuracy")).to_contain_text("unknown")
+    page.goto(home)
+    assert page.locator("#devices tbody tr").inner_text().split()[:5] == ["No", "frames", "gate", "stalled", "unknown"]
+
+
 def test_names_stay_text_on_every_page(engine, page, home):
     names = [*AWKWARD_NAMES, "</script><i>x"]
     store(engine, [report(name, "alarm", time.time(), site=name, model=name, shift={"cause": name}) for name in names])

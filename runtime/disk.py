@@ -1,0 +1,48 @@
+"""Telling a disk's trouble, which a run outlasts, from a wrong path, and writing lines in spite of it."""
+
+import errno
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
+
+
+def is_disk_trouble(error: Exception) -> bool:
+    """SQLite's errors have no number before Python 3.11."""
+    return error.errno in TROUBLES if isinstance(error, OSError) else "disk" in str(error)
+
+
+def is_read_only(path: Path) -> bool:
+    """Whether the path lies, or would lie, on a file system that is mounted so."""
+    for place in (path, *path.absolute().parents):
+        with suppress(OSError):
+            return hasattr(os, "statvfs") and bool(os.statvfs(place).f_flag & os.ST_RDONLY)
+    return False
+
+
+class Lines:
+    """Writes to a file descriptor, unbuffered. Lines that the disk refuses are left out whole."""
+
+    def __init__(self, descriptor: int, name: object) -> None:
+        self._descriptor, self._name, self._warned = descriptor, name, False
+
+    def write(self, lines: bytes) -> None:
+        done = 0
+        try:
+            while done < len(lines):
+                done += os.write(self._descriptor, lines[done:])
+        except OSError as error:
+            if not is_disk_trouble(error):
+                raise
+            if torn := done - lines.rfind(b"\n", 0, done) - 1:
+                with suppress(OSError):
+                    os.ftruncate(self._descriptor, os.lseek(self._descriptor, -torn, os.SEEK_CUR))
+            if not self._warned:
+                log.warning(
+                    "Cannot write %s (%s). Its lines are left out while that lasts.", self._name, error.strerror
+                )
+            self._warned = True

@@ -1,0 +1,104 @@
+"""A camera's status, on a simulated clock. The encoded pictures are real."""
+
+import shutil
+import subprocess
+
+import cv2
+import numpy as np
+import pytest
+from fashion import stream_split
+
+from sightcheck.runtime.camera import CameraWatch
+from sightcheck.runtime.frozen import Expected, FreezeWatch
+from sightcheck.runtime.sources import Recording
+from sightcheck.runtime.thermal import hottest
+
+PICTURES = [cv2.resize(np.dstack([image] * 3), (112, 112)) for image in stream_split(20)[0]]
+X264 = "-c:v libx264 -preset veryfast -tune zerolatency"
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+
+
+def encoded(tmp_path, encoder, frames, noise=0):
+    """Twenty changing pictures, and then the last of them again and again."""
+    rng = np.random.default_rng(0)
+    still = [(PICTURES[-1] + rng.normal(0, noise, (112, 112, 1))).clip(0, 255).astype(np.uint8) for _ in range(frames)]
+    command = f"ffmpeg -v error -f rawvideo -pix_fmt bgr24 -s 112x112 -r 10 -i - {encoder} -pix_fmt yuv420p"
+    subprocess.run([*command.split(), tmp_path / "clip.mkv"], input=np.stack(PICTURES + still).tobytes(), check=True)
+    return [frame.image for frame in Recording(tmp_path / "clip.mkv")]
+
+
+def frozen_times(pictures, rate=10, **expected):
+    watch = FreezeWatch(lambda: Expected(**expected))
+    return [n / rate for n, picture in enumerate(pictures) if watch.add(picture, n / rate) or watch.frozen]
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("encoder", [f"{X264} -crf 23", f"{X264} -qp 28", "-c:v mpeg4 -b:v 200k", "-c:v mjpeg"])
+def test_an_encoded_picture_is_frozen_from_ten_seconds_on_until_it_moves(tmp_path, encoder):
+    pictures = encoded(tmp_path, f"{encoder} -g 20", 200)
+    times = frozen_times(pictures + PICTURES)
+    assert 2 + 5 < times[0] < 2 + 10
+    assert times == [n / 10 for n in range(round(10 * times[0]), len(pictures))]
+
+
+@needs_ffmpeg
+def test_a_still_scene_with_a_sensors_noise_is_live(tmp_path):
+    assert frozen_times(encoded(tmp_path, f"{X264} -crf 20 -g 20", 200, noise=3)) == []
+
+
+@needs_ffmpeg
+def test_a_scene_known_to_be_still_may_repeat_between_key_frames(tmp_path):
+    pictures = encoded(tmp_path, f"{X264} -qp 32 -g 100", 500, noise=1)
+    assert frozen_times(pictures)
+    assert frozen_times(pictures, still_scene=True) == []
+    assert frozen_times(pictures + pictures[-1:] * 400, still_scene=True)
+    assert frozen_times(pictures[-1:] * 400, still_scene=True, may_repeat=lambda mark: True) == []
+
+
+def test_a_freeze_takes_seconds_at_any_rate_and_longer_under_a_raised_limit():
+    for rate in 1, 5, 60:
+        assert frozen_times(PICTURES[:1] * 10 * rate, rate)[0] == 6
+    assert frozen_times(PICTURES[:1] * 200, frozen_frames=150)[0] == 15
+
+
+def test_a_covered_lens_is_left_to_the_oracle():
+    assert frozen_times([np.zeros_like(PICTURES[0])] * 100) == []
+
+
+def test_the_status_follows_the_frames_that_arrive():
+    watch = CameraWatch(FreezeWatch(), now=0)
+    assert [watch.read(now).status for now in (7, 9)] == ["starting", "absent"]
+    for number, picture in enumerate(PICTURES):
+        watch.add(picture, 10 + number / 4)
+    assert watch.read(15).model_dump() == {"status": "live", "size": (112, 112), "frame_rate": 4}
+    assert watch.read(20).model_dump() == {"status": "stalled", "size": (112, 112), "frame_rate": 0}
+    for number, picture in enumerate(PICTURES[:12]):
+        watch.add(picture[:56], 30 + number)
+        assert watch.read(30 + number).status == ("resized" if number < 10 else "live")
+    assert watch.read(41).model_dump() == {"status": "live", "size": (112, 56), "frame_rate": 1}
+
+
+def test_a_slow_replay_of_mixed_sizes_is_live():
+    watch = CameraWatch(FreezeWatch(), now=0, pace=20)
+    for number, picture in enumerate(PICTURES):
+        watch.add(picture[number:], 20 * number)
+        assert watch.read(20 * number + 19).status == "live"
+
+
+def test_the_temperature_is_the_hottest_credible_sensors(tmp_path):
+    assert hottest(tmp_path) is None
+    files = {
+        "thermal/thermal_zone0/temp": "48250",
+        "thermal/thermal_zone1/temp": "-256000",
+        "thermal/thermal_zone2/temp": "",
+        "hwmon/hwmon0/name": "nct6775",
+        "hwmon/hwmon0/temp1_input": "127000",
+        "hwmon/hwmon1/name": "k10temp",
+        "hwmon/hwmon1/temp1_input": "61375",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert hottest(tmp_path) == 61.4
+    shutil.rmtree(tmp_path / "hwmon")
+    assert hottest(tmp_path) == 48.2
