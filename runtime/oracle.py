@@ -92,7 +92,8 @@ class Oracle:
 
     def _placer(self, taps: Array, *others: object) -> Callable[[list[int]], None]:
         numbers, by_looks = np.zeros(len(taps), np.int64), bind(place_frames, taps, *others)
-        by_tracks = cache(lambda: bind(place_crops, numbers, self._tracks(), taps, *others))
+        known = self._tracks  # holding `self` would make a cycle, and keep a replaced model's tables in memory
+        by_tracks = cache(lambda: bind(place_crops, numbers, known(), taps, *others))
 
         def place(tracks: list[int]) -> None:
             if any(tracks):

@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -67,26 +68,25 @@ class Window:
         )
         self._cursor = np.zeros(3, np.int64)
         no_parts = Parts(self._counts.classes[:0], self._counts.amounts[:0])
-        self._expire = self.bind(self._ring[:0], no_parts, np.zeros(0), np.zeros((0, 1), np.int64))
+        self._add_none = self._slider(self._ring[:0], no_parts, np.zeros(0), np.zeros((0, 1), np.int64))
 
     def bind(self, rows: Array, parts: Parts, probability: Array, places: Array) -> Advance:
         """A function that adds the frames then in these buffers. It takes their times, and the time now."""
-        slide = bind(
-            slide_window, rows, parts, probability, places, self._cursor, self._ring, self._products, self._counts
-        )
+        return partial(self._advance, self._slider(rows, parts, probability, places))
 
-        def advance(times: Sequence[float], now: float) -> None:
-            stop, start = self._stop + len(times), 0
-            if self.span:
-                self._times.extend(times)
-                while self._times and self._times[0] < now - self.span.seconds:
-                    self._times.popleft()
-                start = stop - len(self._times)
-            self._cursor[:] = self._start, self._stop, start
-            slide()
-            self._start, self._stop = start, stop
+    def _slider(self, *frames: object) -> Callable[[], None]:
+        return bind(slide_window, *frames, self._cursor, self._ring, self._products, self._counts)
 
-        return advance
+    def _advance(self, slide: Callable[[], None], times: Sequence[float], now: float) -> None:
+        stop, start = self._stop + len(times), 0
+        if self.span:
+            self._times.extend(times)
+            while self._times and self._times[0] < now - self.span.seconds:
+                self._times.popleft()
+            start = stop - len(self._times)
+        self._cursor[:] = self._start, self._stop, start
+        slide()
+        self._start, self._stop = start, stop
 
     def empty(self) -> None:
         """Of a rolling window. The frames leave its sums as any others do, when it next moves."""
@@ -98,7 +98,7 @@ class Window:
 
     def summary(self, now: float = -math.inf) -> Summary | None:
         """None if no frame is left once those too old for `now` are dropped."""
-        self._expire((), now)
+        self._advance(self._add_none, (), now)
         if self._start == self._stop:
             return None
         return Summary(self._products, self._counts.by_class[:-1], int(self._counts.scene_pairs[0]))
