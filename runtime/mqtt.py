@@ -160,6 +160,8 @@ class Broker:
 
 
 def _close(client: Client) -> None:
+    # paho closes a pair of sockets of its own only as it is freed, which a cycle through these would put off for days.
+    client.on_message = client.on_connect = client.on_subscribe = None
     if socket := client.socket():
         socket.close()
 

@@ -1,6 +1,8 @@
+import gc
 import logging
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 from broker import mosquitto
@@ -26,6 +28,25 @@ def first_outcome(caplog):
         return caplog.text
 
     return connect
+
+
+def test_lost_connections_leave_no_sockets_open(monkeypatch):
+    monkeypatch.setattr(Backoff, "pause", lambda self: 0)
+    stop, handles = threading.Event(), []
+
+    def talk(session):
+        handles.append(len(list(Path("/proc/self/fd").iterdir())))
+        if len(handles) == 10:
+            stop.set()
+        raise ConnectionResetError("was lost")
+
+    gc.disable()
+    try:
+        with mosquitto() as port:
+            Broker(f"mqtt://127.0.0.1:{port}", Tls()).stay_connected("gate", Will("online", b"offline"), talk, stop)
+    finally:
+        gc.enable()
+    assert handles[-1] <= handles[1]
 
 
 def self_signed(folder, name, holder="IP:127.0.0.1"):
