@@ -15,7 +15,8 @@ MIN_KAPPA = 0.15
 """The share of the way from chance to 100% that the accuracy must reach."""
 
 
-def require_sound(clean: Labelled, classes: list[str]) -> None:
+def require_sound(clean: Labelled, classes: list[str], doubts: list[str]) -> None:
+    """`doubts` name a better preprocessing, if one was found."""
     labels, predicted = clean.labels, clean.outputs.logits.argmax(1)
     if len(labels) < MIN_IMAGES or len(set(labels)) < 2:
         raise SightcheckError(
@@ -23,7 +24,7 @@ def require_sound(clean: Labelled, classes: list[str]) -> None:
             f"give at least {MIN_IMAGES} in two or more classes, and a few hundred if you can."
         )
     counts, calls = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted))
-    _require_skill(clean.right.mean(), counts, calls, "images", "--classes")
+    _require_skill(clean.right.mean(), counts, calls, "images", "--classes", doubts)
 
     # A weak class is mistaken for one that is itself found. Misnamed classes take each other's places.
     usual = {}
@@ -34,7 +35,8 @@ def require_sound(clean: Labelled, classes: list[str]) -> None:
     for label, answer in usual.items():
         if answer != label and usual.get(answer, answer) != answer:
             raise SightcheckError(
-                f"The model calls most images of {classes[label]!r} {classes[answer]!r}, and those it calls "
+                " ".join(doubts)
+                or f"The model calls most images of {classes[label]!r} {classes[answer]!r}, and those it calls "
                 f"{classes[usual[answer]]!r}: the class order is wrong. List the names in output order with --classes."
             )
 
@@ -47,20 +49,21 @@ def require_two_classes(pixels_by_class: Array, masks: str = "The masks") -> Non
         )
 
 
-def require_sound_pixels(confusion: Array) -> None:
+def require_sound_pixels(confusion: Array, doubts: list[str]) -> None:
     """A row for each true class."""
     require_two_classes(confusion.sum(1))
-    _require_skill(
-        confusion.trace() / confusion.sum(), confusion.sum(1), confusion.sum(0), "pixels", "the masks' numbers"
-    )
+    order = "the masks' numbers, or --reduce-labels"
+    _require_skill(confusion.trace() / confusion.sum(), confusion.sum(1), confusion.sum(0), "pixels", order, doubts)
 
 
-def _require_skill(accuracy: float, counts: Array, calls: Array, unit: str, order: str) -> None:
+def _require_skill(accuracy: float, counts: Array, calls: Array, unit: str, order: str, doubts: list[str]) -> None:
     chance = (counts / counts.sum()) @ (calls / calls.sum())
     if accuracy - chance < MIN_KAPPA * (1 - chance):
+        cause = " ".join(doubts) or (
+            f"None of the usual kinds of preprocessing does better: check the class order ({order}), --mean and --std."
+        )
         raise SightcheckError(
-            f"The model is right on {accuracy:.1%} of the {unit}, and chance gives {chance:.1%}: the preprocessing or "
-            f"the class order is wrong. Check --mean, --std and {order}."
+            f"The model is right on {accuracy:.1%} of the {unit}, and chance gives {chance:.1%}. {cause}"
         )
 
 

@@ -21,10 +21,11 @@ from sightcheck.export.mix import LiveMix, draw_evenly, effective_count
 from sightcheck.export.precision import Converter
 from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.replay import replay, replay_metaset
+from sightcheck.export.settings.search import labelled_reader, search_preprocessing
+from sightcheck.export.settings.stated import Settings
 from sightcheck.export.tree import MAX_IMAGES, fit_tree
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.invariants import Tree
-from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.bundle import Tables
 from sightcheck.runtime.estimator import ErrorModel
 
@@ -36,7 +37,7 @@ def fit_classifier(
     data: Path,
     classes: list[str],
     train_data: Path | None,
-    size: tuple[int, int] | None,
+    flags: Settings,
     methods: MethodOptions,
     converter: Converter,
     effort: float,
@@ -46,18 +47,19 @@ def fit_classifier(
     dataset = read_dataset(data, classes)
     mix.rare(dataset.labels, classes)  # a slip is refused before the long work
     training_set = read_dataset(train_data, classes).thinned(MAX_IMAGES) if train_data else None
-    companions = wrap_companions(methods.companions or (), graph, size)
+    companions = wrap_companions(methods.companions or (), graph)
+    doubts = search_preprocessing(graph, len(dataset.paths), labelled_reader(graph, dataset), flags, progress)
     if methods.reclassify:
         graph, dataset = reclassify(graph, dataset, methods.calibrator or "", progress)
     methods.require_enough(len(dataset.paths))
 
     def accuracy(content: bytes, stage: str) -> float:
-        return float(infer_dataset(Backend(content, threads=1), dataset, stage, progress, False).right.mean())
+        return float(infer_dataset(graph.backend(content), dataset, stage, progress, False).right.mean())
 
     graph = converter.convert(graph, dataset.paths, accuracy)
-    backend = Backend(graph.content, threads=1)
+    backend = graph.backend()
     clean = training = infer_dataset(backend, dataset, "Inferring calibration images", progress, keep_images=True)
-    checks.require_sound(clean, classes)
+    checks.require_sound(clean, classes, doubts)
     if training_set:
         training = infer_dataset(backend, training_set, "Inferring training images", progress, methods.wants("icos"))
     pixels = graph.preprocessing.height * graph.preprocessing.width
@@ -69,7 +71,7 @@ def fit_classifier(
 
     tree = fit_tree(training, graph.early_features)
     tables, left_out_error, fitter = fit_tables(clean, meta, tree, graph.early_features, progress, weights)
-    looks, advice = clean.outputs.looks, checks.advise(clean, classes, left_out_error)
+    looks, advice = clean.outputs.looks, doubts + checks.advise(clean, classes, left_out_error)
     measured = measure(looks, int((~clean.right).sum()), fitter.temperature, len(meta.rows), left_out_error, advice)
     material = Material(graph, companions, clean, training, tables, fitter, len(meta.rows))
     return Fitted(graph, tables, mix.amend(measured, clean, classes), looks, *fit_methods(methods, material, progress))

@@ -1,17 +1,16 @@
 """Class names and labelled images, as users lay them out."""
 
 import unicodedata
-from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from sightcheck.export.class_names import ClassFinder
 from sightcheck.export.listing import Listing, read_listing
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.folder_names import folder_name
 from sightcheck.runtime.image_files import images_under, is_hidden, is_image, name_order, require_full_range
 from sightcheck.runtime.sheets import loose
 from sightcheck.runtime.text_files import read_text
@@ -77,31 +76,36 @@ def read_classes(path: Path, outputs: int) -> list[str]:
     return classes
 
 
-def classes_from_folders(folder: Path, outputs: int) -> list[str]:
+def _labels(source: Path) -> list[str]:
+    """The different ones, empty class folders included."""
+    if source.is_file():
+        return list(set(read_listing(source, LABEL_HEADINGS).values))
+    labels = [_name(entry.name) for entry in _class_folders(source)]
+    if garbled := [name for name in labels if name.encode(errors="replace").decode() != name]:
+        raise SightcheckError(f"The folder name {garbled[0]!a} in {source} is not valid UTF-8: rename it.")
+    return labels
+
+
+def classes_from_folders(source: Path, outputs: int) -> list[str]:
     """In string order, as training libraries number them, unless the names are numbers themselves."""
-    if folder.is_file():
-        return _listed_classes(folder, outputs)
-    classes = [_name(entry.name) for entry in _class_folders(folder)]
-    if garbled := [name for name in classes if name.encode(errors="replace").decode() != name]:
-        raise SightcheckError(f"The folder name {garbled[0]!a} in {folder} is not valid UTF-8: rename it.")
-    if len(classes) != outputs:
-        raise SightcheckError(
-            f"{folder} has {len(classes)} class folders, but the model has {outputs} classes: "
-            "name them all, in output order, with --classes."
-        )
-    return _in_class_order(classes)
-
-
-def _listed_classes(path: Path, outputs: int) -> list[str]:
-    names, indices = set(read_listing(path, LABEL_HEADINGS).values), list(map(str, range(outputs)))
-    if set(map(loose, names)) <= set(indices):
+    labels, indices = _labels(source), list(map(str, range(outputs)))
+    if set(map(loose, labels)) <= set(indices):
         return indices
-    if len(names) != outputs:
+    if len(labels) != outputs:
+        kind = "different labels" if source.is_file() else "class folders"
         raise SightcheckError(
-            f"{path} has {len(names)} different labels, but the model has {outputs} classes: "
+            f"{source} has {len(labels)} {kind}, but the model has {outputs} classes: "
             "name them all, in output order, with --classes."
         )
-    return _in_class_order(names)
+    return _in_class_order(labels)
+
+
+def has_names_of_its_own(source: Path, classes: list[str]) -> bool:
+    """Whether it names every class in other words, such as WordNet ids, and in no order that is known to be wrong."""
+    labels = _in_class_order(_labels(source))
+    found = ClassFinder(classes).read(labels)
+    in_order = all(place in found[label] for place, label in enumerate(labels) if found[label])
+    return len(labels) == len(classes) and in_order and not all(found.values())
 
 
 def _in_class_order(names: Collection[str]) -> list[str]:
@@ -124,14 +128,8 @@ def _read_listed(path: Path, classes: list[str]) -> Dataset:
 
 def _numbered(listing: Listing, classes: list[str]) -> list[int]:
     """Labels are all names or all indices."""
-    matches = defaultdict(list)
-    for index, name in enumerate(classes):
-        matches[loose(name)].append(index)
-    named, counted, numbers = {}, {}, {str(index): index for index in range(len(classes))}
-    for label in (labels := dict.fromkeys(listing.values)):
-        alike = matches[loose(label)]
-        named[label] = [index for index in alike if classes[index] == label] or alike
-        counted[label] = [numbers[loose(label)]] if loose(label) in numbers else []
+    finder, labels = ClassFinder(classes), dict.fromkeys(listing.values)
+    named, counted = ({label: find(label) for label in labels} for find in (finder.named, finder.counted))
 
     readings = [counted] if listing.heading in INDEX_HEADINGS else [named]
     if listing.heading not in NAME_HEADINGS + INDEX_HEADINGS:
@@ -139,9 +137,8 @@ def _numbered(listing: Listing, classes: list[str]) -> list[int]:
     reading = max(readings, key=lambda each: sum(map(bool, each.values())))
     for label in labels:
         if len(reading[label]) != 1:
-            fix = f"which is no class: use names from the class list, or else indices from 0 to {len(classes) - 1}"
-            fix = "which the class list names more than once: give each class its own name" if reading[label] else fix
-            raise listing.problem(listing.values.index(label), f"has the label {label[:80]!r}, {fix}")
+            problem = f"has the label {label[:80]!r}, which {finder.problem(label)}"
+            raise listing.problem(listing.values.index(label), problem)
     if any(other != reading and all(other.values()) for other in readings):
         raise SightcheckError(
             f"The labels of {listing.path} could be the classes' names or their indices, which differ: "
@@ -153,17 +150,14 @@ def _numbered(listing: Listing, classes: list[str]) -> list[int]:
 def _read_folders(folder: Path, classes: list[str]) -> Dataset:
     paths: list[Path] = []
     labels: list[int] = []
-    escaped = {folder_name(name): name for name in classes} | {name: name for name in classes}
-    for entry, images in _class_folders(folder).items():
-        name = escaped.get(_name(entry.name), _name(entry.name))
-        if not images:
-            continue
-        if name not in classes:
-            raise SightcheckError(
-                f"The folder {entry} is not in the class list: rename it, or correct export's --classes."
-            )
-        if classes.count(name) > 1:
-            raise SightcheckError(f"The class list names {name!r} more than once: give each class its own name.")
+    folders, finder = (
+        {entry: images for entry, images in _class_folders(folder).items() if images},
+        ClassFinder(classes),
+    )
+    found = finder.read([_name(entry.name) for entry in folders])
+    for entry, images in folders.items():
+        if len(found[name := _name(entry.name)]) != 1:
+            raise SightcheckError(f"The folder {entry} {finder.problem(name)}.")
         paths += images
-        labels += [classes.index(name)] * len(images)
+        labels += found[name] * len(images)
     return Dataset(folder, paths, np.array(labels, np.intp))

@@ -128,6 +128,8 @@ def load_model(path: Path) -> onnx.ModelProto:
     if sum(len(weights.raw_data) for weights in model.graph.initializer) > MAX_MODEL_BYTES:  # ByteSize would raise
         raise SightcheckError(f"{path} is over 2 GB, the most that a bundle holds: use a smaller model.")
     if any(opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET for opset in model.opset_import):
+        image = image_input(model.graph, path).name  # the converter takes no symbolic batch size
+        next(value for value in model.graph.input if value.name == image).type.tensor_type.shape.dim[0].dim_value = 1
         try:
             model = version_converter.convert_version(model, OLDEST_OPSET)
         except Exception as error:  # it raises whatever it meets

@@ -1,20 +1,24 @@
 """`export`: from a model and labelled images to a bundle."""
 
+import logging
 from pathlib import Path
 
 import onnx
 
+from sightcheck.export.class_names import told_apart
 from sightcheck.export.classifier import fit_classifier
-from sightcheck.export.dataset import classes_from_folders, read_classes
+from sightcheck.export.dataset import classes_from_folders, has_names_of_its_own, read_classes
 from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.fitted import Fitted
-from sightcheck.export.graph import Colour, Graph, wrap_model
+from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.mix import LiveMix
 from sightcheck.export.precision import Converter
 from sightcheck.export.probe import make_probe
 from sightcheck.export.segmentation.fitting import fit_segmenter
+from sightcheck.export.settings.choice import wrap_as_stated
+from sightcheck.export.settings.stated import Settings, Stated
 from sightcheck.export.writer import require_writable, tables_graph, write_folder
 from sightcheck.runtime import probe
 from sightcheck.runtime.bundle import (
@@ -30,6 +34,8 @@ from sightcheck.runtime.bundle import (
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.rules import AllowedClasses, Rules, read_rules
 
+log = logging.getLogger(__name__)
+
 MIN_EFFORT, MAX_EFFORT = 0.05, 10
 
 
@@ -39,9 +45,8 @@ def export_bundle(
     out: Path,
     *,
     classes_file: Path | None,
-    mean: Colour,
-    std: Colour,
-    size: tuple[int, int] | None,
+    flags: Settings,
+    model_config: bool,
     train_data: Path | None,
     rules_file: Path | None,
     effort: float,
@@ -52,24 +57,32 @@ def export_bundle(
 ) -> Manifest:
     if not MIN_EFFORT <= effort <= MAX_EFFORT:
         raise SightcheckError(f"--effort is {effort}: choose from {MIN_EFFORT} to {MAX_EFFORT}.")
-    graph = wrap_model(model, mean, std, size)
+    graph, stated = wrap_as_stated(model, flags, model_config)
     require_writable(out, model)
-    classes = _name_classes(graph, classes_file, data)
+    classes = _name_classes(graph, classes_file, stated, data)
     rules = read_rules(rules_file) if rules_file else Rules()
     AllowedClasses(rules, classes)  # a misspelt class is refused now, not on the device
     methods.require_suited(graph.upsampling is not None, train_data)
     if graph.upsampling and mix:
         raise SightcheckError("--mix and --watch are for classifiers: leave them out for a segmenter.")
     if graph.upsampling:
-        fitted = fit_segmenter(graph, data, classes, methods.calibrator, converter, effort, progress)
+        fitted = fit_segmenter(graph, data, classes, flags, methods.calibrator, converter, effort, progress)
     else:
-        fitted = fit_classifier(graph, data, classes, train_data, size, methods, converter, effort, progress, mix)
+        fitted = fit_classifier(graph, data, classes, train_data, flags, methods, converter, effort, progress, mix)
     return _write(out, model.stem, fitted, classes, rules)
 
 
-def _name_classes(graph: Graph, classes_file: Path | None, data: Path) -> list[str]:
+def _name_classes(graph: Graph, classes_file: Path | None, stated: Stated, data: Path) -> list[str]:
     if classes_file:
         return read_classes(classes_file, graph.classes)
+    if stated.names and len(stated.names) == graph.classes:  # one sigmoid has a single name
+        names = told_apart(stated.names)
+        if graph.upsampling or not has_names_of_its_own(data, names):
+            log.info("Read from %s: %d class names", stated.origin, len(names))
+            return names
+        log.warning(
+            "%s does not use the class names in %s, so its own are taken, in sorted order.", data, stated.origin
+        )
     return list(map(str, range(graph.classes))) if graph.upsampling else classes_from_folders(data, graph.classes)
 
 
@@ -82,7 +95,8 @@ def _write(out: Path, name: str, fitted: Fitted, classes: list[str], rules: Rule
     files = {MODEL_FILE: fitted.graph.content, TABLES_FILE: tables_graph(fitted.tables)}
     files |= {extra_file(extra): content for extra, content in extras.items()}
     hashes = {file: content_hash(content) for file, content in files.items()}
-    identity = hashes, classes, rules, fitted.methods, fitted.segmentation, *fitted.measured.watched
+    framing = fitted.graph.preprocessing.framing
+    identity = hashes, classes, framing, rules, fitted.methods, fitted.segmentation, *fitted.measured.watched
     version = content_hash(repr(identity).encode())[:8]
     manifest = Manifest(
         format=FORMAT,

@@ -1,7 +1,7 @@
 """`--precision`: converts a bundle's graph to fp16 or int8, and measures what that costs in accuracy."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -15,10 +15,9 @@ from sightcheck.export.graph import Conversion, Graph
 from sightcheck.export.layers import Layers, prune
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import IMAGES
-from sightcheck.runtime.bundle import Precision
+from sightcheck.runtime.bundle import Precision, Preprocessing
 from sightcheck.runtime.errors import SightcheckError, brief
 from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import resize_into
 
 RANGE_IMAGES = 100
 """The ranges of int8 activations are taken from this many calibration images."""
@@ -49,7 +48,7 @@ class Converter:
             raise SightcheckError("The model is not fp32 to begin with: leave out --precision to keep it as it is.")
         original = accuracy(graph.content, "Scoring fp32")
         try:
-            content, tensorrt = _forms(model, self.precision, images)
+            content, tensorrt = _forms(model, self.precision, _samples(graph.preprocessing, images))
         except Exception as error:  # the converters raise whatever they meet
             raise SightcheckError(f"The model cannot become {self.precision} ({brief(error)}): use fp32.") from None
 
@@ -65,7 +64,7 @@ class Converter:
         return replace(graph, content=content, conversion=Conversion(self.precision, lost, tensorrt, advice))
 
 
-def _forms(model: onnx.ModelProto, precision: Precision, images: list[Path]) -> tuple[bytes, bytes | None]:
+def _forms(model: onnx.ModelProto, precision: Precision, samples: Iterable[Array]) -> tuple[bytes, bytes | None]:
     """The graph to fit the oracle on, and its other form if TensorRT needs one."""
     from sightcheck.export.quantisation import for_cpu, for_tensorrt
 
@@ -79,7 +78,7 @@ def _forms(model: onnx.ModelProto, precision: Precision, images: list[Path]) -> 
     body = layers.nodes[names.index(layers.weighted[0].name) : names.index(layers.weighted[-1].name)]
     if precision == "fp16":
         return _tidied(_as_fp16(model, body)), None
-    parts = model, body, {node.name for node in layers.weighted}, _samples(model, images)
+    parts = model, body, {node.name for node in layers.weighted}, list(samples)
     return _tidied(for_cpu(*parts)), _tidied(for_tensorrt(*parts))
 
 
@@ -112,14 +111,11 @@ def _as_fp16(model: onnx.ModelProto, body: list[onnx.NodeProto]) -> onnx.ModelPr
     return model
 
 
-def _samples(model: onnx.ModelProto, images: list[Path]) -> list[Array]:
-    shape = [1, *(dimension.dim_value for dimension in model.graph.input[0].type.tensor_type.shape.dim[1:])]
-    samples = []
+def _samples(preprocessing: Preprocessing, images: list[Path]) -> Iterator[Array]:
     for row in even_rows(len(images), RANGE_IMAGES):
         if (image := decode(images[row])) is not None:
-            samples.append(np.empty(shape, np.uint8))
-            resize_into(samples[-1][0], image)
-    return samples
+            preprocessing.framing.fit_into(sample := np.empty(preprocessing.shape, np.uint8), image)
+            yield sample[None]
 
 
 def _tidied(model: onnx.ModelProto) -> bytes:

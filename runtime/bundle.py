@@ -57,6 +57,10 @@ class Preprocessing(Record):
     """Whether masks mark unlabelled pixels with 0, and number the classes from 1."""
 
     @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, 3
+
+    @property
     def framing(self) -> Framing:
         return Framing(self.resize, self.crop, self.interpolation, self.rounds_down)
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from sightcheck.export.evaluation.results import Evaluation
     from sightcheck.fleet.audits.screening import Standing
     from sightcheck.runtime.bundle import Manifest, Precision
+    from sightcheck.runtime.framing import Interpolation, Resize
     from sightcheck.runtime.loop.hub import Hub
     from sightcheck.runtime.monitor import Monitor
     from sightcheck.runtime.results import FrameResult
@@ -83,9 +84,16 @@ def export(
     out: Path | str,
     *,
     classes: Path | str | None = None,
-    mean: tuple[float, float, float] = (0, 0, 0),
-    std: tuple[float, float, float] = (1, 1, 1),
+    mean: tuple[float, float, float] | None = None,
+    std: tuple[float, float, float] | None = None,
     size: tuple[int, int] | None = None,
+    rescale: float | None = None,
+    bgr: bool | None = None,
+    resize: Resize | None = None,
+    crop: float | None = None,
+    interpolation: Interpolation | None = None,
+    reduce_labels: bool | None = None,
+    model_config: bool = True,
     train_data: Path | str | None = None,
     rules: Path | str | None = None,
     mix: Mapping[str, float | str] | None = None,
@@ -105,11 +113,15 @@ def export(
     icos_trees: int = MethodOptions.icos_trees,
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
 ) -> Manifest:
-    """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on."""
+    """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on.
+
+    Preprocessing and classes that are None come from the model's metadata, or the config files beside it.
+    """
     from sightcheck.export.engine import EngineBuilder
     from sightcheck.export.mix import LiveMix
     from sightcheck.export.pipeline import export_bundle
     from sightcheck.export.precision import Converter
+    from sightcheck.export.settings.stated import Settings
 
     builder = None if engine is None else EngineBuilder(engine)
     manifest = export_bundle(
@@ -117,9 +129,8 @@ def export(
         Path(data),
         Path(out),
         classes_file=_path(classes),
-        mean=mean,
-        std=std,
-        size=size,
+        flags=Settings(size, resize, crop, interpolation, rescale, mean, std, bgr, reduce_labels),
+        model_config=model_config,
         train_data=_path(train_data),
         rules_file=_path(rules),
         mix=LiveMix(mix or {}, [watch] if isinstance(watch, str) else watch),

@@ -65,7 +65,8 @@ class PixelMarker:
 
     def _mask(self, row: int, image_shape: tuple[int, ...]) -> Array:
         """Values beyond the classes are foreign ones."""
-        return read_mask(self._dataset.labels[row], IGNORED, self._dataset.paths[row], image_shape)
+        reduce_labels = self._manifest.preprocessing.reduce_labels
+        return read_mask(self._dataset.labels[row], IGNORED, self._dataset.paths[row], image_shape, reduce_labels)
 
     def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
         for frame, (row, result) in enumerate(zip(rows, results, strict=True)):

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightcheck.export.graph import Graph, wrap_model
+from sightcheck.export.graph import Graph, load_model, wrap_model
+from sightcheck.export.graph_input import image_input
 from sightcheck.export.inference import Labelled
 from sightcheck.runtime.backend import Backend, usable_cores
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.methods.companions import Runner
 
 
-def wrap_companions(paths: Sequence[Path | str], model: Graph, size: tuple[int, int] | None) -> dict[Path, Graph]:
-    """They take the model's preprocessing."""
+def wrap_companions(paths: Sequence[Path | str], model: Graph) -> dict[Path, Graph]:
+    """They take the model's preprocessing, and its size if theirs is open."""
+    own = model.preprocessing
     companions: dict[Path, Graph] = {}
     for path in map(Path, paths):
-        graph = wrap_model(path, model.preprocessing.mean, model.preprocessing.std, size)
+        size = None if all(image_input(load_model(path).graph, path).size) else (own.height, own.width)
+        graph = wrap_model(path, own.mean, own.std, size, own.bgr)
         if graph.upsampling:
             raise SightcheckError(f"{path} is a segmenter: give companions that are classifiers, like the model.")
         if graph.classes != model.classes:

@@ -10,13 +10,13 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress, infer_dataset
 from sightcheck.export.methods.calibrators import MATRIX_AXES, fit_scaling
-from sightcheck.runtime.backend import LOGITS, Backend
+from sightcheck.runtime.backend import LOGITS
 
 
 def reclassify(graph: Graph, dataset: Dataset, calibrator: str, progress: Progress) -> tuple[Graph, Dataset]:
     """The scaling takes every other image. Only the rest can measure the new model, so only they are returned."""
     taken, rest = (replace(dataset, paths=dataset.paths[i::2], labels=dataset.labels[i::2]) for i in (0, 1))
-    seen = infer_dataset(Backend(graph.content, threads=1), taken, "Inferring images to reclassify by", progress, False)
+    seen = infer_dataset(graph.backend(), taken, "Inferring images to reclassify by", progress, False)
     scaling = fit_scaling(seen.outputs.logits, seen.labels, MATRIX_AXES if calibrator == "matrix" else 0)
     matrix = scaling.scaled(np.eye(graph.classes)) - scaling.bias
 

@@ -21,6 +21,7 @@ from sightcheck.runtime.image_files import (
     read_content,
     require_full_range,
 )
+from sightcheck.runtime.sampling.sample import MODEL_NUMBERING
 
 log = logging.getLogger(__name__)
 
@@ -106,12 +107,15 @@ def _warn_of_untagged_masks(folder: Path) -> None:
     )
 
 
-def read_mask(path: Path, classes: int, image: Path, image_shape: tuple[int, ...]) -> Array:
+def read_mask(
+    path: Path, classes: int, image: Path, image_shape: tuple[int, ...], reduce_labels: bool = False
+) -> Array:
     """Class numbers at the mask's own size. OpenCV would turn a palette's numbers into colours."""
     try:
         with opened(content := read_content(path)) as file:
             if file.format == "JPEG" or (file.format == "WEBP" and b"VP8L" not in content):
                 raise SightcheckError(f"{path} is a lossy {file.format}, which blurs class numbers: save masks as PNG.")
+            reduce_labels &= MODEL_NUMBERING not in file.info
             mask = np.asarray(_upright(file, image))
     except Unreadable as cause:
         raise SightcheckError(f"The mask {path} {cause}.") from None
@@ -124,9 +128,12 @@ def read_mask(path: Path, classes: int, image: Path, image_shape: tuple[int, ...
             f"{path} is {mask.shape[1]} by {mask.shape[0]}, and its image {image_shape[1]} by {image_shape[0]} when "
             "upright: give a mask of the image's shape."
         )
-    if (strays := mask[((mask >= classes) & (mask != IGNORED)) | (mask < 0)]).size:
+    first = int(reduce_labels)
+    if (strays := mask[((mask >= classes + first) & (mask != IGNORED)) | (mask < 0)]).size:
+        other = " If they count from 1, give --reduce-labels." if strays[0] == classes else ""
         raise SightcheckError(
-            f"{path} holds the value {strays[0]}: number the classes from 0 to {classes - 1}, and use 255 for none. "
-            "Maps of depth or other amounts are not supported."
+            f"{path} holds the value {strays[0]}: number the classes from {first} to {classes - 1 + first}, and use "
+            f"255 for none.{other} Maps of depth or other amounts are not supported."
         )
-    return mask.astype(np.uint8)
+    mask = mask.astype(np.uint8)
+    return np.where(mask == IGNORED, mask, mask - 1) if reduce_labels else mask  # 0 wraps to 255

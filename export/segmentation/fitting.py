@@ -18,7 +18,7 @@ from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.segmentation.calibrators import Pixels, fit_calibrators, held_out_nll
 from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set
 from sightcheck.export.segmentation.graph import project_cells
-from sightcheck.export.segmentation.inference import Clean, infer_clean, infer_metaset, read_pairs
+from sightcheck.export.segmentation.inference import Clean, infer_clean, infer_metaset, read_pair, read_pairs
 from sightcheck.export.segmentation.metaset import folds_of, plan_streams
 from sightcheck.export.segmentation.oracle import (
     fit_anchor,
@@ -28,10 +28,12 @@ from sightcheck.export.segmentation.oracle import (
     replay_metaset,
     residuals_of,
 )
+from sightcheck.export.settings.search import search_preprocessing
+from sightcheck.export.settings.stated import Settings
 from sightcheck.kernels.invariants import NO_CLASS, Tree
 from sightcheck.kernels.maps import Upsampling
 from sightcheck.kernels.temperatures import one_temperature
-from sightcheck.runtime.backend import CELLS, IMAGES, Backend, Mapping, open_session, usable_cores
+from sightcheck.runtime.backend import CELLS, IMAGES, Mapping, open_session, usable_cores
 from sightcheck.runtime.bundle import Segmentation, Tables
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.estimator import ErrorModel
@@ -44,11 +46,8 @@ SILENT_TREE = Tree(np.zeros(1, np.int64), np.zeros(1), np.full((1, 2), -1), np.f
 
 
 def _with_projected_cells(graph: Graph, dataset: MaskedSet) -> Graph:
-    session, shape = (
-        open_session(graph.content, usable_cores()),
-        [graph.preprocessing.height, graph.preprocessing.width, 3],
-    )
-    pairs = read_pairs(dataset.thinned(PILOT_IMAGES), shape, graph.classes)
+    session = open_session(graph.content, usable_cores())
+    pairs = read_pairs(dataset.thinned(PILOT_IMAGES), graph)
     cells = [session.run([CELLS], {IMAGES: image[None]})[0][0] for image, _ in pairs]
     if len(cells) < checks.MIN_IMAGES:
         raise SightcheckError(
@@ -62,6 +61,7 @@ def fit_segmenter(
     graph: Graph,
     data: Path,
     classes: list[str],
+    flags: Settings,
     calibrator: str | None,
     converter: Converter,
     effort: float,
@@ -72,13 +72,18 @@ def fit_segmenter(
     mapping = Mapping(one_temperature(1, sum(graph.tap_widths)), upsampling)
 
     def accuracy(content: bytes, stage: str) -> float:
-        scored = infer_clean(Backend(content, 1, mapping), dataset, lambda _, *counts: progress(stage, *counts))
+        scored = infer_clean(
+            graph, graph.backend(content, mapping), dataset, lambda _, *counts: progress(stage, *counts)
+        )
         return cast(float, scored.confusion.accuracy)
 
+    doubts = search_preprocessing(
+        graph, len(dataset.images), lambda row, _: read_pair(dataset, graph, row), flags, progress
+    )
     graph = converter.convert(_with_projected_cells(graph, dataset), dataset.images, accuracy)
-    backend = Backend(graph.content, 1, mapping)
-    clean = infer_clean(backend, dataset, progress)
-    checks.require_sound_pixels(clean.confusion.counts)
+    backend = graph.backend(mapping=mapping)
+    clean = infer_clean(graph, backend, dataset, progress)
+    checks.require_sound_pixels(clean.confusion.counts, doubts)
     size = graph.preprocessing.height * graph.preprocessing.width
     streams = plan_streams(len(clean.kept_rows), graph.multiplications, size, effort)
     seen = infer_metaset(backend, clean, streams, progress)
@@ -118,7 +123,7 @@ def fit_segmenter(
     error_model = ErrorModel(bias_weights, 0.0, scatter)
     tables = Tables(standard, own, judge, SILENT_TREE, axes, reference, error_model)
     errors = images * (1 - cast(float, clean.confusion.accuracy))
-    advice = _advise(clean, classes)
+    advice = doubts + _advise(clean, classes)
     measured = measure(looks, errors, float(calibrators.temperature.levels[0]), len(edited), left_out_error, advice)
     record = {"calibrator": calibrator, "held_out_nll": losses, "miou": clean.confusion.miou}
     return Fitted(graph, tables, measured, looks, segmentation=Segmentation.model_validate(record))

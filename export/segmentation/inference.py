@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, cast
 
 import cv2
@@ -11,6 +12,7 @@ import numpy as np
 
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
+from sightcheck.export.graph import Graph
 from sightcheck.export.inference import MAX_KEPT_BYTES, Progress
 from sightcheck.export.metaset import Stream
 from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_mask
@@ -22,7 +24,7 @@ from sightcheck.runtime.backend import Backend, Segmented, usable_cores
 from sightcheck.runtime.batch import Batch, in_order
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import Image, resize_into
+from sightcheck.runtime.images import Image
 from sightcheck.runtime.segmentation import at_points, middles, points_of
 from sightcheck.runtime.sources import Frame
 
@@ -56,18 +58,19 @@ class Clean:
     """Some or all of them, at the model's size, to build the meta-set from."""
 
 
-def read_pairs(dataset: MaskedSet, shape: list[int], classes: int) -> Iterator[tuple[Image, Array]]:
-    """Each readable image with a labelled pixel, and its mask, at the model's size."""
+def read_pair(dataset: MaskedSet, graph: Graph, row: int) -> tuple[Image, Array] | None:
+    """An image and its mask at the model's size, if it is readable and has a labelled pixel. Neither is cropped."""
+    if (picture := decode(dataset.images[row])) is None:
+        return None
+    own = graph.preprocessing
+    mask = read_mask(dataset.masks[row], graph.classes, dataset.images[row], picture.shape, own.reduce_labels)
+    own.framing.fit_into(image := np.empty(own.shape, np.uint8), picture)
+    mask = cv2.resize(mask, (own.width, own.height), interpolation=cv2.INTER_NEAREST_EXACT)
+    return (image, mask) if (mask != IGNORED).any() else None
 
-    def read(row: int) -> tuple[Image, Array] | None:
-        if (picture := decode(dataset.images[row])) is None:
-            return None
-        image = np.empty(shape, np.uint8)
-        mask = read_mask(dataset.masks[row], classes, dataset.images[row], picture.shape)
-        resize_into(image, picture)
-        mask = cv2.resize(mask, (shape[1], shape[0]), interpolation=cv2.INTER_NEAREST_EXACT)
-        return (image, mask) if (mask != IGNORED).any() else None
 
+def read_pairs(dataset: MaskedSet, graph: Graph) -> Iterator[tuple[Image, Array]]:
+    read = partial(read_pair, dataset, graph)
     for row, pair in enumerate(in_order(read, range(len(dataset.images)), usable_cores())):
         if pair:
             yield pair
@@ -111,7 +114,7 @@ class _Looker(threading.local):
         return np.ascontiguousarray(planes.swapaxes(0, 1)), labels[chosen]
 
 
-def infer_clean(backend: Backend, dataset: MaskedSet, progress: Progress) -> Clean:
+def infer_clean(graph: Graph, backend: Backend, dataset: MaskedSet, progress: Progress) -> Clean:
     count, frames, confusion = len(dataset.images), list[Seen](), PixelConfusion(backend.classes)
     keep, kept = set(even_rows(count, max(20, int(MAX_KEPT_BYTES / np.prod(backend.image_shape))))), {}
     looker = _Looker(backend, CLEAN_PATCH_VALUES / count)
@@ -122,7 +125,7 @@ def infer_clean(backend: Backend, dataset: MaskedSet, progress: Progress) -> Cle
             raise SightcheckError("The model's output is not finite: check the model, --mean and --std.")
         return *result, *pair
 
-    pairs = enumerate(read_pairs(dataset, backend.image_shape, backend.classes))
+    pairs = enumerate(read_pairs(dataset, graph))
     for row, (seen, predicted, image, mask) in enumerate(in_order(infer, pairs, usable_cores())):
         frames.append(seen)
         confusion.add(predicted, mask)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from PIL.PngImagePlugin import PngInfo
 from sqlalchemy import Connection, Engine, select
 
 from sightcheck.fleet.audits.assignment import class_names
@@ -18,7 +19,7 @@ from sightcheck.fleet.audits.estimates import Scope
 from sightcheck.fleet.audits.schema import images, samples
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.folder_names import folder_name
-from sightcheck.runtime.sampling.sample import image_format
+from sightcheck.runtime.sampling.sample import MODEL_NUMBERING, image_format
 
 IGNORE = 255
 SPOT = 0.005
@@ -77,5 +78,6 @@ def _mask(row: Any, width: int, height: int) -> bytes:
         x, y = int(across * width), int(down * height)
         if label is not None:
             mask[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1] = label
-    Image.fromarray(mask).save(png := io.BytesIO(), "PNG")
+    (notes := PngInfo()).add_text(MODEL_NUMBERING, "model")
+    Image.fromarray(mask).save(png := io.BytesIO(), "PNG", pnginfo=notes)
     return png.getvalue()

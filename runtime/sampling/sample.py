@@ -12,6 +12,8 @@ MAX_WAITING = 1000
 MAX_SIDE = 1024
 POINTS = 10
 SIGNATURES = {b"\xff\xd8\xff": "jpeg", b"\x89PNG": "png"}
+MODEL_NUMBERING = "sightcheck numbering"
+"""A text chunk in the masks made of audits. They number classes as the model does, whatever its training masks did."""
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]

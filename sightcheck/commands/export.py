@@ -7,11 +7,10 @@ import typer
 
 from sightcheck.commands import line_options as line
 from sightcheck.commands import method_options as methods
+from sightcheck.commands import model_options as pictures
 from sightcheck.commands.options import Config
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.runtime.methods.names import DEFAULT
-
-Colour = tuple[float, float, float]
 
 
 def export(
@@ -19,11 +18,16 @@ def export(
     data: Annotated[Path, typer.Option(help="A folder for each class, or images and masks. Not used in training.")],
     out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
     classes: Annotated[Path | None, typer.Option(help="One class name a line, in output order.")] = None,
-    mean: Annotated[Colour, typer.Option(help="Taken from RGB divided by 255.", metavar="R G B")] = (0, 0, 0),
-    std: Annotated[Colour, typer.Option(help="Then divides it.", metavar="R G B")] = (1, 1, 1),
-    size: Annotated[
-        tuple[int, int] | None, typer.Option(help="For a model that takes any size.", metavar="HEIGHT WIDTH")
-    ] = None,
+    mean: pictures.Mean = None,
+    std: pictures.Std = None,
+    size: pictures.Size = None,
+    rescale: pictures.Rescale = None,
+    bgr: pictures.Bgr = None,
+    resize: pictures.Resize = None,
+    crop: pictures.Crop = None,
+    interpolation: pictures.Interpolation = None,
+    reduce_labels: pictures.ReduceLabels = None,
+    model_config: pictures.ModelConfig = True,
     train_data: Annotated[Path | None, typer.Option(help="Training images, for the training-data invariants.")] = None,
     rules: Annotated[Path | None, typer.Option(help="A TOML file of input-data invariants.")] = None,
     mix: line.Mix = None,
@@ -57,6 +61,13 @@ def export(
             mean=mean,
             std=std,
             size=size,
+            rescale=rescale,
+            bgr=bgr,
+            resize=resize,  # type: ignore[arg-type]
+            crop=crop,
+            interpolation=interpolation,  # type: ignore[arg-type]
+            reduce_labels=reduce_labels,
+            model_config=model_config,
             train_data=train_data,
             rules=rules,
             mix=line.read_mix(mix or ()),

@@ -28,7 +28,7 @@ def _use_config(context: typer.Context, path: Path | None) -> None:
                 raise SightcheckError(
                     f"{path} sets {key!r}, which is no option there: see `sightcheck COMMAND --help`."
                 )
-            if name in options and isinstance(value, bool) and not isinstance(options[name].default, bool):
+            if name in options and isinstance(value, bool) and not getattr(options[name], "is_flag", False):
                 raise SightcheckError(f"{path} sets {key!r} to true or false: give it a value, or leave it out.")
             if name in options and options[name].multiple and not isinstance(value, list):
                 value = [value]

@@ -4,7 +4,8 @@ import unicodedata
 
 import pytest
 
-from sightcheck.export.dataset import classes_from_folders, read_classes, read_dataset
+from sightcheck.export.class_names import told_apart
+from sightcheck.export.dataset import classes_from_folders, has_names_of_its_own, read_classes, read_dataset
 from sightcheck.runtime.errors import SightcheckError
 
 
@@ -106,10 +107,51 @@ def test_too_few_class_folders_ask_for_a_class_list(tmp_path):
     assert "--classes" in message
 
 
+IMAGENET = told_apart(
+    ["n01440764 tench, Tinca tinca", "crane", "crane", "maillot", "maillot, tank suit", "cardigan", "Cardigan, corgi"]
+)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"n01440764": 0, "crane (2)": 2, "maillot": 3, "maillot, tank suit": 4},
+        {"tinca_tinca": 0, "tank suit": 4, "cardigan": 5, "Cardigan": 6},
+        {"tench, Tinca tinca": 0, "Corgi": 6},
+        {"2": 2, "006": 6},
+    ],
+)
+def test_a_class_is_found_by_its_id_a_synonym_or_its_index(tmp_path, names):
+    expected = {f"{name}/1.png": index for name, index in names.items()}
+    assert labelled(read_dataset(lay_out(tmp_path, *expected), IMAGENET)) == expected
+    assert not has_names_of_its_own(tmp_path, IMAGENET)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("crane", "could mean 'crane (1)' or 'crane (2)'"),
+        ("n01443537", "is a WordNet id that the class list lacks"),
+        ("2", "or only indices from 0 to 6"),
+    ],
+)
+def test_a_folder_that_means_no_one_class_is_refused(tmp_path, name, words):
+    assert words in refusal(read_dataset, lay_out(tmp_path, "tench/1.png", f"{name}/1.png"), IMAGENET)
+
+
+@pytest.mark.parametrize(
+    ("names", "own"), [(["n01", "n02"], True), (["1", "2"], True), (["cat", "pup"], True), (["dog", "kitten"], False)]
+)
+def test_folders_in_other_words_stand_for_the_models_names_unless_their_order_is_wrong(tmp_path, names, own):
+    assert has_names_of_its_own(lay_out(tmp_path, *(f"{name}/1.png" for name in names)), ["cat", "dog"]) == own
+
+
 def test_a_repeated_name_matters_only_when_images_bear_it(tmp_path):
     classes = ["crane", "crane", "cat"]  # as in ImageNet
     assert labelled(read_dataset(lay_out(tmp_path, "cat/1.png"), classes)) == {"cat/1.png": 2}
-    assert "'crane' more than once" in refusal(read_dataset, lay_out(tmp_path, "crane/1.png"), classes)
+    assert "crane is in the class list more than once" in refusal(
+        read_dataset, lay_out(tmp_path, "crane/1.png"), classes
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,7 +161,7 @@ def test_a_repeated_name_matters_only_when_images_bear_it(tmp_path):
         (["data/"], "holds no images"),
         (["data/cat/", "data/dog/notes.txt"], "holds no images"),
         (["data/cat/1.png", "data/loose.png"], "loose.png has no class: move"),
-        (["data/cat/1.png", "data/fox/1.png"], "fox is not in the class list: rename"),
+        (["data/cat/1.png", "data/fox/1.png"], "fox is not in the class list: use names such as"),
     ],
 )
 def test_a_bad_image_folder_is_refused(tmp_path, names, words):

@@ -71,8 +71,8 @@ def test_a_path_may_be_absolute_or_lead_out_of_the_folder(saved, tmp_path):
     [
         ("", "lists no images"),
         ("path,label\n", "no row with a path and a label"),
-        (CLEAN.replace("stop", "go"), "Line 4.*'go', which is no class"),
-        (CLEAN.replace("stop", "0"), "Line 4.*'0', which is no class"),
+        (CLEAN.replace("stop", "go"), "Line 4.*'go', which is not in the class list"),
+        (CLEAN.replace("stop", "0"), "Line 4.*'0', which is not in the class list"),
         (INDEXED.replace(",0", ",3"), "Line 4.*indices from 0 to 2"),
         (CLEAN.replace("9.png", "8.png"), "Line 2.*'day/8.png', which is no file"),
         (CLEAN.replace("9.png", "9" * 300 + "/9.png"), "Line 2.*which is no file"),

@@ -101,7 +101,7 @@ def swapped(first, second):
     ("classes", "options", "message"),
     [
         (CLASSES[1:] + CLASSES[:1], {}, "chance"),
-        (CLASSES, {"std": (300, 300, 300)}, "chance"),
+        (CLASSES, {"std": (300, 300, 300)}, "chance.* with --mean 0 0 0 --std 1 1 1"),
         (swapped(1, 8), {}, "class order is wrong"),
         (CLASSES, {"effort": 0}, "--effort"),
     ],

@@ -92,6 +92,7 @@ def test_images_find_their_masks_by_name(tmp_path):
     [
         (20, lambda masks: (masks == 3) * 255, {}, "black and white"),
         (20, lambda masks: (masks + 1) % 4, {}, "chance gives"),
+        (20, lambda masks: masks + 1, {}, "give --reduce-labels"),
         (5, np.copy, {}, "at least 20"),
         (20, np.copy, {"tolerance": 0.1}, "--tolerance is for classifiers"),
         (20, np.copy, {"calibrator": "platt"}, "choose temperature, clusters, local"),
@@ -103,6 +104,12 @@ def test_export_names_what_is_wrong(tmp_path, count, relabel, options, words):
     with pytest.raises(SightcheckError, match=words):
         export(tmp_path, **options)
     assert not (tmp_path / "bundle").exists()
+
+
+def test_reduced_masks_count_from_one(tmp_path):
+    (stored := MASK + 1)[-1, ::2] = 255
+    Image.fromarray(stored).save(path := tmp_path / "mask.png")
+    np.testing.assert_array_equal(read_mask(path, 4, tmp_path / "image.png", IMAGE.shape, reduce_labels=True), MASK)
 
 
 @pytest.mark.parametrize("edit", CAMERA_MOVES)

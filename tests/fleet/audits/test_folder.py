@@ -60,3 +60,4 @@ def test_points_become_a_sparse_mask(engine, database_url, tmp_path):
     found = read_masked_set(tmp_path / "out")
     mask = read_mask(found.masks[0], 4, found.images[0], (24, 32))
     assert (mask[12, 8], mask[0, 31], np.sum(mask != 255)) == (2, 3, 2)
+    assert (read_mask(found.masks[0], 4, found.images[0], (24, 32), reduce_labels=True) == mask).all()
