@@ -132,7 +132,7 @@ class Broker:
                     _close(session.client)
             except OSError as problem:
                 if str(problem) != known_problem and not stop.is_set():
-                    log.warning("The MQTT broker %s %s. Retrying.", self.name, problem)
+                    log.warning("The MQTT broker %s %s. Retrying.", self.name, str(problem))
                 known_problem = str(problem)
                 if isinstance(problem, ConnectionResetError):  # it did work
                     backoff = Backoff(LONGEST_RETRY_SECONDS)
