@@ -32,11 +32,10 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
 
 
 def describe_bundle(manifest: Manifest, folder: Path) -> str:
-    measured, image = manifest.measured, manifest.preprocessing
-    mean, std = (" ".join(f"{value:g}" for value in colour) for colour in (image.mean, image.std))
+    measured = manifest.measured
     lines = {
         "Bundle": f"{folder} ({manifest.model}, {len(manifest.classes)} classes)",
-        "Preprocessing": f"stretch to {image.width}x{image.height}, RGB divided by 255, mean {mean}, std {std}",
+        "Preprocessing": _describe_preprocessing(manifest),
         "Taps": ", ".join(manifest.taps),
         "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images; temperature {measured.temperature:.2f}",
         **_describe_mix(manifest),
@@ -54,6 +53,13 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         )
         lines["Calibrator"] = f"{segmentation.calibrator}. Held-out negative log-likelihood: {losses}"
     return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
+
+
+def _describe_preprocessing(manifest: Manifest) -> str:
+    image = manifest.preprocessing
+    mean, std = (" ".join(f"{value:g}" for value in colour) for colour in (image.mean, image.std))
+    text = f"{image.framing.describe(image.shape)}, RGB divided by 255, mean {mean}, std {std}"
+    return text + ", then as BGR" * image.bgr + "; masks count from 1" * image.reduce_labels
 
 
 def _describe_mix(manifest: Manifest) -> dict[str, str]:

@@ -120,21 +120,22 @@ class Verifier:
         return f"Only {CELLS} is wrong: check that its buffer is bound and copied back."
 
     def _wrong_resizing(self, shown: Image) -> str | None:
-        """Libraries interpolate in their own ways, so here only a known mistake fails."""
+        """Libraries interpolate in their own ways, so where a frame is resampled only a known mistake fails."""
         wide = shown.repeat(2, axis=0).repeat(4, axis=1)
-        if self._framing.resize == "short-side":
+        if only_cropped := self._framing.resize == "short-side":
             wide = _surrounded(shown, sides := np.array([0, shown.shape[1] // 4 * 2]), sides)
         try:
             answer = self._answer(wide)
         except SightcheckError:  # a function that takes one size only does no resizing
             return None
-        fits = self._errors(answer, self._probe.expected).max() <= 1
-        return None if fits else self._explain(answer, zip(repeat(self._misframed), self._misframings(wide)))
+        if self._errors(answer, self._probe.expected).max() <= 1:
+            return None
+        guesses = zip(repeat(self._misframed), self._misframings(wide))
+        return self._misframed if only_cropped else self._explain(answer, guesses)
 
     def _misframings(self, wide: Image) -> Iterator[Array]:
         image = self._probe.image
-        other = replace(self._framing, resize="short-side" if self._framing.resize == "stretch" else "stretch")
-        other.fit_into(picture := np.empty_like(image), wide)
+        replace(self._framing, resize="short-side").fit_into(picture := np.empty_like(image), wide)
         yield picture
         height, width, _ = image.shape
         squeezed = cv2.resize(wide, (width, max(1, height // 2)), interpolation=cv2.INTER_AREA)
