@@ -6,6 +6,10 @@ from fashion import RULES, export, stream_split, write_frames
 from sightcheck.demo import data_files
 
 
+def pytest_addoption(parser):
+    parser.addoption("--refresh-references", action="store_true", help="Rewrite the replay's expected reports.")
+
+
 @pytest.fixture(autouse=True)
 def own_state_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path_factory.mktemp("state")))
