@@ -102,6 +102,7 @@ class Fields:
     report_every: Seconds | None = None
     max_silence: Seconds | None = None
     outbox_dropped: Count = 0
+    refused: Label | None = None
     rare: dict[Label, RareClass] | None = None
     camera: Camera | None = None
     temperature: float | None = None

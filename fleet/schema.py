@@ -45,6 +45,7 @@ devices = Table(
     Column("miou_low", Double),
     Column("miou_high", Double),
     Column("collapsed", Text),  # the rare classes with a rate alarm
+    Column("refused", Text),  # the check that a new bundle has failed
     Column("body", Text, nullable=False),
 )
 """Each device's newest report."""

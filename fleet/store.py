@@ -115,6 +115,7 @@ def _state(report: Incoming) -> Row:
         "report_every": fields.report_every,
         "max_silence": fields.max_silence,
         "outbox_dropped": fields.outbox_dropped,
+        "refused": fields.refused,
         "frames": fields.frames,
         "effective_frames": fields.effective_frames,
         "baseline": accuracy.baseline,

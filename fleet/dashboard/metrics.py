@@ -28,10 +28,12 @@ WHILE_CURRENT = {
 
 
 def render(connection: Connection, hearing: bool, webhooks: Sequence[Webhook], now: float) -> str:
-    every, current, states = {}, {}, {}
+    every, current, states, refusals = {}, {}, {}, {}
     for row in connection.execute(device_rows(now)).mappings():
         identity = {"device": row["device"], "site": row["site"] or "", "model": row["model"]}
         every[key := labels(identity)] = row
+        if row["refused"]:
+            refusals[labels(identity | {"check": row["refused"]})] = 1
         if is_current := row["state"] not in OUT_OF_DATE:
             current[key] = row
         states[labels(identity | {"state": row["state"], "cause": (is_current and row["cause"]) or ""})] = 1
@@ -40,6 +42,7 @@ def render(connection: Connection, hearing: bool, webhooks: Sequence[Webhook], n
         single("collector_hearing", "1 while this collector hears the MQTT broker.", hearing),
         labelled("collector_waiting_alerts", "Alerts that a webhook has yet to take.", "webhook", waiting),
         family("device_state", "1 for the device's state, with the cause of its shift.", states),
+        family("device_bundle_refused", "1 for the check that the device's new bundle has failed.", refusals),
     ]
     for columns, rows in (ALWAYS, every), (WHILE_CURRENT, current):
         for column, (name, meaning) in columns.items():

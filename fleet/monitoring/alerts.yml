@@ -67,3 +67,12 @@ groups:
           severity: warning
         annotations:
           summary: "Devices whose outbox had no room: {{ $value }}"
+
+      # A copy over a slow link can stall for a while.
+      - alert: SightcheckBundleRefused
+        expr: count by (site, check) (max by (device, site, check) (sightcheck_device_bundle_refused))
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Devices that refuse their new bundle: {{ $value }}"

@@ -69,3 +69,15 @@ tests:
         exp_alerts:
           - exp_labels: {site: "n", severity: warning}
             exp_annotations: {summary: "Devices whose outbox had no room: 1"}
+
+  - name: a refused bundle warns, and a copy that stalled for a while does not
+    interval: 1m
+    input_series:
+      - {series: 'sightcheck_device_bundle_refused{device="bad",site="n",check="probe"}', values: 1x35}
+      - {series: 'sightcheck_device_bundle_refused{device="slow",site="n",check="files"}', values: 1x10 stale}
+    alert_rule_test:
+      - alertname: SightcheckBundleRefused
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {site: "n", check: probe, severity: warning}
+            exp_annotations: {summary: "Devices that refuse their new bundle: 1"}

@@ -5,7 +5,8 @@ import time
 from pathlib import Path
 
 import pytest
-from fleets import AWKWARD_NAMES, report
+from fleets import AWKWARD_NAMES, dashboard, report
+from http_client import ask
 
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.dashboard.metrics import render
@@ -23,7 +24,9 @@ def promtool(*arguments, text=None):
 @pytest.fixture
 def metrics(engine):
     now, miou = time.time(), {"estimate": 0.5, "low": 0.4, "high": 0.6}
-    store(engine, [report(name, "alarm", now, site=name, miou=miou) for name in ["gate", *AWKWARD_NAMES]])
+    store(
+        engine, [report(name, "alarm", now, site=name, miou=miou, refused="probe") for name in ["gate", *AWKWARD_NAMES]]
+    )
     store(engine, [report("gone", "alarm", now - 1000), report("away", "alarm", now - 1000, max_silence=86_400)])
     webhook = Webhook("http://127.0.0.1/never-called", "Webhook 1")
     webhook.register(engine)
@@ -34,6 +37,7 @@ def metrics(engine):
 def test_metrics_are_valid_and_hold_no_stale_estimate(metrics):
     promtool("check", "metrics", text=metrics)
     assert 'sightcheck_device_accuracy_low_ratio{device="gate",site="gate",model="signs-7be1"} 0.64\n' in metrics
+    assert 'sightcheck_device_bundle_refused{device="gate",site="gate",model="signs-7be1",check="probe"} 1\n' in metrics
     for device, state in ("gone", "silent"), ("away", "stale"):
         names = set(re.findall(rf'sightcheck_device_(\w+){{device="{device}"', metrics))
         assert names == {
@@ -62,3 +66,11 @@ def test_grafanas_queries_parse(tmp_path):
     rules = [{"record": f"query_{number}", "expr": query} for number, query in enumerate(queries)]
     (tmp_path / "rules.json").write_text(json.dumps({"groups": [{"name": "grafana", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "rules.json")
+
+
+def test_the_pages_show_a_refused_bundle_until_a_report_has_none(engine):
+    with dashboard(engine) as port:
+        for age, refused in (2, "files"), (0, None):
+            store(engine, [report("gate", "healthy", time.time() - age, refused=refused)])
+            for page in "/", "/device?id=gate":
+                assert ("new bundle refused" in ask(port, page).text) == bool(refused)
