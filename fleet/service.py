@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from sightcheck.fleet.database import database_name, open_database
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.mqtt import Broker, Tls
 from sightcheck.runtime.state import DEFAULT_KEEP_IMAGES_DAYS
+from sightcheck.runtime.systemd import NEVER, notifying
 from sightcheck.runtime.web import serve_app
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,7 @@ class Settings:
     webhooks: Sequence[str] = field(repr=False)
     alert_wait: float
     keep_images_days: float = DEFAULT_KEEP_IMAGES_DAYS
+    systemd: bool = False
 
 
 def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: threading.Event) -> None:
@@ -50,12 +53,16 @@ def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: t
         audits = stack.enter_context(auditing(engine, settings.keep_images_days))
         # With connections of its own, no crowd of readers can keep reports from being stored.
         for_readers = stack.enter_context(open_database(settings.db))
-        app = collector_app(
-            for_readers, lambda: collector.hearing, lambda: alerting.alive() and audits.is_alive(), alerting.webhooks
-        )
+
+        def alive() -> bool:
+            return alerting.alive() and audits.is_alive()
+
+        app = collector_app(for_readers, lambda: collector.hearing, alive, alerting.webhooks)
         stack.enter_context(alerting)
         port = stack.enter_context(serve_app(app, settings.host, settings.port, settings.token))
         address = f"http://[{settings.host}]:{port}/" if ":" in settings.host else f"http://{settings.host}:{port}/"
         log.info("Storing reports in %s. The dashboard is at %s", database_name(engine), address)
         on_serving(address)
+        if settings.systemd:
+            stack.enter_context(notifying(lambda: time.monotonic() if alive() else NEVER, stop))
         collector.run(stop)

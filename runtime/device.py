@@ -58,6 +58,7 @@ class Settings:
     profile: Path | str | None = None
     follow: bool = False
     once: bool = False
+    systemd: bool = False
     overlays: Overlays = field(default_factory=Overlays)
     counting: Counting = field(default_factory=Counting)
 
@@ -86,6 +87,7 @@ class Device:
         """These three are on the frames' clock."""
         self._last_turn = time.monotonic()
         self._last_frame = -math.inf
+        self.source_is_stuck = False
         self.is_waiting = False
         """For a folder's next photo, which may take hours."""
 
@@ -154,7 +156,8 @@ class Device:
         return DeviceReport.model_validate(dict(report) | self._identity | self._pace | latest, by_name=True)
 
     def alive(self) -> bool:
-        return not (self._backend and self._backend.failure) and time.monotonic() - self._last_turn < STUCK_SECONDS
+        has_failed = self.source_is_stuck or (self._backend and self._backend.failure)
+        return not has_failed and time.monotonic() - self._last_turn < STUCK_SECONDS
 
     def ready(self) -> bool:
         if self._camera and self._camera.status in CAMERA_FAULTS:

@@ -1,6 +1,7 @@
 """One device's frame loop: what it does at each turn, and how it changes its model between two turns."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from sightcheck.runtime.sampling.sampler import Sampler, sampling
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.swap.model import Model
 from sightcheck.runtime.swap.watcher import BundleWatcher
+from sightcheck.runtime.systemd import NEVER
 from sightcheck.runtime.turns import Turn, follow_folder, play, watch
 
 Feed = LiveSource | FollowedFolder | list[Recording]
@@ -41,6 +43,8 @@ class DeviceLoop:
         self.device = Device(model.seats[name].stream, identity, source.name, model.backend)
         self.device.trigger = Trigger() if settings.counting.trigger else None
         self._take_seat(model)
+        self.worked = NEVER
+        """When it last finished a turn, with or without a frame, that a restart would not have improved on."""
 
     def run(self, sinks: Sinks, stops: Sequence[threading.Event]) -> None:
         """Returns when the feed ends or one of `stops` is set, after a last report."""
@@ -57,6 +61,8 @@ class DeviceLoop:
                 device.outbox_dropped = delivery.dropped
                 device.set_refused(self._bundles.refused)
                 delivery.turn(keep(device.due_report(turn.now, turn.dropped), False))
+                if not device.source_is_stuck:
+                    self.worked = time.monotonic()
                 if any(stop.is_set() for stop in stops):
                     break
                 if self._bundles.model is not self._model:

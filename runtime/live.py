@@ -35,6 +35,8 @@ os.environ.setdefault("OPENCV_FFMPEG_IS_THREAD_SAFE", "1")
 TIMEOUT_SECONDS = 5.0
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 2.0
 CLOSE_SECONDS = 1.0
+HUNG_SECONDS, MOST_HUNG_THREADS = 60.0, 3
+"""Every open and read should time out long before that."""
 FAILED_READS_ALLOWED = 30
 GSTREAMER_PREFIXES = ("gst:", "csi:")
 
@@ -86,10 +88,12 @@ class LiveSource:
         self._newest: Frame | None = None
         self._arrived = threading.Condition()
         self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._drain, name="sightcheck-source", daemon=True)
+        self._hung: list[threading.Thread] = []
+        self._replaced: float | None = None
+        """When a hung thread was replaced, unless a frame has come since."""
 
     def __enter__(self) -> "LiveSource":
-        self._thread.start()
+        self._start_thread()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -104,6 +108,22 @@ class LiveSource:
             frame, self._newest = self._newest, None
         return frame
 
+    def is_stuck(self) -> bool:
+        """For a reader that got no frame. It replaces a hung thread, and says whether only a restart can still help.
+
+        A thread cannot be killed, and may keep its camera from being opened again.
+        """
+        now, patience = time.monotonic(), HUNG_SECONDS + (self.pace or 0)
+        self._hung = [thread for thread in self._hung if thread.is_alive()]
+        if now - self._heard > patience:
+            if len(self._hung) == MOST_HUNG_THREADS:
+                return True
+            log.warning("Reading %s has hung. Connecting again.", self.name)
+            self._hung.append(self._thread)
+            self._replaced = self._replaced or now
+            self._start_thread()
+        return bool(self._hung and self._replaced and now - self._replaced > patience)
+
     def watch(self, seconds: float) -> Generator[Frame, None, None]:
         """Enter the source, and yield its newest frame each time for a while."""
         with self:
@@ -111,16 +131,28 @@ class LiveSource:
             while (left := end - time.monotonic()) > 0 and (frame := self.next_frame(left)):
                 yield frame
 
+    def _start_thread(self) -> None:
+        self._heard = time.monotonic()
+        self._thread = threading.Thread(target=self._drain, name="sightcheck-source", daemon=True)
+        self._thread.start()
+
+    def _carry_on(self) -> bool:
+        """The thread's sign of life. One that was given up for hung has no more to do."""
+        if self._closed.is_set() or threading.current_thread() is not self._thread:
+            return False
+        self._heard = time.monotonic()
+        return True
+
     def _drain(self) -> None:
         lost, seconds = False, 0.0
-        while not pause(seconds, self._closed):
+        while not pause(seconds, self._closed) and self._carry_on():
             with suppress(cv2.error), closing(self._connect()) as frames:
                 for frame in frames:
-                    if self._closed.is_set():
+                    if not self._carry_on():
                         return
                     if lost:
                         log.info("Frames from %s have resumed.", self.name)
-                    lost, seconds = False, 0.0
+                    lost, seconds, self._replaced = False, 0.0, None
                     self._keep(frame)
             if not lost and not self._closed.is_set():
                 log.warning("No frames from %s: %s. Retrying.", self.name, self._advice)

@@ -22,7 +22,9 @@ from sightcheck.runtime.resume.folder import open_folder
 from sightcheck.runtime.rolling_folder import require_outside
 from sightcheck.runtime.sources import Recording
 from sightcheck.runtime.swap.model import Loader, Tagged
+from sightcheck.runtime.swap.spare import spare_folder
 from sightcheck.runtime.swap.watcher import BundleWatcher
+from sightcheck.runtime.systemd import notifying
 
 log = logging.getLogger(__name__)
 
@@ -49,14 +51,16 @@ def run_devices(
     is_replay = any(isinstance(feed, list) for feed in feeds.values())
     threads = 1 if is_replay else max(1, usable_cores() // len(feeds))
     loader = Loader(settings, {name: _tagged_sources(feed) for name, feed in feeds.items()}, threads)
-    bundles = BundleWatcher(folder, loader, reload)
+    state = None if is_replay else settings.route.state
+    spare = state and spare_folder(state, folder, settings.identity.device)
+    # A run that ends by itself has one model, and so can be repeated.
+    bundles = BundleWatcher(folder, loader, None if is_replay or settings.once else reload, spare)
     loops = [DeviceLoop(name, feed, routes[name], settings, bundles) for name, feed in feeds.items()]
 
     with ExitStack() as stack:
         stack.callback(lambda: bundles.model.flush())
         save_overlays = stack.enter_context(some_overlays(settings.overlays, specs))
-        if not (is_replay or settings.once):  # a run that ends by itself has one model, and so can be repeated
-            stack.enter_context(bundles)
+        stack.enter_context(bundles)
         if settings.port is not None:
             from sightcheck.runtime.rest import serve  # FastAPI is slow to load
 
@@ -64,6 +68,8 @@ def run_devices(
             port = stack.enter_context(serve(devices, settings.host, settings.port, settings.token))
             log.info("Serving http://%s:%d/status", settings.host, port)
         write_frames = stack.enter_context(lasting_frame_log(settings.frames_file, append=settings.follow))
+        if settings.systemd:
+            stack.enter_context(notifying(lambda: min(loop.worked for loop in loops), stop))
         _run_all(loops, Sinks(_one_at_a_time(on_report), _one_at_a_time(write_frames), save_overlays), stop)
 
 

@@ -44,6 +44,7 @@ def watch(source: LiveSource, infer: Infer, device: Device) -> Generator[Turn, N
     with source:
         while True:
             frame = source.next_frame(WAIT_SECONDS)
+            device.source_is_stuck = not frame and source.is_stuck()
             device.see(health.read(time.monotonic()))
             inferred = infer([_tagged(replace(frame, source=source.name), device, offset)]) if frame else None
             yield Turn(source.name, inferred, time.monotonic() + offset, source.dropped)

@@ -219,6 +219,7 @@ def run(
     on_report: Callable[[DeviceReport], None] = lambda report: None,
     stop: threading.Event | None = None,
     reload: threading.Event | None = None,
+    systemd: bool = False,
     device: Path | str | None = None,
     id: str | None = None,
     camera_id: Sequence[str] = (),
@@ -280,6 +281,7 @@ def run(
         counting=Counting(background, region, trigger),
         follow=follow or once,
         once=once,
+        systemd=systemd,
         frames_file=_path(frames),
         overlays=Overlays(_path(overlays), overlay_every, overlay_limit),
         choices=Choices(estimator, vote, review, review_limit),
@@ -298,6 +300,7 @@ def doctor(bundle: Path | str | None = None, *, device: Path | str | None = None
 def collect(
     *,
     stop: threading.Event | None = None,
+    systemd: bool = False,
     mqtt: str | None = None,
     mqtt_ca: Path | str | None = None,
     mqtt_cert: Path | str | None = None,
@@ -331,6 +334,7 @@ def collect(
         token=token,
         webhooks=[webhook] if isinstance(webhook, str) else webhook or [],
         alert_wait=alert_wait,
+        systemd=systemd,
     )
     run_collector(settings, on_serving, stop or threading.Event())
 

@@ -6,9 +6,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from sightcheck.runtime.bundle import MANIFEST_FILE
+from sightcheck.runtime.clock import pause
 from sightcheck.runtime.report import Refusal
 from sightcheck.runtime.stream import trim_memory
 from sightcheck.runtime.swap.model import Loader, Model, RefusedError
+from sightcheck.runtime.swap.spare import keep_spare
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +36,12 @@ def look_at(folder: Path) -> Look:
 class BundleWatcher:
     """The frame loops read `model` and `refused` at each turn. While entered, a thread keeps them up to date."""
 
-    def __init__(self, path: Path, loader: Loader, reload: threading.Event) -> None:
-        self._path, self._loader, self._reload = path, loader, reload
+    def __init__(self, path: Path, loader: Loader, reload: threading.Event | None, spare: Path | None) -> None:
+        """Without `reload`, the first model stays."""
+        self._path, self._loader, self._reload, self._spare = path, loader, reload, spare
         self._tried = look_at(path)
-        self.model: Model = loader.load(path)
         self.refused: Refusal | None = None
+        self.model = self._load_first()
         self._switched = threading.Semaphore(0)
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, name="sightcheck-bundle")
@@ -55,14 +58,34 @@ class BundleWatcher:
         """Each frame loop says so once it has let go of the old model."""
         self._switched.release()
 
+    def _load_first(self) -> Model:
+        try:
+            return self._loader.load(self._path)
+        except RefusedError as error:
+            if self._spare:
+                with suppress(RefusedError):
+                    model, self.refused = self._loader.load(self._spare), error.check
+                    name = model.bundle.manifest.model
+                    log.warning(
+                        "The bundle at %s is refused, and the spare copy of %s runs. %s", self._path, name, error
+                    )
+                    return model
+            raise
+
+    def _keep_spare(self) -> None:
+        if self._spare and not self.refused:
+            keep_spare(self._path, self.model.bundle.manifest, self._spare)
+
     def _watch(self) -> None:
+        self._keep_spare()
         seen, unchanged = self._tried, 0
-        while not self._closed.wait(POLL_SECONDS):
+        while self._reload and not pause(POLL_SECONDS, self._closed):
             earlier, seen = seen, look_at(self._path)
             unchanged = unchanged + 1 if seen == earlier else 0
             if self._reload.is_set() or (seen != self._tried and unchanged >= SETTLE_POLLS):
                 self._reload.clear()
                 self._try(seen)
+                self._keep_spare()
                 trim_memory()
 
     def _try(self, look: Look) -> None:

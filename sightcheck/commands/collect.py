@@ -39,6 +39,7 @@ def collect(
     with stop_on_signal() as stop:
         api.collect(
             stop=stop,
+            systemd=True,
             mqtt=mqtt,
             mqtt_ca=mqtt_ca,
             mqtt_cert=mqtt_cert,

@@ -30,7 +30,11 @@ def _use_config(context: typer.Context, path: Path | None) -> None:
                 )
             if name in options and isinstance(value, bool) and not getattr(options[name], "is_flag", False):
                 raise SightcheckError(f"{path} sets {key!r} to true or false: give it a value, or leave it out.")
-            if name in options and options[name].multiple and not isinstance(value, list):
+            if (
+                name in options
+                and (options[name].multiple or options[name].nargs == -1)
+                and not isinstance(value, list)
+            ):
                 value = [value]
             context.default_map[name] = list(map(str, value)) if isinstance(value, list) else str(value)
 

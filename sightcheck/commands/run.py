@@ -84,6 +84,7 @@ def run(
             on_report=terminal.lasting_printer(json),
             stop=stop,
             reload=reload,
+            systemd=True,
             device=device,
             id=id,
             camera_id=camera_id or (),

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from fashion import CLASSES, json_lines, stream_split, write_frames
@@ -15,6 +16,9 @@ from processes import free_port, wait_until
 
 from sightcheck import api
 from sightcheck.runtime.bundle import content_hash, read_manifest
+from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.sampling import sampler
+from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.swap import model, watcher
 
 RELEASED = Path(__file__).parents[2] / "data/bundle-format-1"
@@ -188,7 +192,8 @@ def test_old_models_are_freed_without_the_garbage_collector(bundle, full_bundle,
 
     def remembering(*arguments):
         loaded = load(*arguments)
-        parts.append([weakref.ref(each) for each in (loaded.backend, loaded.bundle, loaded.seats["gate"].stream)])
+        large = loaded.backend, loaded.bundle, loaded.seats["gate"].stream._window
+        parts.append(list(map(weakref.ref, large)))
         return loaded
 
     monkeypatch.setattr(model.Loader, "load", remembering)
@@ -198,7 +203,39 @@ def test_old_models_are_freed_without_the_garbage_collector(bundle, full_bundle,
             for each in full_bundle, RELEASED, bundle:
                 point(link, each)
                 wait_until(lambda each=each: reports[-1].model == name(each) and reports[-1].frames)
-            wait_until(lambda: not any(part() for old in parts[:-1] for part in old))
-            assert len(parts) == 4 and all(part() for part in parts[-1])
+            wait_until(lambda: all(part() is None for old in parts[:-1] for part in old))
+            assert len(parts) == 4 and all(part() is not None for part in parts[-1])
     finally:
         gc.enable()
+
+
+def test_a_restart_with_a_bad_bundle_runs_the_last_good_one(bundle, clean_frames, tmp_path):
+    link, state = point(tmp_path / "current", RELEASED), tmp_path / "state"
+    with running(link, clean_frames, state=state) as reports:
+        point(link, second := variant(bundle, tmp_path / "second"))
+        wait_until(lambda: reports[-1].model == "second")
+    (second / "model.onnx").write_bytes(b"cut short")
+
+    with running(link, clean_frames, state=state) as reports:
+        assert (reports[0].model, reports[0].refused) == ("second", "files")
+        point(link, bundle)
+        wait_until(lambda: (reports[-1].model, reports[-1].refused) == (name(bundle), None))
+    assert len(list(state.glob("bundles/*"))) == 1
+
+    with pytest.raises(SightcheckError, match="curent is not a bundle"):
+        api.run(tmp_path / "curent", clean_frames, loop=True, state=state)
+    with pytest.raises(SightcheckError, match="current holds a classifier"):
+        api.run(link, clean_frames, loop=True, state=state, overlays=tmp_path / "overlays")
+
+
+def test_audit_frames_keep_the_name_and_classes_of_the_model_that_saw_them(bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr(sampler, "time", lambda: 1.8e9)  # a third of the way through its day
+    first, second = read_manifest(bundle), read_manifest(variant(bundle, tmp_path / "second", classes=["a", "b"]))
+    image, sent = stream_split(1)[0][0], []
+    result = api.Monitor(bundle).observe(image)
+    outbox = SimpleNamespace(path=tmp_path / "outbox", add=sent.append, safe=list, finish=list)
+    with sampler.sampling(24, outbox, first, "gate", None) as drawing:
+        drawing.turn([Frame(image, 0, "")], [result])
+        drawing.change_model(second)
+        drawing.turn([Frame(image, 0, "")], [result._replace(class_index=1)])
+    assert [(each.model, each.classes) for each in sent] == [(each.model, each.classes) for each in (first, second)]
