@@ -70,7 +70,11 @@ groups:
 
       # A copy over a slow link can stall for a while.
       - alert: SightcheckBundleRefused
-        expr: count by (site, check) (max by (device, site, check) (sightcheck_device_bundle_refused))
+        expr: |
+          count by (site, check) (
+            max by (device, site, check) (sightcheck_device_bundle_refused)
+              unless on (device) sightcheck_device_muted == 1
+          )
         for: 30m
         labels:
           severity: warning
