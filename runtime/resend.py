@@ -20,7 +20,9 @@ class Resender:
         self._window = 1
         self._resume = self._deadline = start
         self._in_flight: list[Entry] = []
-        self._resending = self._has_current = False
+        self._round: list[Entry] = []
+        """Those in flight that are being sent again."""
+        self._has_current = False
         self._cursor: int | None = None
         """Rounds move on past a report that failed, so that one that never arrives holds up no other."""
         self.failures = 0
@@ -37,7 +39,7 @@ class Resender:
             due = self._outbox.newest(self._window, self._cursor)
             if unpublished:  # one was committed while we waited for the disk, and would go out twice
                 return []
-            self._cursor, self._resending = due[-1].made if due else None, bool(due)
+            self._cursor, self._round = due[-1].made if due else None, due
         if not self._in_flight:
             self._deadline = now + ACK_SECONDS
         self._in_flight += due
@@ -48,16 +50,17 @@ class Resender:
         if len(left) == len(self._in_flight):
             return
         self._in_flight = left
-        if self._resending:  # a slow link is not a lost round
+        # A slow link is not a lost round. Answers to new reports say nothing of it, and may come for ever.
+        if any(covers(acknowledgement, entry.boot, entry.sequence) for entry in self._round):
             self._deadline = now + ACK_SECONDS
         if not left:
-            if self._resending:
+            if self._round:
                 self._window, self._backoff = min(2 * self._window, self._max_window), Backoff(LONGEST_PAUSE_SECONDS)
-            self._resending = self._has_current = False
+            self._round, self._has_current = [], False
 
     def _fail(self, now: float) -> None:
         self._window, self._resume = max(1, self._window // 4), now + self._backoff.pause()
         if self._has_current:
             self._cursor = None
-        self._in_flight, self._resending, self._has_current = [], False, False
+        self._in_flight, self._round, self._has_current = [], [], False
         self.failures += 1

@@ -49,6 +49,22 @@ def test_losses_and_a_report_that_never_arrives_hold_up_no_other(outbox):
     assert [entry.sequence for entry in outbox.newest(9, None)] == [REPORTS - 1]
 
 
+def test_a_lost_round_is_repeated_however_often_new_reports_are_answered(tmp_path):
+    with Outbox(tmp_path / "outbox", 100) as outbox:
+        outbox.add(device_report(sequence=0))
+        wait_until(lambda: outbox.unpublished)
+        outbox.unpublished.clear()
+        resender, sent = Resender(outbox, 0), []
+        for now in range(30):
+            sent += [entry.sequence for entry in resender.due(now)]
+            outbox.add(device_report(sequence=now + 1))
+            wait_until(lambda: outbox.unpublished)
+            resender.due(now)
+            outbox.acknowledge(answer := {"9f2c": [(now + 1, now + 1)]})
+            resender.acknowledged(answer, now)
+    assert sent.count(0) > 1
+
+
 def test_merged_ranges_cover_the_same_numbers_and_do_not_touch():
     chance = random.Random(0)
     for _ in range(200):
