@@ -2,12 +2,14 @@
 
 import os
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from sightcheck.runtime.errors import SightcheckError
 
 DAY = 86_400
 MAX_BUDGET = 10_000
+DAYS_KEPT = 8
 
 
 class Budget:
@@ -15,12 +17,17 @@ class Budget:
         if not 0 < per_day <= MAX_BUDGET:
             raise SightcheckError(f"--audit-budget is {per_day}: give from 0 to {MAX_BUDGET:,} frames a day.")
         self._per_day, self._path = per_day, path
+        self._spent: dict[int, int] = {}
+        """By day, the last one used at the end. A clock that jumps away and back must not renew a day's budget."""
         try:
-            self._day, self._spent = map(int, path.read_bytes().split())
+            numbers = list(map(int, path.read_bytes().split()))
+            if not numbers:
+                raise ValueError("a write was cut short")
+            self._spent = dict(zip(numbers[::2], numbers[1::2], strict=True))
         except (FileNotFoundError, NotADirectoryError):
-            self._day, self._spent = 0, 0
+            pass
         except (ValueError, OSError):  # what it had spent is unknown, so it may be all that it had
-            self._day, self._spent = int(now // DAY), self.slot(now) % per_day + 1
+            self._spent = {int(now // DAY): self.slot(now) % per_day + 1}
             with suppress(OSError):
                 self.save()
 
@@ -30,13 +37,14 @@ class Budget:
 
     def available(self, slot: int) -> int:
         day, index = divmod(slot, self._per_day)
-        return max(0, index + 1 - (self._spent if day == self._day else 0))
+        return max(0, index + 1 - self._spent.get(day, 0))
 
     def spend(self, slot: int, count: int) -> None:
         day = slot // self._per_day
-        self._day, self._spent = day, count + (self._spent if day == self._day else 0)
+        others = [(each, spent) for each, spent in self._spent.items() if each != day]
+        self._spent = dict(others[-DAYS_KEPT:]) | {day: count + self._spent.get(day, 0)}
 
     def save(self) -> None:
         with self._path.open("w") as file:
-            print(self._day, self._spent, file=file, flush=True)
+            print(*chain(*self._spent.items()), file=file, flush=True)
             os.fsync(file.fileno())
