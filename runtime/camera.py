@@ -8,7 +8,7 @@ from sightcheck.runtime.frozen import FreezeWatch
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.report import Camera, CameraStatus
 
-ABSENT_SECONDS, STALLED_SECONDS, RESIZED_SECONDS = 8.0, 5.0, 10.0
+ABSENT_SECONDS, STALLED_SECONDS, RESIZED_SECONDS = 7.0, 5.0, 10.0
 RATE_SECONDS, BURST_SECONDS = 5.0, 1.0
 
 
