@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 from onnxruntime.quantization import QuantType, quantize_static
 
+from sightcheck.export.stem import recast_stem
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.backend import IMAGES
 
@@ -26,7 +27,7 @@ def for_cpu(
 ) -> onnx.ModelProto:
     """Unsigned activations absorb each ReLU. Without that, ONNX Runtime leaves the convolution before it in fp32."""
     model = copy.deepcopy(model)
-    _pad_colours(model, body[0].name)
+    recast_stem(model.graph, body[0].name)
     return _quantise(model, _chosen(body, weighted), samples, QuantType.QUInt8)
 
 
@@ -95,17 +96,3 @@ def round_evenly(weights: Array) -> Array:
     rank = (-np.sign(lean) * errors).argsort(-1).argsort(-1)
     levels = exact.round() + np.sign(lean) * (rank < np.abs(lean))
     return np.asarray(levels * step, weights.dtype).reshape(weights.shape)
-
-
-def _pad_colours(model: onnx.ModelProto, first_layer: str) -> None:
-    """ONNX Runtime's fast convolution takes channels in fours, so the picture gets an empty fourth."""
-    graph = model.graph
-    index, layer = next((index, node) for index, node in enumerate(graph.node) if node.name == first_layer)
-    kernel = next((tensor for tensor in graph.initializer if tensor.name == layer.input[1]), None)
-    if layer.op_type != "Conv" or kernel is None or len(kernel.dims) != 4 or kernel.dims[1] != 3:
-        return
-    kernel.CopyFrom(numpy_helper.from_array(np.insert(numpy_helper.to_array(kernel), 3, 0, axis=1), kernel.name))
-    pads = numpy_helper.from_array(np.array([0, 0, 0, 0, 0, 1, 0, 0], np.int64), "sightcheck/pads")
-    graph.initializer.append(pads)
-    picture, layer.input[0] = layer.input[0], "sightcheck/padded"
-    graph.node.insert(index, helper.make_node("Pad", [picture, pads.name], [layer.input[0]], "Pad-colours"))
