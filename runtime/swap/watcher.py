@@ -1,5 +1,6 @@
 """Watches a bundle's path, and offers the frame loops each new model once it has passed every check."""
 
+import gc
 import logging
 import threading
 from contextlib import suppress
@@ -85,6 +86,8 @@ class BundleWatcher:
             if self._reload.is_set() or (seen != self._tried and unchanged >= SETTLE_POLLS):
                 self._reload.clear()
                 self._try(seen)
+                if self.refused or self._tried != seen:
+                    gc.collect()  # an error's traceback can be a cycle, and would hold this model long after its time
                 self._keep_spare()
                 trim_memory()
 
@@ -96,7 +99,7 @@ class BundleWatcher:
         except RefusedError as error:
             if look_at(self._path) == look:
                 self._tried, self.refused = look, error.check
-                log.warning("The bundle at %s is refused, and %s keeps running. %s", self._path, name, error)
+                log.warning("The bundle at %s is refused, and %s keeps running. %s", self._path, name, str(error))
             return
         if look_at(self._path) != look:  # what was loaded may not be what was hashed
             return

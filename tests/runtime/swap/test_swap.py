@@ -200,6 +200,9 @@ def test_old_models_are_freed_without_the_garbage_collector(bundle, full_bundle,
     gc.disable()
     try:
         with running(link, clean_frames, id="gate") as reports:
+            (variant(bundle, tmp_path / "damaged") / "model.onnx").write_bytes(b"half")
+            point(link, tmp_path / "damaged")
+            wait_until(lambda: reports[-1].refused)
             for each in full_bundle, RELEASED, bundle:
                 point(link, each)
                 wait_until(lambda each=each: reports[-1].model == name(each) and reports[-1].frames)
