@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 import urllib.request
 from contextlib import ExitStack
 from pathlib import Path
@@ -18,7 +19,7 @@ from sightcheck.demo import data_files
 # isort: split
 from cameras import INSTALLED, Camera, mediamtx  # fleet_rig has put tests/support on the path
 from faults import LIBFAKETIME, FalseClock, can_mount, fill, on_small_disk, seen_by, write_fragile_model
-from processes import is_listening, wait_until
+from processes import is_listening
 
 SIDES = 112, 168
 
@@ -57,7 +58,8 @@ class Rig(ExitStack):
         )
         self.callback(self.run.kill)
         self._disk = seen_by(self.run, disk)
-        wait_until(lambda: is_listening(self._port))
+        while self.run.poll() is None and not is_listening(self._port):  # a first start compiles kernels
+            time.sleep(0.05)
 
     def _export(self) -> None:
         data = data_files.write_class_folders(self.folder / "data", *data_files.read_split("calibration"))
