@@ -60,7 +60,6 @@ def run_devices(
     with ExitStack() as stack:
         stack.callback(lambda: bundles.model.flush())
         save_overlays = stack.enter_context(some_overlays(settings.overlays, specs))
-        stack.enter_context(bundles)
         if settings.port is not None:
             from sightcheck.runtime.rest import serve  # FastAPI is slow to load
 
@@ -68,6 +67,8 @@ def run_devices(
             port = stack.enter_context(serve(devices, settings.host, settings.port, settings.token))
             log.info("Serving http://%s:%d/status", settings.host, port)
         write_frames = stack.enter_context(lasting_frame_log(settings.frames_file, append=settings.follow))
+        bundles.model.load_kernels()
+        stack.enter_context(bundles)
         if settings.systemd:
             stack.enter_context(notifying(lambda: min(loop.worked for loop in loops), stop))
         _run_all(loops, Sinks(_one_at_a_time(on_report), _one_at_a_time(write_frames), save_overlays), stop)

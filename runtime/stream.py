@@ -232,8 +232,12 @@ def trim_memory() -> None:
 
 
 def warm_up(bundle: Bundle, backend: Backend, selection: "Selection | None" = None) -> None:
-    """Check the probe, and load the kernels on a stream that is thrown away, so that the first frame is on time."""
     check_probe(bundle, backend)
+    load_kernels(bundle, backend, selection)
+
+
+def load_kernels(bundle: Bundle, backend: Backend, selection: "Selection | None") -> None:
+    """On a stream that is thrown away, so that the first frame is on time."""
     trim_memory()
     blank = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "")
     Stream(bundle, backend.name, None, None, selection and replace(selection, review=None)).observe(

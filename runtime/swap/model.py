@@ -14,10 +14,11 @@ from sightcheck.runtime.device import Settings
 from sightcheck.runtime.errors import SightcheckError, brief
 from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.overlays.folders import require_masks
+from sightcheck.runtime.probe import check_probe
 from sightcheck.runtime.report import Refusal
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sampling.sampler import require_short_names
-from sightcheck.runtime.stream import Stream, warm_up
+from sightcheck.runtime.stream import Stream, load_kernels
 
 if TYPE_CHECKING:
     from sightcheck.runtime.idle.background import Background
@@ -50,6 +51,9 @@ class Model(NamedTuple):
     selection: "Selection | None"
     seats: dict[str, Seat]
 
+    def load_kernels(self) -> None:
+        load_kernels(self.bundle, self.backend, self.selection)
+
     def flush(self) -> None:
         if self.selection:
             self.selection.flush()
@@ -63,7 +67,10 @@ class Loader:
     threads: int
 
     def load(self, folder: Path, running: Model | None = None) -> Model:
-        """Raises only RefusedError, and leaves the running model untouched."""
+        """Raises only RefusedError, and leaves the running model untouched.
+
+        A run's first model loads its kernels later, so that /livez answers while they compile.
+        """
         with _checking("files"):
             bundle = load_bundle(folder)
         with _checking("backend"):
@@ -72,7 +79,9 @@ class Loader:
             selection = self.settings.choices.load(bundle, running.selection if running else None)
             seats = self._seats(bundle, backend, selection)
         with _checking("probe"):
-            warm_up(bundle, backend, selection)
+            check_probe(bundle, backend)
+            if running:
+                load_kernels(bundle, backend, selection)
         return Model(bundle, backend, selection, seats)
 
     def _seats(self, bundle: Bundle, backend: Backend, selection: "Selection | None") -> dict[str, Seat]:

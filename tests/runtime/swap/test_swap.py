@@ -165,7 +165,7 @@ def test_a_reload_tries_again_when_the_fault_lay_elsewhere(bundle, clean_frames,
 def test_frames_are_scored_while_a_bundle_loads(bundle, clean_frames, tmp_path, monkeypatch):
     link, loading, loaded = point(tmp_path / "current", bundle), threading.Event(), threading.Event()
     with running(link, clean_frames) as reports:
-        monkeypatch.setattr(model, "warm_up", lambda *_: (loading.set(), loaded.wait(30)))
+        monkeypatch.setattr(model, "load_kernels", lambda *_: (loading.set(), loaded.wait(30)))
         point(link, RELEASED)
         wait_until(loading.is_set)
         before = scored(reports, name(bundle))
