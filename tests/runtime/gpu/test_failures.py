@@ -104,3 +104,12 @@ def test_a_profiles_batch_pixels_set_the_batch(simulated, bundle, clean_frames, 
     (tmp_path / "own.toml").write_text(f'backends = ["tensorrt"]\nbatch_pixels = {batch_pixels}')
     api.estimate(bundle, clean_frames, device=tmp_path / "own.toml")
     assert max(simulated.batches) == largest
+
+
+def test_a_new_bundle_that_the_gpu_cannot_take_is_refused_and_not_run_on_the_cpu(simulated, bundle, segmenter_bundle):
+    monitor = api.Monitor(bundle)
+    simulated.refuses.add("build")
+    with pytest.raises(SightcheckError, match="tensorrt backend cannot start"):
+        monitor.reload(segmenter_bundle)
+    monitor.observe(BLACK)
+    assert (monitor.report().backend, monitor.report().frames) == ("tensorrt", 1)
