@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from sightcheck.export.class_tables import FOLDS
+from sightcheck.export.duplicates import effective_count
 from sightcheck.export.inference import Labelled
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
@@ -11,6 +13,7 @@ from sightcheck.runtime.errors import SightcheckError
 MIN_IMAGES = 20
 ENOUGH_ERRORS = 10
 ENOUGH_A_CLASS = 10
+NOTABLY_FEWER = 0.9
 MIN_KAPPA = 0.15
 """The share of the way from chance to 100% that the accuracy must reach."""
 
@@ -39,6 +42,23 @@ def require_sound(clean: Labelled, classes: list[str], doubts: list[str]) -> Non
                 or f"The model calls most images of {classes[label]!r} {classes[answer]!r}, and those it calls "
                 f"{classes[usual[answer]]!r}: the class order is wrong. List the names in output order with --classes."
             )
+
+
+def require_scenes(scenes: Array) -> None:
+    if (count := len(np.unique(scenes))) < FOLDS:
+        raise SightcheckError(
+            f"The images are near-duplicates, such as frames of one video, and show too few scenes ({count}) to hold "
+            "any out: add images from other places and times."
+        )
+
+
+def advise_of_repeats(scenes: Array) -> list[str]:
+    if (distinct := effective_count(scenes)) > NOTABLY_FEWER * len(scenes):
+        return []
+    return [
+        f"Some images are near-duplicates, such as frames of one video: the {len(scenes):,} show {scenes.max() + 1:,} "
+        f"scenes, and count as {distinct:,.0f} distinct images. New scenes help more than further frames."
+    ]
 
 
 def require_two_classes(pixels_by_class: Array, masks: str = "The masks") -> None:
@@ -78,23 +98,25 @@ def advise_of_missing(counts: Array, classes: list[str]) -> list[str]:
 
 def unchecked_variance(clean: Labelled) -> float:
     """Up to 4 points of doubt. Without errors to learn from, the images may be ones that the model has memorised."""
-    return float(0.04 * max(0, 1 - (~clean.right).sum() / ENOUGH_ERRORS)) ** 2
+    return float(0.04 * max(0, 1 - clean.distinct_errors / ENOUGH_ERRORS)) ** 2
 
 
 def advise(clean: Labelled, classes: list[str], left_out_error: float) -> list[str]:
-    images, errors = len(clean.labels), int((~clean.right).sum())
-    counts, advice = np.bincount(clean.labels, minlength=len(classes)), []
+    images, errors = round(effective_count(clean.scenes)), clean.distinct_errors
+    counts, advice = np.bincount(clean.labels, minlength=len(classes)), advise_of_repeats(clean.scenes)
     if errors < ENOUGH_ERRORS:
         advice.append(
-            f"There are almost no errors to learn from ({errors} in {images}): the images are too few, or the model "
-            "was trained on them. Intervals are wider for it; export again with more images that it has not seen."
+            f"There are almost no errors to learn from ({errors} in {clean.scenes.max() + 1} scenes): the images are "
+            "too few, or the model was trained on them. Intervals are wider for it; export again with more images "
+            "that it has not seen."
         )
     advice += advise_of_missing(counts, classes)
-    luck = math.sqrt(max(errors, 1) * (images - errors) / images**3)
+    error = max(1 - clean.right.mean(), 1 / images)
+    luck = math.sqrt(error * clean.right.mean() / images)
     if errors < ENOUGH_ERRORS or luck > left_out_error / 3 or images < ENOUGH_A_CLASS * len(classes):
         wanted = max(4 * images, ENOUGH_A_CLASS * len(classes))
         advice.append(
-            f"More calibration images would help: try {wanted:,}. "
+            f"More calibration images would help: try {wanted:,} distinct ones. "
             f"By chance alone, these leave the baseline off by about {100 * luck:.1f} points."
         )
     else:

@@ -13,6 +13,7 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from sightcheck.export.dataset import even_rows
+from sightcheck.export.duplicates import first_rows
 from sightcheck.export.inference import Labelled, MetaSet
 from sightcheck.export.temperature import fit_temperature
 from sightcheck.kernels.compiler import Array
@@ -44,9 +45,9 @@ class _Sums:
 class TableFitter:
     def __init__(self, clean: Labelled, clean_features: Array, meta: MetaSet, meta_features: Array, early: int) -> None:
         self._labels = clean.labels[meta.rows]
-        self._votes = len(clean.labels) >= MIN_IMAGES_A_CLASS * len(set(clean.labels))
+        self._votes = clean.scenes.max() + 1 >= MIN_IMAGES_A_CLASS * len(set(clean.labels))
         self._groups = np.repeat([stream.groups for stream in meta.streams], [stream.frames for stream in meta.streams])
-        self.folds = _deal_folds(clean.labels)
+        self.folds = deal_folds(clean.labels, clean.scenes)
         self._meta_folds = self.folds[meta.rows]
 
         sample = even_rows(len(meta.rows), SAMPLE)
@@ -135,11 +136,11 @@ def _correlations(logits: Array) -> Array:
     return np.asarray(scores.T @ scores / len(scores))
 
 
-def _deal_folds(labels: Array) -> Array:
-    """Each class is dealt evenly."""
-    folds = np.empty(len(labels), np.intp)
-    folds[np.lexsort((np.random.default_rng(0).random(len(labels)), labels))] = np.arange(len(labels)) % FOLDS
-    return folds
+def deal_folds(labels: Array, scenes: Array) -> Array:
+    """Each class's scenes are dealt evenly, the largest first."""
+    sizes = np.bincount(scenes)
+    order = np.lexsort((np.random.default_rng(0).random(len(sizes)), -sizes, labels[first_rows(scenes)]))
+    return np.asarray(np.argsort(order)[scenes] % FOLDS)
 
 
 def _class_means(shares: Array, vectors: Array, early: int) -> dict[str, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 from sightcheck.export import checks
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.dataset import even_rows, read_dataset
+from sightcheck.export.duplicates import effective_count
 from sightcheck.export.features import features_of, fit_standard
 from sightcheck.export.fitted import Fitted, measure
 from sightcheck.export.graph import Graph
@@ -17,7 +18,7 @@ from sightcheck.export.methods.companions import wrap_companions
 from sightcheck.export.methods.fitting import Material, fit_methods
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.methods.reclassify import reclassify
-from sightcheck.export.mix import LiveMix, draw_evenly, effective_count
+from sightcheck.export.mix import LiveMix, draw_evenly
 from sightcheck.export.precision import Converter
 from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.replay import replay, replay_metaset
@@ -58,10 +59,14 @@ def fit_classifier(
 
     graph = converter.convert(graph, dataset.paths, accuracy)
     backend = graph.backend()
-    clean = training = infer_dataset(backend, dataset, "Inferring calibration images", progress, keep_images=True)
+    clean = infer_dataset(backend, dataset, "Inferring calibration images", progress, keep_images=True)
     checks.require_sound(clean, classes, doubts)
+    clean = training = clean.grouped(graph.early_features)
+    checks.require_scenes(clean.scenes)
+    methods.require_enough(round(effective_count(clean.scenes)))
     if training_set:
         training = infer_dataset(backend, training_set, "Inferring training images", progress, methods.wants("icos"))
+        training = training.grouped(graph.early_features)
     pixels = graph.preprocessing.height * graph.preprocessing.width
     weights = mix.weights(clean.labels, classes)
     kept_weights = None if weights is None else weights[clean.kept_rows]
@@ -72,7 +77,8 @@ def fit_classifier(
     tree = fit_tree(training, graph.early_features)
     tables, left_out_error, fitter = fit_tables(clean, meta, tree, graph.early_features, progress, weights)
     looks, advice = clean.outputs.looks, doubts + checks.advise(clean, classes, left_out_error)
-    measured = measure(looks, int((~clean.right).sum()), fitter.temperature, len(meta.rows), left_out_error, advice)
+    errors = int((~clean.right).sum())
+    measured = measure(looks, clean.scenes, errors, fitter.temperature, len(meta.rows), left_out_error, advice)
     material = Material(graph, companions, clean, training, tables, fitter, len(meta.rows))
     return Fitted(graph, tables, mix.amend(measured, clean, classes), looks, *fit_methods(methods, material, progress))
 
@@ -81,7 +87,7 @@ def fit_tables(
     clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress: Progress, weights: Array | None = None
 ) -> tuple[Tables, float, TableFitter]:
     """The tables, the error measured on left-out edit families, and what cross-fits the class tables."""
-    standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, early)
+    standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, clean.scenes, early)
     features = features_of(clean.outputs.taps, standard)
     fitter = TableFitter(clean, features, meta, features_of(meta.outputs.taps, standard), early)
     streams = replay_metaset(clean, meta, standard, fitter, progress)
@@ -92,11 +98,13 @@ def fit_tables(
     shares = np.bincount(clean.outputs.logits.argmax(1), weights, clean.outputs.logits.shape[1])
     if weights is None:
         reference = fit_reference(clean.outputs.looks, shares / len(features), features[:, early:], residuals, axes)
+        distinct = effective_count(clean.scenes[rows])
     else:
         drawn = draw_evenly(weights[rows], REFERENCE_IMAGES)
         looks, embeddings = clean.outputs.looks[rows[drawn]], features[rows[drawn], early:]
         reference = fit_reference(looks, shares, embeddings, residuals[drawn], axes)
-        reference = reference._replace(images=round(effective_count(weights)))
+        distinct = effective_count(clean.scenes, weights)
+    reference = reference._replace(images=round(distinct))
     bias_weights, left_out_error = fit_bias(leave_out(streams, fit_judge), 1, axes, reference)
     tables = Tables(
         standard=standard,

@@ -20,7 +20,7 @@ def features_of(taps: Array, standard: Standard) -> Array:
     return features
 
 
-def fit_standard(taps: Array, all_looks: Array, labels: Array, early: int) -> Standard:
+def _standard_and_keys(taps: Array, all_looks: Array, early: int) -> tuple[Standard, Array]:
     spread = taps.std(0)
     # A channel that is all but silent on clean images must not turn a flicker into a huge score.
     for part in spread[:early], spread[early:]:
@@ -32,7 +32,16 @@ def fit_standard(taps: Array, all_looks: Array, labels: Array, early: int) -> St
     keys = np.empty((len(taps), CELLS + early), np.float32)
     for looks, feature, key in zip(all_looks, features, keys, strict=True):
         make_key(looks, feature, standard, key)
+    return standard, keys
+
+
+def scene_keys(taps: Array, all_looks: Array, early: int) -> Array:
+    return _standard_and_keys(taps, all_looks, early)[1]
+
+
+def fit_standard(taps: Array, all_looks: Array, labels: Array, scenes: Array, early: int) -> Standard:
+    standard, keys = _standard_and_keys(taps, all_looks, early)
     by_class = np.lexsort((np.random.default_rng(0).random(len(keys)), labels))
-    steps = (np.diff(keys[by_class], axis=0) ** 2).sum(1)
+    steps = (np.diff(keys[by_class], axis=0) ** 2).sum(1)[np.diff(scenes[by_class]) != 0]
     step = np.clip(np.quantile(steps, MISTAKEN_SHARE), MIN_SCENE_STEP, MAX_SCENE_STEP)
     return standard._replace(scene_step=float(step))

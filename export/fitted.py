@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from sightcheck.export.duplicates import effective_count
 from sightcheck.export.graph import Graph
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
@@ -24,11 +25,18 @@ class Fitted:
 
 
 def measure(
-    looks: Array, errors: float, temperature: float, meta_frames: int, left_out_error: float, advice: list[str]
+    looks: Array,
+    scenes: Array,
+    errors: float,
+    temperature: float,
+    meta_frames: int,
+    left_out_error: float,
+    advice: list[str],
 ) -> Measured:
     brightness, sharpness = np.quantile(looks[:, [BRIGHTNESS, SHARPNESS]], [0.01, 0.99], axis=0).T
     return Measured(
         images=len(looks),
+        distinct_images=round(effective_count(scenes)),
         errors=errors,
         temperature=temperature,
         meta_frames=meta_frames,

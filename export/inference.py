@@ -3,11 +3,12 @@
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sightcheck.export.dataset import Dataset, even_rows
+from sightcheck.export.duplicates import find_scenes
 from sightcheck.export.metaset import Stream, render
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.pictures import LOOK_COLUMNS
@@ -31,6 +32,17 @@ class Labelled:
     kept_images: Array
     """Some or all of the images, at the model's size, to build the meta-set from."""
     kept_rows: Array
+    dataset_rows: Array
+    """Those that were readable."""
+    scenes: Array
+    """Each image's. Until they are `grouped`, each has its own."""
+
+    def grouped(self, early: int) -> "Labelled":
+        return replace(self, scenes=find_scenes(self.outputs.taps, self.outputs.looks, self.labels, early))
+
+    @property
+    def distinct_errors(self) -> int:
+        return len(np.unique(self.scenes[~self.right]))
 
     @property
     def right(self) -> Array:
@@ -91,6 +103,8 @@ def infer_dataset(backend: Backend, dataset: Dataset, stage: str, progress: Prog
         labels=dataset.labels[readable],
         kept_images=images if readable.all() else images[readable[keep]],
         kept_rows=(readable.cumsum() - 1)[keep[readable[keep]]],
+        dataset_rows=np.flatnonzero(readable),
+        scenes=np.arange(readable.sum()),
     )
 
 

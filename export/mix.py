@@ -8,6 +8,7 @@ from unicodedata import normalize
 import numpy as np
 from scipy.special import softmax
 
+from sightcheck.export.duplicates import effective_count
 from sightcheck.export.inference import Labelled
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.bundle import Measured
@@ -73,7 +74,8 @@ class LiveMix:
         if (weights := self.weights(clean.labels, classes)) is None:
             return measured.model_copy(update=changes)
         error, mix = float(weights @ ~clean.right), self.shares(clean.labels, classes).tolist()
-        weighted = {"errors": error * measured.images, "most_error": wilson(error, effective_count(weights))[1]}
+        most_error = wilson(error, effective_count(clean.scenes, weights))[1]
+        weighted = {"errors": error * measured.images, "most_error": most_error}
         return measured.model_copy(update=changes | weighted | {"mix": mix})
 
     def _measure_rare(self, clean: Labelled, classes: list[str], temperature: float) -> list[Watched]:
@@ -86,16 +88,17 @@ class LiveMix:
                 continue
             # A little lower, so that a device's float32 reaches a threshold that is one of these.
             confidence = softmax(logits / temperature, axis=1)[:, index].astype(float) - 1e-6
-            clear, others = float(np.median(confidence[own & called])), effective_count(weights[~own])
+            clear = float(np.median(confidence[own & called]))
+            images, others = effective_count(clean.scenes[own]), effective_count(clean.scenes[~own], weights[~own])
             sure = _sure_confidence(confidence[called], weights[called], own[called], clear)
             counted = called & (confidence >= sure)
-            found, mistaken = wilson(counted[own].mean(), own.sum()), wilson(weights[counted & ~own].sum(), others)
+            found, mistaken = wilson(counted[own].mean(), images), wilson(weights[counted & ~own].sum(), others)
             watched.append(
                 Watched(
                     name=classes[index],
                     share=shares[index],
                     stated=bool(self.stated),
-                    images=own.sum(),
+                    images=round(images),
                     recall=called[own].mean(),
                     false_rate=weights[called & ~own].sum(),
                     clear_confidence=clear,
@@ -123,11 +126,6 @@ def _sure_confidence(confidence: Array, weights: Array, right: Array, most: floa
         if np.average(~right[confidence >= least], weights=weights[confidence >= least]) <= MOST_FALSE:
             return least
     return most
-
-
-def effective_count(weights: Array) -> float:
-    """The number of equally weighted images whose mean would be as steady."""
-    return float(weights.sum() ** 2 / np.sum(weights**2))
 
 
 def draw_evenly(weights: Array, count: int) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from sightcheck.export.dataset import even_rows
+from sightcheck.export.duplicates import first_rows
 from sightcheck.export.inference import Labelled
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.invariants import NO_CLASS, Tree
@@ -17,7 +18,8 @@ MIN_PURITY, MIN_SUPPORT = 0.99, 9
 
 
 def fit_tree(training: Labelled, early: int) -> Tree:
-    rows = even_rows(len(training.labels), MAX_IMAGES)
+    rows = first_rows(training.scenes)  # or one scene's frames would pass for a rule's support
+    rows = rows[even_rows(len(rows), MAX_IMAGES)]
     tree = grow_rules(training.outputs.taps[rows, early:], training.labels[rows], MIN_PURITY, MIN_SUPPORT, "sqrt")
     return tree._replace(feature=tree.feature + early)
 

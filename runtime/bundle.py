@@ -29,6 +29,7 @@ from sightcheck.runtime.task import Task
 
 FORMAT = 2
 MANIFEST_FILE, MODEL_FILE, TABLES_FILE = "manifest.json", "model.onnx", "tables.onnx"
+MAX_MANIFEST_BYTES = 16 << 20
 TENSORRT_EXTRA = "tensorrt"
 """An int8 model in the form that TensorRT takes."""
 
@@ -67,6 +68,8 @@ class Preprocessing(Record):
 
 class Measured(Record):
     images: int
+    distinct_images: int | None = None
+    """What they count as, given their near-duplicates."""
     errors: int | float
     """For a segmenter, the images' summed share of wrong pixels."""
     temperature: float
@@ -203,6 +206,8 @@ def _unchanged(path: Path, manifest: Manifest) -> Path:
 
 
 def read_manifest(folder: Path) -> Manifest:
+    if (folder / MANIFEST_FILE).stat().st_size > MAX_MANIFEST_BYTES:
+        raise ValueError(f"{MANIFEST_FILE} is over the limit of {MAX_MANIFEST_BYTES >> 20} MB")
     fields = json.loads((folder / MANIFEST_FILE).read_bytes())
     version = fields.get("format") if isinstance(fields, dict) else None
     if isinstance(version, int) and version > FORMAT:

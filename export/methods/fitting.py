@@ -60,7 +60,8 @@ def fit_methods(options: MethodOptions, material: Material, progress: Progress) 
             progress("Comparing calibrators", len(calibration), len(names))
             calibration[name] = held_out(name, logits, labels, material.fitter.folds[rows])
         if chosen == BEST:
-            chosen = best_calibrator(calibration, errors=int(np.sum(logits.argmax(1) != labels)))
+            wrong_scenes = set(material.clean.scenes[rows][logits.argmax(1) != labels])
+            chosen = best_calibrator(calibration, errors=len(wrong_scenes))
         for name in names[1:]:
             if options.compare or name == chosen:
                 extras[name] = tables_graph(cast(NamedTuple, FITS[name](logits, labels)))
@@ -96,4 +97,4 @@ def _hand_off(material: Material, tolerance: float) -> HandOff:
     clean, fitter, tables = material.clean, material.fitter, material.tables
     rows = np.random.default_rng(0).permutation(len(clean.labels))
     readings, _ = replay(clean.outputs, rows, fitter.folds[rows], tables.standard, fitter.cross_fitted(0))
-    return fit_hand_off(probabilities(readings.signals, tables.judge), clean.right[rows], tolerance)
+    return fit_hand_off(probabilities(readings.signals, tables.judge), clean.right[rows], clean.scenes[rows], tolerance)

@@ -49,7 +49,7 @@ def fit_live(
     """Tables by name, from about `frames` edited images."""
     size = int(np.clip(frames // USUAL_SETS, MIN_SET_FRAMES, DEFAULT_FRAMES))
     count, labels = max(MIN_SETS, frames // size), clean.labels[clean.kept_rows]
-    halves, early, unseen_by = np.arange(len(clean.labels)) % 2, tables.standard.early, []
+    halves, early, unseen_by = clean.scenes % 2, tables.standard.early, []
     if options.wants("icos"):
         progress("Growing ICOS's trees", 0, 1)
         yield "icos", (icos := fit_icos(clean, training, early, options))

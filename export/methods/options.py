@@ -61,6 +61,6 @@ class MethodOptions:
         needed = math.log(1 - CONFIDENCE_LEVEL) / math.log1p(-self.tolerance) if self.tolerance else 0
         if images < needed:
             raise SightcheckError(
-                f"{images} images cannot prove a tolerance of {self.tolerance}, which takes {needed + 0.5:,.0f} or "
-                "more: add images, or raise --tolerance."
+                f"{images} distinct images cannot prove a tolerance of {self.tolerance}, which takes "
+                f"{needed + 0.5:,.0f} or more: add images, or raise --tolerance."
             )

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from sightcheck.export.checks import require_scenes
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress, infer_dataset
@@ -14,10 +15,11 @@ from sightcheck.runtime.backend import LOGITS
 
 
 def reclassify(graph: Graph, dataset: Dataset, calibrator: str, progress: Progress) -> tuple[Graph, Dataset]:
-    """The scaling takes every other image. Only the rest can measure the new model, so only they are returned."""
-    taken, rest = (replace(dataset, paths=dataset.paths[i::2], labels=dataset.labels[i::2]) for i in (0, 1))
-    seen = infer_dataset(graph.backend(), taken, "Inferring images to reclassify by", progress, False)
-    scaling = fit_scaling(seen.outputs.logits, seen.labels, MATRIX_AXES if calibrator == "matrix" else 0)
+    """The scaling takes every other scene. Only the rest can measure the new model, so only they are returned."""
+    seen = infer_dataset(graph.backend(), dataset, "Inferring images to reclassify by", progress, False)
+    require_scenes(scenes := seen.grouped(graph.early_features).scenes)
+    taken = scenes % 2 == 0
+    scaling = fit_scaling(seen.outputs.logits[taken], seen.labels[taken], MATRIX_AXES if calibrator == "matrix" else 0)
     matrix = scaling.scaled(np.eye(graph.classes)) - scaling.bias
 
     model, (before, weights, bias) = onnx.load_from_string(graph.content), [f"{LOGITS}/{n}" for n in "xWb"]
@@ -25,4 +27,4 @@ def reclassify(graph: Graph, dataset: Dataset, calibrator: str, progress: Progre
     for name, array in (weights, matrix), (bias, scaling.bias):
         model.graph.initializer.append(numpy_helper.from_array(array.astype(np.float32), name))
     model.graph.node.append(helper.make_node("Gemm", [before, weights, bias], [LOGITS]))
-    return replace(graph, content=model.SerializeToString()), rest
+    return replace(graph, content=model.SerializeToString()), dataset.taken(seen.dataset_rows[~taken])

@@ -40,7 +40,10 @@ def fit_selfchecker(clean: Labelled, training: Labelled, widths: list[int]) -> S
     if training is not clean:
         rows = even_rows(len(clean.labels), MAX_POINTS)
     parts = np.array_split(np.arange(len(rows)), 1 + len(rows) // 256)
-    votes = np.vstack([densities.votes(clean.outputs.taps[rows[p]], p if training is clean else None) for p in parts])
+    scenes, taps = clean.scenes[rows], clean.outputs.taps[rows]
+    votes = np.vstack(
+        [densities.votes(taps[p], scenes[p, None] == scenes if training is clean else None) for p in parts]
+    )
 
     prediction, wrong = clean.outputs.logits[rows].argmax(1), ~clean.right[rows]
     subsets = np.array(list(product([True, False], repeat=len(widths)))[:-1])

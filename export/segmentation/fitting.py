@@ -8,6 +8,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sightcheck.export import checks
+from sightcheck.export.class_tables import FOLDS
+from sightcheck.export.duplicates import effective_count, find_scenes
 from sightcheck.export.features import features_of, fit_standard
 from sightcheck.export.fitted import Fitted, measure
 from sightcheck.export.graph import Graph
@@ -30,6 +32,7 @@ from sightcheck.export.segmentation.oracle import (
 )
 from sightcheck.export.settings.search import search_preprocessing
 from sightcheck.export.settings.stated import Settings
+from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.invariants import NO_CLASS, Tree
 from sightcheck.kernels.maps import Upsampling
 from sightcheck.kernels.temperatures import one_temperature
@@ -84,54 +87,62 @@ def fit_segmenter(
     backend = graph.backend(mapping=mapping)
     clean = infer_clean(graph, backend, dataset, progress)
     checks.require_sound_pixels(clean.confusion.counts, doubts)
+    taps, looks = np.stack([frame.taps for frame in clean.frames]), np.stack([frame.looks for frame in clean.frames])
+    one_class = np.zeros(len(taps), np.intp)
+    scenes = find_scenes(taps, looks, one_class, graph.early_features)
+    checks.require_scenes(scenes[clean.kept_rows])
+    image_folds = folds_of(scenes, clean.kept_rows)
+    kept_folds = image_folds[clean.kept_rows]
     size = graph.preprocessing.height * graph.preprocessing.width
-    streams = plan_streams(len(clean.kept_rows), graph.multiplications, size, effort)
+    streams = plan_streams(kept_folds, graph.multiplications, size, effort)
     seen = infer_metaset(backend, clean, streams, progress)
     del backend
 
     images, edited = len(clean.frames), [frame for frames in seen for frame in frames]
-    kept_folds = folds_of(len(clean.kept_rows))
     folds = np.repeat([kept_folds[stream.rows[0]] for stream in streams], list(map(len, seen)))
     with threadpool_limits(1):  # the matrices are small, and several networks train at once
         progress("Fitting the calibrators", 0, 1)
         pixels = Pixels(clean.frames + edited, np.arange(images + len(edited)) < images)
-        losses = held_out_nll(pixels, np.append(folds_of(images), folds))
+        losses = held_out_nll(pixels, np.append(image_folds, folds))
         calibrator = calibrator if calibrator in losses else min(losses, key=losses.__getitem__)
         calibrators = fit_calibrators(pixels, np.ones(len(pixels.taps), bool))
         del pixels
         progress("Fitting the calibrators", 1, 1)
         usual = fit_usual(clean.frames, clean.confusion.counts.sum(1))
-        kept = [clean.frames[row] for row in clean.kept_rows]
+        rows_by_fold = [clean.kept_rows[kept_folds == fold] for fold in range(FOLDS)]
+        kept = [[clean.frames[row] for row in rows] for rows in rows_by_fold]
         replayed, clean_folds, network = replay_metaset(streams, seen, folds, kept, usual, progress)
 
-    taps, looks = np.stack([frame.taps for frame in clean.frames]), np.stack([frame.looks for frame in clean.frames])
-    standard = fit_standard(taps, looks, np.zeros(images), graph.early_features)
+    standard = fit_standard(taps, looks, one_class, scenes, graph.early_features)
     standard = standard._replace(scene_step=SCENE_STEP * standard.scene_step)
     embeddings = features_of(taps, standard)[:, standard.early :]
     residuals, distances = residuals_of(clean.frames, usual)
     axes = fit_axes(embeddings, residuals, np.stack([stream.residual for stream in replayed]))
     shares = np.mean([frame.points.shares for frame in clean.frames], axis=0)
     reference = fit_reference(looks, shares, embeddings, residuals, axes)
+    reference = reference._replace(images=round(effective_count(scenes)))
     left_out = leave_out(replayed, fit_point_judge)
     scatter = measure_scatter(left_out)
     bias_weights, left_out_error = fit_bias(left_out, scatter, axes, reference)
 
     rare_cell, rare_frame = (float(np.quantile(d, 0.99)) + 1e-6 for d in (distances, np.mean(residuals**2, axis=1)))
     judge = fit_point_judge(replayed)
-    anchor = fit_anchor(clean_folds, closeness(residuals[clean.kept_rows], rare_frame), judge)
+    anchor = fit_anchor(clean_folds, closeness(residuals[np.concatenate(rows_by_fold)], rare_frame), judge)
     own = SegmenterTables(calibrators, upsampling, usual, network, rare_cell, rare_frame, anchor)
     error_model = ErrorModel(bias_weights, 0.0, scatter)
     tables = Tables(standard, own, judge, SILENT_TREE, axes, reference, error_model)
     errors = images * (1 - cast(float, clean.confusion.accuracy))
-    advice = doubts + _advise(clean, classes)
-    measured = measure(looks, errors, float(calibrators.temperature.levels[0]), len(edited), left_out_error, advice)
+    advice = doubts + _advise(clean, scenes, classes)
+    measured = measure(
+        looks, scenes, errors, float(calibrators.temperature.levels[0]), len(edited), left_out_error, advice
+    )
     record = {"calibrator": calibrator, "held_out_nll": losses, "miou": clean.confusion.miou}
     return Fitted(graph, tables, measured, looks, segmentation=Segmentation.model_validate(record))
 
 
-def _advise(clean: Clean, classes: list[str]) -> list[str]:
-    advice = checks.advise_of_missing(clean.confusion.counts.sum(1), classes)
-    if len(clean.frames) < PILOT_IMAGES:
+def _advise(clean: Clean, scenes: Array, classes: list[str]) -> list[str]:
+    advice = checks.advise_of_repeats(scenes) + checks.advise_of_missing(clean.confusion.counts.sum(1), classes)
+    if effective_count(scenes) < PILOT_IMAGES:
         advice.append(
             f"More calibration images would help: try {2 * PILOT_IMAGES}, from all the places that you cover."
         )

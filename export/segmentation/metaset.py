@@ -18,15 +18,16 @@ CROPPED_SHARE, TIGHTEST_CROP = 0.3, 0.35
 CAMERA_MOVES = [edit for edit in FAMILIES["viewpoint"] if edit is not shimmer]
 
 
-def folds_of(images: int) -> Array:
-    """Neighbours in name order are often one scene, so they share a fold."""
-    return np.arange(images) * FOLDS // images
+def folds_of(scenes: Array, kept_rows: Array) -> Array:
+    """Neighbours in name order are often one place, so runs of scenes share a fold. Each fold gets a kept image."""
+    kept = np.unique(scenes[kept_rows])
+    return np.asarray(kept.searchsorted(scenes).clip(max=len(kept) - 1) * FOLDS // len(kept))
 
 
-def plan_streams(images: int, multiplications: int, pixels: int, effort: float) -> list[Stream]:
-    """Each draws on one fold."""
+def plan_streams(folds: Array, multiplications: int, pixels: int, effort: float) -> list[Stream]:
+    """Each draws on one fold of the kept images."""
     frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost_of_frame(multiplications, pixels) ** 0.6)
-    streams, folds = [], folds_of(images)
+    streams = []
     for seed in range(max(100, round(frames / STREAM_FRAMES))):
         rng, pool = np.random.default_rng(seed), np.flatnonzero(folds == seed % FOLDS)
         rows, families = rng.choice(pool, STREAM_FRAMES, replace=len(pool) < STREAM_FRAMES), draw_families(rng)

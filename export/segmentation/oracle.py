@@ -1,7 +1,6 @@
 """Fits a segmenter's oracle. Each stream is replayed with a second opinion that saw neither its fold nor its edit."""
 
 from dataclasses import replace
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from sightcheck.export.metaset import Stream
 from sightcheck.export.replay import Replayed
 from sightcheck.export.segmentation.dataset import IGNORED
 from sightcheck.export.segmentation.inference import Seen
-from sightcheck.export.segmentation.metaset import STREAM_FRAMES, folds_of
+from sightcheck.export.segmentation.metaset import STREAM_FRAMES
 from sightcheck.export.segmentation.network import NetworkTrainer
 from sightcheck.kernels.cells import FEATURES, Network
 from sightcheck.kernels.compiler import Array
@@ -79,9 +78,14 @@ class Replays(NamedTuple):
 
 
 def replay_metaset(
-    streams: list[Stream], seen: list[list[Seen]], folds: Array, clean: list[Seen], usual: Usual, progress: Progress
+    streams: list[Stream],
+    seen: list[list[Seen]],
+    folds: Array,
+    clean: list[list[Seen]],
+    usual: Usual,
+    progress: Progress,
 ) -> Replays:
-    """`folds` has an entry for each frame of `seen`, which were made from the `clean` ones."""
+    """`folds` has an entry for each frame of `seen`, which were made from the `clean` ones, given by fold."""
     owners = np.repeat(np.arange(len(streams)), list(map(len, seen)))
     trainer = NetworkTrainer([frame for frames in seen for frame in frames], len(usual.prior))
     groups = np.array([stream.groups for stream in streams])[owners]
@@ -93,7 +97,7 @@ def replay_metaset(
     def replay_without(key: tuple[int, int]) -> tuple[list[Replayed], list[Replayed]]:
         fold, group = key
         network = trainer.train(np.flatnonzero((folds != fold) & (groups & group == 0)))
-        own = [] if group else [_replay(list(compress(clean, folds_of(len(clean)) == fold)), usual, network)]
+        own = [] if group else [_replay(clean[fold], usual, network)]
         return [_replay(seen[index], usual, network, streams[index]) for index in alike[key]], own
 
     replays = Replays([], [], trainer.train(np.arange(len(owners))))

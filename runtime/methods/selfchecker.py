@@ -22,11 +22,11 @@ class Densities(NamedTuple):
     starts: Array
     """Each class's first point."""
 
-    def votes(self, taps: Array, own_points: Array | None = None) -> Array:
-        """[frames, layers]. A training image is scored without its own point."""
+    def votes(self, taps: Array, hidden: Array | None = None) -> Array:
+        """[frames, layers]. `hidden` marks, for each frame, the points that it is scored without."""
         closeness = (taps - self.centre) @ self.axes @ self.points - self.square_norms[:, None] / 2
-        if own_points is not None:
-            closeness[:, np.arange(len(taps)), own_points] = -np.inf
+        if hidden is not None:
+            closeness[:, hidden] = -np.inf
         closeness -= closeness.max(2, keepdims=True)
         kernels = np.exp(closeness.clip(-60))  # far smaller numbers are slow to compute
         sizes = np.diff(self.starts, append=self.points.shape[2])

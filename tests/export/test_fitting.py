@@ -35,7 +35,7 @@ def test_cross_fitted_opinions_never_see_the_labels_of_their_fold_or_of_their_ed
     backend, early = Backend(graph.content, 1), graph.early_features
     clean = infer_dataset(backend, read_dataset(calibration, CLASSES).thinned(300), "", print, keep_images=True)
     meta = infer_metaset(backend, clean, plan_streams(clean.labels, 1, 1, 0.05), print)
-    standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, early)
+    standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, clean.scenes, early)
     features = features_of(clean.outputs.taps, standard), features_of(meta.outputs.taps, standard)
     fitter = TableFitter(clean, features[0], meta, features[1], early)
     honest = fitter.cross_fitted(without_groups=1)
