@@ -42,7 +42,8 @@ WARM_UP_FRAMES, WARM_UP_SECONDS = 30, 30.0
 def choose_floor(measured: Measured, wanted: float | None = None) -> float:
     """By default ten points under the baseline, or three times its error if that comes first."""
     if wanted is None:
-        errors = max(measured.errors, 1, (measured.most_error or 0) * measured.images)
+        one_error = measured.images / (measured.distinct_images or measured.images)
+        errors = max(measured.errors, one_error, (measured.most_error or 0) * measured.images)
         return max(0.0, measured.accuracy - 0.1, 1 - 3 * errors / measured.images)
     if not 0 <= wanted <= 1:
         raise SightcheckError(f"The floor is {wanted}: give an accuracy from 0 to 1, such as 0.85.")
