@@ -57,11 +57,11 @@ Reader = Callable[[int, Framing], tuple[Image, Array] | None]
 
 def search_preprocessing(graph: Graph, count: int, read: Reader, flags: Settings, progress: Progress) -> list[str]:
     """Advice, if other flags are clearly better. A large gain stops export, unless the user chose the colours."""
-    progress(STAGE, 0, 1)
     race, best = _Race(graph, count, read), Settings()
+    progress(STAGE, 0, race.most)
     while winner := race.run(best):
         best = winner
-    progress(STAGE, 1, 1)
+    progress(STAGE, race.most, race.most)
     if not best.given:
         return []
     before, after = (race.scores(settings, race.most) for settings in (Settings(), best))
