@@ -225,18 +225,16 @@ def read_tables(graph: Path | bytes, kind: type[Group]) -> Group:
     session = open_session(graph)
     arrays = zip(session.get_outputs(), session.run(None, {}), strict=True)
     values = {output.name: array if array.ndim else array.item() for output, array in arrays}
-
-    def gather(group: Any, prefix: str) -> Any:
-        fields = {}
-        for name, hint in get_type_hints(group).items():
-            if prefix + name in values:
-                fields[name] = values[prefix + name]
-            for kind in get_args(hint) or [hint]:
-                if hasattr(kind, "_fields") and any(
-                    key.startswith(f"{prefix}{name}.{kind._fields[0]}") for key in values
-                ):
-                    fields[name] = gather(kind, f"{prefix}{name}.")
-        return group(**fields)
-
-    tables: Group = gather(kind, "")
+    tables: Group = _gather(values, kind, "")
     return tables
+
+
+def _gather(values: dict[str, Any], group: Any, prefix: str) -> Any:
+    fields = {}
+    for name, hint in get_type_hints(group).items():
+        if prefix + name in values:
+            fields[name] = values[prefix + name]
+        for kind in get_args(hint) or [hint]:
+            if hasattr(kind, "_fields") and any(key.startswith(f"{prefix}{name}.{kind._fields[0]}") for key in values):
+                fields[name] = _gather(values, kind, f"{prefix}{name}.")
+    return group(**fields)

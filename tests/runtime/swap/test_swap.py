@@ -192,7 +192,7 @@ def test_old_models_are_freed_without_the_garbage_collector(bundle, full_bundle,
 
     def remembering(*arguments):
         loaded = load(*arguments)
-        large = loaded.backend, loaded.bundle, loaded.seats["gate"].stream._window
+        large = loaded.backend, loaded.bundle.tables.axes.shift, loaded.seats["gate"].stream._window
         parts.append(list(map(weakref.ref, large)))
         return loaded
 
