@@ -1,5 +1,6 @@
 """Wraps a user's ONNX model into a bundle's graph: uint8 frames in, float32 logits and pooled taps out."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -113,20 +114,30 @@ def _declare_outputs(graph: onnx.GraphProto, shapes: Shapes) -> None:
     prune(graph)
 
 
+def _external_bytes(weights: TensorProto) -> int:
+    is_external = weights.data_location == TensorProto.EXTERNAL
+    return is_external * math.prod(weights.dims) * int(helper.tensor_dtype_to_np_dtype(weights.data_type).itemsize)
+
+
 def load_model(path: Path) -> onnx.ModelProto:
     if not path.is_file():
         raise SightcheckError(f"There is no file {path}: give the path of an ONNX model.")
     try:
-        model = onnx.load(path, format="protobuf")
+        size = path.stat().st_size
+        if size <= MAX_MODEL_BYTES:
+            model = onnx.load(path, format="protobuf", load_external_data=False)
+            size += sum(map(_external_bytes, model.graph.initializer))
+        if size <= MAX_MODEL_BYTES:
+            onnx.load_external_data_for_model(model, str(path.absolute().parent))
     except Exception as error:  # protobuf, onnx and the file system each have their own
         raise SightcheckError(
             f"{path} is not a whole ONNX model ({brief(error)}): "
             "export it to ONNX again, and keep any file of weights beside it."
         ) from None
+    if size > MAX_MODEL_BYTES:
+        raise SightcheckError(f"{path} is over 2 GB, the most that a bundle holds: use a smaller model.")
     if not model.graph.node:
         raise SightcheckError(f"{path} is not an ONNX model: export your model to ONNX.")
-    if sum(len(weights.raw_data) for weights in model.graph.initializer) > MAX_MODEL_BYTES:  # ByteSize would raise
-        raise SightcheckError(f"{path} is over 2 GB, the most that a bundle holds: use a smaller model.")
     if any(opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET for opset in model.opset_import):
         image = image_input(model.graph, path).name  # the converter takes no symbolic batch size
         next(value for value in model.graph.input if value.name == image).type.tensor_type.shape.dim[0].dim_value = 1
