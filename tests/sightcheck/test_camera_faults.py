@@ -1,6 +1,7 @@
 """RTSP cameras that fail and return, from a real mediamtx to a real collector."""
 
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -8,16 +9,18 @@ from contextlib import ExitStack
 import pytest
 from broker import mosquitto
 from cameras import INSTALLED, Camera, mediamtx
-from fashion import COMMAND
+from fashion import COMMAND, stream_split, write_frames
 from fleets import receiver
 from http_client import ask
 from processes import free_port, is_listening, running, wait_until
 
-pytestmark = pytest.mark.skipif(not INSTALLED, reason="needs mediamtx and ffmpeg")
+from sightcheck import api
+from sightcheck.runtime import frozen
 
 NAMES = "absent", "stalled", "frozen", "resized"
 
 
+@pytest.mark.skipif(not INSTALLED, reason="needs mediamtx and ffmpeg")
 def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bundle, tmp_path):
     port, fleet = free_port(), free_port()
 
@@ -84,3 +87,28 @@ def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bund
         printed = run.stdout.read()
     for text in *(f"camera {name}, accuracy unknown" for name in NAMES[:3]), "camera resized to 168x168":
         assert text in printed
+
+
+@pytest.mark.parametrize("option", [{"trigger": True}, {"background": "empty"}])
+def test_a_scene_that_may_stand_still_is_not_frozen_by_repeats(bundle, tmp_path, monkeypatch, option):
+    """A replay of two pictures, a level apart, is what an encoder leaves of a still scene between key frames."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(frozen, "SECONDS", 0.2)
+    picture = stream_split(1)[0][0] // 2
+    write_frames(tmp_path / "empty", [picture, picture + 1])
+    write_frames(tmp_path / "clip", [picture] * 70 + [picture + 1])
+
+    def last_report(**options):
+        stop, reports = threading.Event(), []
+
+        def on_report(report):
+            reports.append(report)
+            if report.camera.status == "frozen" or report.idle > 62:
+                stop.set()
+
+        api.run(bundle, "clip", loop=True, port=0, report_every=0.1, on_report=on_report, stop=stop, **options)
+        return reports[-1]
+
+    assert last_report().camera.status == "frozen"
+    still = last_report(**option)
+    assert (still.camera.status, still.shift.status) == ("live", "stable")
