@@ -73,10 +73,11 @@ def _read_stated(path: Path, flags: Settings) -> Stated:
     refuse_boxes(model.graph, path)
     image = image_input(model.graph, path)
     stated = stated or _read_files(path, image.size if all(image.size) else flags.size)
-    if difference := _difference(stated, model.graph, image):
+    # A multi-label model that was exported at another size is still one.
+    if difference := _other_width(stated, model.graph) or (None if stated.refusal else _other_size(stated, image)):
         _warn_of_stranger(stated, difference)
         return NOTHING
-    return stated
+    return replace(stated, settings=Settings()) if stated.refusal and all(image.size) else stated
 
 
 def _read_files(model: Path, size: tuple[int, int] | None) -> Stated:
@@ -118,10 +119,14 @@ def _ignored(origin: Path | str, error: Exception) -> Stated:
     return NOTHING
 
 
-def _difference(stated: Stated, graph: onnx.GraphProto, image: ImageInput) -> str | None:
+def _other_size(stated: Stated, image: ImageInput) -> str | None:
     size = stated.settings.size
     if size and any(fixed not in (0, side) for fixed, side in zip(image.size, size, strict=True)):
         return f"takes {size[0]} by {size[1]} pixels, and the model {image.size[0]} by {image.size[1]}"
+    return None
+
+
+def _other_width(stated: Stated, graph: onnx.GraphProto) -> str | None:
     weights = [*graph.initializer, *(attribute.t for node in graph.node for attribute in node.attribute)]
     if stated.width and not any(stated.width in tensor.dims for tensor in weights):
         return f"has a layer of {stated.width} features, which the model lacks"

@@ -14,6 +14,7 @@ import onnx
 from onnx import helper
 from scipy.special import softmax
 
+from sightcheck.export.checks import MIN_KAPPA
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress
@@ -74,7 +75,8 @@ def search_preprocessing(graph: Graph, count: int, read: Reader, flags: Settings
     )
     if after.accuracy - before.accuracy >= STOPPING_GAIN and not flags.sets_colours:
         own = Settings(mean=graph.preprocessing.mean, std=graph.preprocessing.std)
-        raise SightcheckError(f"{advice}, or keep it as it is with {own.as_flags()}.")
+        way_out = f", or keep it as it is with {own.as_flags()}" if before.skill >= MIN_KAPPA else ""
+        raise SightcheckError(f"{advice}{way_out}.")
     return [f"{advice}."]
 
 

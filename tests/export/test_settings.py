@@ -144,9 +144,10 @@ def test_a_programs_own_config_is_passed_by(wrap, caplog, config):
 
 
 @pytest.mark.parametrize("problem", ["multi_label_classification", "regression"])
-def test_a_model_trained_for_another_problem_is_refused(wrap, problem):
+@pytest.mark.parametrize("size", [28, 224, "unreadable"])
+def test_a_model_trained_for_another_problem_is_refused(wrap, problem, size):
     with pytest.raises(SightcheckError, match="not supported"):
-        wrap(CONFIG | {"problem_type": problem}, {"size": "unreadable"})
+        wrap(CONFIG | {"problem_type": problem}, {"size": size})
 
 
 def test_a_segmenter_is_never_cropped(wrap, caplog):
