@@ -20,7 +20,7 @@ def evaluate_sets(
     folder: Path, data: list[Path], out: Path | None, progress: Progress, device: Path | str | None
 ) -> list[Evaluation]:
     if not data:
-        raise SightcheckError("There is nothing to evaluate: give --data a folder of labelled images.")
+        raise SightcheckError("There is nothing to evaluate: give --data a folder or CSV file of labelled images.")
     bundle = load_bundle(folder)
     task: type[Marker] = PixelMarker if bundle.manifest.segmentation else ClassMarker
     if out:

@@ -23,7 +23,7 @@ class DataTakesSeveral(TyperCommand):
 def evaluate(
     bundle: BundleFolder,
     data: Annotated[
-        list[Path], typer.Option(help="Labelled sets: a folder a class, or images/ and masks/.", metavar="DIR...")
+        list[Path], typer.Option(help="Labelled sets: class folders, images/ and masks/, or CSV.", metavar="PATH...")
     ],
     json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each set.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write a report here.", metavar="REPORT.html")] = None,

@@ -15,7 +15,7 @@ from sightcheck.runtime.methods.names import DEFAULT
 
 def export(
     model: Annotated[Path, typer.Argument(help="An ONNX classifier or segmenter.")],
-    data: Annotated[Path, typer.Option(help="A folder for each class, or images and masks. Not used in training.")],
+    data: Annotated[Path, typer.Option(help="Class folders, images and masks, or CSV. Not used in training.")],
     out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
     classes: Annotated[Path | None, typer.Option(help="One class name a line, in output order.")] = None,
     mean: pictures.Mean = None,
