@@ -49,10 +49,10 @@ def fit_classifier(
     mix.rare(dataset.labels, classes)  # a slip is refused before the long work
     training_set = read_dataset(train_data, classes).thinned(MAX_IMAGES) if train_data else None
     companions = wrap_companions(methods.companions or (), graph)
+    methods.require_enough(len(dataset.paths))
     doubts = search_preprocessing(graph, len(dataset.paths), labelled_reader(graph, dataset), flags, progress)
     if methods.reclassify:
         graph, dataset = reclassify(graph, dataset, methods.calibrator or "", progress)
-    methods.require_enough(len(dataset.paths))
 
     def accuracy(content: bytes, stage: str) -> float:
         return float(infer_dataset(graph.backend(content), dataset, stage, progress, False).right.mean())
