@@ -15,7 +15,7 @@ from sightcheck.runtime.batch import in_order
 from sightcheck.runtime.clock import Moment
 from sightcheck.runtime.device import Settings
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import MAX_BYTES, decode, images_under, is_image, name_order
+from sightcheck.runtime.image_files import MAX_BYTES, decode, images_under, is_hidden, is_image, name_order
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
@@ -98,7 +98,8 @@ class FollowedFolder:
             known = self.scored.get(name := prefix + entry.name)
             try:
                 if entry.is_dir(follow_symlinks=False):
-                    yield from () if entry.name.startswith(b".") else self._list(entry.path, name + b"/")
+                    if not is_hidden(os.fsdecode(entry.name)):
+                        yield from self._list(entry.path, name + b"/")
                 elif entry.is_file() and (known or is_image(Path(os.fsdecode(entry.name)))):
                     status = entry.stat()
                     if not known or known[:2] != (status.st_size, status.st_mtime_ns):

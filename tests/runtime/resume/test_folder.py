@@ -33,6 +33,12 @@ def test_new_images_are_scored_once_in_the_order_taken(camera):
     assert scored(camera) == scored(camera) == ["caf\ufffd.jpg", "100MEDIA/a.jpg", "b.JPG"]
 
 
+def test_thumbnails_and_deleted_photos_are_not_scored(camera):
+    for name in "a.jpg", "@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg", "$RECYCLE.BIN/b.jpg":
+        camera.write(name, encoded(0))
+    assert scored(camera) == ["a.jpg"]
+
+
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".webp", ".tif"])
 def test_a_half_written_file_waits_until_it_is_whole(camera, suffix):
     whole = encoded(0, suffix)
