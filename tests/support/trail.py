@@ -40,7 +40,7 @@ class Camera:
         self._boots, self._booted = (self._boots + 1, uptime()) if reboot else (self._boots, self._booted - seconds)
 
     def write(self, name, content, age=0):
-        (self.photos / name).parent.mkdir(exist_ok=True)
+        (self.photos / name).parent.mkdir(parents=True, exist_ok=True)
         (self.photos / name).write_bytes(content)
         os.utime(self.photos / name, (time.time() - age,) * 2)
         self.sleep(1)
