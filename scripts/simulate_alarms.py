@@ -14,7 +14,6 @@ import numpy as np
 from sightcheck.export.dataset import read_dataset
 from sightcheck.export.edits import Pixels, reframe, to_image, to_pixels
 from sightcheck.export.inference import infer_dataset
-from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.sources import Frame
@@ -46,11 +45,11 @@ FAULTS: list[Fault] = [smear, dusk, spots]
 class Camera:
     def __init__(self, bundle: Path, data: Path) -> None:
         self.bundle, self.rng = load_bundle(bundle), np.random.default_rng(0)
-        backend = Backend(self.bundle.graph, 1)
+        backend = self.bundle.cpu_backend(1)
         dataset = read_dataset(data, self.bundle.manifest.classes)
         pool = infer_dataset(backend, dataset, "", lambda *_: None, keep_images=True)
         self.images, self.labels = pool.kept_images, pool.labels[pool.kept_rows]
-        self.batch = Batch(backend, VIEWS)
+        self.batch = Batch(backend, VIEWS, prepared=True)
 
     def new_stream(self) -> Stream:
         return Stream(self.bundle, "cpu", Span())
