@@ -6,6 +6,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from sightcheck.runtime.warn_once import WarnOnce
+
 log = logging.getLogger(__name__)
 
 TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
@@ -28,7 +30,7 @@ class Lines:
     """Writes to a file descriptor, unbuffered. Lines that the disk refuses are left out whole."""
 
     def __init__(self, descriptor: int, name: object) -> None:
-        self._descriptor, self._name, self._warned = descriptor, name, False
+        self._descriptor, self._name, self._warn = descriptor, name, WarnOnce(log)
 
     def write(self, lines: bytes) -> None:
         done = 0
@@ -41,8 +43,4 @@ class Lines:
             if torn := done - lines.rfind(b"\n", 0, done) - 1:
                 with suppress(OSError):
                     os.ftruncate(self._descriptor, os.lseek(self._descriptor, -torn, os.SEEK_CUR))
-            if not self._warned:
-                log.warning(
-                    "Cannot write %s (%s). Its lines are left out while that lasts.", self._name, error.strerror
-                )
-            self._warned = True
+            self._warn("Cannot write %s (%s). Its lines are left out while that lasts.", self._name, error.strerror)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import Image
+from sightcheck.runtime.warn_once import WarnOnce
 
 if TYPE_CHECKING:
     from PIL.ImageFile import ImageFile
@@ -38,7 +39,7 @@ NARROW_ADVICE = "If the camera gives 10, 12 or 14 bits, scale them to the full 1
 JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 NETPBM_TOP_LEVEL = re.compile(rb"P[56](?:(?:\s|#.*\n)+(\d{1,9})){3}")
 
-_warned: set[str] = set()
+_warn = WarnOnce(log)
 
 
 class Unreadable(Exception):
@@ -82,7 +83,7 @@ def decode(path: Path) -> Image | None:
         return read_image(path)
     except Unreadable as cause:
         if str(cause) != DAMAGED:  # it may still be being written
-            _warn_once(path, f"{cause}. Such files count as unreadable")
+            _warn("%s %s. Such files count as unreadable.", path, str(cause), about=str(cause))
         return None
 
 
@@ -92,7 +93,7 @@ def read_image(path: Path) -> Image:
     if top == 255:
         return levels
     if _is_narrow(levels, top):
-        _warn_once(path, f"fills little of its 16 bits, and is read as dark. {NARROW_ADVICE}")
+        _warn("%s fills little of its 16 bits, and is read as dark. %s.", path, NARROW_ADVICE)
     return np.asarray(cv2.convertScaleAbs(levels, alpha=255 / top), np.uint8)
 
 
@@ -185,9 +186,3 @@ def _usual_size(content: bytes) -> tuple[int, int] | None:
 
 def _is_narrow(levels: NDArray[Any], top: int) -> bool:
     return top == 2**16 - 1 and bool(levels.max() < NARROW_LEVELS)
-
-
-def _warn_once(path: Path, text: str) -> None:
-    if text not in _warned:
-        _warned.add(text)
-        log.warning("%s %s.", path, text)

@@ -18,6 +18,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from sightcheck.runtime.clock import pause
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.urls import parse_url, public_name
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -117,12 +118,12 @@ class Broker:
 
     def stay_connected(self, name: str, will: Will, talk: Callable[[Session], None], stop: threading.Event) -> None:
         """Call `talk` with one connection after another, until `stop` is set."""
-        backoff, known_problem = Backoff(LONGEST_RETRY_SECONDS), None
+        backoff, warn = Backoff(LONGEST_RETRY_SECONDS), WarnOnce(log)
         while not stop.is_set():
             try:
                 session = self._connect(name, will)
                 log.info("Connected to the MQTT broker %s.", self.name)
-                known_problem = None
+                warn.reset()
                 try:
                     talk(session)
                 finally:
@@ -131,9 +132,8 @@ class Broker:
                         session.client.disconnect()
                     _close(session.client)
             except OSError as problem:
-                if str(problem) != known_problem and not stop.is_set():
-                    log.warning("The MQTT broker %s %s. Retrying.", self.name, str(problem))
-                known_problem = str(problem)
+                if not stop.is_set():
+                    warn("The MQTT broker %s %s. Retrying.", self.name, str(problem), about=str(problem))
                 if isinstance(problem, ConnectionResetError):  # it did work
                     backoff = Backoff(LONGEST_RETRY_SECONDS)
             pause(backoff.pause(), stop)

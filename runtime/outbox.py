@@ -18,6 +18,7 @@ from sightcheck.runtime.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.protocol import Acknowledgement, Wait, covers, topic_name
 from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.sampling.sample import Sample
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -55,7 +56,7 @@ class Outbox(Generic[Item]):
         self._file: OutboxFile | None = None
         self._unsaved: list[tuple[Entry, Item]] = []
         self._lost = 0
-        self._problem: Exception | None = None
+        self._warn = WarnOnce(log)
         self._writer = threading.Thread(target=self._write, name="sightcheck-outbox", daemon=True)
 
     def __enter__(self) -> "Outbox[Item]":
@@ -132,7 +133,8 @@ class Outbox(Generic[Item]):
             log.warning("The outbox is full with %d reports: the oldest will be dropped.", self._size)
         file.append([entry for entry, _ in self._unsaved], self._size, self._lost)
         self._safe += [report for _, report in self._unsaved]
-        self._unsaved, self._lost, self._problem = [], 0, None
+        self._unsaved, self._lost = [], 0
+        self._warn.reset()
 
     def _try(self, action: Callable[[OutboxFile], Result], starting: bool = False) -> Result | None:
         try:
@@ -146,9 +148,7 @@ class Outbox(Generic[Item]):
             if starting and (is_read_only(self.path) or not is_disk_trouble(error)):
                 self._do_without_disk(error)
                 return None
-            if not self._problem:
-                log.warning("Cannot write %s (%s). Reports wait in memory meanwhile.", self.path, error)
-            self._problem = error
+            self._warn("Cannot write %s (%s). Reports wait in memory meanwhile.", self.path, error)
             if self._file:
                 with suppress(sqlite3.Error):
                     self._file.make_room()

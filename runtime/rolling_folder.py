@@ -23,6 +23,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sources import Frame
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +72,7 @@ class RollingFolder(ABC):
         self._waiting_bytes = 0
         self._lock = threading.Lock()
         self._writer = ThreadPoolExecutor(1, f"sightcheck-{self.kind}")
-        self._writing = self._warned = False
+        self._writing, self._warn_once = False, WarnOnce(log)
 
     @abstractmethod
     def encode(self, image: Image | Path, result: FrameResult) -> tuple[str, bytes]:
@@ -133,9 +134,7 @@ class RollingFolder(ABC):
         self._saved.append(picture)
 
     def _warn(self, cause: object) -> None:
-        if not self._warned:
-            self._warned = True
-            log.warning("Some frames for %s are not saved in %s: %s.", self.option, self._folder, cause)
+        self._warn_once("Some frames for %s are not saved in %s: %s.", self.option, self._folder, cause)
 
 
 def _size(image: Image | Path, result: FrameResult) -> int:

@@ -24,6 +24,7 @@ from sightcheck.runtime.image_files import (
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.tags import read_tags
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ class Recording:
         self.rate = DEFAULT_RATE
         self._path = path
         self._images: list[Path] = []
-        self._warned = False
+        self._warn = WarnOnce(log)
         try:
             if path.is_dir():
                 self._images = images_under(path)
@@ -105,9 +106,8 @@ class Recording:
                 count += 1
         # AVI, Matroska and MPEG-TS skip damage without a failed read. Many files state only a guess at their
         # length, so a shortfall is no count of unreadable frames.
-        if count < 0.95 * stated and not self._warned:
-            self._warned = True
-            log.warning("%s gave %d frames but states %d: it may be damaged or cut short.", self.name, count, stated)
+        if count < 0.95 * stated:
+            self._warn("%s gave %d frames but states %d: it may be damaged or cut short.", self.name, count, stated)
 
 
 def as_text(path: Path | str) -> str:

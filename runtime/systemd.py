@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sightcheck.runtime.warn_once import WarnOnce
+
 log = logging.getLogger(__name__)
 
 GLANCE_SECONDS = 0.1
@@ -47,7 +49,7 @@ def _ping_seconds() -> float:
 
 class _Manager:
     def __init__(self, channel: socket.socket, address: str) -> None:
-        self._channel, self._address, self._has_failed = channel, address, False
+        self._channel, self._address, self._warn = channel, address, WarnOnce(log)
 
     def follow(self, progress: Progress, stop: threading.Event, over: threading.Event) -> None:
         pace, told, due = _ping_seconds(), NEVER, NEVER
@@ -62,8 +64,6 @@ class _Manager:
         try:
             self._channel.sendto(message.encode(), self._address)
         except OSError as error:
-            if not self._has_failed:
-                log.warning("Cannot tell systemd %s (%s).", message, error)
-            self._has_failed = True
+            self._warn("Cannot tell systemd %s (%s).", message, error)
             return False
         return True

@@ -14,6 +14,7 @@ from sightcheck.fleet.alerts.watch import LOOK_SECONDS, look
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.database import first_line
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -55,11 +56,10 @@ class Alerting:
             pass
 
     def _repeat(self, step: Callable[[], None]) -> None:
-        problem = None
+        warn = WarnOnce(log)
         while not self._stop.wait(min(LOOK_SECONDS, 0.2 + self._wait / 4)):
             try:
                 step()
-                problem = None
+                warn.reset()
             except DBAPIError as error:
-                if first_line(error) != problem:
-                    log.warning("Alerts cannot use the database (%s). Retrying.", problem := first_line(error))
+                warn("Alerts cannot use the database (%s). Retrying.", first_line(error), about=first_line(error))

@@ -14,6 +14,7 @@ from sightcheck.fleet.audits.schema import samples
 from sightcheck.fleet.database import first_line
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.sampling.budget import DAY
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ def auditing(engine: Engine, keep_days: float) -> Iterator[threading.Thread]:
 
 def _work(engine: Engine, keep_days: float, stop: threading.Event) -> None:
     next_review = next_test = recheck = 0.0
-    untested, problem = False, None
+    untested, warn = False, WarnOnce(log)
     while not stop.wait(LOOK_SECONDS):
         try:
             delete_images(engine, time.time() - keep_days * DAY)
@@ -60,11 +61,10 @@ def _work(engine: Engine, keep_days: float, stop: threading.Event) -> None:
                 began = time.monotonic()
                 announce_disagreements(engine, time.time())
                 untested, next_test = False, _rested(began)
-            problem = None
+            warn.reset()
         except DBAPIError as error:
             recheck = 0.0
-            if first_line(error) != problem:
-                log.warning("Audits cannot use the database (%s). Retrying.", problem := first_line(error))
+            warn("Audits cannot use the database (%s). Retrying.", first_line(error), about=first_line(error))
 
 
 def _rested(began: float) -> float:

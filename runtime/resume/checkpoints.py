@@ -26,6 +26,7 @@ from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.resume.file import CheckpointFile, DiskError, Version
 from sightcheck.runtime.resume.folder import FollowedFolder
 from sightcheck.runtime.resume.snapshot import restore, take_snapshot
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ class Checkpoints:
         self._outbox = outbox_path(state, device.name)
         self._reports: deque[bytes] = deque(maxlen=REPORTS_KEPT)
         self._writer = ThreadPoolExecutor(1, "sightcheck-checkpoints")
-        self._saved, self._status, self._failing = time.monotonic(), device.stream.last_status, False
+        self._saved, self._status, self._warn = time.monotonic(), device.stream.last_status, WarnOnce(log)
 
     def __enter__(self) -> "Checkpoints":
         self._file = CheckpointFile(self._outbox.with_suffix(".state"))
@@ -131,12 +132,10 @@ class Checkpoints:
         try:
             self._file.write(arrays, files, self._reports)
         except sqlite3.Error as error:
-            if not self._failing:
-                log.warning("Cannot write %s (%s). A restart would go back to its checkpoint.", self._file.path, error)
-            self._failing = True
+            self._warn("Cannot write %s (%s). A restart would go back to its checkpoint.", self._file.path, error)
         else:
             files.clear()
-            self._failing = False
+            self._warn.reset()
 
     def _resume(self, arrays: dict[str, Array]) -> None:
         header = Header.model_validate_json(arrays.pop(HEADER).item())

@@ -21,6 +21,7 @@ from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sources import Frame, as_text
 from sightcheck.runtime.tags import Tags, read_tags
+from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class FollowedFolder:
         self.looked = -math.inf
         """When the last finished look began. Whatever it did not find came later, whatever its date says."""
         self._moment, self._now = Moment.now(), 0.0
-        self._complained: set[bytes] = set()
+        self._warn = WarnOnce(log)
 
     def retag(self, rules: Rules) -> Callable[[], None]:
         self._tags(rules)  # a file that does not suit them is refused now
@@ -147,6 +148,5 @@ class FollowedFolder:
         return Version(file.size, file.modified, digest), image
 
     def _complain(self, path: bytes, error: OSError) -> None:
-        if path not in self._complained:
-            self._complained.add(path)
-            log.warning("Cannot read %s (%s). It will be tried again.", as_text(os.fsdecode(path)), error.strerror)
+        name = as_text(os.fsdecode(path))
+        self._warn("Cannot read %s (%s). It will be tried again.", name, error.strerror, about=path)

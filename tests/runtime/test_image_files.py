@@ -19,8 +19,8 @@ BGR, PICTURE = RGB[..., ::-1], PIL.Image.fromarray(RGB)
 
 
 @pytest.fixture(autouse=True)
-def nothing_said_yet(monkeypatch):
-    monkeypatch.setattr(image_files, "_warned", set())
+def nothing_said_yet():
+    image_files._warn.reset()
 
 
 def assert_clean(path):
