@@ -1,7 +1,6 @@
 """Time that goes on while a device sleeps or is switched off."""
 
 import math
-import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -10,21 +9,12 @@ from sightcheck.runtime.protocol import EARLIEST_CLOCK
 
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 TOLERANCE_SECONDS = 60.0
-GLANCE_SECONDS = 0.05
 
 
 def uptime() -> float:
     """Seconds that go on counting while the device sleeps, where the system has such a clock."""
     boot_time = getattr(time, "CLOCK_BOOTTIME", None)
     return time.monotonic() if boot_time is None else time.clock_gettime(boot_time)
-
-
-def pause(seconds: float, unless: threading.Event) -> bool:
-    """Like `Event.wait`, which in Python 3.10 waits longer by however far the calendar clock is set back meanwhile."""
-    end = time.monotonic() + seconds
-    while not unless.is_set() and (left := end - time.monotonic()) > 0:
-        time.sleep(min(left, GLANCE_SECONDS))
-    return unless.is_set()
 
 
 class Moment(NamedTuple):

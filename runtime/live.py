@@ -16,11 +16,11 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from sightcheck.runtime.clock import pause
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import decode
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sources import Frame, Recording
+from sightcheck.runtime.threads import pause
 from sightcheck.runtime.urls import parse_url, public_name
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from sightcheck.runtime.clock import pause
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.threads import pause
 from sightcheck.runtime.urls import parse_url, public_name
 from sightcheck.runtime.warn_once import WarnOnce
 

@@ -25,6 +25,7 @@ from sightcheck.runtime.swap.model import Loader, Tagged
 from sightcheck.runtime.swap.spare import spare_folder
 from sightcheck.runtime.swap.watcher import BundleWatcher
 from sightcheck.runtime.systemd import notifying
+from sightcheck.runtime.threads import in_background
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +69,7 @@ def run_devices(
             log.info("Serving http://%s:%d/status", settings.host, port)
         write_frames = stack.enter_context(lasting_frame_log(settings.frames_file, append=settings.follow))
         bundles.model.load_kernels()
-        stack.enter_context(bundles)
+        stack.enter_context(in_background("bundle", bundles.watch))
         if settings.systemd:
             stack.enter_context(notifying(lambda: min(loop.worked for loop in loops), stop))
         _run_all(loops, Sinks(_one_at_a_time(on_report), _one_at_a_time(write_frames), save_overlays), stop)

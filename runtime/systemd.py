@@ -8,7 +8,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
+from sightcheck.runtime.threads import in_background
 from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
@@ -27,17 +29,11 @@ def notifying(progress: Progress, stop: threading.Event) -> Iterator[None]:
     if not (address := os.environ.get("NOTIFY_SOCKET")):
         yield
         return
-    over = threading.Event()
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
         channel.settimeout(1)
         manager = _Manager(channel, "\0" + address[1:] if address.startswith("@") else address)
-        thread = threading.Thread(target=manager.follow, args=(progress, stop, over), name="sightcheck-systemd")
-        thread.start()
-        try:
+        with in_background("systemd", partial(manager.follow, progress, stop)):
             yield
-        finally:
-            over.set()
-            thread.join()
 
 
 def _ping_seconds() -> float:

@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import partial
 
 from sqlalchemy import Engine, select
 from sqlalchemy.exc import DBAPIError
@@ -14,6 +14,7 @@ from sightcheck.fleet.audits.schema import samples
 from sightcheck.fleet.database import first_line
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.sampling.budget import DAY
+from sightcheck.runtime.threads import in_background
 from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
@@ -25,18 +26,10 @@ RECHECK_SECONDS = 900.0
 """Even without new answers, as mutes end and audits age."""
 
 
-@contextmanager
-def auditing(engine: Engine, keep_days: float) -> Iterator[threading.Thread]:
+def auditing(engine: Engine, keep_days: float) -> AbstractContextManager[threading.Thread]:
     if not keep_days > 0:
         raise SightcheckError(f"--keep-images-days is {keep_days}: give a number above 0.")
-    stop = threading.Event()
-    thread = threading.Thread(target=_work, args=(engine, keep_days, stop), name="sightcheck-audits", daemon=True)
-    thread.start()
-    try:
-        yield thread
-    finally:
-        stop.set()
-        thread.join()
+    return in_background("audits", partial(_work, engine, keep_days))
 
 
 def _work(engine: Engine, keep_days: float, stop: threading.Event) -> None:

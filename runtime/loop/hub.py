@@ -18,6 +18,7 @@ from sightcheck.runtime.protocol import MONITOR_SEPARATOR, declare_pace
 from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.state import DEFAULT_OUTBOX_SIZE, DEFAULT_REPORT_BYTES
 from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.threads import pause
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,7 @@ class Hub:
     def _report(self) -> None:
         closing = False
         while not closing:
-            closing = self._closing.wait(ASSESS_SECONDS)
+            closing = pause(ASSESS_SECONDS, self._closing)
             with self._lock:  # so that they leave in the order of their numbers
                 made, self._made = self._made, []
                 for device in self._devices:

@@ -7,11 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from sightcheck.runtime.bundle import MANIFEST_FILE
-from sightcheck.runtime.clock import pause
 from sightcheck.runtime.report import Refusal
 from sightcheck.runtime.stream import trim_memory
 from sightcheck.runtime.swap.model import Loader, Model, RefusedError
 from sightcheck.runtime.swap.spare import keep_spare
+from sightcheck.runtime.threads import pause
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def look_at(folder: Path) -> Look:
 
 
 class BundleWatcher:
-    """The frame loops read `model` and `refused` at each turn. While entered, a thread keeps them up to date."""
+    """The frame loops read `model` and `refused` at each turn. `watch` keeps them up to date, on a thread."""
 
     def __init__(self, path: Path, loader: Loader, reload: threading.Event | None, spare: Path | None) -> None:
         """Without `reload`, the first model stays."""
@@ -44,16 +44,6 @@ class BundleWatcher:
         self.refused: Refusal | None = None
         self.model = self._load_first()
         self._switched = threading.Semaphore(0)
-        self._closed = threading.Event()
-        self._thread = threading.Thread(target=self._watch, name="sightcheck-bundle")
-
-    def __enter__(self) -> "BundleWatcher":
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        self._thread.join()
 
     def switched(self) -> None:
         """Each frame loop says so once it has let go of the old model."""
@@ -77,21 +67,21 @@ class BundleWatcher:
         if self._spare and not self.refused:
             keep_spare(self._path, self.model.bundle.manifest, self._spare)
 
-    def _watch(self) -> None:
+    def watch(self, over: threading.Event) -> None:
         self._keep_spare()
         seen, unchanged = self._tried, 0
-        while self._reload and not pause(POLL_SECONDS, self._closed):
+        while self._reload and not pause(POLL_SECONDS, over):
             earlier, seen = seen, look_at(self._path)
             unchanged = unchanged + 1 if seen == earlier else 0
             if self._reload.is_set() or (seen != self._tried and unchanged >= SETTLE_POLLS):
                 self._reload.clear()
-                self._try(seen)
+                self._try(seen, over)
                 if self.refused or self._tried != seen:
                     gc.collect()  # an error's traceback can be a cycle, and would hold this model long after its time
                 self._keep_spare()
                 trim_memory()
 
-    def _try(self, look: Look) -> None:
+    def _try(self, look: Look, over: threading.Event) -> None:
         """It holds the old model to the end, so that freeing that takes no frame loop's time."""
         old, name = self.model, self.model.bundle.manifest.model
         try:
@@ -110,6 +100,6 @@ class BundleWatcher:
         self.model = new
         for _ in new.seats:
             while not self._switched.acquire(timeout=POLL_SECONDS):
-                if self._closed.is_set():
+                if over.is_set():
                     return
         log.info("Now running %s in place of %s.", new.bundle.manifest.model, name)
