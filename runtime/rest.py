@@ -4,16 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, Protocol
 
-from fastapi import Depends, FastAPI, HTTPException, Query, Response
+from fastapi import FastAPI, HTTPException, Query, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter
 
 from sightcheck.runtime import metrics
-from sightcheck.runtime.errors import first_problem
 from sightcheck.runtime.idle.trigger import MAX_FRAMES, Trigger
 from sightcheck.runtime.prometheus import CONTENT_TYPE
 from sightcheck.runtime.report import DeviceReport, Tally
-from sightcheck.runtime.web import app_with_probes, serve_app, small_body
+from sightcheck.runtime.web import Body, app_with_probes, read_json, serve_app
 
 MAX_TAGS = 32
 MAX_TAG_NAME = 64
@@ -80,11 +79,8 @@ def _routes(devices: Sequence[Device]) -> FastAPI:
         return answer(device, lambda each: each.tags())
 
     @app.put("/tags")
-    async def put_tags(body: Annotated[bytes, Depends(small_body)], device: str | None = None) -> dict[str, str]:
-        try:
-            tags = TAGS.validate_json(body)
-        except ValidationError as error:
-            raise HTTPException(422, f'{first_problem(error)}. Send an object such as {{"zone": "gate"}}.') from None
+    async def put_tags(body: Body, device: str | None = None) -> dict[str, str]:
+        tags = read_json(body, TAGS.validate_json, '{"zone": "gate"}')
         for each in chosen(device):
             await run_in_threadpool(each.set_tags, tags)
         return tags

@@ -6,16 +6,19 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Annotated, TypeVar
 
 import uvicorn
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
+from pydantic import ValidationError
 from starlette.requests import ClientDisconnect
 
 from sightcheck.runtime.access import TOKEN_ADVICE, Guard
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.errors import SightcheckError, first_problem
 
 MAX_BODY_BYTES = 16_384
+Content = TypeVar("Content")
 
 
 @contextmanager
@@ -77,7 +80,7 @@ def _probe(healthy: bool, complaint: str) -> Response:
 
 
 async def small_body(request: Request) -> bytes:
-    """Every route depends on it, so the body can be had only through `Depends`."""
+    """Every route depends on it, so the body can be had only as `Body`."""
     too_large = HTTPException(413, f"The body is over {MAX_BODY_BYTES} bytes: send less.")
     if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
@@ -90,3 +93,13 @@ async def small_body(request: Request) -> bytes:
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
     return body
+
+
+Body = Annotated[bytes, Depends(small_body)]
+
+
+def read_json(body: bytes, validate: Callable[[bytes], Content], example: str) -> Content:
+    try:
+        return validate(body)
+    except ValidationError as error:
+        raise HTTPException(422, f"{first_problem(error)}. Send an object such as {example}.") from None

@@ -7,16 +7,15 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi import Path as InPath
 from fastapi.responses import FileResponse, JSONResponse
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Engine, select
 
 from sightcheck.fleet.audits.assignment import LEASE_SECONDS, class_names, next_task, take_answer
 from sightcheck.fleet.audits.labellers import find_labeller
 from sightcheck.fleet.audits.schema import images, samples, tasks
 from sightcheck.runtime.access import LABELLING, presented_token
-from sightcheck.runtime.errors import first_problem
 from sightcheck.runtime.sampling.sample import POINTS, image_format
-from sightcheck.runtime.web import small_body
+from sightcheck.runtime.web import Body, read_json
 
 STATIC = Path(__file__).parents[1] / "static"
 PRIVATE = {"Cache-Control": "no-store"}
@@ -78,11 +77,8 @@ def labelling_routes(engine: Engine) -> APIRouter:
         return Response(data, media_type=f"image/{image_format(data)}", headers=PRIVATE)
 
     @router.put("/tasks/{key}", status_code=204)
-    def answer(key: TaskId, labeller: Labeller, body: Annotated[bytes, Depends(small_body)]) -> None:
-        try:
-            given = Answer.model_validate_json(body)
-        except ValidationError as error:
-            raise HTTPException(422, f'{first_problem(error)}. Send an object such as {{"labels": [3]}}.') from None
+    def answer(key: TaskId, labeller: Labeller, body: Body) -> None:
+        given = read_json(body, Answer.model_validate_json, '{"labels": [3]}')
         with engine.begin() as connection:
             task = _own_task(connection, labeller, key)
             count, classes = max(len(task.points), 1), len(class_names(connection, task.class_list))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
-from pydantic import Field, ValidationError
+from pydantic import Field
 from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import IntegrityError
 
@@ -13,10 +13,9 @@ from sightcheck.fleet.audits.estimates import Comparison, Estimator, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
 from sightcheck.fleet.bulk import Row
-from sightcheck.runtime.errors import first_problem
 from sightcheck.runtime.protocol import Count
 from sightcheck.runtime.sampling.budget import DAY
-from sightcheck.runtime.web import small_body
+from sightcheck.runtime.web import Body, read_json
 
 PERIODS = {"Day": 1, "Week": 7, "Month": 31, "Year": 366}
 MAX_STEPS = 14
@@ -66,12 +65,11 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
             return {"items": _labellers(connection), "next": None}
 
     @router.post("/api/labellers", status_code=201)
-    def add(body: Annotated[bytes, Depends(small_body)]) -> Row:
+    def add(body: Body) -> Row:
+        new = read_json(body, NewLabeller.model_validate_json, '{"name": "Ann"}')
         try:
             with engine.begin() as connection:
-                key, token = add_labeller(connection, NewLabeller.model_validate_json(body))
-        except ValidationError as error:
-            raise HTTPException(422, f'{first_problem(error)}. Send an object such as {{"name": "Ann"}}.') from None
+                key, token = add_labeller(connection, new)
         except IntegrityError:
             raise HTTPException(409, "A labeller has that name: choose another, or renew their link.") from None
         return {"id": key, "token": token}

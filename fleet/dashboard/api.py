@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 from typing import Annotated, Any, TypeVar
 
-from fastapi import APIRouter, Depends, HTTPException, Path, Query, Response
-from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from fastapi import APIRouter, HTTPException, Path, Query, Response
+from pydantic import Field, FiniteFloat, TypeAdapter
 from pydantic_core import from_json, to_json
 from sqlalchemy import Engine, select, tuple_
 from starlette.convertors import PathConvertor, register_url_convertor
@@ -20,9 +20,8 @@ from sightcheck.fleet.bulk import Row
 from sightcheck.fleet.dashboard.overview import Filter
 from sightcheck.fleet.health import state_at
 from sightcheck.fleet.schema import devices, reports
-from sightcheck.runtime.errors import first_problem
 from sightcheck.runtime.protocol import Count
-from sightcheck.runtime.web import small_body
+from sightcheck.runtime.web import Body, read_json
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Key = TypeVar("Key")
@@ -93,13 +92,8 @@ def api_routes(engine: Engine) -> APIRouter:
             return _json({"items": list(map(_mute, active_mutes(connection, time.time()))), "next": None})
 
     @router.post("/mutes")
-    def mute(body: Annotated[bytes, Depends(small_body)]) -> Response:
-        try:
-            wanted = Mute.model_validate_json(body)
-        except ValidationError as error:
-            raise HTTPException(
-                422, f'{first_problem(error)}. Send an object such as {{"site": "north", "hours": 8}}.'
-            ) from None
+    def mute(body: Body) -> Response:
+        wanted = read_json(body, Mute.model_validate_json, '{"site": "north", "hours": 8}')
         with engine.begin() as connection:
             return _json(_mute(add_mute(connection, wanted, time.time())), 201)
 
