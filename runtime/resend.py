@@ -1,16 +1,21 @@
 """Which of the outbox's reports to send to a collector, and when: newest first, in rounds that grow as they succeed."""
 
+import logging
+import time
 from typing import Any
 
-from sightcheck.runtime.mqtt import Backoff
+from sightcheck.runtime.mqtt import Backoff, Session
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.outbox_file import Entry
-from sightcheck.runtime.protocol import Acknowledgement, covers
+from sightcheck.runtime.protocol import Acknowledgement, covers, stamp
+
+log = logging.getLogger(__name__)
 
 MAX_WINDOW = 200
 """A fifth of what a default mosquitto queues for a subscriber."""
 ACK_SECONDS = 10.0
 LONGEST_PAUSE_SECONDS = 300.0
+FAILURES_TO_WARN = 3
 
 
 class Resender:
@@ -27,6 +32,20 @@ class Resender:
         """Rounds move on past a report that failed, so that one that never arrives holds up no other."""
         self.failures = 0
         """Rounds that have timed out, for the caller to reset."""
+
+    def send(self, session: Session, topic: str) -> bool:
+        """Publishes what is due. True while the outbox holds any that are unacknowledged."""
+        failures = self.failures
+        for entry in self.due(time.monotonic()):
+            session.client.publish(topic, stamp(entry.payload, self._outbox.wait_of(entry)), qos=1)
+        if failures < FAILURES_TO_WARN == self.failures:
+            log.warning("The collector acknowledges nothing on %s: check that this login may write there.", topic)
+        return self._outbox.waiting() > 0
+
+    def settle(self, acknowledgement: Acknowledgement) -> None:
+        """A disk too full to delete from must slow the rounds, or they would repeat at full speed."""
+        if self._outbox.acknowledge(acknowledgement):
+            self.acknowledged(acknowledgement, time.monotonic())
 
     def due(self, now: float) -> list[Entry]:
         if self._in_flight and now > self._deadline:

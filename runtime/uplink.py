@@ -15,7 +15,6 @@ from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.outbox_file import Entry
 from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.resend import Resender
-from sightcheck.runtime.sampling.lane import SampleLane
 from sightcheck.runtime.sampling.sample import Sample
 
 log = logging.getLogger(__name__)
@@ -23,7 +22,6 @@ log = logging.getLogger(__name__)
 POLL_SECONDS = 0.05
 FLUSH_SECONDS, PATIENT_FLUSH_SECONDS = 3.0, 15.0
 LIVE_HEARTBEATS = 2.5
-FAILURES_TO_WARN = 3
 
 
 class Uplink:
@@ -38,7 +36,9 @@ class Uplink:
         patient: bool = False,
     ) -> None:
         self._broker, self._outbox, self._patient = broker, outbox, patient
-        self._samples = SampleLane(device, samples) if samples else None
+        self._samples, self._sample_topic = samples, protocol.topic(device, "sample")
+        self._sample_resender = samples and Resender(samples, time.monotonic(), max_window=1)
+        """Drawn frames leave one at a time, only while a collector listens and no report waits."""
         self._report_topic, self._ack_topic = protocol.topic(device, "report"), protocol.topic(device, "ack")
         self._will = Will(protocol.topic(device, "online"), b"offline")
         self._finishing, self._stop = threading.Event(), threading.Event()
@@ -79,12 +79,11 @@ class Uplink:
                 self._resender = None
             if self._resender:
                 self._unconfirmed = sending = None
-                self._send_to_collector(session, self._resender)
+                busy = self._resender.send(session, self._report_topic)
+                if self._sample_resender and not busy:
+                    busy = self._sample_resender.send(session, self._sample_topic)
             else:
-                sending = self._publish_once(session, sending)
-            busy = bool(self._outbox.waiting() if self._resender else sending)
-            if self._samples and self._resender and not busy:
-                busy = self._samples.send(session)
+                busy = bool(sending := self._publish_once(session, sending))
             if finishing and not busy:
                 self._stop.set()
 
@@ -110,19 +109,9 @@ class Uplink:
             except ValidationError:
                 return
             self._resender.failures = 0
-            if self._samples:
-                self._samples.acknowledged(acknowledgement)
-            # A disk too full to delete from must slow the rounds, or they would repeat at full speed.
-            if self._outbox.acknowledge(acknowledgement):
-                self._resender.acknowledged(acknowledgement, now)
-
-    def _send_to_collector(self, session: Session, resender: Resender) -> None:
-        failures = resender.failures
-        for entry in resender.due(time.monotonic()):
-            payload = protocol.stamp(entry.payload, self._outbox.wait_of(entry))
-            session.client.publish(self._report_topic, payload, qos=1)
-        if failures < FAILURES_TO_WARN == resender.failures:
-            log.warning("The collector acknowledges nothing: check that this login may write %s.", self._report_topic)
+            if self._sample_resender:
+                self._sample_resender.settle(acknowledgement)
+            self._resender.settle(acknowledgement)
 
     def _publish_once(self, session: Session, sending: MQTTMessageInfo | None) -> MQTTMessageInfo | None:
         """For plain subscribers: in order, and one at a time, so that a lost connection skips none."""
