@@ -11,6 +11,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from sightcheck.runtime.bundle import MANIFEST_FILE, MODEL_FILE, TABLES_FILE, read_manifest
+from sightcheck.runtime.disk import write_durably
 from sightcheck.runtime.errors import SightcheckError
 
 
@@ -62,10 +63,7 @@ def write_folder(folder: Path, files: dict[str, bytes]) -> None:
         new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         for name, content in files.items():
-            with (new / name).open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+            write_durably(new / name, content)
         try:
             if folder.exists():
                 folder.rename(old)

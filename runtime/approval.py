@@ -1,7 +1,6 @@
 """`approve`: records a condition from unlabelled frames."""
 
 import math
-import os
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import Bundle, load_bundle
 from sightcheck.runtime.conditions import MAX_CONDITIONS, MAX_NAME_LENGTH, Record, conditions_folder
+from sightcheck.runtime.disk import write_whole
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.folder_names import folder_name
 from sightcheck.runtime.idle.options import Counting
@@ -52,11 +52,8 @@ def approve_condition(
                 oracle.observe(batch)
     record = _describe(oracle.window, bundle, name, source.name)
 
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with (scratch := path.with_name(f".{os.getpid()}")).open("w", encoding="utf-8") as file:
-        print(record.model_dump_json(), file=file, flush=True)
-        os.fsync(file.fileno())
-    return scratch.replace(path)
+    write_whole(path, f"{record.model_dump_json()}\n".encode())
+    return path
 
 
 def _describe(window: Window, bundle: Bundle, name: str, source: str) -> Record:

@@ -1,9 +1,11 @@
-"""Telling a disk's trouble, which a run outlasts, from a wrong path, and writing lines in spite of it."""
+"""Writing to a disk that may fail, and telling its trouble, which a run outlasts, from a wrong path."""
 
 import errno
 import logging
 import os
-from contextlib import suppress
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sightcheck.runtime.warn_once import WarnOnce
@@ -24,6 +26,27 @@ def is_read_only(path: Path) -> bool:
         with suppress(OSError):
             return hasattr(os, "statvfs") and bool(os.statvfs(place).f_flag & os.ST_RDONLY)
     return False
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Yields where to make a file or folder, which then takes the path whole. After an error, nothing is left."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+        yield (draft := Path(scratch, "draft"))
+        draft.replace(path)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with drafted(path) as draft:
+        write_durably(draft, content)
 
 
 class Lines:

@@ -1,7 +1,6 @@
 """Writes the report: one HTML file that needs no other."""
 
 import base64
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sightcheck.export.writer import require_writable_parent
+from sightcheck.runtime.disk import write_whole
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.images import Image
 
@@ -54,8 +54,4 @@ def write_report(path: Path, template: str, **context: Any) -> None:
     pages.filters["points"] = lambda share, sign="": f"{100 * share:{sign}.1f}"
     content = OPENING + pages.get_template(template).render(context).encode()
     require_report_file(path)
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}-", dir=path.parent) as scratch:
-        (draft := Path(scratch, "report")).write_bytes(content)
-        draft.replace(path)
+    write_whole(path.resolve(), content)

@@ -4,7 +4,6 @@ import hashlib
 import io
 import math
 import random
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from sqlalchemy import Connection, Engine, select
 from sightcheck.fleet.audits.assignment import class_names
 from sightcheck.fleet.audits.estimates import Scope
 from sightcheck.fleet.audits.schema import images, samples
+from sightcheck.runtime.disk import drafted
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.folder_names import folder_name
 from sightcheck.runtime.sampling.sample import MODEL_NUMBERING, image_format
@@ -40,10 +40,8 @@ def write_labels(engine: Engine, out: Path, scope: Scope, keep_all: bool) -> tup
             versions = ", ".join(sorted({repr(row.model) for row in labelled}))
             raise SightcheckError(f"The frames' models have different classes: give --version one of {versions}.")
         chosen = labelled if keep_all else _fair(labelled)
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as scratch:
-            _write(connection, Path(scratch, "labels"), chosen)
-            Path(scratch, "labels").replace(out)
+        with drafted(out) as draft:
+            _write(connection, draft, chosen)
     return len(chosen), len(labelled)
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import platform
-import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -13,6 +12,7 @@ import tensorrt
 
 from sightcheck.kernels.compiler import cache_folder
 from sightcheck.runtime.backend import IMAGES
+from sightcheck.runtime.disk import write_whole
 from sightcheck.runtime.profiles import Profile
 
 log = logging.getLogger(__name__)
@@ -82,9 +82,6 @@ def _read(path: Path) -> bytes | None:
 
 def _write(path: Path, engine: bytes) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            (new := Path(scratch, path.name)).write_bytes(hashlib.sha256(engine).digest() + engine)
-            new.replace(path)
+        write_whole(path, hashlib.sha256(engine).digest() + engine)
     except OSError as error:
         log.warning("Every start will build the engine again (%s): point XDG_CACHE_HOME at a writable folder.", error)
