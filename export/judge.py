@@ -14,9 +14,10 @@ from sightcheck.export.replay import Replayed
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.judge import GATES, Judge, judge_frames
 from sightcheck.kernels.window import Axes
-from sightcheck.runtime.estimator import NORMAL_90, bias_terms
+from sightcheck.runtime.estimator import bias_terms
 from sightcheck.runtime.shift import Reference, mix_change, shift_size
 from sightcheck.runtime.span import DEFAULT_FRAMES
+from sightcheck.runtime.wilson import NORMAL_90
 
 PENALTY = 40.0
 TAILS = 6

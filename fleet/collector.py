@@ -14,6 +14,7 @@ from sightcheck.fleet.database import database_name, first_line
 from sightcheck.fleet.schema import reports
 from sightcheck.fleet.store import store
 from sightcheck.runtime import protocol
+from sightcheck.runtime.clock import DAY
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.mqtt import Backoff, Broker, Session, Will
 
@@ -34,7 +35,7 @@ class Collector:
             raise SightcheckError(f"--group is {group!r}: use letters, digits, - and _.")
         if not keep_days > 0:
             raise SightcheckError(f"--keep-days is {keep_days}: give a number above 0.")
-        self._engine, self._broker, self._keep_seconds = engine, broker, keep_days * 86400
+        self._engine, self._broker, self._keep_seconds = engine, broker, keep_days * DAY
         self._share = f"$share/{group}/" if group else ""
         self._batch: list[Arrival] = []
         self.hearing = False

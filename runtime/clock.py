@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from sightcheck.runtime.protocol import EARLIEST_CLOCK
 
+DAY = 86_400
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 TOLERANCE_SECONDS = 60.0
 

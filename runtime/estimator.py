@@ -8,9 +8,9 @@ import numpy as np
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.window import BROKEN, DOUBT, OUTSIDE, PROBABILITY, RESIDUAL, UNEASE
 from sightcheck.runtime.shift import Reference, mix_change, shift_size
+from sightcheck.runtime.wilson import NORMAL_90
 from sightcheck.runtime.window import Summary
 
-NORMAL_90 = 1.645
 EXTRAPOLATED_SHARE = 0.1
 """With more of its frames beyond anything that export saw, a window is called extrapolated."""
 PRECISION_SCENES = 10

@@ -18,6 +18,7 @@ from sqlalchemy import Connection, Engine, func, select
 from sightcheck.fleet.alerts.messages import describe
 from sightcheck.fleet.alerts.schema import alerts, webhooks
 from sightcheck.fleet.bulk import Row, insert_rows
+from sightcheck.runtime.clock import DAY
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.urls import parse_url
 
@@ -27,7 +28,7 @@ TIMEOUT_SECONDS = 10.0
 LEASE_SECONDS = 120.0
 """If a collector dies while it sends, another one takes over after this long."""
 LONGEST_RETRY_SECONDS = 300.0
-GIVE_UP_SECONDS = 86_400.0
+GIVE_UP_SECONDS = DAY
 REFUSED_FOR_GOOD = ("HTTP 400", "HTTP 413", "HTTP 422")
 """These answers blame the alert itself, which must not hold up those behind it."""
 

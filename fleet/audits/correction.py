@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.fleet.audits.arrays import Array
-from sightcheck.runtime.wilson import wilson
+from sightcheck.runtime.wilson import NORMAL_90, wilson
 
-Z_90 = 1.645
 ROUNDS = 100
 
 
@@ -29,7 +28,7 @@ class Corrected(NamedTuple):
     unknown: float
     """The share of frames on which the audits are silent."""
 
-    def interval(self, z: float = Z_90) -> tuple[float, float]:
+    def interval(self, z: float = NORMAL_90) -> tuple[float, float]:
         """Wilson's, and then the unknown frames all wrong or all right."""
         (low, high), known = wilson(self.estimate, self.effective, z), 1 - self.unknown
         return low * known, high * known + self.unknown

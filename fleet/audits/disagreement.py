@@ -11,11 +11,12 @@ from sqlalchemy import ColumnElement, Connection, Engine, func, select
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.alerts.schema import watch
-from sightcheck.fleet.audits.correction import Z_90, Corrected
+from sightcheck.fleet.audits.correction import Corrected
 from sightcheck.fleet.audits.estimates import AUDITED, Comparison, Estimator, Figure, Scope
 from sightcheck.fleet.audits.schema import disagreements, samples
 from sightcheck.fleet.schema import devices
-from sightcheck.runtime.sampling.budget import DAY
+from sightcheck.runtime.clock import DAY
+from sightcheck.runtime.wilson import NORMAL_90
 
 Z_ALERT = 4.5
 WINDOWS = (25, 50, 100, 200, 400)
@@ -38,7 +39,7 @@ def announce_disagreements(engine: Engine, now: float) -> None:
             scope, was_raised = Scope(**{kind: name}), (kind, name) in raised
             windows = list(_windows(connection, estimator, scope, now))
             # Once raised, it stands until the latest audits' ordinary interval meets the label-free one.
-            levels = [Z_90 if was_raised and window.audited <= LATEST else Z_ALERT for window in windows]
+            levels = [NORMAL_90 if was_raised and window.audited <= LATEST else Z_ALERT for window in windows]
             against = [w for w, z in zip(windows, levels, strict=True) if contradicts(w.corrected, w.label_free, z)]
             if windows and bool(against) != was_raised:
                 changes[bool(against)].append((kind, name, (against or windows)[0]))

@@ -13,9 +13,9 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.audits.schema import class_lists, images, samples
+from sightcheck.runtime.clock import DAY
 from sightcheck.runtime.errors import first_problem
 from sightcheck.runtime.protocol import EARLIEST_CLOCK, unstamp
-from sightcheck.runtime.sampling.budget import DAY
 from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, Sample
 
 HARD = 0.8

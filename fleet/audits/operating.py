@@ -13,8 +13,8 @@ from sightcheck.fleet.audits.estimates import Comparison, Estimator, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
 from sightcheck.fleet.bulk import Row
+from sightcheck.runtime.clock import DAY
 from sightcheck.runtime.protocol import Count
-from sightcheck.runtime.sampling.budget import DAY
 from sightcheck.runtime.web import Body, read_json
 
 PERIODS = {"Day": 1, "Week": 7, "Month": 31, "Year": 366}

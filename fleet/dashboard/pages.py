@@ -27,9 +27,9 @@ from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.overview import Filter, choices, device_rows, summarise, worst_first
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
 from sightcheck.fleet.schema import devices, set_aside
+from sightcheck.runtime.clock import DAY
 
 PAGE_SIZE = 50
-DAY = 86_400
 SPANS = {"Hour": 3600, "Day": DAY, "Week": 7 * DAY, "Month": 31 * DAY, "Year": 366 * DAY}
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.estimator import NORMAL_90, Estimate
+from sightcheck.runtime.estimator import Estimate
+from sightcheck.runtime.wilson import NORMAL_90
 from sightcheck.runtime.window import Summary
 
 

@@ -18,7 +18,7 @@ from pydantic import BaseModel, ConfigDict
 from pydantic_core import from_json
 
 from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.clock import Moment
+from sightcheck.runtime.clock import DAY, Moment
 from sightcheck.runtime.device import Device, Settings
 from sightcheck.runtime.outbox import outbox_path
 from sightcheck.runtime.outbox_file import Entry, OutboxFile
@@ -30,7 +30,7 @@ from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 
-LONGEST_SLEEP_SECONDS = 3 * 86400.0
+LONGEST_SLEEP_SECONDS = 3 * DAY
 """After longer, the window starts empty whatever `--max-age` allows."""
 FILES_SECONDS, REPORTS_SECONDS = 1.0, 600.0
 """The least time between checkpoints, for new files and for reports that hold no news. Flash storage wears out."""
@@ -148,7 +148,7 @@ class Checkpoints:
         if header.scores_empty_frames != self._scores_empty_frames:
             raise ValueError("only one of the two runs leaves out empty frames")
         if slept > LONGEST_SLEEP_SECONDS:
-            reason = f"{slept / 86400:.0f} days old" if math.isfinite(slept) else "of unknown age: set the clock"
+            reason = f"{slept / DAY:.0f} days old" if math.isfinite(slept) else "of unknown age: set the clock"
             log.warning("The window starts empty, since the saved one is %s.", reason)
             arrays[WINDOW_TIMES] = np.zeros(0)  # the frames then leave its sums as any others do
         with self._device.lock:

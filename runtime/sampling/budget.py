@@ -5,9 +5,9 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from sightcheck.runtime.clock import DAY
 from sightcheck.runtime.errors import SightcheckError
 
-DAY = 86_400
 MAX_BUDGET = 10_000
 DAYS_KEPT = 8
 

@@ -11,10 +11,10 @@ from http_client import ask
 from sightcheck.fleet.audits.recall import Audited, audited_recall
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.store import store
+from sightcheck.runtime.clock import DAY
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sampling import sampler
-from sightcheck.runtime.sampling.budget import DAY
 from sightcheck.runtime.sampling.sample import Sample
 from sightcheck.runtime.sources import Frame
 

@@ -1,4 +1,5 @@
-from sightcheck.runtime.sampling.budget import DAY, Budget
+from sightcheck.runtime.clock import DAY
+from sightcheck.runtime.sampling.budget import Budget
 
 NOON = 20_000.5 * DAY
 

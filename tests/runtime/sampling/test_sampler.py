@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from broker import mosquitto, subscriber
 
+from sightcheck.runtime.clock import DAY
 from sightcheck.runtime.delivery import Route, deliver
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sampling import sampler as module
-from sightcheck.runtime.sampling.budget import DAY
 from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, Sample
 from sightcheck.runtime.sources import Frame
 
