@@ -4,24 +4,17 @@ import math
 import threading
 import time
 import uuid
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.delivery import Route
 from sightcheck.runtime.frame_log import WriteFrames
 from sightcheck.runtime.frozen import Expected
-from sightcheck.runtime.idle.options import Counting
 from sightcheck.runtime.idle.trigger import Trigger
-from sightcheck.runtime.methods.choices import Choices
-from sightcheck.runtime.overlays.options import Overlays
 from sightcheck.runtime.protocol import CAMERA_FAULTS, declare_pace
 from sightcheck.runtime.report import Camera, DeviceReport, Refusal, Report, Tally
 from sightcheck.runtime.results import FrameResult
-from sightcheck.runtime.span import Span
 from sightcheck.runtime.stream import Stream
 from sightcheck.runtime.thermal import temperature
 
@@ -39,28 +32,6 @@ class Identity(NamedTuple):
     site: str | None
     report_every: float
     max_silence: float | None
-
-
-@dataclass(frozen=True)
-class Settings:
-    identity: Identity
-    host: str
-    port: int | None
-    token: str | None = field(repr=False)
-    route: Route
-    span: Span
-    floor: float | None
-    loop: bool
-    frames_file: Path | None
-    choices: Choices = field(default_factory=Choices)
-    camera_ids: Sequence[str] = ()
-    camera_mqtt: Sequence[str] = field(default=(), repr=False)
-    profile: Path | str | None = None
-    follow: bool = False
-    once: bool = False
-    systemd: bool = False
-    overlays: Overlays = field(default_factory=Overlays)
-    counting: Counting = field(default_factory=Counting)
 
 
 class Device:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.delivery import Route, deliver
-from sightcheck.runtime.device import Device, Settings
+from sightcheck.runtime.device import Device
 from sightcheck.runtime.frame_log import WriteFrames
 from sightcheck.runtime.idle.trigger import Trigger
 from sightcheck.runtime.live import LiveSource
@@ -17,6 +17,7 @@ from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.resume.checkpoints import checkpoints
 from sightcheck.runtime.resume.folder import FollowedFolder
 from sightcheck.runtime.sampling.sampler import Sampler, sampling
+from sightcheck.runtime.settings import Settings
 from sightcheck.runtime.sources import Frame, Recording
 from sightcheck.runtime.swap.model import Model
 from sightcheck.runtime.swap.watcher import BundleWatcher

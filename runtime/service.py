@@ -11,7 +11,6 @@ from typing import ParamSpec
 
 from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.delivery import Route
-from sightcheck.runtime.device import Settings
 from sightcheck.runtime.device_loop import DeviceLoop, Feed, Sinks
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.frame_log import lasting_frame_log
@@ -20,6 +19,7 @@ from sightcheck.runtime.overlays.folders import some_overlays
 from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.resume.folder import open_folder
 from sightcheck.runtime.rolling_folder import require_outside
+from sightcheck.runtime.settings import Settings
 from sightcheck.runtime.sources import Recording
 from sightcheck.runtime.swap.model import Loader, Tagged
 from sightcheck.runtime.swap.spare import spare_folder

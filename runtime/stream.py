@@ -1,11 +1,8 @@
 """One stream of frames as users see it: a result for each frame, and reports."""
 
-import ctypes
 import math
-import sys
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime, timezone
 from itertools import compress
 from typing import TYPE_CHECKING
@@ -14,7 +11,6 @@ import numpy as np
 
 from sightcheck.kernels import invariants
 from sightcheck.kernels.window import BROKEN, ONE
-from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle, Measured
 from sightcheck.runtime.conditions import Condition
@@ -23,12 +19,10 @@ from sightcheck.runtime.estimator import Estimate, estimate_iou, estimate_precis
 from sightcheck.runtime.idle.count import IdleCount
 from sightcheck.runtime.methods.names import DEFAULT
 from sightcheck.runtime.oracle import Oracle
-from sightcheck.runtime.probe import check_probe
 from sightcheck.runtime.protocol import CAMERA_FAULTS
 from sightcheck.runtime.report import Accuracy, Camera, Interval, Report, Shift, Tally
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.shift import frechet_distance
-from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.status import Assessment, Assessor, Status
 from sightcheck.runtime.window import Summary, Window
@@ -224,23 +218,3 @@ class Stream:
         young = self._frames - self._frames_forgotten < WARM_UP_FRAMES
         young = young and max(self._last_time, self.idle.last_time) - self._first_time < WARM_UP_SECONDS
         return self._assessor.assess(summary, now, self.last_status, young)
-
-
-def trim_memory() -> None:
-    """glibc would keep what loading a model freed: twice the size of its weights."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
-
-
-def warm_up(bundle: Bundle, backend: Backend, selection: "Selection | None" = None) -> None:
-    check_probe(bundle, backend)
-    load_kernels(bundle, backend, selection)
-
-
-def load_kernels(bundle: Bundle, backend: Backend, selection: "Selection | None") -> None:
-    """On a stream that is thrown away, so that the first frame is on time."""
-    trim_memory()
-    blank = Frame(np.zeros(backend.image_shape, np.uint8), 0.0, "")
-    Stream(bundle, backend.name, None, None, selection and replace(selection, review=None)).observe(
-        Batch(backend, 1).infer([blank])
-    )

@@ -258,9 +258,10 @@ def run(
 ) -> None:
     """Monitor cameras, each as a device, or recordings, or a folder's new files, until they end or `stop` is set."""
     from sightcheck.runtime.delivery import Route
-    from sightcheck.runtime.device import Identity, Settings
+    from sightcheck.runtime.device import Identity
     from sightcheck.runtime.mqtt import Tls
     from sightcheck.runtime.service import run_devices
+    from sightcheck.runtime.settings import Settings
 
     if max_age is None:
         max_age = FOLLOW_SECONDS if follow or once else DEFAULT_SECONDS

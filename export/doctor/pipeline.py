@@ -14,7 +14,7 @@ from sightcheck.runtime.errors import SightcheckError, brief
 from sightcheck.runtime.hardware import INSTALL, choose_backend, graph_for, missing_parts, start_backend
 from sightcheck.runtime.probe import EXTRA
 from sightcheck.runtime.profiles import GPU_BACKENDS, BackendName, Profile, detect_profile, has_gpu, load_profile
-from sightcheck.runtime.stream import warm_up
+from sightcheck.runtime.warm_up import warm_up
 
 NO_GPU = "no NVIDIA GPU was found"
 

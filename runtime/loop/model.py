@@ -16,7 +16,8 @@ from sightcheck.runtime.loop.stream import LoopStream
 from sightcheck.runtime.methods.choices import Choices
 from sightcheck.runtime.sources import Frame
 from sightcheck.runtime.span import Span
-from sightcheck.runtime.stream import Stream, warm_up
+from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.warm_up import warm_up
 
 if TYPE_CHECKING:
     from sightcheck.runtime.methods.selection import Selection

@@ -19,13 +19,14 @@ from pydantic_core import from_json
 
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.clock import DAY, Moment
-from sightcheck.runtime.device import Device, Settings
+from sightcheck.runtime.device import Device
 from sightcheck.runtime.outbox import outbox_path
 from sightcheck.runtime.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.report import DeviceReport
 from sightcheck.runtime.resume.file import CheckpointFile, DiskError, Version
 from sightcheck.runtime.resume.folder import FollowedFolder
 from sightcheck.runtime.resume.snapshot import restore, take_snapshot
+from sightcheck.runtime.settings import Settings
 from sightcheck.runtime.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)

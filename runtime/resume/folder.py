@@ -13,12 +13,12 @@ from typing import NamedTuple
 from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import in_order
 from sightcheck.runtime.clock import Moment
-from sightcheck.runtime.device import Settings
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import MAX_BYTES, decode, images_under, is_hidden, is_image, name_order
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
+from sightcheck.runtime.settings import Settings
 from sightcheck.runtime.sources import Frame, as_text
 from sightcheck.runtime.tags import Tags, read_tags
 from sightcheck.runtime.warn_once import WarnOnce

@@ -10,7 +10,6 @@ from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle, load_bundle
 from sightcheck.runtime.conditions import load_conditions
-from sightcheck.runtime.device import Settings
 from sightcheck.runtime.errors import SightcheckError, brief
 from sightcheck.runtime.hardware import open_backend
 from sightcheck.runtime.overlays.folders import require_masks
@@ -18,7 +17,9 @@ from sightcheck.runtime.probe import check_probe
 from sightcheck.runtime.report import Refusal
 from sightcheck.runtime.rules import Rules
 from sightcheck.runtime.sampling.sampler import require_short_names
-from sightcheck.runtime.stream import Stream, load_kernels
+from sightcheck.runtime.settings import Settings
+from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.warm_up import load_kernels
 
 if TYPE_CHECKING:
     from sightcheck.runtime.idle.background import Background

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from sightcheck.runtime.bundle import MANIFEST_FILE
 from sightcheck.runtime.report import Refusal
-from sightcheck.runtime.stream import trim_memory
 from sightcheck.runtime.swap.model import Loader, Model, RefusedError
 from sightcheck.runtime.swap.spare import keep_spare
 from sightcheck.runtime.threads import pause
+from sightcheck.runtime.warm_up import trim_memory
 
 log = logging.getLogger(__name__)
 
