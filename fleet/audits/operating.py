@@ -59,6 +59,13 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
             recalls = {name: each and each._asdict() for name, each in estimator.recalls(asked, start, now).items()}
             return _as_json(estimator.compare(asked, start, now)) | {"recall": recalls}
 
+    router.include_router(_labeller_routes(engine))
+    return router
+
+
+def _labeller_routes(engine: Engine) -> APIRouter:
+    router = APIRouter()
+
     @router.get("/api/labellers")
     def list_labellers() -> Row:
         with engine.connect() as connection:
