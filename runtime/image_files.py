@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,8 +61,15 @@ def is_image(path: Path) -> bool:
     return (suffix in SUFFIXES or suffix in FOREIGN_SUFFIXES) and not path.name.startswith(".")
 
 
+def converted_originals(names: Iterable[str]) -> set[str]:
+    """Of IMG.HEIC and IMG.JPG in one folder, the first, which does not count."""
+    files = [(name, *name.rpartition(".")[::2]) for name in names]
+    readable = {stem for _, stem, suffix in files if f".{suffix.lower()}" in SUFFIXES}
+    return {name for name, stem, suffix in files if stem in readable and f".{suffix.lower()}" in FOREIGN_SUFFIXES}
+
+
 def images_under(folder: Path) -> list[Path]:
-    """In name order. Of IMG.HEIC and IMG.JPG, only the second counts."""
+    """In name order."""
 
     def refuse(error: OSError) -> None:
         raise error
@@ -70,10 +77,7 @@ def images_under(folder: Path) -> list[Path]:
     images: list[Path] = []
     for parent, subfolders, files in os.walk(folder, onerror=refuse):
         subfolders[:] = [name for name in subfolders if not is_hidden(name)]
-        images += filter(is_image, (Path(parent, name) for name in files))
-    if foreign := {path for path in images if path.suffix.lower() in FOREIGN_SUFFIXES}:
-        converted = {path.with_suffix("") for path in images if path not in foreign}
-        images = [path for path in images if path not in foreign or path.with_suffix("") not in converted]
+        images += filter(is_image, (Path(parent, name) for name in set(files) - converted_originals(files)))
     return sorted(images, key=name_order)
 
 

@@ -6,7 +6,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,15 @@ from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import in_order
 from sightcheck.runtime.clock import Moment
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import MAX_BYTES, decode, images_under, is_hidden, is_image, name_order
+from sightcheck.runtime.image_files import (
+    MAX_BYTES,
+    converted_originals,
+    decode,
+    images_under,
+    is_hidden,
+    is_image,
+    name_order,
+)
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
@@ -95,13 +103,18 @@ class FollowedFolder:
         except OSError as error:
             self._complain(folder, error)
             return
+        originals = cache(lambda: converted_originals(os.fsdecode(entry.name) for entry in entries))
+
+        def counts(name: str) -> bool:
+            return is_image(Path(name)) and name not in originals()
+
         for entry in entries:
             known = self.scored.get(name := prefix + entry.name)
             try:
                 if entry.is_dir(follow_symlinks=False):
                     if not is_hidden(os.fsdecode(entry.name)):
                         yield from self._list(entry.path, name + b"/")
-                elif entry.is_file() and (known or is_image(Path(os.fsdecode(entry.name)))):
+                elif entry.is_file() and (known or counts(os.fsdecode(entry.name))):
                     status = entry.stat()
                     if not known or known[:2] != (status.st_size, status.st_mtime_ns):
                         yield _New(status.st_mtime_ns, status.st_size, name, Path(os.fsdecode(entry.path)))

@@ -33,6 +33,12 @@ def test_new_images_are_scored_once_in_the_order_taken(camera):
     assert scored(camera) == scored(camera) == ["caf\ufffd.jpg", "100MEDIA/a.jpg", "b.JPG"]
 
 
+def test_a_raw_file_is_unreadable_only_without_its_jpeg(camera):
+    for name in "a.CR2", "a.JPG", "b.CR2":
+        camera.write(name, encoded(0), age=100)
+    assert camera.wake().since_last.model_dump(include={"frames", "unreadable"}) == {"frames": 1, "unreadable": 1}
+
+
 def test_thumbnails_and_deleted_photos_are_not_scored(camera):
     for name in "a.jpg", "@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg", "$RECYCLE.BIN/b.jpg":
         camera.write(name, encoded(0))
