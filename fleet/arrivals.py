@@ -16,16 +16,15 @@ from sightcheck.runtime.protocol import (
     MAX_REPORT_BYTES,
     MAX_SECONDS,
     Count,
+    Label,
+    Share,
     Wait,
     speaks_for,
     unstamp,
 )
 
-# PostgreSQL takes no NUL in text.
 Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
-Label = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 Boot = Annotated[str, Field(pattern=r"^[^\x00/]{1,64}$")]
-Share = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Frames = Annotated[int, Field(ge=0, lt=2**32)]
 
@@ -36,6 +35,10 @@ class Arrival(NamedTuple):
     topic: str
     payload: bytes
     received: float
+
+    @property
+    def sender(self) -> str:
+        return unquote(self.topic.split("/")[1])
 
 
 @dataclass(slots=True)
@@ -136,7 +139,7 @@ def read(arrival: Arrival) -> Incoming:
         fields = FIELDS.validate_python(from_json(body, allow_inf_nan=False))
     except ValidationError as error:
         raise ValueError(first_problem(error)) from None
-    if not speaks_for(unquote(arrival.topic.split("/")[1]), fields.device):
+    if not speaks_for(arrival.sender, fields.device):
         raise ValueError("names another device than its topic")
     clock = fields.time if fields.time.tzinfo else fields.time.replace(tzinfo=timezone.utc)
     return Incoming(fields, body.decode(), arrival.received, wait, clock.timestamp())

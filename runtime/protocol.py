@@ -15,7 +15,7 @@ HEARTBEAT_TOPIC = "sightcheck/@collector/heartbeat"
 """No device has this topic, since its name is percent-encoded."""
 HEARTBEAT_SECONDS = 60.0
 MAX_REPORT_BYTES = 65_536
-MAX_NAME_LENGTH = 200
+MAX_NAME_LENGTH, MAX_LABEL_LENGTH = 200, 300
 MAX_SECONDS = 1e9
 MONITOR_SEPARATOR = ":"
 EARLIEST_CLOCK = 1_577_836_800
@@ -23,6 +23,8 @@ EARLIEST_CLOCK = 1_577_836_800
 CAMERA_FAULTS = ("absent", "stalled", "frozen")
 """With a camera in one of these states, a report has no estimate."""
 
+Share = Annotated[float, Field(ge=0, le=1)]
+Label = Annotated[str, Field(max_length=MAX_LABEL_LENGTH, pattern=r"^[^\x00]*$")]  # PostgreSQL takes no NUL in text
 Count = Annotated[int, Field(ge=0, lt=2**48)]
 Ranges = list[tuple[Count, Count]]
 """Sequence numbers from first to last, both included. The ranges are in order, and do not overlap."""

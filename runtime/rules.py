@@ -12,9 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from sightcheck.kernels import invariants
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError, first_problem
+from sightcheck.runtime.protocol import Share
 from sightcheck.runtime.toml import read_toml
-
-Level = Annotated[float, Field(ge=0, le=1)]
 
 
 class Section(BaseModel):
@@ -22,10 +21,10 @@ class Section(BaseModel):
 
 
 class Limits(Section):
-    min_brightness: Level = 0
-    max_brightness: Level = 1
-    min_sharpness: Level = 0
-    max_sharpness: Level | None = None
+    min_brightness: Share = 0
+    max_brightness: Share = 1
+    min_sharpness: Share = 0
+    max_sharpness: Share | None = None
     frozen_frames: Annotated[int, Field(ge=2)] = 60
 
     @model_validator(mode="after")

@@ -6,9 +6,10 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import ColumnElement, Connection, false, func, select
 
 from sightcheck.fleet.alerts.schema import mutes
-from sightcheck.fleet.arrivals import Label, Name
+from sightcheck.fleet.arrivals import Name
 from sightcheck.fleet.bulk import Row
 from sightcheck.fleet.schema import devices
+from sightcheck.runtime.protocol import Label
 
 MAX_HOURS = 366 * 24
 

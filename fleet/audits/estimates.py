@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Double, func, select
 
-from sightcheck.fleet.arrivals import FIELDS, Label
+from sightcheck.fleet.arrivals import FIELDS
 from sightcheck.fleet.audits.recall import Audited, audited_recall
 from sightcheck.fleet.audits.schema import class_lists, samples
 from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import devices, hours
+from sightcheck.runtime.protocol import Label
 
 if TYPE_CHECKING:
     from sightcheck.fleet.audits.correction import Corrected

@@ -4,7 +4,6 @@ import hashlib
 import random
 from collections.abc import Sequence
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from pydantic import ValidationError
 from pydantic_core import to_json
@@ -40,7 +39,7 @@ def read_sample(arrival: Arrival) -> Drawn:
         sample = Sample.model_validate_json(body)
     except ValidationError as error:
         raise ValueError(first_problem(error)) from None
-    if sample.device != unquote(arrival.topic.split("/")[1]):
+    if sample.device != arrival.sender:
         raise ValueError("names another device than its topic")
     latest = arrival.received - wait.seconds
     earliest = latest - 2 * DAY if wait.exact else EARLIEST_CLOCK  # a frame may wait a day for its slot to end

@@ -1,10 +1,11 @@
 """What the manifest says of the optional methods."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict
 
-Share = Annotated[float, Field(ge=0, le=1)]
+from sightcheck.runtime.protocol import Share
+
 CalibratorName = Literal["temperature", "vector", "matrix", "platt", "histogram", "isotonic", "bbq"]
 PixelCalibratorName = Literal["temperature", "clusters", "local"]
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, model_validator
 
+from sightcheck.runtime.protocol import Count, Label, Share
 from sightcheck.runtime.report import Message
 
 MAX_SAMPLE_BYTES = 1_000_000
@@ -15,9 +16,7 @@ SIGNATURES = {b"\xff\xd8\xff": "jpeg", b"\x89PNG": "png"}
 MODEL_NUMBERING = "sightcheck numbering"
 """A text chunk in the masks made of audits. They number classes as the model does, whatever its training masks did."""
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
-Text = Annotated[str, Field(max_length=300, pattern=r"^[^\x00]*$")]
 
 
 class Sample(Message):
@@ -25,10 +24,10 @@ class Sample(Message):
 
     boot: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
     """Not the reports' boot, so that one acknowledgement can cover both."""
-    sequence: Annotated[int, Field(ge=0, lt=2**48)]
-    device: Text
-    site: Text | None
-    model: Text
+    sequence: Count
+    device: Label
+    site: Label | None
+    model: Label
     time: float
     chance: Annotated[float, Field(ge=1e-9, le=1)]
     probability: Share
@@ -36,7 +35,7 @@ class Sample(Message):
     """An equal share of the frames that it was drawn from."""
     label_free: Share
     """The mean probability of all those frames."""
-    classes: Annotated[list[Text], Field(min_length=1)]
+    classes: Annotated[list[Label], Field(min_length=1)]
     points: Annotated[list[tuple[Share, Share]], Field(max_length=POINTS)]
     """Across and down the image. Empty for a classifier."""
     predictions: list[int | None]

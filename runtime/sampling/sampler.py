@@ -20,6 +20,7 @@ from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import decode
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.outbox import Outbox
+from sightcheck.runtime.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sampling.budget import Budget
 from sightcheck.runtime.sampling.reservoir import Reservoir, audit_weight
@@ -50,7 +51,7 @@ def sampling(
 
 
 def require_short_names(manifest: Manifest) -> None:
-    if len(to_json(manifest.classes)) > MAX_SAMPLE_BYTES // 2 or max(map(len, manifest.classes)) > 300:
+    if len(to_json(manifest.classes)) > MAX_SAMPLE_BYTES // 2 or max(map(len, manifest.classes)) > MAX_LABEL_LENGTH:
         raise SightcheckError("The class names are too long to send with audits: export with shorter ones.")
 
 
