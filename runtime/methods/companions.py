@@ -15,11 +15,11 @@ ALL_AGREE, TWO_AGREE, NONE_AGREE = 1.0, 0.5, 0.1
 
 
 class Runner:
-    """Runs a graph on any number of images that are already in memory. Several cameras' threads may share one."""
+    """Runs a graph on any number of images that are already cropped. Several cameras' threads may share one."""
 
     def __init__(self, backend: Backend) -> None:
         self._size = batch_size(backend)
-        self._batch = Batch(backend, self._size)
+        self._batch = Batch(backend, self._size, prepared=True)
         self._lock = threading.Lock()
 
     def infer(self, images: Array) -> tuple[Array, Array]:

@@ -11,7 +11,8 @@ from vehicle import Engine
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.runtime.bundle import read_manifest
+from sightcheck.runtime.bundle import load_bundle, read_manifest
+from sightcheck.runtime.methods.companions import Runner
 
 IMAGES, LABELS = stream_split(200)
 PROCESSOR = {"size": {"shortest_edge": 35}, "crop_size": 28, "resample": 3, "image_mean": 0.5, "image_std": 0.5}
@@ -96,3 +97,8 @@ def test_an_engine_of_the_users_must_crop_alike(cropping):
     for infer in engine, squashed, lambda image: engine(cropped(image, 28)):
         with pytest.raises(api.SightcheckError, match="not cropped as export cropped it: resize the short side to 35"):
             monitor.verify(infer)
+
+
+def test_a_runner_does_not_crop_again(cropping, answers):
+    runner = Runner(load_bundle(cropping).cpu_backend(1))
+    assert (runner.predict(IMAGES[..., None].repeat(3, axis=3)) == answers).all()
