@@ -62,6 +62,10 @@ def search_preprocessing(graph: Graph, count: int, read: Reader, flags: Settings
     progress(STAGE, 0, race.most)
     while winner := race.run(best):
         best = winner
+    # Grey or dull pictures hardly show the channel order, and a swap that won by luck would spoil colourful frames.
+    unswapped = replace(best, bgr=None)
+    if best != unswapped and best.mean != CAFFE.mean and not race.is_clearly_better(best, unswapped):
+        best = unswapped
     progress(STAGE, race.most, race.most)
     if not best.given:
         return []
@@ -139,14 +143,17 @@ class _Race:
             if size > first or size == self.most:
                 field = [each for each in field if others[each].skill > own.skill]
             if size == self.most:
-                clear = [each for each in field if _sureness(gains[each])[0] >= CLEAR]
-                best = max(clear, key=lambda each: others[each].accuracy, default=None)
-                return best if best and others[best].accuracy >= own.accuracy + LEAST_GAIN else None
+                clear = [each for each in field if self.is_clearly_better(each, leader)]
+                return max(clear, key=lambda each: others[each].accuracy, default=None)
             field = sorted(field, key=lambda each: -gains[each].mean())[: (len(field) + 1) // 2]
             least = -PROMISING if size == first else PROMISING
             field = [each for each in field if _sureness(gains[each]).max() >= least]
             size = min(3 * size, self.most)
         return None
+
+    def is_clearly_better(self, one: Settings, other: Settings) -> bool:
+        ours, theirs = self.scores(one, self.most), self.scores(other, self.most)
+        return ours.accuracy >= theirs.accuracy + LEAST_GAIN and _sureness(ours.marks - theirs.marks)[0] >= CLEAR
 
     def _neighbours(self, leader: Settings, is_lost: bool) -> list[Settings]:
         image, swapped = self._graph.image, not self._applied(leader).bgr

@@ -67,6 +67,13 @@ def test_two_mistakes_at_once_are_found(search):
         search((0.5,) * 3, (0.5,) * 3, channel=2, images=reds)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_channel_order_that_wins_by_luck_is_not_named(search, seed):
+    nearly_grey = (IMAGES + np.random.default_rng(seed).integers(-12, 13, IMAGES.shape)).clip(0, 255).astype(np.uint8)
+    with pytest.raises(SightcheckError, match=r"with --rescale 1 --mean 0 0 0 --std 1 1 1\."):
+        search(std=(1 / 255,) * 3, images=nearly_grey)
+
+
 def test_a_missing_crop_is_found(search):
     wide = [cv2.copyMakeBorder(image, 0, 0, 8, 8, cv2.BORDER_CONSTANT) for image in IMAGES]
     with pytest.raises(SightcheckError, match=r"with --resize short-side --crop 1\."):
