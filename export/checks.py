@@ -1,12 +1,14 @@
 """Whether the model, its preprocessing and the labelled images fit together well enough to learn from."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 
 from sightcheck.export.class_tables import FOLDS
 from sightcheck.export.duplicates import effective_count
 from sightcheck.export.inference import Labelled
+from sightcheck.export.listing import ONE_EACH
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
 
@@ -14,6 +16,7 @@ MIN_IMAGES = 20
 ENOUGH_ERRORS = 10
 ENOUGH_A_CLASS = 10
 NOTABLY_FEWER = 0.9
+MAX_COPIES_IN_OTHER_CLASSES = 0.05
 MIN_KAPPA = 0.15
 """The share of the way from chance to 100% that the accuracy must reach."""
 
@@ -42,6 +45,16 @@ def require_sound(clean: Labelled, classes: list[str], doubts: list[str]) -> Non
                 or f"The model calls most images of {classes[label]!r} {classes[answer]!r}, and those it calls "
                 f"{classes[usual[answer]]!r}: the class order is wrong. List the names in output order with --classes."
             )
+
+
+def require_one_label_each(clean: Labelled, paths: list[Path]) -> None:
+    """A few copies in other classes are slips of labelling. Many are how folders hold several labels a picture."""
+    _, firsts, pictures = np.unique(clean.outputs.looks, axis=0, return_index=True, return_inverse=True)
+    originals = firsts[pictures.ravel()]
+    copies = np.flatnonzero(clean.labels != clean.labels[originals])
+    if len(copies) > MAX_COPIES_IN_OTHER_CLASSES * len(originals):
+        one, other = (paths[clean.dataset_rows[row]] for row in (originals[copies[0]], copies[0]))
+        raise SightcheckError(f"{len(copies)} images are also in another class, such as {one} and {other}: {ONE_EACH}.")
 
 
 def require_scenes(scenes: Array) -> None:

@@ -8,6 +8,7 @@ from sightcheck.runtime.folder_names import folder_name
 from sightcheck.runtime.sheets import loose
 
 WORDNET_ID = re.compile(r"n\d{8}\b")
+PADDING = re.compile(r"^0+(?=\d+$)")
 NUMBERED = re.compile(r" \(\d+\)$")
 
 
@@ -25,7 +26,8 @@ def _synonyms(name: str) -> list[str]:
 
 
 def _plain(name: str) -> str:
-    return loose(name.replace("_", " "))
+    """A spreadsheet saves the part number 007 as 7."""
+    return PADDING.sub("", loose(name.replace("_", " ")))
 
 
 class ClassFinder:

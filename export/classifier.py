@@ -60,6 +60,7 @@ def fit_classifier(
     graph = converter.convert(graph, dataset.paths, accuracy)
     backend = graph.backend()
     clean = infer_dataset(backend, dataset, "Inferring calibration images", progress, keep_images=True)
+    checks.require_one_label_each(clean, dataset.paths)
     checks.require_sound(clean, classes, doubts)
     clean = training = clean.grouped(graph.early_features)
     checks.require_scenes(clean.scenes)

@@ -19,6 +19,10 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
+ONE_EACH = "give each image one label. A model that finds several in a picture is not supported"
+SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset", "data set", "usage")
+TRAINING = {"train", "training"}
+
 
 @dataclass(frozen=True)
 class Listing(Columns):
@@ -32,9 +36,11 @@ class Listing(Columns):
     def by_image(self, values: Sequence[Value]) -> dict[Path, Value]:
         """From a value for each row. A repeated row counts once."""
         found: dict[Path, Value] = {}
-        for row, (image, value) in enumerate(zip(self.files(self.cells["image"]), values, strict=True)):
+        spellings: dict[str, Path] = {}
+        for row, (file, value) in enumerate(zip(self.files(self.cells["image"]), values, strict=True)):
+            image = spellings.setdefault(os.path.normpath(file), file)
             if found.setdefault(image, value) != value:
-                raise self.problem(row, f"labels {image} a second time, and differently: keep one row an image")
+                raise self.problem(row, f"labels {image} a second time, and differently: {ONE_EACH}")
         return found
 
     def files(self, cells: list[str]) -> list[Path]:
@@ -72,6 +78,7 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
     if not sheet:
         raise SightcheckError(f"{path} lists no images: give it the columns `path` and `{headings[0]}`.")
     image, value = _choose_columns(sheet, headings, classes)
+    _refuse_mixed_splits(sheet, value)
     columns = sheet.read({"image": image, "value": value})
     rows = [row for row, cell in enumerate(columns.cells["value"]) if cell]
     if not rows:
@@ -81,6 +88,18 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
         log.warning("Skipped %d rows of %s that have no %s, such as line %d.", skipped, path, headings[0], line)
     cells = {name: [column[row] for row in rows] for name, column in columns.cells.items()}
     return Listing(path, [columns.lines[row] for row in rows], cells, _spaced(sheet.header[value]))
+
+
+def _refuse_mixed_splits(sheet: Sheet, value: int) -> None:
+    """A whole data set's file would pass the images that the model has memorised for unseen ones."""
+    for place, heading in enumerate(sheet.header):
+        if place != value and _spaced(heading) in SPLIT_HEADINGS:
+            splits = set(map(loose, sheet.values()[place]))
+            if splits & TRAINING and splits - TRAINING:
+                raise SightcheckError(
+                    f"The column `{heading}` of {sheet.path} mixes training images with others: "
+                    "save the rows of each kind as a file of their own."
+                )
 
 
 def _is_data(row: list[str]) -> bool:

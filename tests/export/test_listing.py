@@ -45,6 +45,7 @@ def read(path, classes=CLASSES):
         "Labels, by Ann\n\n" + CLEAN.replace(",", "\t").replace("path\tlabel", "Bild\tKlasse"),
         CLEAN.replace("day/10.JPG,café", './DAY/10.jpg, "Cafe\u0301 "') + CLEAN,
         ',note,Sorte,Datei\n0,"a, b\nc",stop,é.png\n1,,café,day/10.JPG\n2,,café,day/9.png\n',
+        "path,label,split\nday/9.png,café,val\nday/10.JPG,café,test\né.png,stop,val\n",
         "frame,file_name,class_index\n7,é.png,0\n8,day/10.JPG,1\n9,day/9.png,1\n",
     ],
 )
@@ -77,6 +78,8 @@ def test_a_path_may_be_absolute_or_lead_out_of_the_folder(saved, tmp_path):
         (CLEAN.replace("9.png", "8.png"), "Line 2.*'day/8.png', which is no file"),
         (CLEAN.replace("9.png", "9" * 300 + "/9.png"), "Line 2.*which is no file"),
         (CLEAN + "day/9.png,stop", "Line 5.*a second time"),
+        (CLEAN + "day/../day/9.png,stop", "Line 5.*a second time"),
+        ("path,label,Split\nday/9.png,café,Train\né.png,stop,val", "`split`.*mixes training images"),
         (CLEAN.replace("stop", "stop,go"), "Line 4.*does not fit the header"),
         ('path,label,note\nday/9.png,café,"5 cm\né.png,stop,\n', "Line 2.*not closed"),
         ("day/9.png,0,1\né.png,1,0", "unclear which columns"),
@@ -100,6 +103,14 @@ def test_numbers_that_are_names_and_other_indices_need_a_heading(saved):
         read(saved(INDEXED), ["1", "0"])
     assert dict(read(saved(INDEXED.replace("label", "class index")), ["1", "0"])) == FILES
     assert dict(read(saved(INDEXED.replace("label", "class name")), ["1", "0"]))["day/9.png"] == 0
+
+
+def test_numbers_that_lost_their_leading_zeros_are_not_taken_for_indices(saved):
+    numbered, parts = INDEXED.replace(",1", ",2").replace(",0", ",1"), ["001", "002", "003"]
+    with pytest.raises(SightcheckError, match="names or their indices"):
+        read(saved(numbered), parts)
+    assert dict(read(saved(numbered.replace("label", "class name")), parts)) == FILES
+    assert dict(read(saved(INDEXED), ["000", "001"])) == FILES
 
 
 def test_a_row_without_a_label_is_pointed_out(saved, caplog):

@@ -113,6 +113,13 @@ def test_a_wrong_setup_stops_and_leaves_nothing(calibration, tmp_path, classes, 
     assert [path.name for path in tmp_path.iterdir()] == ["classes.txt"]
 
 
+def test_folders_that_give_pictures_several_labels_are_refused(tmp_path):
+    images, labels = stream_split(100)
+    twice = np.concatenate([images, images[:20]]), np.concatenate([labels, (labels[:20] + 1) % 10])
+    with pytest.raises(SightcheckError, match=r"20 images are also in another class, such as .*png and .*png"):
+        export(data_files.write_class_folders(tmp_path / "data", *twice), tmp_path / "bundle")
+
+
 def test_too_few_images_are_refused(tmp_path):
     with pytest.raises(SightcheckError, match="at least 20"):
         export(data_files.write_class_folders(tmp_path / "data", *stream_split(12)), tmp_path / "bundle")
