@@ -30,6 +30,12 @@ def halve(image: Image) -> Image:
     return np.asarray(cv2.resize(image[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA))
 
 
+def shrunk(image: Image, longest_side: int) -> Image:
+    scale = min(1, longest_side / max(image.shape[:2]))
+    height, width = (max(1, round(side * scale)) for side in image.shape[:2])
+    return np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA))
+
+
 def resize_into(target: Image, image: Image) -> None:
     """Stretch to the target's size. Exact halvings come first, as a cheap guard against aliasing."""
     height, width = target.shape[:2]

@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from sightcheck.export.writer import require_writable_parent
 from sightcheck.runtime.disk import write_whole
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image
+from sightcheck.runtime.images import Image, shrunk
 
 OPENING = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content="sightcheck evaluate">\n'
 """Tells an earlier report from a file of the user's."""
@@ -33,12 +33,7 @@ def as_picture(image: Image | None, side: int = PICTURE_SIDE) -> str:
     """A small copy, as a data URL."""
     if image is None:
         return "data:,"
-    height, width = image.shape[:2]
-    scale = min(1, side / max(height, width))
-    small = cv2.resize(
-        image, (max(1, round(width * scale)), max(1, round(height * scale))), interpolation=cv2.INTER_AREA
-    )
-    return "data:image/jpeg;base64," + base64.b64encode(cv2.imencode(".jpg", small)[1].tobytes()).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(cv2.imencode(".jpg", shrunk(image, side))[1].tobytes()).decode()
 
 
 def write_report(path: Path, template: str, **context: Any) -> None:

@@ -18,7 +18,7 @@ from pydantic_core import to_json
 from sightcheck.runtime.bundle import Manifest
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import Image
+from sightcheck.runtime.images import Image, shrunk
 from sightcheck.runtime.outbox import Outbox
 from sightcheck.runtime.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.results import FrameResult
@@ -117,9 +117,8 @@ def _describe(source: Image | Path | None, result: FrameResult, now: float) -> F
     image = decode(source) if isinstance(source, Path) else source
     if image is None:
         return None
-    scale = min(1, MAX_SIDE / max(image.shape[:2]))
-    height, width = (max(1, round(side * scale)) for side in image.shape[:2])
-    small = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
+    small = shrunk(image, MAX_SIDE)
+    height, width = small.shape[:2]
     if width * height <= LOSSLESS_PIXELS:
         encoded = cv2.imencode(".png", small)[1]
     else:
