@@ -19,8 +19,6 @@ from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, Backend, Map
 from sightcheck.runtime.bundle import Precision, Preprocessing
 from sightcheck.runtime.errors import SightcheckError, brief
 
-__all__ = ["Colour", "Conversion", "Graph", "load_model", "wrap_model"]
-
 MAX_MODEL_BYTES = 2**31 - 2**20
 OLDEST_OPSET = 7
 """That ONNX Runtime runs."""

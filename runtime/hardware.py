@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sightcheck.runtime.backend import Backend, Mapping, onnxruntime
-from sightcheck.runtime.bundle import Bundle
+from sightcheck.runtime.bundle import TENSORRT_EXTRA, Bundle
 from sightcheck.runtime.errors import SightcheckError, brief
 from sightcheck.runtime.profiles import BackendName, Profile, load_profile
 
@@ -60,9 +60,9 @@ def start_backend(
 def graph_for(name: BackendName, bundle: Bundle) -> Path:
     if name != "tensorrt" or bundle.manifest.precision != "int8":
         return bundle.graph
-    if not bundle.holds("tensorrt"):
+    if not bundle.holds(TENSORRT_EXTRA):
         raise SightcheckError("This int8 bundle holds no form that TensorRT can run: export it with --precision fp16.")
-    return bundle.extra_graph("tensorrt")
+    return bundle.extra_graph(TENSORRT_EXTRA)
 
 
 def open_backend(bundle: Bundle, device: Path | str | None, threads: int, running: Backend | None = None) -> Backend:

@@ -16,8 +16,9 @@ from sightcheck.export.metrics import measure_calibration
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import Bundle, load_bundle
-from sightcheck.runtime.methods.catalogue import CALIBRATORS, load_calibrator
+from sightcheck.runtime.methods.catalogue import load_calibrator
 from sightcheck.runtime.methods.companions import Runner
+from sightcheck.runtime.methods.names import CALIBRATORS
 from sightcheck.runtime.methods.seam import Seen
 from sightcheck.runtime.methods.selection import select_all
 from sightcheck.runtime.sources import Recording

@@ -24,7 +24,8 @@ from sightcheck.runtime.bundle import Bundle
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import decode
 from sightcheck.runtime.images import Image
-from sightcheck.runtime.methods.catalogue import CALIBRATORS, ICOS_KINDS, held, load_calibrator, missing
+from sightcheck.runtime.methods.catalogue import held, load_calibrator, missing
+from sightcheck.runtime.methods.names import CALIBRATORS, ICOS_KINDS
 from sightcheck.runtime.report import Report
 from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.sources import as_text

@@ -88,10 +88,10 @@ def _read_files(model: Path, size: tuple[int, int] | None) -> Stated:
     stated, origin = NOTHING, str(folder / CONFIG_FILE)
     try:
         if is_timm(config):
-            refusal = read_config(config, origin, Settings()).refusal  # Transformers can wrap a timm model
+            refusal = read_config(config, origin).refusal  # Transformers can wrap a timm model
             return replace(read_timm(config, origin, size), refusal=refusal)
         if is_hugging_face(config):
-            stated = read_config(config, origin, Settings())
+            stated = read_config(config, origin)
     except UNREADABLE as error:
         return _ignored(origin, error)
     if not processor:

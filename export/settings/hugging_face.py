@@ -51,7 +51,7 @@ def is_hugging_face(config: dict[str, Any]) -> bool:
     return bool(config.keys() & {"id2label", "transformers_version", "problem_type"})
 
 
-def read_config(fields: dict[str, Any], origin: str, settings: Settings) -> Stated:
+def read_config(fields: dict[str, Any], origin: str) -> Stated:
     config = _Config.model_validate(fields)
     names = [name for _, name in sorted(config.id2label.items())]
     refusal = None
@@ -61,7 +61,7 @@ def read_config(fields: dict[str, Any], origin: str, settings: Settings) -> Stat
         refusal = f"gives amounts, as {origin} says, which is not supported: give a classifier or a segmenter."
     unnamed = all(re.fullmatch(r"LABEL_\d+", name) for name in names)
     width = config.hidden_sizes[-1] if config.hidden_sizes else config.hidden_size
-    return Stated(origin, settings, None if unnamed else names, refusal, len(names) or None, width)
+    return Stated(origin, Settings(), None if unnamed else names, refusal, len(names) or None, width)
 
 
 def read_processor(fields: dict[str, Any], config: dict[str, Any]) -> Settings:

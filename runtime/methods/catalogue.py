@@ -8,11 +8,9 @@ from sightcheck.runtime.methods.calibrators import Calibrator, Isotonic, Platt, 
 from sightcheck.runtime.methods.companions import CrossReference
 from sightcheck.runtime.methods.confidence import MeanConfidence, ThresholdedConfidence
 from sightcheck.runtime.methods.icos import Icos
-from sightcheck.runtime.methods.names import CALIBRATORS, COMPANIONS, ESTIMATORS, ICOS_KINDS
+from sightcheck.runtime.methods.names import COMPANIONS
 from sightcheck.runtime.methods.seam import Estimator
 from sightcheck.runtime.methods.selfchecker import SelfChecker
-
-__all__ = ["CALIBRATORS", "ESTIMATORS", "ICOS_KINDS", "held", "load_calibrator", "load_estimator", "missing"]
 
 ESTIMATOR_TABLES: dict[str, type[Estimator]] = {
     "icos": Icos,

@@ -15,9 +15,9 @@ from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.batch import infer_all
 from sightcheck.runtime.bundle import load_bundle
 from sightcheck.runtime.methods.calibrators import confidence_of
-from sightcheck.runtime.methods.catalogue import CALIBRATORS, ESTIMATORS, ICOS_KINDS, load_calibrator, missing
+from sightcheck.runtime.methods.catalogue import load_calibrator, missing
 from sightcheck.runtime.methods.companions import Runner, vote
-from sightcheck.runtime.methods.names import LIVE_ESTIMATORS
+from sightcheck.runtime.methods.names import CALIBRATORS, ESTIMATORS, ICOS_KINDS, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.selection import select_all
 from sightcheck.runtime.sources import Recording
 from sightcheck.runtime.stream import Stream
