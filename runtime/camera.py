@@ -22,8 +22,8 @@ class CameraWatch:
         self._size: tuple[int, int] | None = None
         self._resized = self._flowing_since = -math.inf
 
-    def add(self, image: Image, now: float) -> None:
-        self._freeze.add(image, now)
+    def add(self, image: Image, now: float, predicted: bool = False) -> None:
+        self._freeze.add(image, now, predicted)
         size = image.shape[1], image.shape[0]
         with self._lock:
             if not self._is_replay:  # a folder's images may each have their own size

@@ -81,8 +81,7 @@ class Device:
 
     def expected(self) -> Expected:
         background = self.background
-        still_scene = bool(background or self.trigger)
-        return Expected(self.stream.frozen_frames, still_scene, background.may_repeat if background else None)
+        return Expected(self.stream.frozen_frames, background.may_repeat if background else None)
 
     def change_model(self, stream: Stream, backend: Backend) -> None:
         """Call it straight after a report, which holds the old model's last sums."""

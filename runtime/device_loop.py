@@ -86,7 +86,7 @@ class DeviceLoop:
         frames = turn.batch.frames if turn.batch else []
         results = self.device.observe(turn.source, turn.batch, sinks.write_frames) if turn.batch else []
         if sampler:
-            sampler.turn(frames, results)
+            sampler.turn(*(([], []) if self.device.stream.is_frozen else (frames, results)))
         sinks.save_overlays(turn.source, frames, results)
 
     def _switch(self, model: Model, sampler: Sampler | None) -> None:

@@ -1,6 +1,7 @@
 """Whether a live camera's picture has frozen, judged in seconds and through an encoder.
 
-An encoder refines a frozen picture again after each key frame, so no long run of identical frames need come.
+Between key frames, an encoder may repeat a still scene exactly, and goes on refining a frozen one. Only the key frames
+tell the two apart: a sensor's noise makes each of them new.
 """
 
 import math
@@ -10,16 +11,17 @@ from typing import NamedTuple
 
 import cv2
 
-from sightcheck.runtime.idle.count import fingerprint
+from sightcheck.runtime.idle.count import fingerprint, some_rows
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.rules import Limits
 
-SECONDS, STILL_SCENE_SECONDS = 6.0, 30.0
-"""The longer outlasts the gap between key frames, which may be all that shows a still scene's noise."""
+SECONDS, UNSEEN_KEY_SECONDS = 4.0, 30.0
+"""The longer is for a source that does not say which frames are key frames, and must outlast the gap between them."""
 CELLS, SAMPLES = 32, 128
 ENCODER_LEVELS = 12
 """A cell that changes by more shows a change in the scene."""
-LEAST_REPEATS, LEAST_REPEATED_SHARE = 3, 0.2
+SETTLING_LEVELS, SETTLING_SHARE_OF_DETAIL = 0.25, 0.05
+"""A frozen picture's key frames differ by less than both, on average, while an encoder's rate control settles."""
 REMEMBERED = 2000
 USUAL_FRAMES = Limits().frozen_frames
 
@@ -27,7 +29,6 @@ USUAL_FRAMES = Limits().frozen_frames
 class Expected(NamedTuple):
     frozen_frames: int = USUAL_FRAMES
     """The bundle's limit. Raising it lengthens the wait in proportion."""
-    still_scene: bool = False
     may_repeat: Callable[[int], bool] | None = None
     """Says of a fingerprint whether this camera is known to repeat it while it works."""
 
@@ -38,39 +39,45 @@ class FreezeWatch:
         self._expected = expected
         self._anchor: Image | None = None
         self._marks: deque[int] = deque(maxlen=REMEMBERED)
-        self._recent: deque[tuple[float, bool]] = deque(maxlen=REMEMBERED)
-        """Each still frame's time, and whether its picture had come before."""
-        self._still_since = self._last_new = -math.inf
+        self._key_rows: Image | None = None
+        self._last_new = self._last_new_key = -math.inf
+        self._keys_repeat = self._follows_prediction = False
         self.frozen = False
 
-    def add(self, image: Image, now: float) -> None:
+    def add(self, image: Image, now: float, predicted: bool = False) -> None:
+        """Every frame that is not `predicted` is a key frame."""
         samples = cv2.resize(image, (SAMPLES, SAMPLES), interpolation=cv2.INTER_NEAREST)
         cells = cv2.resize(samples, (CELLS, CELLS), interpolation=cv2.INTER_AREA).astype("uint8", copy=False)
+        may_settle, self._follows_prediction = self._follows_prediction, predicted
         if self._anchor is None or cv2.norm(cells, self._anchor, cv2.NORM_INF) > ENCODER_LEVELS:
-            self._anchor, self._still_since, self._last_new, self.frozen = cells, now, now, False
+            self._anchor, self._last_new, self._last_new_key = cells, now, now
+            self._key_rows = some_rows(image).copy() if may_settle and not predicted else None
+            self._keys_repeat = self.frozen = False
             self._marks.clear()
             return
+        frozen_frames, may_repeat = self._expected()
         mark = fingerprint(image)
-        is_repeat = mark in self._marks
-        if not is_repeat:
+        if not (repeats := mark in self._marks):
             self._marks.append(mark)
-        frozen_frames, still_scene, may_repeat = self._expected()
-        seconds = max(1, frozen_frames / USUAL_FRAMES) * (STILL_SCENE_SECONDS if still_scene else SECONDS)
-        if still_scene:
-            if not is_repeat or (may_repeat and may_repeat(mark)):
-                self._last_new = now
-            self.frozen = now - self._last_new >= seconds
-        else:
-            self._recent.append((now, is_repeat))
-            while self._recent[0][0] < now - seconds:
-                self._recent.popleft()
-            # A blank picture is a covered lens, which the oracle names.
-            self.frozen = now - self._still_since >= seconds and self._often_repeats() and not _is_flat(cells)
+            self._last_new = now
+        if not predicted:
+            self._keys_repeat = (may_settle and self._nearly_repeats(image)) or repeats
+            if not self._keys_repeat:
+                self._last_new_key = now
+        patience = max(1, frozen_frames / USUAL_FRAMES)
+        stands = self._keys_repeat and now - self._last_new_key >= patience * SECONDS
+        stands = stands or now - self._last_new >= patience * UNSEEN_KEY_SECONDS
+        # A blank picture is a covered lens, which the oracle names.
+        self.frozen = stands and not _is_flat(cells) and not (may_repeat and may_repeat(mark))
 
-    def _often_repeats(self) -> bool:
-        """A sensor's noise seldom lets a picture come twice. Half as often keeps a frozen camera frozen."""
-        least = max(LEAST_REPEATS, LEAST_REPEATED_SHARE * len(self._recent))
-        return sum(is_repeat for _, is_repeat in self._recent) >= (least / 2 if self.frozen else least)
+    def _nearly_repeats(self, key_frame: Image) -> bool:
+        rows = some_rows(key_frame).copy()
+        earlier, self._key_rows = self._key_rows, rows
+        if earlier is None or earlier.shape != rows.shape:
+            return False
+        detail = cv2.norm(rows[:, 1:], rows[:, :-1], cv2.NORM_L1)
+        limit = min(SETTLING_LEVELS * rows.size, SETTLING_SHARE_OF_DETAIL * detail)
+        return cv2.norm(rows, earlier, cv2.NORM_L1) < limit * (1.5 if self.frozen else 1)
 
 
 def _is_flat(cells: Image) -> bool:

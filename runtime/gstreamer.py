@@ -67,6 +67,7 @@ class Pipeline:
 
     def __init__(self, spec: str) -> None:
         self._gst, self._url = _library(), None
+        self.may_decode = not spec.startswith("csi:")
         self.problem = ""
         """What GStreamer said when the frames last stopped."""
         kind, _, text = spec.partition(":")

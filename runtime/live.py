@@ -19,7 +19,7 @@ import numpy as np
 from sightcheck.runtime.errors import SightcheckError
 from sightcheck.runtime.image_files import decode
 from sightcheck.runtime.rules import Rules
-from sightcheck.runtime.sources import Frame, Recording
+from sightcheck.runtime.sources import Frame, Recording, is_predicted
 from sightcheck.runtime.threads import pause
 from sightcheck.runtime.urls import parse_url, public_name
 
@@ -162,7 +162,7 @@ class LiveSource:
 
     def _keep(self, frame: Frame) -> None:
         if self.health and isinstance(frame.image, np.ndarray):
-            self.health.add(frame.image, frame.time)
+            self.health.add(frame.image, frame.time, frame.predicted)
         with self._arrived:
             self.dropped += self._newest is not None
             self._newest = frame
@@ -179,7 +179,8 @@ class LiveSource:
                     return  # on a time-out, the decoder gives up the frames that it held, which would pass for new
                 if succeeded:
                     failures, last_seen = 0, time.monotonic()
-                    yield Frame(np.asarray(image, np.uint8), last_seen, str(next(self._numbers)))
+                    name = str(next(self._numbers))
+                    yield Frame(np.asarray(image, np.uint8), last_seen, name, predicted=is_predicted(capture))
                 else:
                     failures += 1
         finally:
@@ -188,7 +189,7 @@ class LiveSource:
     def _pull(self, pipeline: "Pipeline") -> Generator[Frame, None, None]:
         with closing(pipeline.images(TIMEOUT_SECONDS)) as images:
             for image in images:
-                yield Frame(image, time.monotonic(), str(next(self._numbers)))
+                yield Frame(image, time.monotonic(), str(next(self._numbers)), predicted=pipeline.may_decode)
         self._advice = pipeline.problem or "the stream has ended or stalled"
 
     def _replay(self, recording: Recording) -> Generator[Frame, None, None]:

@@ -55,7 +55,7 @@ def _figures(report: DeviceReport, totals: Tally) -> list[_Figure]:
         _Figure(
             "expected_right_frames_total", "Sum of each frame's probability of being right.", totals.expected_right
         ),
-        _Figure("unreadable_frames_total", "Frames that could not be decoded.", totals.unreadable),
+        _Figure("unreadable_frames_total", "Frames that could not be decoded, or were frozen.", totals.unreadable),
         _Figure("dropped_frames_total", "Live frames replaced before they were scored.", totals.dropped),
         _Figure("idle_frames_total", "Frames not scored, as the scene was empty.", totals.idle),
         _Figure("window_frames", "Frames in the window.", report.frames),

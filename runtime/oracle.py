@@ -1,5 +1,6 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import NamedTuple
@@ -72,6 +73,11 @@ class Oracle:
     @property
     def frozen(self) -> bool:
         return bool(self._scenes.places[self._scenes.recency[0], IDENTICAL_RUN] >= self._limits.frozen_frames)
+
+    def allow_repeats(self) -> None:
+        """From now on, no run of identical frames is frozen."""
+        self._limits = self._limits._replace(frozen_frames=math.inf)
+        self._plans.clear()
 
     def observe(self, batch: Batch) -> tuple[Verdicts, Sequence[PixelMaps | None]]:
         times = [frame.time for frame in batch.frames]

@@ -51,6 +51,8 @@ class Frame:
     """A crop's number from `TrackNumbers`, or 0 without a track."""
     triggered: bool | None = None
     """Whether a trigger says that it counts. None leaves that to the background, if there is one."""
+    predicted: bool = False
+    """It was decoded from other frames, or may have been, and so can repeat them while its camera works."""
 
 
 class Recording:
@@ -102,12 +104,18 @@ class Recording:
                 position = 0.0 if image is None else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 # Raw streams have no positions, and those of joined files can jump back.
                 time = position if position > time else time + 1 / self.rate
-                yield Frame(image, time, str(count), self._tags.get(str(count), {}), self.name)
+                tags = self._tags.get(str(count), {})
+                yield Frame(image, time, str(count), tags, self.name, predicted=is_predicted(capture))
                 count += 1
         # AVI, Matroska and MPEG-TS skip damage without a failed read. Many files state only a guess at their
         # length, so a shortfall is no count of unreadable frames.
         if count < 0.95 * stated:
             self._warn("%s gave %d frames but states %d: it may be damaged or cut short.", self.name, count, stated)
+
+
+def is_predicted(capture: cv2.VideoCapture) -> bool:
+    """Of the frame last read. Only FFmpeg says, and OpenCV's other backends read whole frames."""
+    return capture.get(cv2.CAP_PROP_FRAME_TYPE) in (ord("P"), ord("B"))
 
 
 def as_text(path: Path | str) -> str:

@@ -48,7 +48,7 @@ class Stream:
     """With a span, reports cover a rolling window. Without one, they cover every frame."""
 
     KEPT: tuple[str, ...] = ("_oracle", "_methods", "last_status", "_first_time", "_last_time", "_reported")
-    KEPT += ("_frames", "_unreadable", "_expected_right", "dropped", "idle", "_inherited")
+    KEPT += ("_frames", "_unreadable", "_expected_right", "dropped", "idle", "_inherited", "_frames_forgotten")
 
     def __init__(
         self,
@@ -98,12 +98,18 @@ class Stream:
 
     def see(self, camera: Camera) -> None:
         """What a camera showed before or during a fault, or at another size, says nothing about the present."""
+        if not self._camera:  # its own watch tells a freeze from a still scene that an encoder repeats
+            self.idle.frozen_frames = math.inf
+            self._oracle.allow_repeats()
         earlier, self._camera = self._camera or camera, camera
-        self.idle.frozen_frames = math.inf  # the camera's own watch tells that, in seconds
         if earlier.status in CAMERA_FAULTS or camera.status in CAMERA_FAULTS or earlier.size not in (None, camera.size):
             self._window.empty()
             self.idle.empty()
             self._frames_forgotten = self._frames
+
+    @property
+    def is_frozen(self) -> bool:
+        return self._camera_is("frozen")
 
     def _camera_is(self, *statuses: str) -> bool:
         return self._camera is not None and self._camera.status in statuses
@@ -118,6 +124,8 @@ class Stream:
         if not (frames := batch.frames):
             return []
         verdicts, all_maps = self._oracle.observe(batch)
+        if self.is_frozen:
+            verdicts.broken[:, invariants.FROZEN] = True
         results, classes = [], self._bundle.manifest.classes
         for frame, index, confidence, probability, broken, maps in zip(
             frames, *map(np.ndarray.tolist, verdicts), all_maps, strict=True
@@ -125,11 +133,23 @@ class Stream:
             name, index = (None, None) if index == invariants.NO_CLASS else (classes[index], index)
             names = tuple(compress(invariants.NAMES, broken))
             results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, maps=maps))
-            self._expected_right += probability
         if self._frames == self._frames_forgotten:
             self._first_time = frames[0].time
-        self._frames, self._last_time = self._frames + len(frames), frames[-1].time
+        self._last_time = frames[-1].time
+        self._count(results)
         return self._methods.observe(batch, verdicts, results) if self._methods else results
+
+    def _count(self, results: list[FrameResult]) -> None:
+        """The fleet makes accuracies of the totals, so frames that say nothing of it enter them as unreadable."""
+        if self._is_misled():
+            self._unreadable += len(results)
+            return
+        self._frames += len(results)
+        for result in results:
+            self._expected_right += result.probability
+
+    def _is_misled(self) -> bool:
+        return self.is_frozen
 
     def estimates(self) -> dict[str, float]:
         """The window's accuracy by the default and by each selected estimator."""
@@ -211,7 +231,7 @@ class Stream:
         return Interval(estimate=value, low=low, high=high), named
 
     def _assess(self, summary: Summary | None, now: float) -> Assessment:
-        if self._camera_is("frozen"):
+        if self.is_frozen:
             return self._assessor.without_frames("shifted", "frozen")
         if self._camera_is("starting", *CAMERA_FAULTS):
             return self._assessor.without_frames("warming")

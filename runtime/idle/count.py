@@ -24,9 +24,13 @@ class Idle(NamedTuple):
     """None where exact repeats are no sign of a frozen camera."""
 
 
+def some_rows(image: Image) -> Image:
+    """At full size, since shrinking averages away the noise that shows a still camera to be alive."""
+    return image[:: max(1, len(image) // 64)]
+
+
 def fingerprint(image: Image) -> int:
-    """Of full-size rows, since shrinking averages away the noise that shows a still camera to be alive."""
-    return zlib.crc32(image[:: max(1, len(image) // 64)].tobytes())
+    return zlib.crc32(some_rows(image).tobytes())
 
 
 class State(NamedTuple):

@@ -5,9 +5,7 @@ from collections import deque
 from functools import cached_property
 from typing import Any, cast
 
-from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.report import ProbeStatus, Report
-from sightcheck.runtime.results import FrameResult
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.status import Status
 from sightcheck.runtime.stream import Stream
@@ -36,14 +34,8 @@ class LoopStream(Stream):
             self._window.empty()  # of the faulty engine's frames
         self.probe = probe
 
-    def observe(self, batch: Batch) -> list[FrameResult]:
-        """The fleet makes accuracies of the totals, so a failed engine's frames enter them as unreadable."""
-        frames, expected_right = self._frames, self._expected_right
-        results = super().observe(batch)
-        if self.probe == "failed":
-            self._frames, self._expected_right = frames, expected_right
-            self._unreadable += len(results)
-        return results
+    def _is_misled(self) -> bool:
+        return self.probe == "failed"
 
     def status(self, now: float) -> Status:
         return super().status(now + self.clock_offset)

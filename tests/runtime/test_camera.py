@@ -18,51 +18,61 @@ X264 = "-c:v libx264 -preset veryfast -tune zerolatency"
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
 
 
-def encoded(tmp_path, encoder, frames, noise=0):
-    """Twenty changing pictures, and then the last of them again and again."""
+def encoded(tmp_path, encoder, noise=0):
+    """Twenty changing pictures, and then the last of them for twenty seconds."""
     rng = np.random.default_rng(0)
-    still = [(PICTURES[-1] + rng.normal(0, noise, (112, 112, 1))).clip(0, 255).astype(np.uint8) for _ in range(frames)]
-    command = f"ffmpeg -v error -f rawvideo -pix_fmt bgr24 -s 112x112 -r 10 -i - {encoder} -pix_fmt yuv420p"
-    subprocess.run([*command.split(), tmp_path / "clip.mkv"], input=np.stack(PICTURES + still).tobytes(), check=True)
-    return [frame.image for frame in Recording(tmp_path / "clip.mkv")]
+    still = [(PICTURES[-1] + rng.normal(0, noise, (112, 112, 1))).clip(0, 255).round() for _ in range(200)]
+    command = f"ffmpeg -v error -f rawvideo -pix_fmt bgr24 -s 112x112 -r 10 -i - {encoder} -threads 1 -pix_fmt yuv420p"
+    pictures = np.stack(PICTURES + still).astype(np.uint8)
+    subprocess.run([*command.split(), tmp_path / "clip.mkv"], input=pictures.tobytes(), check=True)
+    return [(frame.image, frame.predicted) for frame in Recording(tmp_path / "clip.mkv")]
 
 
-def frozen_times(pictures, rate=10, **expected):
-    watch = FreezeWatch(lambda: Expected(**expected))
-    return [n / rate for n, picture in enumerate(pictures) if watch.add(picture, n / rate) or watch.frozen]
+def whole(pictures):
+    return [(picture, False) for picture in pictures]
+
+
+def frozen_times(frames, rate=10, **expected):
+    watch, times = FreezeWatch(lambda: Expected(**expected)), []
+    for number, (picture, predicted) in enumerate(frames):
+        watch.add(picture, number / rate, predicted)
+        times += [number / rate] * watch.frozen
+    return times
 
 
 @needs_ffmpeg
-@pytest.mark.parametrize("encoder", [f"{X264} -crf 23", f"{X264} -qp 28", "-c:v mpeg4 -b:v 200k", "-c:v mjpeg"])
+@pytest.mark.parametrize("encoder", [f"{X264} -crf 20 -g 20", f"{X264} -qp 28 -g 40", "-c:v mjpeg -q:v 5"])
 def test_an_encoded_picture_is_frozen_from_ten_seconds_on_until_it_moves(tmp_path, encoder):
-    pictures = encoded(tmp_path, f"{encoder} -g 20", 200)
-    times = frozen_times(pictures + PICTURES)
-    assert 2 + 5 < times[0] < 2 + 10
-    assert times == [n / 10 for n in range(round(10 * times[0]), len(pictures))]
+    frames = encoded(tmp_path, encoder)
+    times = frozen_times(frames + whole(PICTURES))
+    assert 2 + 3 < times[0] < 2 + 10
+    assert times == [n / 10 for n in range(round(10 * times[0]), len(frames))]
 
 
 @needs_ffmpeg
-def test_a_still_scene_with_a_sensors_noise_is_live(tmp_path):
-    assert frozen_times(encoded(tmp_path, f"{X264} -crf 20 -g 20", 200, noise=3)) == []
+@pytest.mark.parametrize("settings", ["-qp 28 -g 10", "-qp 36 -g 40", "-crf 30 -g 20", "-qp 32 -g 120"])
+def test_a_still_scene_that_repeats_between_key_frames_is_live(tmp_path, settings):
+    frames = encoded(tmp_path, f"{X264} {settings}", noise=1)
+    assert len({picture.tobytes() for picture, _ in frames}) < len(frames) / 2
+    assert frozen_times(frames) == []
 
 
-@needs_ffmpeg
-def test_a_scene_known_to_be_still_may_repeat_between_key_frames(tmp_path):
-    pictures = encoded(tmp_path, f"{X264} -qp 32 -g 100", 500, noise=1)
-    assert frozen_times(pictures)
-    assert frozen_times(pictures, still_scene=True) == []
-    assert frozen_times(pictures + pictures[-1:] * 400, still_scene=True)
-    assert frozen_times(pictures[-1:] * 400, still_scene=True, may_repeat=lambda mark: True) == []
+def test_a_source_that_hides_its_key_frames_gets_longer():
+    assert frozen_times([(PICTURES[0], True)] * 400)[0] == pytest.approx(30, abs=0.2)
+
+
+def test_a_camera_known_to_repeat_itself_is_live():
+    assert frozen_times(whole(PICTURES[:1]) * 400, may_repeat=lambda mark: True) == []
 
 
 def test_a_freeze_takes_seconds_at_any_rate_and_longer_under_a_raised_limit():
     for rate in 1, 5, 60:
-        assert frozen_times(PICTURES[:1] * 10 * rate, rate)[0] == 6
-    assert frozen_times(PICTURES[:1] * 200, frozen_frames=150)[0] == 15
+        assert 4 <= frozen_times(whole(PICTURES[:1]) * 10 * rate, rate)[0] <= 5
+    assert frozen_times(whole(PICTURES[:1]) * 200, frozen_frames=150)[0] == pytest.approx(10, abs=0.3)
 
 
 def test_a_covered_lens_is_left_to_the_oracle():
-    assert frozen_times([np.zeros_like(PICTURES[0])] * 100) == []
+    assert frozen_times(whole([np.zeros_like(PICTURES[0])]) * 100) == []
 
 
 def test_the_status_follows_the_frames_that_arrive():

@@ -1,18 +1,21 @@
 """RTSP cameras that fail and return, from a real mediamtx to a real collector."""
 
+import shutil
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import cv2
+import numpy as np
 import pytest
 from broker import mosquitto
 from cameras import INSTALLED, Camera, mediamtx
-from fashion import COMMAND, stream_split, write_frames
+from fashion import COMMAND, json_lines, stream_split, write_frames
 from fleets import receiver
 from http_client import ask
-from processes import free_port, is_listening, running, wait_until
+from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_until
 
 from sightcheck import api
 from sightcheck.runtime import frozen
@@ -89,26 +92,39 @@ def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bund
         assert text in printed
 
 
-@pytest.mark.parametrize("option", [{"trigger": True}, {"background": "empty"}])
-def test_a_scene_that_may_stand_still_is_not_frozen_by_repeats(bundle, tmp_path, monkeypatch, option):
-    """A replay of two pictures, a level apart, is what an encoder leaves of a still scene between key frames."""
-    monkeypatch.chdir(tmp_path)
+def reports_until(is_done, *arguments, **options):
+    stop, reports = threading.Event(), []
+
+    def on_report(report):
+        reports.append(report)
+        if is_done(reports) or report.uptime > PATIENCE_SECONDS:
+            stop.set()
+
+    api.run(*arguments, loop=True, report_every=0.1, on_report=on_report, stop=stop, **options)
+    assert is_done(reports)
+    return reports
+
+
+@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+def test_a_long_run_of_repeats_between_key_frames_is_not_frozen_by_any_rule(bundle, tmp_path, monkeypatch):
     monkeypatch.setattr(frozen, "SECONDS", 0.2)
-    picture = stream_split(1)[0][0] // 2
-    write_frames(tmp_path / "empty", [picture, picture + 1])
-    write_frames(tmp_path / "clip", [picture] * 70 + [picture + 1])
+    picture = cv2.resize(stream_split(1)[0][0], (112, 112))
+    pictures = np.random.default_rng(0).normal(picture, 1, (500, 112, 112)).clip(0, 255).astype(np.uint8)
+    command = "ffmpeg -v error -f rawvideo -pix_fmt gray -s 112x112 -r 150 -i - -preset veryfast -qp 36 -g 250"
+    subprocess.run([*command.split(), clip := tmp_path / "clip.mkv"], input=pictures.tobytes(), check=True)
+    assert api.estimate(bundle, clip)[0].broken["frozen"] > 250  # a recording has no camera to vouch for it
 
-    def last_report(**options):
-        stop, reports = threading.Event(), []
+    reports = reports_until(lambda reports: sum(each.since_last.frames for each in reports) > 250, bundle, clip)
+    assert not [each for each in reports if "frozen" in (each.camera.status, each.shift.cause, *each.broken)]
 
-        def on_report(report):
-            reports.append(report)
-            if report.camera.status == "frozen" or report.idle > 62:
-                stop.set()
 
-        api.run(bundle, "clip", loop=True, port=0, report_every=0.1, on_report=on_report, stop=stop, **options)
-        return reports[-1]
-
-    assert last_report().camera.status == "frozen"
-    still = last_report(**option)
-    assert (still.camera.status, still.shift.status) == ("live", "stable")
+def test_a_frozen_cameras_frames_are_marked_and_enter_no_sum_of_accuracy(bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr(frozen, "SECONDS", 0.2)
+    clip, lines = write_frames(tmp_path / "clip", stream_split(1)[0]), tmp_path / "frames.jsonl"
+    reports = reports_until(
+        lambda reports: sum(r.since_last.unreadable for r in reports) > 9, bundle, clip, frames=lines
+    )
+    _, *later = [report.since_last for report in reports if report.camera.status == "frozen"]
+    assert {(sums.frames, sums.expected_right) for sums in later} == {(0, 0)}
+    marked = ["frozen" in line["broken"] for line in json_lines(lines.read_text())]
+    assert sum(marked) == sum(report.since_last.unreadable for report in reports) < len(marked)
