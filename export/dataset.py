@@ -11,7 +11,8 @@ from sightcheck.export.class_names import ClassFinder
 from sightcheck.export.listing import Listing, read_listing
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import images_under, is_hidden, is_image, name_order, require_full_range
+from sightcheck.runtime.folder_walk import is_hidden
+from sightcheck.runtime.image_files import images_under, is_image, name_order, require_full_range
 from sightcheck.runtime.sheets import loose
 from sightcheck.runtime.text_files import read_text
 

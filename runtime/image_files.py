@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.folder_walk import walk
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.warn_once import WarnOnce
 
@@ -28,7 +29,6 @@ SUFFIXES = {".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".
 FOREIGN_SUFFIXES = {".avif", ".dcm", ".exr", ".gif", ".heic", ".heif", ".jp2", ".jxl"}
 FOREIGN_SUFFIXES |= {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"}
 """Pictures that we cannot read. They count as unreadable, so that nobody takes them for scored."""
-SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
 
 MAX_PIXELS, MAX_BYTES = 80_000_000, 256 << 20
 DAMAGED = "is not a readable image: check that the file is whole"
@@ -52,10 +52,6 @@ def name_order(path: Path) -> tuple[list[str | int], str]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], str(path)
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in SYSTEM_FOLDERS
-
-
 def is_image(path: Path) -> bool:
     suffix = path.suffix.lower()
     return (suffix in SUFFIXES or suffix in FOREIGN_SUFFIXES) and not path.name.startswith(".")
@@ -75,9 +71,9 @@ def images_under(folder: Path) -> list[Path]:
         raise error
 
     images: list[Path] = []
-    for parent, subfolders, files in os.walk(folder, onerror=refuse):
-        subfolders[:] = [name for name in subfolders if not is_hidden(name)]
-        images += filter(is_image, (Path(parent, name) for name in set(files) - converted_originals(files)))
+    for parent, entries in walk(folder, refuse):
+        names = {entry.name for entry in entries}
+        images += filter(is_image, (parent / name for name in names - converted_originals(names)))
     return sorted(images, key=name_order)
 
 

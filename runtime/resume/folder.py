@@ -14,15 +14,8 @@ from sightcheck.runtime.backend import usable_cores
 from sightcheck.runtime.batch import in_order
 from sightcheck.runtime.clock import Moment
 from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import (
-    MAX_BYTES,
-    converted_originals,
-    decode,
-    images_under,
-    is_hidden,
-    is_image,
-    name_order,
-)
+from sightcheck.runtime.folder_walk import walk
+from sightcheck.runtime.image_files import MAX_BYTES, converted_originals, decode, images_under, is_image, name_order
 from sightcheck.runtime.images import Image
 from sightcheck.runtime.resume.file import Version
 from sightcheck.runtime.rules import Rules
@@ -81,7 +74,7 @@ class FollowedFolder:
         while True:
             yield None, self._tick()
             began, work = self._now, time.thread_time()
-            new = list(self._list(os.fsencode(self._path), b""))
+            new = [file for found in walk(self._path, self._complain) for file in self._new_among(*found)]
             pause = max(POLL_SECONDS, PAUSE_PER_SECOND_LISTING * (time.thread_time() - work))
             yield from self._score(sorted(new, key=lambda file: (file.modified, name_order(file.path))))
             self.looked = began
@@ -97,29 +90,18 @@ class FollowedFolder:
         self._now += self._moment.since(earlier)
         return self._now
 
-    def _list(self, folder: bytes, prefix: bytes) -> Iterator[_New]:
-        try:
-            entries = list(os.scandir(folder))
-        except OSError as error:
-            self._complain(folder, error)
-            return
-        originals = cache(lambda: converted_originals(os.fsdecode(entry.name) for entry in entries))
-
-        def counts(name: str) -> bool:
-            return is_image(Path(name)) and name not in originals()
-
+    def _new_among(self, folder: Path, entries: list[os.DirEntry[str]]) -> Iterator[_New]:
+        prefix = "".join(f"{part}/" for part in folder.relative_to(self._path).parts)
+        originals = cache(lambda: converted_originals(entry.name for entry in entries))
         for entry in entries:
-            known = self.scored.get(name := prefix + entry.name)
+            known = self.scored.get(name := os.fsencode(prefix + entry.name))
             try:
-                if entry.is_dir(follow_symlinks=False):
-                    if not is_hidden(os.fsdecode(entry.name)):
-                        yield from self._list(entry.path, name + b"/")
-                elif entry.is_file() and (known or counts(os.fsdecode(entry.name))):
+                if entry.is_file() and (known or (is_image(Path(entry.name)) and entry.name not in originals())):
                     status = entry.stat()
                     if not known or known[:2] != (status.st_size, status.st_mtime_ns):
-                        yield _New(status.st_mtime_ns, status.st_size, name, Path(os.fsdecode(entry.path)))
+                        yield _New(status.st_mtime_ns, status.st_size, name, folder / entry.name)
             except OSError as error:
-                self._complain(entry.path, error)
+                self._complain(error, entry.path)
 
     def _score(self, new: list[_New]) -> Iterator[tuple[Frame | None, float]]:
         if not new:
@@ -153,13 +135,13 @@ class FollowedFolder:
             digest, image = hashlib.sha256(content).digest()[:16], decode(file.path)
             status = file.path.stat()
         except OSError as error:
-            self._complain(os.fsencode(file.path), error)
+            self._complain(error, file.path)
             return None, None
         has_changed = (status.st_size, status.st_mtime_ns) != (file.size, file.modified)
         if has_changed or (image is None and abs(time.time() - status.st_mtime) < UNREADABLE_SECONDS):
             return None, None
         return Version(file.size, file.modified, digest), image
 
-    def _complain(self, path: bytes, error: OSError) -> None:
-        name = as_text(os.fsdecode(path))
-        self._warn("Cannot read %s (%s). It will be tried again.", name, error.strerror, about=path)
+    def _complain(self, error: OSError, path: Path | str | None = None) -> None:
+        name = as_text(path or error.filename or self._path)
+        self._warn("Cannot read %s (%s). It will be tried again.", name, error.strerror, about=name)

@@ -138,3 +138,15 @@ def test_a_folder_gives_its_pictures_in_order_and_nothing_else(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert [path.relative_to(tmp_path) for path in images_under(tmp_path)] == list(map(Path, wanted))
+
+
+def test_links_to_folders_are_followed_once_and_never_upwards(tmp_path, caplog):
+    for name in "set/cat/monday/a.png", "set/dog/b.png", "disk/deep/c.png":
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    cat = tmp_path / "set/cat"
+    links = {"latest": "monday", "more": "../../disk", "same": "../../disk/deep", "up": "..", "more/back": cat}
+    for link, target in (links | {"card": "unmounted", "knot": "knot"}).items():
+        (cat / link).symlink_to(target)
+    assert images_under(cat) == [cat / "monday/a.png", cat / "more/deep/c.png"]
+    assert "card leads to no file or folder" in caplog.text

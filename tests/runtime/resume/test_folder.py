@@ -39,6 +39,14 @@ def test_a_raw_file_is_unreadable_only_without_its_jpeg(camera):
     assert camera.wake().since_last.model_dump(include={"frames", "unreadable"}) == {"frames": 1, "unreadable": 1}
 
 
+def test_linked_folders_are_scored_once(camera, tmp_path):
+    camera.write("monday/a.jpg", encoded(0), age=10)
+    camera.write("../card/b.jpg", encoded(1))
+    for link, target in ("latest", "monday"), ("card", "../card"), ("up", ".."):
+        (camera.photos / link).symlink_to(target)
+    assert scored(camera) == scored(camera) == ["monday/a.jpg", "card/b.jpg"]
+
+
 def test_thumbnails_and_deleted_photos_are_not_scored(camera):
     for name in "a.jpg", "@eaDir/a.jpg/SYNOPHOTO_THUMB_M.jpg", "$RECYCLE.BIN/b.jpg":
         camera.write(name, encoded(0))
