@@ -13,6 +13,7 @@ from sightcheck.runtime.clock import uptime
 from sightcheck.runtime.delivery import Route, deliver, require_name
 from sightcheck.runtime.device import ASSESS_SECONDS, Device, Identity
 from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.loop.reporter import Reporter
 from sightcheck.runtime.mqtt import Tls
 from sightcheck.runtime.protocol import MONITOR_SEPARATOR, declare_pace
 from sightcheck.runtime.report import DeviceReport
@@ -87,7 +88,7 @@ class Hub:
                 raise SightcheckError("The hub is closed: make a new one.")
             if not name or any(each.name == device for each in self._devices):
                 raise SightcheckError(f"The monitor's name {name!r} is empty or taken: give each its own `name`.")
-            self._devices.append(Device(stream, self._identity._replace(device=device), name, backend))
+            self._devices.append(Reporter(stream, self._identity._replace(device=device), name, backend))
             return self._devices[-1]
 
     def change_model(self, device: Device, stream: Stream, backend: Backend) -> DeviceReport:

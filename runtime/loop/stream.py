@@ -19,6 +19,8 @@ class LoopStream(Stream):
     clock_offset = 0.0
     """How far the frames' clock is ahead of that."""
     probe: ProbeStatus | None = None
+    is_stalled = False
+    """Its window is withheld, not emptied, since the user's loop may have paused on purpose."""
 
     @cached_property
     def crop_counts(self) -> deque[tuple[float, int]]:
@@ -33,6 +35,9 @@ class LoopStream(Stream):
         if self.probe == "failed" and probe == "passed":
             self._window.empty()  # of the faulty engine's frames
         self.probe = probe
+
+    def _camera_is(self, *statuses: str) -> bool:
+        return self.is_stalled and "stalled" in statuses
 
     def _is_misled(self) -> bool:
         return self.probe == "failed"

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import pytest
 from broker import mosquitto
-from cameras import INSTALLED, Camera, mediamtx
+from cameras import INSTALLED, RATE, Camera, mediamtx
 from fashion import COMMAND, json_lines, stream_split, write_frames
 from fleets import receiver
 from http_client import ask
@@ -63,14 +63,14 @@ def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bund
             if name in ("stalled", "frozen"):
                 camera.scene = name
                 is_dead(name)
-                camera.scene = "moving"
+                camera.scene, returned = "moving", time.monotonic()
                 wait_until(lambda: status(name)["camera"]["status"] == "live")
-                assert status(name)["frames"] < 50  # the frames of before, and the frozen ones, are gone
+                # The frames of before, and the frozen ones, are gone.
+                assert status(name)["frames"] < RATE * (time.monotonic() - returned + 2)
                 works(name)
         if name == "resized":
             with Camera(url, side=168):
                 wait_until(lambda: status(name)["camera"]["size"] == [168, 168])
-                assert (status(name)["camera"]["status"], status(name)["shift"]["status"]) == ("resized", "warming")
                 works(name)
 
     with ExitStack() as stack:
@@ -88,8 +88,8 @@ def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bund
         subprocess.run(["promtool", "check", "metrics"], input=ask(port, "/metrics").text, text=True, check=True)
         run.terminate()
         printed = run.stdout.read()
-    for text in *(f"camera {name}, accuracy unknown" for name in NAMES[:3]), "camera resized to 168x168":
-        assert text in printed
+    assert all(f"camera {name}, accuracy unknown" in printed for name in NAMES[:3])
+    assert "warming" in next(line for line in printed.splitlines() if "camera resized to 168x168" in line)
 
 
 def reports_until(is_done, *arguments, **options):

@@ -80,7 +80,8 @@ def run(*arguments, before=(), **options):
     with mosquitto() as broker, subscriber(broker, "sightcheck/+/report") as receive:
         usual = "--loop", "--json", "--id", "gate", "--report-every", 0.1, "--port", port
         command = [*before, *COMMAND, "run", *arguments, *usual, "--mqtt", f"mqtt://127.0.0.1:{broker}"]
-        with subprocess.Popen(list(map(str, command)), **options) as process:
+        # A pipe is read only at the end, and one of the usual size would be full of reports in seconds.
+        with subprocess.Popen(list(map(str, command)), pipesize=2**20, **options) as process:
             try:
                 wait_until(lambda: is_listening(port) or process.poll() is not None)
                 yield Run(process, port, receive)

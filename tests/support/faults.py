@@ -18,7 +18,12 @@ OWN_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 
 def can_mount() -> bool:
     with suppress(OSError):
-        return subprocess.run([*OWN_MOUNTS, "true"], capture_output=True).returncode == 0
+        return (
+            subprocess.run(
+                [*OWN_MOUNTS, "mount", "-t", "tmpfs", "disk", Path(__file__).parent], capture_output=True
+            ).returncode
+            == 0
+        )
     return False
 
 

@@ -242,3 +242,21 @@ def test_audit_frames_keep_the_name_and_classes_of_the_model_that_saw_them(bundl
         drawing.change_model(second)
         drawing.turn([Frame(image, 0, "")], [result._replace(class_index=1)])
     assert [(each.model, each.classes) for each in sent] == [(each.model, each.classes) for each in (first, second)]
+
+
+def test_a_dead_camera_swaps_with_the_others_and_stays_dead(bundle, clean_frames, tmp_path, monkeypatch):
+    monkeypatch.setattr("sightcheck.runtime.frozen.SECONDS", 0.1)
+    monkeypatch.setattr("sightcheck.runtime.camera.ABSENT_SECONDS", 0.1)
+    link, new = point(tmp_path / "current", bundle), variant(bundle, tmp_path / "new")
+    sources = f"rtsp://127.0.0.1:{free_port()}/live", write_frames(tmp_path / "one", stream_split(1)[0]), clean_frames
+    names = "absent", "frozen", "live"
+
+    def named(model):
+        return [each for each in reports if each.model == model and each.camera.status == each.device]
+
+    with running(link, *sources, camera_id=names) as reports:
+        wait_until(lambda: {each.device for each in named(name(bundle))} == set(names))
+        point(link, new)
+        wait_until(lambda: {each.device for each in named("new")} == set(names) and scored(reports, "new", "live"))
+    dead = [each for each in reports if each.model == "new" and each.device != "live"]
+    assert {(each.accuracy.estimate, each.since_last.frames) for each in dead} == {(None, 0)}
