@@ -79,6 +79,7 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
         raise SightcheckError(f"{path} lists no images: give it the columns `path` and `{headings[0]}`.")
     image, value = _choose_columns(sheet, headings, classes)
     _refuse_mixed_splits(sheet, value)
+    _refuse_second_labels(sheet, value)
     columns = sheet.read({"image": image, "value": value})
     rows = [row for row, cell in enumerate(columns.cells["value"]) if cell]
     if not rows:
@@ -102,6 +103,13 @@ def _refuse_mixed_splits(sheet: Sheet, value: int) -> None:
                 )
 
 
+def _refuse_second_labels(sheet: Sheet, value: int) -> None:
+    for place, heading in enumerate(sheet.header):
+        numbered = re.fullmatch(r"(.+?)[ _.-]?\d", heading)
+        if numbered and numbered[1] == sheet.header[value] and sheet.values()[place]:
+            raise SightcheckError(f"{sheet.path} has more labels in the column `{heading}`: {ONE_EACH}.")
+
+
 def _is_data(row: list[str]) -> bool:
     return len(row) > 1 and any(map(_names_image, row))
 
@@ -114,10 +122,22 @@ def _spaced(heading: str) -> str:
     return re.sub(r"[_-]", " ", heading)
 
 
+def _headed_values(sheet: Sheet, headings: Sequence[str], classes: Collection[str]) -> int | None:
+    """Class names win over the numbers beside them, which need not be in the model's order."""
+    forms = [form for heading in headings for form in (heading, heading.replace(" ", "_"))]
+    first, known = sheet.find(*forms), set(map(loose, classes))
+    others = [place for place, heading in enumerate(sheet.header) if heading in forms and place != first]
+    if first is None or not others:
+        return first
+    cells = [set(map(loose, column)) for column in sheet.values()]
+    names = (place for place in others if cells[place] <= known and not all(map(str.isdecimal, cells[place])))
+    return next(names, first) if all(map(str.isdecimal, cells[first])) else first
+
+
 def _choose_columns(sheet: Sheet, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int]:
     """The places of the images and the values: by heading, or else by what only one column holds."""
     image = sheet.find("path", *PATH_HEADINGS)
-    value = sheet.find(*(form for heading in headings for form in (heading, heading.replace(" ", "_"))))
+    value = _headed_values(sheet, headings, classes)
     if image is not None and value is not None and sheet.header[image] == "path":
         return image, value
 

@@ -46,6 +46,7 @@ def read(path, classes=CLASSES):
         CLEAN.replace("day/10.JPG,café", './DAY/10.jpg, "Cafe\u0301 "') + CLEAN,
         ',note,Sorte,Datei\n0,"a, b\nc",stop,é.png\n1,,café,day/10.JPG\n2,,café,day/9.png\n',
         "path,label,split\nday/9.png,café,val\nday/10.JPG,café,test\né.png,stop,val\n",
+        "path,label,label_name,label2\nday/9.png,0,café\nday/10.JPG,0,café\né.png,1,stop\n",
         "frame,file_name,class_index\n7,é.png,0\n8,day/10.JPG,1\n9,day/9.png,1\n",
     ],
 )
@@ -80,6 +81,7 @@ def test_a_path_may_be_absolute_or_lead_out_of_the_folder(saved, tmp_path):
         (CLEAN + "day/9.png,stop", "Line 5.*a second time"),
         (CLEAN + "day/../day/9.png,stop", "Line 5.*a second time"),
         ("path,label,Split\nday/9.png,café,Train\né.png,stop,val", "`split`.*mixes training images"),
+        ("path,label,Label 2\nday/9.png,café,stop\né.png,stop,", "more labels in the column `label 2`"),
         (CLEAN.replace("stop", "stop,go"), "Line 4.*does not fit the header"),
         ('path,label,note\nday/9.png,café,"5 cm\né.png,stop,\n', "Line 2.*not closed"),
         ("day/9.png,0,1\né.png,1,0", "unclear which columns"),
