@@ -144,6 +144,8 @@ def main() -> None:
     parser.add_argument("--plain", type=shlex.split, required=True, help="a command to which videos are appended")
     parser.add_argument("--small", type=Path, required=True, help="a small model's bundle")
     parser.add_argument("--small-source", type=Path, required=True, help="a folder of its images")
+    parser.add_argument("--segmenter", help="a segmenter's bundle")
+    parser.add_argument("--segmenter-plain", type=shlex.split, help="its --plain")
     parser.add_argument("--options", type=shlex.split, default=[], help="further options of `run`")
     parser.add_argument("--plays", type=int, default=10, help="how often the long commands read the video")
     parser.add_argument("--rounds", type=int, default=3)
@@ -157,6 +159,9 @@ def main() -> None:
     sizes = resident_over(*small, arguments.memory_frames)
     print(f"resident MB after each tenth of {arguments.memory_frames:,} small frames:", *(f"{s:.1f}" for s in sizes))
     throughput({"plain": arguments.plain} | large, video, arguments.plays, arguments.rounds)
+    if arguments.segmenter:
+        pair = {"plain segmenter": arguments.segmenter_plain, "segmenter": [*run, arguments.segmenter]}
+        throughput(pair, video, arguments.plays, arguments.rounds)
     for name, command in large.items():
         seconds = statistics.median(first_result([*command, video]) for _ in range(arguments.rounds))
         print(f"start to first result, {name}: {seconds:.2f} s")
