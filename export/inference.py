@@ -9,7 +9,7 @@ import numpy as np
 
 from sightcheck.export.dataset import Dataset, even_rows
 from sightcheck.export.duplicates import find_scenes
-from sightcheck.export.metaset import Stream, render
+from sightcheck.export.metaset import StreamPlan, render
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.pictures import LOOK_COLUMNS
 from sightcheck.runtime.backend import Backend, Outputs, usable_cores
@@ -51,7 +51,7 @@ class Labelled:
 
 @dataclass(frozen=True)
 class MetaSet:
-    streams: list[Stream]
+    streams: list[StreamPlan]
     spans: list[slice]
     """Each stream's frames."""
     outputs: Outputs
@@ -108,7 +108,7 @@ def infer_dataset(backend: Backend, dataset: Dataset, stage: str, progress: Prog
     )
 
 
-def infer_metaset(backend: Backend, clean: Labelled, streams: list[Stream], progress: Progress) -> MetaSet:
+def infer_metaset(backend: Backend, clean: Labelled, streams: list[StreamPlan], progress: Progress) -> MetaSet:
     rows = [clean.kept_rows[stream.rows].repeat(stream.repeats) for stream in streams]
     ends = np.cumsum([stream.frames for stream in streams]).tolist()
     spans = [slice(end - stream.frames, end) for end, stream in zip(ends, streams, strict=True)]

@@ -31,8 +31,8 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Stream:
-    """A plan for one stream. `render` makes its frames."""
+class StreamPlan:
+    """`render` makes its frames."""
 
     rows: NDArray[np.intp]
     """The calibration image behind each scene."""
@@ -65,13 +65,13 @@ def cost_of_frame(multiplications: int, pixels: int) -> float:
 
 def plan_streams(
     labels: NDArray[np.intp], multiplications: int, pixels: int, effort: float, weights: Array | None = None
-) -> list[Stream]:
+) -> list[StreamPlan]:
     """Fewer for a costly model. `weights` say how often each image would occur in the live class mix."""
     frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost_of_frame(multiplications, pixels) ** (1 / 3))
     return [plan_stream(labels, seed, weights) for seed in range(max(100, round(frames / STREAM_FRAMES)))]
 
 
-def plan_stream(labels: NDArray[np.intp], seed: int, weights: Array | None = None) -> Stream:
+def plan_stream(labels: NDArray[np.intp], seed: int, weights: Array | None = None) -> StreamPlan:
     rng = np.random.default_rng(seed)
     repeats = int(rng.choice([1, 4, 8, 16], p=[0.85, 0.06, 0.06, 0.03]))
     if weights is not None and rng.random() < LIVE_STREAMS:
@@ -89,7 +89,7 @@ def plan_stream(labels: NDArray[np.intp], seed: int, weights: Array | None = Non
         recipe = draw_recipe(families, rng)
         gains = rng.uniform(0, 1.6, len(rows)) if spread < 0.6 else np.ones(len(rows))
         recipes = [[Step(s.edit, min(1.0, s.strength * gain), s.knobs) for s in recipe] for gain in gains.tolist()]
-    return Stream(rows, repeats, families, recipes, int(rng.integers(2**32)))
+    return StreamPlan(rows, repeats, families, recipes, int(rng.integers(2**32)))
 
 
 def _draw_rows(labels: NDArray[np.intp], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -129,7 +129,7 @@ def _another_view(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     return np.asarray(np.minimum(reframe(pixels, 12 * turn, 1.3**zoom, right / 7, down / 7) * 1.3**light, 1))
 
 
-def render(stream: Stream, images: Image) -> Image:
+def render(stream: StreamPlan, images: Image) -> Image:
     rng = np.random.default_rng(stream.seed)
     frames, pace = [], rng.uniform(0.5, 3.5)
     for scene, (row, recipe) in enumerate(zip(stream.rows, stream.recipes, strict=True)):

@@ -15,7 +15,7 @@ from sightcheck.export.evaluation.marking import Scorer, oracle_probabilities, r
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.evaluation.results import ORACLE, RAW, SUREST, Accepted
-from sightcheck.export.metaset import Stream, render
+from sightcheck.export.metaset import StreamPlan, render
 from sightcheck.export.metrics import CalibrationSums
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.invariants import NO_CLASS
@@ -125,7 +125,7 @@ class ClassMarker:
             "mistakes": [self._mistake(answer) for answer in worst],
         }
 
-    def under_fault(self, plan: Stream, images: Image) -> tuple[Iterable[Image], Scorer]:
+    def under_fault(self, plan: StreamPlan, images: Image) -> tuple[Iterable[Image], Scorer]:
         return render(plan, images), ClassMarker(self._bundle, self._dataset)
 
     def _mistake(self, answer: Array) -> dict[str, Any]:

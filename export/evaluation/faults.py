@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.export import metaset
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.edits import FAMILIES
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.inference import Progress
+from sightcheck.export.metaset import Step, StreamPlan
 from sightcheck.runtime.backend import Backend
 from sightcheck.runtime.image_files import decode
 from sightcheck.runtime.images import Image
@@ -52,14 +52,14 @@ def try_faults(trial: BlindTrial, dataset: Dataset, task: type[Marker], progress
     tagged = {frame.image: frame for frame in trial.frames(dataset)}  # the tags' file speaks of the whole set
     frames = [replace(tagged[path], time=row) for row, path in enumerate(sample.paths)]
     marker = task(trial.bundle, sample)
-    recipes: dict[tuple[str, str], list[metaset.Step]] = {("no fault", ""): []}
+    recipes: dict[tuple[str, str], list[Step]] = {("no fault", ""): []}
     for family, edits in FAMILIES.items():
         for edit in (edit for edit in edits if edit not in task.skipped_edits):
-            recipes[edit.__name__.replace("_", " "), family] = [metaset.Step(edit, STRENGTH, KNOBS)]
+            recipes[edit.__name__.replace("_", " "), family] = [Step(edit, STRENGTH, KNOBS)]
 
     faults = []
     for done, ((name, family), recipe) in enumerate(recipes.items(), 1):
-        plan = metaset.Stream(np.arange(len(frames)), 1, (), [recipe] * len(frames), seed=0)
+        plan = StreamPlan(np.arange(len(frames)), 1, (), [recipe] * len(frames), seed=0)
         edited, scorer = marker.under_fault(plan, images)
         shown, stream = next(rest := iter(edited)), Stream(trial.bundle, trial.backend.name, None)
         faulty = (replace(frame, image=image) for frame, image in zip(frames, chain([shown], rest), strict=True))

@@ -9,7 +9,7 @@ import numpy as np
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.edits import Edit
 from sightcheck.export.evaluation.ranking import Ranking
-from sightcheck.export.metaset import Stream
+from sightcheck.export.metaset import StreamPlan
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.bundle import Bundle
@@ -49,7 +49,7 @@ class Marker(Scorer, Protocol):
     def exhibits(self) -> dict[str, Any]:
         """What the template draws."""
 
-    def under_fault(self, plan: Stream, images: Image) -> tuple[Iterable[Image], Scorer]:
+    def under_fault(self, plan: StreamPlan, images: Image) -> tuple[Iterable[Image], Scorer]:
         """The set's images, given at the model's size, as the plan edits them, and what scores the answers to those."""
 
 

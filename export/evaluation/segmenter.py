@@ -17,7 +17,7 @@ from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
 from sightcheck.export.evaluation.pixel_scores import PixelScorer
 from sightcheck.export.evaluation.results import ORACLE, IoU, MeanIoU
-from sightcheck.export.metaset import Stream
+from sightcheck.export.metaset import StreamPlan
 from sightcheck.export.segmentation.dataset import IGNORED, read_mask, read_masked_set
 from sightcheck.export.segmentation.metaset import render
 from sightcheck.kernels.compiler import Array
@@ -144,6 +144,6 @@ class PixelMarker:
             masks.append(resized(self._mask(row, np.shape(cast(Image, image))), shape))
         return np.stack(masks)
 
-    def under_fault(self, plan: Stream, images: Image) -> tuple[Iterable[Image], Scorer]:
+    def under_fault(self, plan: StreamPlan, images: Image) -> tuple[Iterable[Image], Scorer]:
         scorer = MovedMasks(len(self._classes))
         return scorer.images(render(plan, images, self._small_masks)), scorer

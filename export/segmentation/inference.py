@@ -14,7 +14,7 @@ from sightcheck.export.dataset import even_rows
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import MAX_KEPT_BYTES, Progress
-from sightcheck.export.metaset import Stream
+from sightcheck.export.metaset import StreamPlan
 from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_mask
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES, render
 from sightcheck.kernels.compiler import Array
@@ -136,11 +136,11 @@ def infer_clean(graph: Graph, backend: Backend, dataset: MaskedSet, progress: Pr
     return Clean(frames, confusion, np.array(list(kept)), images, masks)
 
 
-def infer_metaset(backend: Backend, clean: Clean, streams: list[Stream], progress: Progress) -> list[list[Seen]]:
+def infer_metaset(backend: Backend, clean: Clean, streams: list[StreamPlan], progress: Progress) -> list[list[Seen]]:
     """Each stream's frames. Those that overflow on an extreme edit, or keep no label, are left out."""
     looker, total = _Looker(backend, EDITED_PATCH_VALUES / STREAM_FRAMES / len(streams)), STREAM_FRAMES * len(streams)
 
-    def infer(stream: Stream) -> list[Seen]:
+    def infer(stream: StreamPlan) -> list[Seen]:
         rng = np.random.default_rng(stream.seed)
         results = [looker.look(*pair, rng) for pair in render(stream, clean.kept_images, clean.kept_masks)]
         return [result[0] for result in results if result and (result[0].truth != IGNORED).any()]

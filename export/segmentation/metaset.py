@@ -8,7 +8,7 @@ import numpy as np
 
 from sightcheck.export.class_tables import FOLDS
 from sightcheck.export.edits import FAMILIES, Setting, shimmer, step_back, to_image, to_pixels
-from sightcheck.export.metaset import Stream, cost_of_frame, draw_families, draw_recipe
+from sightcheck.export.metaset import StreamPlan, cost_of_frame, draw_families, draw_recipe
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.images import Image
 
@@ -24,7 +24,7 @@ def folds_of(scenes: Array, kept_rows: Array) -> Array:
     return np.asarray(kept.searchsorted(scenes).clip(max=len(kept) - 1) * FOLDS // len(kept))
 
 
-def plan_streams(folds: Array, multiplications: int, pixels: int, effort: float) -> list[Stream]:
+def plan_streams(folds: Array, multiplications: int, pixels: int, effort: float) -> list[StreamPlan]:
     """Each draws on one fold of the kept images."""
     frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost_of_frame(multiplications, pixels) ** 0.6)
     streams = []
@@ -33,11 +33,11 @@ def plan_streams(folds: Array, multiplications: int, pixels: int, effort: float)
         rows, families = rng.choice(pool, STREAM_FRAMES, replace=len(pool) < STREAM_FRAMES), draw_families(rng)
         # Stepping back both moves pixels and covers them, which a mask cannot follow.
         recipe = [step for step in draw_recipe(families, rng) if step.edit is not step_back]
-        streams.append(Stream(rows, 1, families, [recipe] * STREAM_FRAMES, int(rng.integers(2**32))))
+        streams.append(StreamPlan(rows, 1, families, [recipe] * STREAM_FRAMES, int(rng.integers(2**32))))
     return streams
 
 
-def render(stream: Stream, images: Image, masks: Array) -> Iterator[tuple[Image, Array]]:
+def render(stream: StreamPlan, images: Image, masks: Array) -> Iterator[tuple[Image, Array]]:
     """Crops change the layout and class mix, as a camera that turns does. What dirt or glass hides keeps its label."""
     rng, (height, width) = np.random.default_rng(stream.seed), masks.shape[1:]
     zoom = rng.uniform(TIGHTEST_CROP, 1) if rng.random() < CROPPED_SHARE else 1

@@ -11,7 +11,7 @@ from scipy.stats import t as student
 from sightcheck.export.class_tables import FOLDS
 from sightcheck.export.inference import Progress
 from sightcheck.export.judge import LeftOut, fit_judge, probabilities
-from sightcheck.export.metaset import Stream
+from sightcheck.export.metaset import StreamPlan
 from sightcheck.export.replay import Replayed
 from sightcheck.export.segmentation.dataset import IGNORED
 from sightcheck.export.segmentation.inference import Seen
@@ -27,7 +27,7 @@ from sightcheck.runtime.segmentation import PointReader
 
 KEPT_POINTS, FITTED_POINTS = 600, 60
 """Of each frame."""
-UNEDITED = Stream(np.zeros(0, np.intp), 1, (), [], 0)
+UNEDITED = StreamPlan(np.zeros(0, np.intp), 1, (), [], 0)
 
 
 def fit_usual(frames: list[Seen], pixels_by_class: Array) -> Usual:
@@ -48,7 +48,7 @@ def residuals_of(frames: list[Seen], usual: Usual) -> tuple[Array, Array]:
     return residuals, distances
 
 
-def _replay(frames: list[Seen], usual: Usual, network: Network, stream: Stream = UNEDITED) -> Replayed:
+def _replay(frames: list[Seen], usual: Usual, network: Network, stream: StreamPlan = UNEDITED) -> Replayed:
     reader, rng = PointReader(frames[0].cells.shape, usual), np.random.default_rng(stream.seed)
     signals, right, residuals, unease = [], [], [], 0.0
     for frame in frames:
@@ -78,7 +78,7 @@ class Replays(NamedTuple):
 
 
 def replay_metaset(
-    streams: list[Stream],
+    streams: list[StreamPlan],
     seen: list[list[Seen]],
     folds: Array,
     clean: list[list[Seen]],
