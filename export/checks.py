@@ -18,7 +18,6 @@ ENOUGH_A_CLASS = 10
 NOTABLY_FEWER = 0.9
 MAX_COPIES_IN_OTHER_CLASSES = 0.05
 MIN_KAPPA = 0.15
-"""The share of the way from chance to 100% that the accuracy must reach."""
 
 
 def require_sound(clean: Labelled, classes: list[str], doubts: list[str]) -> None:
@@ -89,9 +88,14 @@ def require_sound_pixels(confusion: Array, doubts: list[str]) -> None:
     _require_skill(confusion.trace() / confusion.sum(), confusion.sum(1), confusion.sum(0), "pixels", order, doubts)
 
 
+def kappa(accuracy: float, chance: float) -> float:
+    """Cohen's: the share of the way from chance to 100%."""
+    return (accuracy - chance) / (1 - chance + 1e-9)
+
+
 def _require_skill(accuracy: float, counts: Array, calls: Array, unit: str, order: str, doubts: list[str]) -> None:
     chance = (counts / counts.sum()) @ (calls / calls.sum())
-    if accuracy - chance < MIN_KAPPA * (1 - chance):
+    if kappa(accuracy, chance) < MIN_KAPPA:
         cause = " ".join(doubts) or (
             f"None of the usual kinds of preprocessing does better: check the class order ({order}), --mean and --std."
         )

@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import cast
 
-import cv2
 import numpy as np
 
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
-from sightcheck.export.segmentation.dataset import IGNORED
+from sightcheck.export.segmentation.dataset import IGNORED, resize_mask
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.batch import Batch
 from sightcheck.runtime.images import Image
@@ -16,15 +15,11 @@ from sightcheck.runtime.pixel_maps import PixelMaps
 from sightcheck.runtime.results import FrameResult
 
 
-def resized(mask: Array, shape: tuple[int, ...]) -> Array:
-    return np.asarray(cv2.resize(mask, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))
-
-
 def answer_to(result: FrameResult, mask: Array) -> Array:
     """At the mask's size. An output that is not finite names no class."""
     if result.class_index is None:
         return np.full_like(mask, IGNORED)
-    return resized(cast(PixelMaps, result.maps).mask, mask.shape)
+    return resize_mask(cast(PixelMaps, result.maps).mask, mask.shape)
 
 
 class MovedMasks:

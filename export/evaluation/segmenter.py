@@ -12,13 +12,13 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.edits import Edit, step_back
 from sightcheck.export.evaluation.confusion import tabulate_confusion
 from sightcheck.export.evaluation.marking import Scorer, risk_curve
-from sightcheck.export.evaluation.masks import MovedMasks, answer_to, resized
+from sightcheck.export.evaluation.masks import MovedMasks, answer_to
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
 from sightcheck.export.evaluation.pixel_scores import PixelScorer
 from sightcheck.export.evaluation.results import ORACLE, IoU, MeanIoU
 from sightcheck.export.metaset import StreamPlan
-from sightcheck.export.segmentation.dataset import IGNORED, read_mask, read_masked_set
+from sightcheck.export.segmentation.dataset import IGNORED, read_mask, read_masked_set, resize_mask
 from sightcheck.export.segmentation.metaset import render
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.batch import Batch
@@ -77,7 +77,7 @@ class PixelMarker:
             if result.class_index is None:
                 continue
             self._scorer.add(batch, frame, maps, mask)
-            truth = resized(mask, maps.mask.shape)
+            truth = resize_mask(mask, maps.mask.shape)
             known = truth < len(self._classes)
             if (wrong := known & (maps.mask != truth)).any():
                 weight, error = maps.confidence[wrong].sum() / known.sum(), wrong.sum() / known.sum()
@@ -141,7 +141,7 @@ class PixelMarker:
     def _small_masks(self) -> Array:
         shape, masks = (self._manifest.preprocessing.height, self._manifest.preprocessing.width), []
         for row, image in enumerate(map(decode, self._dataset.paths)):
-            masks.append(resized(self._mask(row, np.shape(cast(Image, image))), shape))
+            masks.append(resize_mask(self._mask(row, np.shape(cast(Image, image))), shape))
         return np.stack(masks)
 
     def under_fault(self, plan: StreamPlan, images: Image) -> tuple[Iterable[Image], Scorer]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
@@ -137,3 +138,7 @@ def read_mask(
         )
     mask = mask.astype(np.uint8)
     return np.where(mask == IGNORED, mask, mask - 1) if reduce_labels else mask  # 0 wraps to 255
+
+
+def resize_mask(mask: Array, shape: tuple[int, ...]) -> Array:
+    return np.asarray(cv2.resize(mask, shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT))

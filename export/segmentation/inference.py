@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, cast
 
-import cv2
 import numpy as np
 
 from sightcheck.export.dataset import even_rows
@@ -15,7 +14,7 @@ from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import MAX_KEPT_BYTES, Progress
 from sightcheck.export.metaset import StreamPlan
-from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_mask
+from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_mask, resize_mask
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES, render
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.points import Points
@@ -65,7 +64,7 @@ def read_pair(dataset: MaskedSet, graph: Graph, row: int) -> tuple[Image, Array]
     own = graph.preprocessing
     mask = read_mask(dataset.masks[row], graph.classes, dataset.images[row], picture.shape, own.reduce_labels)
     own.framing.fit_into(image := np.empty(own.shape, np.uint8), picture)
-    mask = cv2.resize(mask, (own.width, own.height), interpolation=cv2.INTER_NEAREST_EXACT)
+    mask = resize_mask(mask, own.shape)
     return (image, mask) if (mask != IGNORED).any() else None
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from sightcheck.export.class_tables import FOLDS
 from sightcheck.export.edits import FAMILIES, Setting, shimmer, step_back, to_image, to_pixels
 from sightcheck.export.metaset import StreamPlan, cost_of_frame, draw_families, draw_recipe
+from sightcheck.export.segmentation.dataset import resize_mask
 from sightcheck.kernels.compiler import Array
 from sightcheck.runtime.images import Image
 
@@ -46,7 +47,7 @@ def render(stream: StreamPlan, images: Image, masks: Array) -> Iterator[tuple[Im
     for row, recipe in zip(stream.rows, stream.recipes, strict=True):
         side = rng.choice([1, -1])
         pixels = to_pixels(np.asarray(cv2.resize(images[row][crop][:, ::side], (width, height))))
-        mask = cv2.resize(masks[row][crop][:, ::side], (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        mask = resize_mask(masks[row][crop][:, ::side], (height, width))
         other = to_pixels(images[rng.integers(len(images))])
         for step in recipe:
             seed = rng.integers(2**32)

@@ -14,7 +14,7 @@ import onnx
 from onnx import helper
 from scipy.special import softmax
 
-from sightcheck.export.checks import MIN_KAPPA
+from sightcheck.export.checks import MIN_KAPPA, kappa
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress
@@ -108,9 +108,8 @@ class _Scores(NamedTuple):
 
     @property
     def skill(self) -> float:
-        """Cohen's kappa. A model that is fed nonsense gives one answer, which scores well if that class is common."""
-        chance = float(self.labels.mean(0) @ self.calls.mean(0))
-        return (self.accuracy - chance) / (1 - chance + 1e-9)
+        """A model that is fed nonsense gives one answer, which scores well if that class is common."""
+        return kappa(self.accuracy, float(self.labels.mean(0) @ self.calls.mean(0)))
 
 
 class _Race:
