@@ -6,7 +6,7 @@ from scipy.linalg import eigh
 from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.pictures import ONE_LEVEL, THUMBNAIL
 from sightcheck.kernels.window import EMBEDDING_AXES, LOOK_COUNT, SHIFT_AXES, Axes, look_scores
-from sightcheck.runtime.shift import Reference
+from sightcheck.runtime.shift import Reference, rare_residual
 
 SUBSPACE = 64
 """Shift axes are sought among this many directions, few enough for a small calibration set to measure."""
@@ -51,5 +51,5 @@ def fit_reference(
         class_shares=class_shares,
         embedding_mean=points.mean(0),
         embedding_root=directions * np.sqrt(variances.clip(0)) @ directions.T,
-        rare_residual=float(np.quantile(((clean_residuals @ axes.shift.T) ** 2).sum(1), 0.995)),
+        rare_residual=rare_residual(clean_residuals @ axes.shift.T),
     )

@@ -18,7 +18,7 @@ from sightcheck.runtime.idle.options import Counting
 from sightcheck.runtime.live import open_source
 from sightcheck.runtime.oracle import Oracle
 from sightcheck.runtime.recordings import frames_of
-from sightcheck.runtime.shift import find_cause
+from sightcheck.runtime.shift import find_cause, rare_residual
 from sightcheck.runtime.span import Span
 from sightcheck.runtime.window import Window
 
@@ -73,7 +73,7 @@ def _describe(window: Window, bundle: Bundle, name: str, source: str) -> Record:
         class_shares=summary.class_shares,
         embedding_mean=mean,
         embedding_root=directions * np.sqrt(variances.clip(0)) @ directions.T,
-        rare_residual=float(np.quantile(((rows[:, RESIDUAL:BROKEN] - residual) ** 2).sum(1), 0.995)),
+        rare_residual=rare_residual(rows[:, RESIDUAL:BROKEN] - residual),
     )
     if cause := find_cause(summary, reference, 1, residual):
         raise SightcheckError(

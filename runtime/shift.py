@@ -35,6 +35,10 @@ class Reference(NamedTuple):
     """The square size of residual that one clean image in 200 exceeds."""
 
 
+def rare_residual(residuals: Array) -> float:
+    return float(np.quantile((residuals**2).sum(1), 0.995))
+
+
 def frechet_distance(summary: Summary, reference: Reference) -> float:
     mean, covariance = summary.embedding_moments
     root = reference.embedding_root
