@@ -13,7 +13,7 @@ from sightcheck.runtime.frame_log import WriteFrames
 from sightcheck.runtime.idle.trigger import Trigger
 from sightcheck.runtime.live import LiveSource
 from sightcheck.runtime.overlays.folders import SaveOverlays
-from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.report import Camera, DeviceReport
 from sightcheck.runtime.resume.checkpoints import checkpoints
 from sightcheck.runtime.resume.folder import FollowedFolder
 from sightcheck.runtime.sampling.sampler import Sampler, sampling
@@ -44,6 +44,8 @@ class DeviceLoop:
         self.device = Device(model.seats[name].stream, identity, source.name, model.backend)
         self.device.trigger = Trigger() if settings.counting.trigger else None
         self._take_seat(model)
+        if isinstance(feed, LiveSource):  # or /status would show a resumed window until the first turn
+            self.device.see(Camera(status="starting", size=None, frame_rate=None))
         self.worked = NEVER
         """When it last finished a turn, with or without a frame, that a restart would not have improved on."""
 

@@ -11,6 +11,7 @@ import streets
 from trail import DAY, IMAGES, Camera, frames_in_outbox
 
 from sightcheck import api
+from sightcheck.runtime import turns
 from sightcheck.runtime.delivery import Delivery
 from sightcheck.runtime.resume import file
 from sightcheck.runtime.resume.file import CheckpointFile
@@ -158,7 +159,13 @@ def test_a_disk_too_full_for_a_new_file_stops_only_a_followed_folder(camera, bun
         camera.wake()
 
 
-def test_a_live_camera_wakes_without_warming(bundle, clean_frames, tmp_path):
+def test_a_live_camera_wakes_without_warming(bundle, clean_frames, tmp_path, monkeypatch):
+    def peek_and_watch(source, infer, device):
+        assert device.status().accuracy.estimate is None  # no frame has vouched for the window yet
+        return turns.watch(source, infer, device)
+
+    monkeypatch.setattr("sightcheck.runtime.device_loop.watch", peek_and_watch)
+
     def watch_until(is_done):
         reports, stop = [], threading.Event()
 
