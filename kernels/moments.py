@@ -24,14 +24,18 @@ class Slide(NamedTuple):
 
 
 @shared
+def snap(value: float) -> float:
+    return math.floor(min(max(value, -LARGEST), LARGEST) * STEPS + 0.5) / STEPS
+
+
+@shared
 def snap_row(row: Array, snapped: Array) -> None:
     """A row with a value that is not finite becomes zeros, and so counts for nothing."""
     finite = True
     for column in range(len(row)):
         finite &= math.isfinite(row[column])
     for column in range(len(row)):
-        value = min(max(float(row[column]), -LARGEST), LARGEST) if finite else 0.0
-        snapped[column] = math.floor(value * STEPS + 0.5) / STEPS
+        snapped[column] = snap(float(row[column]) if finite else 0.0)
 
 
 @shared

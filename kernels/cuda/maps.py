@@ -1,9 +1,9 @@
-"""The temperature-map kernel, on a GPU. A thread takes one pixel, and stores no class probabilities."""
+"""The temperature-map kernel, on a GPU. It stores no class probabilities."""
 
 import math
 from typing import Any
 
-from numba import cuda, float32, int32
+from numba import cuda, float32, int32, uint32
 
 from sightcheck.kernels.compiler import Array, shared
 from sightcheck.kernels.cuda.launch import blocks_for, cuda_kernel, launch, readable
@@ -24,6 +24,9 @@ from sightcheck.kernels.temperatures import (
 THREADS = 128
 """Also the most clusters that a calibrator may have."""
 CONVOLUTIONS = IMAGE_LEAF + 1
+WARP, MOST_PARTS = 32, 16
+BUSY_THREADS = 2**19
+"""So many keep a large GPU busy."""
 
 
 @cuda_kernel
@@ -41,32 +44,60 @@ def start_frames(taps: Array, table: Temperatures, maps: Maps) -> None:
 
 
 @shared
-def _convolve(logits: Array, image: Array, row: int, column: int, table: Temperatures, sums: Array) -> None:
-    classes, height, width = logits.shape
-    rows, columns = cuda.local.array(SIDE, int32), cuda.local.array(SIDE, int32)
+def _convolve(logits: Array, weights: Array, rows: Array, columns: Array, sums: Array) -> None:
+    """Adds one class's part. Its weights are flat, so that their places are known when this is compiled."""
+    for down in range(SIDE):
+        line = logits[rows[down]]
+        for across in range(SIDE):
+            logit = line[columns[across]]
+            for convolution in range(IMAGE_LEAF):
+                sums[convolution] += logit * weights[(down * SIDE + across) * IMAGE_LEAF + convolution]
+
+
+@shared
+def _convolve_image(pixels: Array, columns: Array, width: int, weights: Array, down: int) -> float32:
+    total = float32(0)
+    for across in range(SIDE):
+        pixel = pixels[image_index(columns[across], width, len(pixels))]
+        for channel in range(3):
+            total += float32(pixel[channel]) * weights[channel, down, across]
+    return total
+
+
+@cuda_kernel
+def map_temperatures(
+    logits: Array, images: Array, weights: Array, image_weights: Array, biases: Array, temperatures: Array
+) -> None:
+    """A frame has too few pixels to keep a GPU busy, so a block's lines of threads share each pixel's classes."""
+    parts = cuda.shared.array((MOST_PARTS, CONVOLUTIONS, WARP), float32)
+    sums = cuda.local.array(CONVOLUTIONS, float32)
+    rows, columns = cuda.local.array(SIDE, uint32), cuda.local.array(SIDE, uint32)
+    _, classes, height, width = logits.shape
+    frame, row, lane, part = cuda.blockIdx.z, cuda.blockIdx.y, cuda.threadIdx.x, cuda.threadIdx.y
+    column = cuda.blockIdx.x * cuda.blockDim.x + lane
     for step in range(SIDE):
         rows[step] = reflected(row + step * DILATION - REACH, height)
         columns[step] = reflected(column + step * DILATION - REACH, width)
     for convolution in range(CONVOLUTIONS):
-        sums[convolution] = table.biases[convolution]
-    for index in range(classes):
-        for down in range(SIDE):
-            for across in range(SIDE):
-                logit, weights = logits[index, rows[down], columns[across]], table.logit_weights[index, down, across]
-                for convolution in range(IMAGE_LEAF):
-                    sums[convolution] += logit * weights[convolution]
-    for step in range(SIDE):
-        rows[step] = image_index(rows[step], height, image.shape[0])
-        columns[step] = image_index(columns[step], width, image.shape[1])
-    for down in range(SIDE):
-        for across in range(SIDE):
-            for channel in range(3):
-                byte = float32(image[rows[down], columns[across], channel])
-                sums[IMAGE_LEAF] += byte * table.image_weights[channel, down, across]
+        sums[convolution] = 0
+    for index in range(part, classes, cuda.blockDim.y):
+        _convolve(logits[frame, index], weights[index], rows, columns, sums)
+    for down in range(cuda.blockDim.y - 1 - part, SIDE, cuda.blockDim.y):
+        source = image_index(reflected(row + down * DILATION - REACH, height), height, images.shape[1])
+        sums[IMAGE_LEAF] += _convolve_image(images[frame, source], columns, width, image_weights, down)
+    for convolution in range(CONVOLUTIONS):
+        parts[part, convolution, lane] = sums[convolution]
+    cuda.syncthreads()
+    if part == 0 and column < width:
+        for convolution in range(CONVOLUTIONS):
+            sums[convolution] += biases[convolution]
+            for other in range(1, cuda.blockDim.y):
+                sums[convolution] += parts[other, convolution, lane]
+        temperatures[frame, row, column] = tree_temperature(sums)
 
 
 @cuda_kernel
-def map_pixels(logits: Array, images: Array, table: Temperatures, maps: Maps) -> None:
+def map_pixels(logits: Array, local: bool, maps: Maps) -> None:
     """A block sums its pixels by class before it adds them. float64 sums of float32 confidences are all but exact."""
     classes = cuda.shared.array(THREADS, int32)
     confidence = cuda.shared.array(THREADS, float32)  # the simulator would merge two on one line
@@ -74,12 +105,7 @@ def map_pixels(logits: Array, images: Array, table: Temperatures, maps: Maps) ->
     row, column = divmod(cuda.grid(1), logits.shape[3])
     classes[thread] = -1
     if row < logits.shape[2]:
-        if len(table.logit_weights):
-            sums = cuda.local.array(CONVOLUTIONS, float32)
-            _convolve(logits[frame], images[frame], row, column, table, sums)
-            temperature = tree_temperature(sums)
-        else:
-            temperature = maps.temperatures[frame, 0, 0]
+        temperature = maps.temperatures[frame, row, column] if local else maps.temperatures[frame, 0, 0]
         map_pixel(logits, frame, row, column, temperature, maps)
         classes[thread], confidence[thread] = maps.classes[frame, row, column], maps.confidence[frame, row, column]
     cuda.syncthreads()
@@ -110,9 +136,17 @@ def map_frames(
     logits: Any, images: Any, taps: Any, table: Temperatures, upsampling: Upsampling, maps: Maps, stream: Any = 0
 ) -> None:
     logits, images, taps, table, upsampling, maps = map(readable, (logits, images, taps, table, upsampling, maps))
-    (frames, _, height, width), (_, rows, columns) = logits.shape, maps.mask.shape
+    (frames, classes, height, width), (_, rows, columns) = logits.shape, maps.mask.shape
     launch(start_frames, (frames,), len(table.levels), stream, taps, table, maps)
+    if local := len(table.logit_weights) > 0:
+        lanes, parts = (
+            min(WARP, width),
+            min(MOST_PARTS, blocks_for(classes, 2), blocks_for(BUSY_THREADS, height * width)),
+        )
+        tree = table.logit_weights.reshape(classes, SIDE * SIDE * IMAGE_LEAF), table.image_weights, table.biases
+        grid = blocks_for(width, lanes), height, frames
+        launch(map_temperatures, grid, (lanes, parts), stream, logits, images, *tree, maps.temperatures)
     threads = min(THREADS, height * width)
-    launch(map_pixels, (blocks_for(height * width, threads), frames), threads, stream, logits, images, table, maps)
+    launch(map_pixels, (blocks_for(height * width, threads), frames), threads, stream, logits, local, maps)
     blocks, threads = (blocks_for(columns, THREADS), rows, frames), min(THREADS, columns)
     launch(upsample, blocks, threads, stream, logits, upsampling, maps.classes, maps.mask)
