@@ -1,10 +1,11 @@
 """How the CPU kernels are compiled and cached."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -47,6 +48,11 @@ class _LeanEntry(CompileResultCacheImpl):  # type: ignore[misc]
         return *parts, tuple(environment for environment in environments if environment.consts)
 
 
+@cache
+def _explain_wait() -> None:
+    logging.getLogger(__name__).info("Compiling kernels, which can take a minute. Later starts read them from a cache.")
+
+
 class _QuickCache(FunctionCache):  # type: ignore[misc]
     """Numba's own cache first imports all of its compiler, and SciPy. Cached code needs only its memory manager."""
 
@@ -55,7 +61,9 @@ class _QuickCache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
-            return self._load_overload(signature, context)
+            if (compiled := self._load_overload(signature, context)) is None:
+                _explain_wait()
+            return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):  # a full disk costs the next start its time, and nothing else

@@ -87,3 +87,9 @@ def test_a_cached_kernel_runs_without_numbas_compiler(folder, tmp_path):
     options = {"cwd": folder, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "text": True}
     outputs = [subprocess.check_output([sys.executable, "-B", "-c", program], **options) for _ in range(2)]
     assert outputs == ["11.0 True\n", "11.0 False\n"]
+
+
+def test_only_a_start_that_compiles_says_so(folder, tmp_path, capfd):
+    for notes in 1, 0:
+        result_and_cache_hits(folder, tmp_path / "cache", "import logging; logging.basicConfig(level='INFO'); ")
+        assert capfd.readouterr().err.count("Compiling kernels") == notes
