@@ -35,7 +35,8 @@ def fit_judge(streams: list[Replayed], gates: int = GATES) -> Judge:
     worth = np.concatenate([np.full(s.right.size, math.sqrt(s.effective_frames / s.right.size)) for s in streams])
     # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
     terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
-    model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky").fit(terms, right, np.append(worth, [1, 1]))
+    # The weights carry the penalty, since its own parameter has another name from scikit-learn 1.10 on.
+    model = LogisticRegression(solver="newton-cholesky").fit(terms, right, np.append(worth, [1, 1]) / PENALTY)
     return Judge(centre, scale, bounds, model.coef_.reshape(1 + gates, -1), float(model.intercept_[0]))
 
 

@@ -56,8 +56,8 @@ def fit_scaling(logits: Array, labels: Array, most_axes: int, penalty: float = P
 def fit_platt(odds: Array, right: Array) -> Platt:
     """With Platt's smoothed targets, which keep the fit finite on a set without errors."""
     target = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
-    model = LogisticRegression(C=1e6, tol=1e-8)
-    model.fit(np.tile(odds, 2)[:, None], np.repeat([1, 0], len(odds)), np.append(target, 1 - target))
+    model, weights = LogisticRegression(tol=1e-8), 1e6 * np.append(target, 1 - target)  # these drown the penalty
+    model.fit(np.tile(odds, 2)[:, None], np.repeat([1, 0], len(odds)), weights)
     return Platt(float(model.coef_.item()), float(model.intercept_.item()))
 
 

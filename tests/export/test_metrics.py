@@ -19,7 +19,7 @@ def awkward_sample(seed):
 def test_metrics_agree_with_scikit_learn(seed):
     probabilities, labels = awkward_sample(seed)
     confidence, right = probabilities.max(1), probabilities.argmax(1) == labels
-    accuracy, mean_confidence = calibration_curve(right, confidence, n_bins=BINS)
+    accuracy, mean_confidence = calibration_curve(right, confidence, n_bins=BINS, strategy="uniform")
     counts = np.histogram(confidence, BINS, (0, 1))[0]
     gaps = np.abs(accuracy - mean_confidence)
 

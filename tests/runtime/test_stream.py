@@ -27,8 +27,13 @@ def test_an_output_that_is_not_finite_counts_as_wrong_and_spoils_nothing(bundle,
 
 @pytest.mark.parametrize(("errors", "floor"), [(300, 0.6), (50, 0.85), (10, 0.97), (0, 0.997), (950, 0)])
 def test_the_default_floor_is_ten_points_down_or_three_times_the_error(bundle, errors, floor):
-    measured = load_bundle(bundle).manifest.measured.model_copy(update={"images": 1000, "errors": errors})
-    assert choose_floor(measured) == pytest.approx(floor)
+    counts = {"images": 1000, "distinct_images": 1000, "errors": errors}
+    assert choose_floor(load_bundle(bundle).manifest.measured.model_copy(update=counts)) == pytest.approx(floor)
+
+
+def test_repeats_of_a_few_flawless_scenes_set_no_high_floor(bundle):
+    counts = {"images": 1000, "distinct_images": 50, "errors": 0}
+    assert choose_floor(load_bundle(bundle).manifest.measured.model_copy(update=counts)) == pytest.approx(0.94)
 
 
 def test_far_from_anything_seen_the_interval_is_wide_and_says_so(bundle):
