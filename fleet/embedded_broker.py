@@ -5,11 +5,14 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
 
 from sightcheck.runtime.errors import SightcheckError
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -19,6 +22,7 @@ def embedded_broker(port: int) -> Iterator[str]:
         raise SightcheckError(f"There is no port {port}: give --broker-port a number from 1 to 65535.")
     logging.getLogger("amqtt").setLevel(logging.CRITICAL)  # it logs a traceback for each device that vanishes
     loop = asyncio.new_event_loop()
+    loop.set_exception_handler(_log_dropped)
     thread = threading.Thread(target=loop.run_forever, name="sightcheck-broker", daemon=True)
     thread.start()
     try:
@@ -31,6 +35,18 @@ def embedded_broker(port: int) -> Iterator[str]:
         loop.call_soon_threadsafe(loop.stop)
         thread.join()
         loop.close()
+
+
+def _log_dropped(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """An error that escapes amqtt ends one connection, and its client connects again."""
+    log.warning("The broker dropped a connection: %r", context.get("exception") or context["message"])
+
+
+class _Subscriptions(dict[str, Any]):
+    """amqtt waits while it walks its topics for a new client, and would drop that client if another subscribed."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self.keys()))
 
 
 async def _start(port: int) -> Broker:
@@ -46,4 +62,5 @@ async def _start(port: int) -> Broker:
         raise SightcheckError(
             f"Port {port} is in use or reserved: give --mqtt the broker that runs there, or choose a --broker-port."
         ) from None
+    broker._subscriptions = _Subscriptions()
     return broker
