@@ -95,7 +95,7 @@ def _refuse_mixed_splits(sheet: Sheet, value: int) -> None:
     """A whole data set's file would pass the images that the model has memorised for unseen ones."""
     for place, heading in enumerate(sheet.header):
         if place != value and _spaced(heading) in SPLIT_HEADINGS:
-            splits = set(map(loose, sheet.values()[place]))
+            splits = set(map(loose, sheet.values[place]))
             if splits & TRAINING and splits - TRAINING:
                 raise SightcheckError(
                     f"The column `{heading}` of {sheet.path} mixes training images with others: "
@@ -106,7 +106,7 @@ def _refuse_mixed_splits(sheet: Sheet, value: int) -> None:
 def _refuse_second_labels(sheet: Sheet, value: int) -> None:
     for place, heading in enumerate(sheet.header):
         numbered = re.fullmatch(r"(.+?)[ _.-]?\d", heading)
-        if numbered and numbered[1] == sheet.header[value] and sheet.values()[place]:
+        if numbered and numbered[1] == sheet.header[value] and sheet.values[place]:
             raise SightcheckError(f"{sheet.path} has more labels in the column `{heading}`: {ONE_EACH}.")
 
 
@@ -129,7 +129,7 @@ def _headed_values(sheet: Sheet, headings: Sequence[str], classes: Collection[st
     others = [place for place, heading in enumerate(sheet.header) if heading in forms and place != first]
     if first is None or not others:
         return first
-    cells = [set(map(loose, column)) for column in sheet.values()]
+    cells = [set(map(loose, column)) for column in sheet.values]
     names = (place for place in others if cells[place] <= known and not all(map(str.isdecimal, cells[place])))
     return next(names, first) if all(map(str.isdecimal, cells[first])) else first
 
@@ -141,7 +141,7 @@ def _choose_columns(sheet: Sheet, headings: Sequence[str], classes: Collection[s
     if image is not None and value is not None and sheet.header[image] == "path":
         return image, value
 
-    filled = {place: cells for place, cells in enumerate(sheet.values()) if cells}
+    filled = {place: cells for place, cells in enumerate(sheet.values) if cells}
     files = [place for place, cells in filled.items() if place != value and _names_image(cells[0])]
     if image not in files and files:  # `frame` or `image` may head mere numbers
         image = files[0]

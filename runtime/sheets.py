@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from unicodedata import normalize
@@ -62,6 +63,7 @@ class Sheet:
                 return self.header.index(heading)
         return None
 
+    @cached_property
     def values(self) -> list[list[str]]:
         """Each column's different cells, from the top, without the empty one."""
         columns: list[dict[str, None]] = [{} for _ in self.header]

@@ -3,7 +3,6 @@
 import logging
 import unicodedata
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import cv2
@@ -23,8 +22,9 @@ from sightcheck.runtime.image_files import (
     require_full_range,
 )
 from sightcheck.runtime.sampling.sample import MODEL_NUMBERING
+from sightcheck.runtime.warn_once import WarnOnce
 
-log = logging.getLogger(__name__)
+_warn = WarnOnce(logging.getLogger(__name__))
 
 IGNORED = 255
 MASK_HEADINGS = ("mask", "mask path", "label", "annotation", "target")
@@ -95,17 +95,13 @@ def _upright(mask: Image.Image, image: Path) -> Image.Image:
             if (mask.width - mask.height) * (width - height) > 0 and picture.format != "TIFF":  # that size is upright
                 mask.getexif()[ExifTags.Base.Orientation] = turn
         elif turn > 1:
-            _warn_of_untagged_masks(image.parent)
+            _warn(
+                "Images in %s are turned by an EXIF tag that their masks lack. The masks are taken to fit the upright "
+                "pictures: if they were drawn on the stored pixels, remove the images' tags.",
+                image.parent,
+                about=image.parent,
+            )
     return ImageOps.exif_transpose(mask)
-
-
-@cache
-def _warn_of_untagged_masks(folder: Path) -> None:
-    log.warning(
-        "Images in %s are turned by an EXIF tag that their masks lack. The masks are taken to fit the upright "
-        "pictures: if they were drawn on the stored pixels, remove the images' tags.",
-        folder,
-    )
 
 
 def read_mask(
