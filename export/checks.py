@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from sightcheck.export.class_tables import FOLDS
-from sightcheck.export.duplicates import effective_count
 from sightcheck.export.inference import Labelled
 from sightcheck.export.listing import ONE_EACH
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.export.near_duplicates import effective_count
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.common.errors import SightcheckError
 
 MIN_IMAGES = 20
 ENOUGH_ERRORS = 10
@@ -48,7 +48,7 @@ def require_sound(clean: Labelled, classes: list[str], doubts: list[str]) -> Non
 
 def require_one_label_each(clean: Labelled, paths: list[Path]) -> None:
     """A few copies in other classes are slips of labelling. Many are how folders hold several labels a picture."""
-    _, firsts, pictures = np.unique(clean.outputs.looks, axis=0, return_index=True, return_inverse=True)
+    _, firsts, pictures = np.unique(clean.outputs.image_stats, axis=0, return_index=True, return_inverse=True)
     originals = firsts[pictures.ravel()]
     copies = np.flatnonzero(clean.labels != clean.labels[originals])
     if len(copies) > MAX_COPIES_IN_OTHER_CLASSES * len(originals):

@@ -4,8 +4,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 
-from sightcheck.runtime.folder_names import folder_name
-from sightcheck.runtime.sheets import loose
+from sightcheck.runtime.common.csv_files import loose
+from sightcheck.runtime.common.folder_names import folder_name
 
 WORDNET_ID = re.compile(r"n\d{8}\b")
 PADDING = re.compile(r"^0+(?=\d+$)")

@@ -13,10 +13,10 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 
 from sightcheck.export.dataset import even_rows
-from sightcheck.export.duplicates import first_rows
 from sightcheck.export.inference import Labelled, MetaSet
+from sightcheck.export.near_duplicates import first_rows
 from sightcheck.export.temperature import fit_temperature
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.context import ClassTables
 
 FOLDS = 5

@@ -7,8 +7,7 @@ import numpy as np
 from sightcheck.export import checks
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.dataset import even_rows, read_dataset
-from sightcheck.export.duplicates import effective_count
-from sightcheck.export.features import features_of, fit_standard
+from sightcheck.export.features import features_of, fit_scaler
 from sightcheck.export.fitted import Fitted, measure
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Labelled, MetaSet, Progress, infer_dataset, infer_metaset
@@ -19,16 +18,17 @@ from sightcheck.export.methods.fitting import Material, fit_methods
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.methods.reclassify import reclassify
 from sightcheck.export.mix import LiveMix, draw_evenly
+from sightcheck.export.near_duplicates import effective_count
 from sightcheck.export.precision import Converter
+from sightcheck.export.preprocessing.search import labelled_reader, search_preprocessing
+from sightcheck.export.preprocessing.stated import Settings
 from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.replay import replay, replay_metaset
-from sightcheck.export.settings.search import labelled_reader, search_preprocessing
-from sightcheck.export.settings.stated import Settings
 from sightcheck.export.tree import MAX_IMAGES, fit_tree
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import Tree
-from sightcheck.runtime.bundle import Tables
-from sightcheck.runtime.estimator import ErrorModel
+from sightcheck.runtime.bundle.tables import Tables
+from sightcheck.runtime.stats.interval import ErrorModel
 
 REFERENCE_IMAGES = 5000
 
@@ -77,39 +77,43 @@ def fit_classifier(
 
     tree = fit_tree(training, graph.early_features)
     tables, left_out_error, fitter = fit_tables(clean, meta, tree, graph.early_features, progress, weights)
-    looks, advice = clean.outputs.looks, doubts + checks.advise(clean, classes, left_out_error)
+    image_stats, advice = clean.outputs.image_stats, doubts + checks.advise(clean, classes, left_out_error)
     errors = int((~clean.right).sum())
-    measured = measure(looks, clean.scenes, errors, fitter.temperature, len(meta.rows), left_out_error, advice)
+    measured = measure(image_stats, clean.scenes, errors, fitter.temperature, len(meta.rows), left_out_error, advice)
     material = Material(graph, companions, clean, training, tables, fitter, len(meta.rows))
-    return Fitted(graph, tables, mix.amend(measured, clean, classes), looks, *fit_methods(methods, material, progress))
+    return Fitted(
+        graph, tables, mix.amend(measured, clean, classes), image_stats, *fit_methods(methods, material, progress)
+    )
 
 
 def fit_tables(
     clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress: Progress, weights: Array | None = None
 ) -> tuple[Tables, float, TableFitter]:
     """The tables, the error measured on left-out edit families, and what cross-fits the class tables."""
-    standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, clean.scenes, early)
-    features = features_of(clean.outputs.taps, standard)
-    fitter = TableFitter(clean, features, meta, features_of(meta.outputs.taps, standard), early)
-    streams = replay_metaset(clean, meta, standard, fitter, progress)
+    scaler = fit_scaler(clean.outputs.taps, clean.outputs.image_stats, clean.labels, clean.scenes, early)
+    features = features_of(clean.outputs.taps, scaler)
+    fitter = TableFitter(clean, features, meta, features_of(meta.outputs.taps, scaler), early)
+    streams = replay_metaset(clean, meta, scaler, fitter, progress)
 
     rows = even_rows(len(features), REFERENCE_IMAGES)
-    residuals = replay(clean.outputs, rows, fitter.folds[rows], standard, fitter.cross_fitted(0))[0].residual
+    residuals = replay(clean.outputs, rows, fitter.folds[rows], scaler, fitter.cross_fitted(0))[0].residual
     axes = fit_axes(features[:, early:], residuals, np.stack([stream.residual for stream in streams]))
     shares = np.bincount(clean.outputs.logits.argmax(1), weights, clean.outputs.logits.shape[1])
     if weights is None:
-        reference = fit_reference(clean.outputs.looks, shares / len(features), features[:, early:], residuals, axes)
+        reference = fit_reference(
+            clean.outputs.image_stats, shares / len(features), features[:, early:], residuals, axes
+        )
         distinct = effective_count(clean.scenes[rows])
     else:
         drawn = draw_evenly(weights[rows], REFERENCE_IMAGES)
-        looks, embeddings = clean.outputs.looks[rows[drawn]], features[rows[drawn], early:]
-        reference = fit_reference(looks, shares, embeddings, residuals[drawn], axes)
+        image_stats, embeddings = clean.outputs.image_stats[rows[drawn]], features[rows[drawn], early:]
+        reference = fit_reference(image_stats, shares, embeddings, residuals[drawn], axes)
         distinct = effective_count(clean.scenes, weights)
     reference = reference._replace(images=round(distinct))
     bias_weights, left_out_error = fit_bias(leave_out(streams, fit_judge), 1, axes, reference)
     tables = Tables(
-        standard=standard,
-        classes=fitter.final(),
+        scaler=scaler,
+        task=fitter.final(),
         judge=fit_judge(streams),
         tree=tree,
         axes=axes,

@@ -9,12 +9,12 @@ import numpy as np
 
 from sightcheck.export.class_names import ClassFinder
 from sightcheck.export.listing import Listing, read_listing
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.folder_walk import is_hidden
-from sightcheck.runtime.image_files import images_under, is_image, name_order, require_full_range
-from sightcheck.runtime.sheets import loose
-from sightcheck.runtime.text_files import read_text
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.common.csv_files import loose
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.folder_walk import is_hidden
+from sightcheck.runtime.common.text_files import read_text
+from sightcheck.runtime.frames.image_files import images_under, is_image, name_order, require_full_range
 
 MAX_CLASSES_MEGABYTES = 1
 NAME_HEADINGS, INDEX_HEADINGS = ("class name", "label name"), ("class index", "label index")

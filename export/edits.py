@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sightcheck.runtime.images import Image
+from sightcheck.runtime.frames.images import Image
 
 Pixels = NDArray[Any]
 

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.hardware import choose_backend, graph_for, start_backend
-from sightcheck.runtime.probe import check_probe
-from sightcheck.runtime.profiles import load_profile
+from sightcheck.runtime.backends.profiles import load_profile
+from sightcheck.runtime.backends.start import choose_backend, start_backend
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.bundle.open_backend import graph_for
+from sightcheck.runtime.bundle.probe import check_probe
+from sightcheck.runtime.common.errors import SightcheckError
 
 
 class EngineBuilder:
@@ -20,6 +21,6 @@ class EngineBuilder:
         bundle = load_bundle(folder)
         try:
             graph = graph_for("tensorrt", bundle)
-            check_probe(bundle, start_backend("tensorrt", graph, 1, bundle.mapping, self._profile))
+            check_probe(bundle, start_backend("tensorrt", graph, 1, bundle.task.post_processor, self._profile))
         except SightcheckError as error:
             raise SightcheckError(f"The bundle {folder} was written, but has no working engine. {error}") from None

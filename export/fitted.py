@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sightcheck.export.duplicates import effective_count
 from sightcheck.export.graph import Graph
-from sightcheck.kernels.compiler import Array
+from sightcheck.export.near_duplicates import effective_count
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
-from sightcheck.runtime.bundle import Measured, Segmentation, Tables
-from sightcheck.runtime.methods.record import Methods
+from sightcheck.runtime.bundle.manifest import Measured
+from sightcheck.runtime.bundle.method_records import Methods
+from sightcheck.runtime.bundle.tables import Tables
+from sightcheck.runtime.tasks.segmentation.task import Segmentation
 
 
 @dataclass(frozen=True)
@@ -17,7 +19,7 @@ class Fitted:
     graph: Graph
     tables: Tables
     measured: Measured
-    looks: Array
+    image_stats: Array
     """Of the calibration images."""
     extras: dict[str, bytes] = field(default_factory=dict)
     methods: Methods = field(default_factory=Methods)
@@ -25,7 +27,7 @@ class Fitted:
 
 
 def measure(
-    looks: Array,
+    image_stats: Array,
     scenes: Array,
     errors: float,
     temperature: float,
@@ -33,9 +35,9 @@ def measure(
     left_out_error: float,
     advice: list[str],
 ) -> Measured:
-    brightness, sharpness = np.quantile(looks[:, [BRIGHTNESS, SHARPNESS]], [0.01, 0.99], axis=0).T
+    brightness, sharpness = np.quantile(image_stats[:, [BRIGHTNESS, SHARPNESS]], [0.01, 0.99], axis=0).T
     return Measured(
-        images=len(looks),
+        images=len(image_stats),
         distinct_images=round(effective_count(scenes)),
         errors=errors,
         temperature=temperature,

@@ -13,11 +13,14 @@ from sightcheck.export.graph_input import Colour, ImageInput, choose_preprocessi
 from sightcheck.export.graph_output import add_logits, add_taps, class_scores, possible_scores, refuse_boxes
 from sightcheck.export.layers import Layers, Shapes, prune
 from sightcheck.export.segmentation.graph import add_cells, add_pixel_logits, choose_grid, pixel_scores
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.maps import Upsampling
-from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, Backend, Mapping, open_session
-from sightcheck.runtime.bundle import Precision, Preprocessing
-from sightcheck.runtime.errors import SightcheckError, brief
+from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS, Backend
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.bundle.manifest import Precision, Preprocessing
+from sightcheck.runtime.common.errors import SightcheckError, brief
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
 
 MAX_MODEL_BYTES = 2**31 - 2**20
 OLDEST_OPSET = 7
@@ -49,9 +52,9 @@ class Graph:
     """None for a classifier."""
     conversion: Conversion = field(default_factory=Conversion)
 
-    def backend(self, content: bytes | None = None, mapping: Mapping | None = None) -> Backend:
+    def backend(self, content: bytes | None = None, mapping: MapMaker | None = None) -> Backend:
         """On one thread, for whole frames. `content` is another form of the same graph."""
-        return Backend(content or self.content, 1, mapping).framed(self.preprocessing.framing)
+        return CpuBackend(content or self.content, 1, mapping).framed(self.preprocessing.framing)
 
 
 def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | None, bgr: bool = False) -> Graph:

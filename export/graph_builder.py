@@ -5,7 +5,7 @@ from typing import Any
 import onnx
 from onnx import helper, numpy_helper
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 
 
 class Builder:

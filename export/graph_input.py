@@ -8,10 +8,10 @@ import onnx
 from onnx import TensorProto, helper
 
 from sightcheck.export.graph_builder import Builder
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import IMAGES
-from sightcheck.runtime.bundle import Preprocessing
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.bundle.manifest import Preprocessing
+from sightcheck.runtime.common.errors import SightcheckError
 
 MAX_SIDE = 4096
 ELEMENTS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.UINT8}

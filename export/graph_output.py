@@ -10,9 +10,9 @@ from onnx import TensorProto
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.graph_builder import Builder
 from sightcheck.export.layers import Layers, Tap
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import IMAGES, LOGITS, TAPS
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS
+from sightcheck.runtime.common.errors import SightcheckError
 
 MAX_CLASSES = 4096
 EARLY_CHANNELS, EMBEDDING_CHANNELS = 256, 1024

@@ -8,14 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sightcheck.export.dataset import Dataset, even_rows
-from sightcheck.export.duplicates import find_scenes
 from sightcheck.export.metaset import StreamPlan, render
-from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.pictures import LOOK_COLUMNS
-from sightcheck.runtime.backend import Backend, Outputs, usable_cores
-from sightcheck.runtime.batch import Batch, batch_size, in_order, infer_all
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.sources import Frame
+from sightcheck.export.near_duplicates import find_scenes
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS
+from sightcheck.runtime.backends.base import Backend, Outputs
+from sightcheck.runtime.backends.batch import Batch, batch_size, infer_all
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import in_order, usable_cores
+from sightcheck.runtime.frames.frame import Frame
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Labelled:
     """Each image's. Until they are `grouped`, each has its own."""
 
     def grouped(self, early: int) -> "Labelled":
-        return replace(self, scenes=find_scenes(self.outputs.taps, self.outputs.looks, self.labels, early))
+        return replace(self, scenes=find_scenes(self.outputs.taps, self.outputs.image_stats, self.labels, early))
 
     @property
     def distinct_errors(self) -> int:
@@ -61,7 +62,7 @@ class MetaSet:
 
 def _empty_outputs(backend: Backend, frames: int) -> Outputs:
     logits, taps = (np.zeros((frames, width), np.float32) for width in (backend.classes, backend.tap_width))
-    return Outputs(logits, taps, np.zeros((frames, LOOK_COLUMNS)))
+    return Outputs(logits, taps, np.zeros((frames, IMAGE_STAT_COLUMNS)))
 
 
 def _store(target: Outputs, rows: Array | slice, outputs: Outputs) -> None:

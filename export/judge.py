@@ -11,13 +11,13 @@ from sklearn.linear_model import LogisticRegression
 
 from sightcheck.export.metaset import GROUPS
 from sightcheck.export.replay import Replayed
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.judge import GATES, Judge, judge_frames
 from sightcheck.kernels.window import Axes
-from sightcheck.runtime.estimator import bias_terms
-from sightcheck.runtime.shift import Reference, mix_change, shift_size
-from sightcheck.runtime.span import DEFAULT_FRAMES
-from sightcheck.runtime.wilson import NORMAL_90
+from sightcheck.runtime.common.wilson import NORMAL_90
+from sightcheck.runtime.stats.interval import bias_terms
+from sightcheck.runtime.stats.shift import Reference, mix_change, shift_size
+from sightcheck.runtime.stats.window_limits import DEFAULT_FRAMES
 
 PENALTY = 40.0
 TAILS = 6
@@ -54,7 +54,7 @@ class LeftOut(NamedTuple):
     truth: Array
 
     @property
-    def doubt(self) -> float:
+    def variance(self) -> float:
         return float(np.mean(self.probability * (1 - self.probability)))
 
 
@@ -75,8 +75,8 @@ def fit_bias(left_out: list[LeftOut], scatter: float, axes: Axes, reference: Ref
         stream, mean = judged.stream, float(judged.probability.mean())
         shift = shift_size(axes.shift @ stream.residual, stream.effective_frames)
         mix = mix_change(stream.class_shares, reference, stream.effective_frames / scatter)
-        terms = bias_terms(judged.doubt, stream.unease(mean), shift, mix)
-        records.append((mean - judged.truth.mean(), scatter * judged.doubt, stream.effective_frames, terms))
+        terms = bias_terms(judged.variance, stream.confidence_gap(mean), shift, mix)
+        records.append((mean - judged.truth.mean(), scatter * judged.variance, stream.effective_frames, terms))
     miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
 
     def loss(log_weights: Array) -> float:

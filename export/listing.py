@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
 
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import is_image
-from sightcheck.runtime.sheets import PATH_HEADINGS, Columns, Sheet, loose, open_sheet
+from sightcheck.runtime.common.csv_files import PATH_HEADINGS, Columns, CsvTable, loose, open_csv
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.image_files import is_image
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +70,7 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
     """`headings` are those that the column of values may have, the surest first."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".zip"):
         raise SightcheckError(f"{path} is neither a folder nor a CSV file: unpack an archive, or save a sheet as CSV.")
-    sheet = open_sheet(
+    sheet = open_csv(
         path,
         is_header=lambda row: bool(set(row) & set(PATH_HEADINGS) and set(row) & set(headings)) and not _is_data(row),
         is_data=_is_data,
@@ -91,7 +91,7 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
     return Listing(path, [columns.lines[row] for row in rows], cells, _spaced(sheet.header[value]))
 
 
-def _refuse_mixed_splits(sheet: Sheet, value: int) -> None:
+def _refuse_mixed_splits(sheet: CsvTable, value: int) -> None:
     """A whole data set's file would pass the images that the model has memorised for unseen ones."""
     for place, heading in enumerate(sheet.header):
         if place != value and _spaced(heading) in SPLIT_HEADINGS:
@@ -103,7 +103,7 @@ def _refuse_mixed_splits(sheet: Sheet, value: int) -> None:
                 )
 
 
-def _refuse_second_labels(sheet: Sheet, value: int) -> None:
+def _refuse_second_labels(sheet: CsvTable, value: int) -> None:
     for place, heading in enumerate(sheet.header):
         numbered = re.fullmatch(r"(.+?)[ _.-]?\d", heading)
         if numbered and numbered[1] == sheet.header[value] and sheet.values[place]:
@@ -122,7 +122,7 @@ def _spaced(heading: str) -> str:
     return re.sub(r"[_-]", " ", heading)
 
 
-def _headed_values(sheet: Sheet, headings: Sequence[str], classes: Collection[str]) -> int | None:
+def _headed_values(sheet: CsvTable, headings: Sequence[str], classes: Collection[str]) -> int | None:
     """Class names win over the numbers beside them, which need not be in the model's order."""
     forms = [form for heading in headings for form in (heading, heading.replace(" ", "_"))]
     first, known = sheet.find(*forms), set(map(loose, classes))
@@ -134,7 +134,7 @@ def _headed_values(sheet: Sheet, headings: Sequence[str], classes: Collection[st
     return next(names, first) if all(map(str.isdecimal, cells[first])) else first
 
 
-def _choose_columns(sheet: Sheet, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int]:
+def _choose_columns(sheet: CsvTable, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int]:
     """The places of the images and the values: by heading, or else by what only one column holds."""
     image = sheet.find("path", *PATH_HEADINGS)
     value = _headed_values(sheet, headings, classes)

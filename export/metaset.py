@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sightcheck.export.edits import FAMILIES, Edit, Pixels, Setting, reframe, to_image, to_pixels
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.scenes import SLOTS
-from sightcheck.runtime.images import Image
+from sightcheck.runtime.frames.images import Image
 
 STREAM_FRAMES = SLOTS
 FAMILY_NAMES = list(FAMILIES)

@@ -8,13 +8,13 @@ from unicodedata import normalize
 import numpy as np
 from scipy.special import softmax
 
-from sightcheck.export.duplicates import effective_count
 from sightcheck.export.inference import Labelled
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.bundle import Measured
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.rare import Watched
-from sightcheck.runtime.wilson import wilson
+from sightcheck.export.near_duplicates import effective_count
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.bundle.manifest import Measured
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.wilson import wilson
+from sightcheck.runtime.stats.rare_classes import Watched
 
 RARE_SHARE, ALL_RARE_SHARE = 0.05, 0.1
 """A class is rare under the first, unless all such classes together pass the second, as those of a large model do."""

@@ -15,24 +15,16 @@ from sightcheck.export.inference import Progress
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.mix import LiveMix
 from sightcheck.export.precision import Converter
+from sightcheck.export.preprocessing.choice import wrap_as_stated
+from sightcheck.export.preprocessing.stated import Settings, Stated
 from sightcheck.export.probe import make_probe
 from sightcheck.export.segmentation.fitting import fit_segmenter
-from sightcheck.export.settings.choice import wrap_as_stated
-from sightcheck.export.settings.stated import Settings, Stated
 from sightcheck.export.writer import require_writable, tables_graph, write_folder
-from sightcheck.runtime import probe
-from sightcheck.runtime.bundle import (
-    FORMAT,
-    MANIFEST_FILE,
-    MODEL_FILE,
-    TABLES_FILE,
-    TENSORRT_EXTRA,
-    Manifest,
-    content_hash,
-    extra_file,
-)
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.rules import AllowedClasses, Rules, read_rules
+from sightcheck.runtime.bundle import probe
+from sightcheck.runtime.bundle.files import MODEL_FILE, TABLES_FILE, TENSORRT_EXTRA, content_hash, extra_file
+from sightcheck.runtime.bundle.manifest import FORMAT, MANIFEST_FILE, Manifest
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.rules import AllowedClasses, Rules, read_rules
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +79,7 @@ def _name_classes(graph: Graph, classes_file: Path | None, stated: Stated, data:
 
 
 def _write(out: Path, name: str, fitted: Fitted, classes: list[str], rules: Rules) -> Manifest:
-    extras = fitted.extras | {fingerprints.EXTRA: tables_graph(fingerprints.take_fingerprints(fitted.looks))}
+    extras = fitted.extras | {fingerprints.EXTRA: tables_graph(fingerprints.take_fingerprints(fitted.image_stats))}
     conversion = fitted.graph.conversion
     other_forms = {TENSORRT_EXTRA: conversion.tensorrt} if conversion.tensorrt else {}
     extras |= other_forms | {probe.EXTRA: tables_graph(make_probe(fitted.graph.content, other_forms.values()))}
@@ -101,6 +93,7 @@ def _write(out: Path, name: str, fitted: Fitted, classes: list[str], rules: Rule
     manifest = Manifest(
         format=FORMAT,
         model=f"{name}-{version}",
+        task="segmentation" if fitted.segmentation else "classification",
         sha256=hashes,
         classes=classes,
         preprocessing=fitted.graph.preprocessing,

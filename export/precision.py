@@ -13,11 +13,11 @@ from onnx import TensorProto, helper, version_converter
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.graph import Conversion, Graph
 from sightcheck.export.layers import Layers, prune
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import IMAGES
-from sightcheck.runtime.bundle import Precision, Preprocessing
-from sightcheck.runtime.errors import SightcheckError, brief
-from sightcheck.runtime.image_files import decode
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.bundle.manifest import Precision, Preprocessing
+from sightcheck.runtime.common.errors import SightcheckError, brief
+from sightcheck.runtime.frames.image_files import decode
 
 RANGE_IMAGES = 100
 """The ranges of int8 activations are taken from this many calibration images."""

@@ -12,8 +12,8 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantType, quantize_static
 
 from sightcheck.export.stem import recast_stem
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import IMAGES
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import IMAGES
 
 WEIGHT_LEVELS = 64
 """The quantiser's reduced range. Without VNNI, x86 adds two products in 16 bits, and 2 * 255 * 64 just fits."""

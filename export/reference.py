@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import ONE_LEVEL, THUMBNAIL
-from sightcheck.kernels.window import EMBEDDING_AXES, LOOK_COUNT, SHIFT_AXES, Axes, look_scores
-from sightcheck.runtime.shift import Reference, rare_residual
+from sightcheck.kernels.window import EMBEDDING_AXES, IMAGE_STAT_COUNT, SHIFT_AXES, Axes, log_image_stats
+from sightcheck.runtime.stats.shift import Reference, rare_residual
 
 SUBSPACE = 64
 """Shift axes are sought among this many directions, few enough for a small calibration set to measure."""
@@ -36,18 +36,18 @@ def fit_axes(embeddings: Array, clean_residuals: Array, moves: Array) -> Axes:
 
 
 def fit_reference(
-    all_looks: Array, class_shares: Array, embeddings: Array, clean_residuals: Array, axes: Axes
+    all_image_stats: Array, class_shares: Array, embeddings: Array, clean_residuals: Array, axes: Axes
 ) -> Reference:
-    looks = np.empty((len(embeddings), LOOK_COUNT))
-    for measures, scores in zip(all_looks, looks, strict=True):
-        look_scores(measures, scores)
+    image_stats = np.empty((len(embeddings), IMAGE_STAT_COUNT))
+    for measures, scores in zip(all_image_stats, image_stats, strict=True):
+        log_image_stats(measures, scores)
     points = embeddings @ axes.embedding.T
     variances, directions = eigh(_second_moments(points - points.mean(0)))
     return Reference(
-        images=len(looks),
-        looks=looks.mean(0),
-        look_spread=looks.std(0),
-        blank_spread=min(ONE_LEVEL, float(np.quantile(all_looks[:, THUMBNAIL:].std(1), 0.01)) / 2),
+        images=len(image_stats),
+        image_stats=image_stats.mean(0),
+        image_stat_spread=image_stats.std(0),
+        blank_spread=min(ONE_LEVEL, float(np.quantile(all_image_stats[:, THUMBNAIL:].std(1), 0.01)) / 2),
         class_shares=class_shares,
         embedding_mean=points.mean(0),
         embedding_root=directions * np.sqrt(variances.clip(0)) @ directions.T,

@@ -10,12 +10,12 @@ from threadpoolctl import threadpool_limits
 
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.inference import Labelled, MetaSet, Progress
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.context import ClassTables, empty_context
-from sightcheck.kernels.scenes import PLACE_COLUMNS, SCENE, Standard, no_scenes, place_frames
+from sightcheck.kernels.scenes import POSITION_COLUMNS, SCENE, FeatureScaler, assign_scenes, no_scenes
 from sightcheck.kernels.signals import Readings, empty_readings, read_frames
-from sightcheck.runtime.backend import Outputs, usable_cores
-from sightcheck.runtime.batch import in_order
+from sightcheck.runtime.backends.base import Outputs
+from sightcheck.runtime.common.threads import in_order, usable_cores
 
 MAX_FITTERS = 4
 """Each holds two sets of tables, which are large for many classes."""
@@ -28,7 +28,7 @@ class Replayed:
     signals: Array
     right: Array
     """One row a frame. A segmenter's has an entry for each of the frame's rows of signals."""
-    unease: Callable[[float], float]
+    confidence_gap: Callable[[float], float]
     """From the stream's mean probability."""
     residual: Array
     class_shares: Array
@@ -39,18 +39,18 @@ class Replayed:
 
 
 def replay(
-    outputs: Outputs, frames: Array, folds: Array, standard: Standard, tables: list[ClassTables]
+    outputs: Outputs, frames: Array, folds: Array, scaler: FeatureScaler, tables: list[ClassTables]
 ) -> tuple[Readings, Array]:
     """Readings and places for one stream. Each frame is read with the tables of its fold."""
-    logits, taps, looks = (array[frames] for array in outputs)
-    features, places = np.empty_like(taps), np.empty((len(frames), PLACE_COLUMNS), np.int64)
-    place_frames(taps, looks, standard, no_scenes(standard), features, places)
+    logits, taps, image_stats = (array[frames] for array in outputs)
+    features, positions = np.empty_like(taps), np.empty((len(frames), POSITION_COLUMNS), np.int64)
+    assign_scenes(taps, image_stats, scaler, no_scenes(scaler), features, positions)
     context, readings = empty_context(tables[0]), empty_readings(len(frames), features.shape[1])
     for frame, fold in enumerate(folds.tolist()):
         row = slice(frame, frame + 1)
         reading = Readings(*(array[row] for array in readings))
-        read_frames(logits[row], features[row], places[row], tables[fold], context, reading)
-    return readings, places
+        read_frames(logits[row], features[row], positions[row], tables[fold], context, reading)
+    return readings, positions
 
 
 def _cross_fits(fitter: TableFitter, all_groups: list[int]) -> Iterator[tuple[int, list[ClassTables]]]:
@@ -61,7 +61,7 @@ def _cross_fits(fitter: TableFitter, all_groups: list[int]) -> Iterator[tuple[in
 
 
 def replay_metaset(
-    clean: Labelled, meta: MetaSet, standard: Standard, fitter: TableFitter, progress: Progress
+    clean: Labelled, meta: MetaSet, scaler: FeatureScaler, fitter: TableFitter, progress: Progress
 ) -> list[Replayed]:
     replayed = []
     for groups, tables in _cross_fits(fitter, sorted({stream.groups for stream in meta.streams})):
@@ -71,15 +71,15 @@ def replay_metaset(
             # A third of the streams are read from a cold start. The others go round twice, to have a full context.
             length = stream.frames
             frames = np.tile(np.arange(span.start, span.stop), 2 if index % 3 else 1)
-            readings, places = replay(meta.outputs, frames, fitter.folds[meta.rows[frames]], standard, tables)
+            readings, positions = replay(meta.outputs, frames, fitter.folds[meta.rows[frames]], scaler, tables)
             replayed.append(
                 Replayed(
                     signals=readings.signals[-length:],
                     right=readings.prediction[-length:] == clean.labels[meta.rows[span]],
-                    unease=partial(add, -float(readings.confidence.mean())),
+                    confidence_gap=partial(add, -float(readings.confidence.mean())),
                     residual=readings.residual.mean(0),
                     class_shares=np.bincount(readings.prediction, minlength=len(tables[0].prior)) / len(frames),
-                    effective_frames=length**2 / float((np.bincount(places[:length, SCENE]) ** 2).sum()),
+                    effective_frames=length**2 / float((np.bincount(positions[:length, SCENE]) ** 2).sum()),
                     groups=groups,
                     main_group=stream.main_group,
                 )

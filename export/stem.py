@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 
 COLOURS, STRIDE = 3, 2
 RECAST = "sightcheck/stem"

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 
 
 def fit_temperature(logits: Array, labels: Array) -> float:

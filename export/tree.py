@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
 from sightcheck.export.dataset import even_rows
-from sightcheck.export.duplicates import first_rows
 from sightcheck.export.inference import Labelled
-from sightcheck.kernels.compiler import Array
+from sightcheck.export.near_duplicates import first_rows
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import NO_CLASS, Tree
 
 MAX_IMAGES = 10_000

@@ -10,18 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import helper, numpy_helper
 
-from sightcheck.runtime.bundle import MANIFEST_FILE, MODEL_FILE, TABLES_FILE, read_manifest
-from sightcheck.runtime.disk import write_durably
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.bundle.files import MODEL_FILE, TABLES_FILE
+from sightcheck.runtime.bundle.manifest import MANIFEST_FILE, read_manifest
+from sightcheck.runtime.bundle.tables import stored_name
+from sightcheck.runtime.common.disk import write_durably
+from sightcheck.runtime.common.errors import SightcheckError
 
 
 def _leaves(group: NamedTuple, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for field, value in group._asdict().items():
-        yield from _leaves(value, f"{prefix}{field}.") if hasattr(value, "_fields") else [(prefix + field, value)]
+        name = prefix + stored_name(field)
+        yield from _leaves(value, f"{name}.") if hasattr(value, "_fields") else [(name, value)]
 
 
 def tables_graph(tables: NamedTuple) -> bytes:
-    """A graph without inputs, whose outputs are the arrays. `runtime.bundle.read_tables` reads it back."""
+    """A graph without inputs, whose outputs are the arrays. `read_tables` reads it back."""
     nodes, outputs = [], []
     for name, value in _leaves(tables):
         tensor = numpy_helper.from_array(np.asarray(value))

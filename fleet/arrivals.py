@@ -9,8 +9,8 @@ from urllib.parse import unquote
 from pydantic import Field, TypeAdapter, ValidationError
 from pydantic_core import from_json
 
-from sightcheck.runtime.errors import first_problem
-from sightcheck.runtime.protocol import (
+from sightcheck.runtime.common.errors import first_problem
+from sightcheck.runtime.messages.protocol import (
     CAMERA_FAULTS,
     MAX_NAME_LENGTH,
     MAX_REPORT_BYTES,
@@ -42,14 +42,14 @@ class Arrival(NamedTuple):
 
 
 @dataclass(slots=True)
-class Interval:
+class ReportedInterval:
     estimate: Share | None
     low: Share | None
     high: Share | None
 
 
 @dataclass(slots=True)
-class Accuracy(Interval):
+class ReportedAccuracy(ReportedInterval):
     alarm: bool
     baseline: Share | None = None
     floor: Share | None = None
@@ -57,20 +57,20 @@ class Accuracy(Interval):
 
 
 @dataclass(slots=True)
-class Shift:
+class ReportedShift:
     status: Label
     cause: Label | None = None
 
 
 @dataclass(slots=True)
-class Camera:
+class ReportedCamera:
     status: Label
     size: tuple[Frames, Frames] | None = None
     frame_rate: float | None = None
 
 
 @dataclass(slots=True)
-class RareClass:
+class ReportedRareClass:
     alarm: bool
 
 
@@ -97,17 +97,17 @@ class Fields:
     model: Label
     frames: Frames
     effective_frames: Frames
-    accuracy: Accuracy
-    shift: Shift
+    accuracy: ReportedAccuracy
+    shift: ReportedShift
     since_last: Sums = Sums()
     site: Label | None = None
-    miou: Interval | None = None
+    miou: ReportedInterval | None = None
     report_every: Seconds | None = None
     max_silence: Seconds | None = None
     outbox_dropped: Count = 0
     refused: Label | None = None
-    rare: dict[Label, RareClass] | None = None
-    camera: Camera | None = None
+    rare: dict[Label, ReportedRareClass] | None = None
+    camera: ReportedCamera | None = None
     temperature: float | None = None
 
     @property

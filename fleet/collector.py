@@ -13,10 +13,10 @@ from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.database import database_name, first_line
 from sightcheck.fleet.schema import reports
 from sightcheck.fleet.store import store
-from sightcheck.runtime import protocol
-from sightcheck.runtime.clock import DAY
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.mqtt import Backoff, Broker, Session, Will
+from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.messages import protocol
+from sightcheck.runtime.net.mqtt import Backoff, Broker, MqttSession, Will
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Collector:
                 log.warning("The database %s fails (%s). Retrying.", database_name(self._engine), first_line(error))
                 self._await_database(stop)
 
-    def _talk(self, session: Session, stop: threading.Event) -> None:
+    def _talk(self, session: MqttSession, stop: threading.Event) -> None:
         session.subscribe(self._share + REPORTS)
         try:
             session.subscribe(self._share + SAMPLES)
@@ -76,7 +76,7 @@ class Collector:
         finally:
             self.hearing = False
 
-    def _gather(self, session: Session) -> None:
+    def _gather(self, session: MqttSession) -> None:
         end, size = time.monotonic() + BATCH_SECONDS, 0
         while (now := time.monotonic()) < end and len(self._batch) < MAX_BATCH and size < MAX_BATCH_BYTES:
             messages = session.receive(LULL_SECONDS if self._batch else BATCH_SECONDS)

@@ -11,8 +11,8 @@ from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.state import default_state_folder
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.state_folder import default_state_folder
 
 MIGRATION_LOCK = 0x51647C4E
 URL_HELP = "give --db sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME, with the password percent-encoded"

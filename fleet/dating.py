@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sightcheck.fleet.arrivals import Incoming
-from sightcheck.runtime.protocol import EARLIEST_CLOCK
+from sightcheck.runtime.common.clock import EARLIEST_CLOCK
 
 TOLERANCE_SECONDS = 60.0
 

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Table, case, func
 
 from sightcheck.fleet.dating import TOLERANCE_SECONDS
 from sightcheck.fleet.schema import devices
-from sightcheck.runtime.protocol import CAMERA_FAULTS
+from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 
 State = Literal["alarm", "silent", "blind", "collapsed", "shifted", "stale", "warming", "healthy"]
 STATES: tuple[State, ...] = get_args(State)

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, func
 
-from sightcheck.fleet.arrivals import Fields, Interval
+from sightcheck.fleet.arrivals import Fields, ReportedInterval
 from sightcheck.fleet.bulk import Row, insert_rows
 from sightcheck.fleet.schema import hours
 
@@ -41,7 +41,7 @@ def share_of_hour(report: Fields, time: float) -> Row:
     }
 
 
-def _miou_sums(miou: Interval | None, frames: int) -> Row:
+def _miou_sums(miou: ReportedInterval | None, frames: int) -> Row:
     """mIoU is no sum over frames, so each window's figure is weighted by the frames that are new in it."""
     if miou is None or miou.estimate is None or miou.low is None or miou.high is None:
         return {"miou_frames": 0, "miou": 0, "miou_low": 0, "miou_high": 0}

@@ -5,26 +5,26 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sightcheck.fleet.alerts.service import Alerting
 from sightcheck.fleet.audits.service import auditing
 from sightcheck.fleet.collector import Collector
 from sightcheck.fleet.dashboard.app import collector_app
 from sightcheck.fleet.database import database_name, open_database
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.mqtt import Broker, Tls
-from sightcheck.runtime.state import DEFAULT_KEEP_IMAGES_DAYS
-from sightcheck.runtime.systemd import NEVER, notifying
-from sightcheck.runtime.web import serve_app
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.systemd import NEVER, notifying
+from sightcheck.runtime.net.http_server import serve_app
+from sightcheck.runtime.net.mqtt import Broker
+from sightcheck.runtime.net.options import BrokerOptions
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class CollectorSettings:
     mqtt: str | None = field(repr=False)
-    tls: Tls
+    tls: BrokerOptions
     broker_port: int
     group: str | None
     db: str | None = field(repr=False)
@@ -34,11 +34,11 @@ class Settings:
     token: str | None = field(repr=False)
     webhooks: Sequence[str] = field(repr=False)
     alert_wait: float
-    keep_images_days: float = DEFAULT_KEEP_IMAGES_DAYS
+    keep_images_days: float = 14
     systemd: bool = False
 
 
-def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: threading.Event) -> None:
+def run_collector(settings: CollectorSettings, on_serving: Callable[[str], None], stop: threading.Event) -> None:
     if settings.group and not settings.mqtt:
         raise SightcheckError("The embedded broker cannot share reports in a --group: give --mqtt a broker that can.")
     with ExitStack() as stack:
@@ -48,7 +48,7 @@ def run_collector(settings: Settings, on_serving: Callable[[str], None], stop: t
             from sightcheck.fleet.embedded_broker import embedded_broker
 
             url = stack.enter_context(embedded_broker(settings.broker_port))
-        collector = Collector(engine, Broker(url, settings.tls), settings.group, settings.keep_days)
+        collector = Collector(engine, Broker(replace(settings.tls, mqtt=url)), settings.group, settings.keep_days)
         alerting = Alerting(engine, lambda: collector.hearing, settings.webhooks, settings.alert_wait)
         audits = stack.enter_context(auditing(engine, settings.keep_images_days))
         # With connections of its own, no crowd of readers can keep reports from being stored.

@@ -16,7 +16,7 @@ from sightcheck.fleet.audits.intake import read_sample, store_samples
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.dating import date
 from sightcheck.fleet.rollup import add_to_hours, share_of_hour, taken_back
-from sightcheck.runtime.protocol import Acknowledgement, contains, merge
+from sightcheck.runtime.messages.protocol import Acknowledgement, contains, merge
 
 CURRENT_SECONDS = 300.0
 """A report that is older on arrival counts as backlog."""

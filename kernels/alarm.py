@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.scenes import RANK, SCENE
 
 HORIZON = 150
@@ -44,12 +45,12 @@ def _should_switch(alarm: Alarm) -> bool:
 
 
 @kernel
-def update_alarm(probability: Array, places: Array, alarm: Alarm) -> None:
+def update_alarm(probability: Array, positions: Array, alarm: Alarm) -> None:
     for frame in range(len(probability)):
-        scene = places[frame, SCENE]
+        scene = positions[frame, SCENE]
         newest = alarm.state[NEWEST_SCENE] = max(alarm.state[NEWEST_SCENE], scene)
         if scene > newest - HORIZON:
             gap = probability[frame] - alarm.scene_means[scene % HORIZON]
-            alarm.scene_means[scene % HORIZON] += gap / places[frame, RANK]
+            alarm.scene_means[scene % HORIZON] += gap / positions[frame, RANK]
         if _should_switch(alarm):
             alarm.state[RAISED], alarm.state[SWITCH_SCENE] = 1 - alarm.state[RAISED], newest

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 
 FEATURES = 32
 """The graph gives these for each cell, and after them the energy that they leave out."""

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.scenes import SLOTS
 from sightcheck.kernels.vectors import add_scaled, dot
 

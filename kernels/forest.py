@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.invariants import Tree, claimed_class
 
 

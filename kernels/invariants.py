@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from sightcheck.kernels.compiler import Array, kernel, shared
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel, shared
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
-from sightcheck.kernels.scenes import IDENTICAL_RUN
 
 NAMES = ("output", "allowed_class", "brightness", "sharpness", "frozen", "training_data", "algorithm")
 OUTPUT, ALLOWED_CLASS, BRIGHTNESS_LIMIT, SHARPNESS_LIMIT, FROZEN, TRAINING_DATA, ALGORITHM = range(len(NAMES))
@@ -22,24 +22,24 @@ class Tree(NamedTuple):
     claimed_class: Array
 
 
-class Limits(NamedTuple):
+class InvariantLimits(NamedTuple):
     min_brightness: float
     max_brightness: float
     min_sharpness: float
     max_sharpness: float
-    frozen_frames: float
 
 
 class Samples(NamedTuple):
-    """One row a frame."""
+    """What the invariants read, one row a frame."""
 
     prediction: Array
     probability: Array
     taps: Array
-    looks: Array
-    places: Array
+    image_stats: Array
+    frozen: Array
+    """[frames]: what the freeze watch said of each."""
     allowed: Array
-    """For each class, whether the frame's tags allow it."""
+    """[frames, classes]: whether the frame's tags allow it."""
 
 
 @shared
@@ -51,16 +51,16 @@ def claimed_class(tree: Tree, taps: Array) -> int:
 
 
 @shared
-def check_sample(samples: Samples, frame: int, tree: Tree, limits: Limits, broken: Array) -> None:
+def check_sample(samples: Samples, frame: int, tree: Tree, limits: InvariantLimits, broken: Array) -> None:
     """Fills one row of `broken`. A prediction that cannot be right gets probability 0."""
-    prediction, looks = samples.prediction[frame], samples.looks[frame]
+    prediction, image_stats = samples.prediction[frame], samples.image_stats[frame]
     has_class = prediction != NO_CLASS
     claim = claimed_class(tree, samples.taps[frame]) if has_class else NO_CLASS
     broken[OUTPUT] = not has_class
     broken[ALLOWED_CLASS] = has_class and not samples.allowed[frame, prediction]
-    broken[BRIGHTNESS_LIMIT] = not limits.min_brightness <= looks[BRIGHTNESS] <= limits.max_brightness
-    broken[SHARPNESS_LIMIT] = not limits.min_sharpness <= looks[SHARPNESS] <= limits.max_sharpness
-    broken[FROZEN] = samples.places[frame, IDENTICAL_RUN] >= limits.frozen_frames
+    broken[BRIGHTNESS_LIMIT] = not limits.min_brightness <= image_stats[BRIGHTNESS] <= limits.max_brightness
+    broken[SHARPNESS_LIMIT] = not limits.min_sharpness <= image_stats[SHARPNESS] <= limits.max_sharpness
+    broken[FROZEN] = samples.frozen[frame]
     broken[TRAINING_DATA] = claim != NO_CLASS and claim != prediction
     broken[ALGORITHM] = has_class and samples.probability[frame] < 0.5
     if broken[OUTPUT] or broken[ALLOWED_CLASS]:
@@ -68,7 +68,7 @@ def check_sample(samples: Samples, frame: int, tree: Tree, limits: Limits, broke
 
 
 @kernel
-def check_samples(samples: Samples, tree: Tree, limits: Limits, broken: Array) -> None:
+def check_samples(samples: Samples, tree: Tree, limits: InvariantLimits, broken: Array) -> None:
     """`broken` is bool [frames, len(NAMES)]."""
     for frame in range(len(broken)):
         check_sample(samples, frame, tree, limits, broken[frame])

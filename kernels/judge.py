@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.pictures import THUMBNAIL
 
 GATES = 3
@@ -25,14 +26,14 @@ class Judge(NamedTuple):
 
 
 @kernel
-def judge_frames(signals: Array, judge: Judge, probability: Array, outside: Array) -> None:
-    """Signals are held within their bounds. `outside` tells the frames where that was needed."""
+def judge_frames(signals: Array, judge: Judge, probability: Array, out_of_range: Array) -> None:
+    """Signals are held within their bounds. `out_of_range` tells the frames where that was needed."""
     scores = np.empty(signals.shape[1])
     for frame in range(len(signals)):
-        outside[frame] = False
+        out_of_range[frame] = False
         for signal in range(len(scores)):
             value = min(max(signals[frame, signal], judge.bounds[0, signal]), judge.bounds[1, signal])
-            outside[frame] |= value != signals[frame, signal]
+            out_of_range[frame] |= value != signals[frame, signal]
             scores[signal] = (value - judge.centre[signal]) / judge.scale[signal]
         log_odds = judge.bias
         for row in range(len(judge.weights)):
@@ -43,9 +44,9 @@ def judge_frames(signals: Array, judge: Judge, probability: Array, outside: Arra
 
 
 @kernel
-def judge_blanks(looks: Array, least_spread: float, chance: float, probability: Array, blank: Array) -> None:
+def judge_blanks(image_stats: Array, least_spread: float, chance: float, probability: Array, blank: Array) -> None:
     """On a picture that shows nothing, any answer is a guess, however well the signals agree."""
-    for frame in range(len(looks)):
-        blank[frame] = looks[frame, THUMBNAIL:].std() < least_spread
+    for frame in range(len(image_stats)):
+        blank[frame] = image_stats[frame, THUMBNAIL:].std() < least_spread
         if blank[frame]:
             probability[frame] = min(probability[frame], chance)

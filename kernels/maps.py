@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from sightcheck.kernels.compiler import Array, kernel, shared
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel, shared
 from sightcheck.kernels.temperatures import (
     DILATION,
     IMAGE_LEAF,

@@ -7,7 +7,8 @@ to the last bit, so the moments never drift, whatever the order of additions.
 import math
 from typing import NamedTuple
 
-from sightcheck.kernels.compiler import Array, kernel, shared
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel, shared
 
 STEPS = 2.0**12
 LARGEST = 2.0**7

@@ -1,4 +1,4 @@
-"""How a picture looks: the measures behind the input limits, the cause of a shift and the telling of scenes apart.
+"""Image statistics: the measures behind the input limits, the cause of a shift and the telling of scenes apart.
 
 A picture is cut into a grid of cells. Each is measured alone, and the cells are then summarised.
 """
@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel, shared
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel, shared
 
 GRID = 8
 CELLS = GRID * GRID
@@ -17,9 +18,9 @@ SAMPLED_ROWS, SAMPLED_COLUMNS = 3, 6
 LEVEL, VARIANCE, CURVATURE, WHITE = range(4)
 CELL_COLUMNS = 4
 
-# Columns of a picture's looks. The level of each cell follows them, as a thumbnail.
+# Columns of a picture's statistics. The level of each cell follows them, as a thumbnail.
 BRIGHTNESS, CONTRAST, SHARPNESS, GRAIN, FLAT_SHARE, WHITE_SHARE, FINGERPRINT, THUMBNAIL = range(8)
-LOOK_COLUMNS = THUMBNAIL + CELLS
+IMAGE_STAT_COLUMNS = THUMBNAIL + CELLS
 
 ONE_LEVEL = 1 / 255
 WHITE_LEVEL = 0.94
@@ -65,10 +66,10 @@ def measure_cell(image: Array, cell: int, total: int, measures: Array) -> None:
 
 
 @shared
-def summarise_cells(cells: Array, looks: Array) -> None:
+def summarise_cells(cells: Array, image_stats: Array) -> None:
     level = square = curvature = white = fingerprint = 0.0
     for cell in range(CELLS):
-        looks[THUMBNAIL + cell] = cells[cell, LEVEL]
+        image_stats[THUMBNAIL + cell] = cells[cell, LEVEL]
         level += cells[cell, LEVEL] / CELLS
         square += (cells[cell, LEVEL] ** 2 + cells[cell, VARIANCE]) / CELLS
         curvature += cells[cell, CURVATURE] / CELLS
@@ -80,18 +81,20 @@ def summarise_cells(cells: Array, looks: Array) -> None:
     for cell in range(CELLS):
         smoothness += 1 / (cells[cell, CURVATURE] + ONE_LEVEL**2) / CELLS
         flat += (cells[cell, VARIANCE] <= (FLAT_SPREAD * contrast) ** 2) / CELLS
-    looks[BRIGHTNESS] = level
-    looks[CONTRAST] = contrast
-    looks[SHARPNESS] = math.sqrt(curvature)
-    looks[GRAIN] = 1 / math.sqrt(smoothness)  # a harmonic mean heeds the smoothest cells, where only noise is left
-    looks[FLAT_SHARE] = flat
-    looks[WHITE_SHARE] = white
-    looks[FINGERPRINT] = fingerprint
+    image_stats[BRIGHTNESS] = level
+    image_stats[CONTRAST] = contrast
+    image_stats[SHARPNESS] = math.sqrt(curvature)
+    image_stats[GRAIN] = 1 / math.sqrt(
+        smoothness
+    )  # a harmonic mean heeds the smoothest cells, where only noise is left
+    image_stats[FLAT_SHARE] = flat
+    image_stats[WHITE_SHARE] = white
+    image_stats[FINGERPRINT] = fingerprint
 
 
 @kernel
-def measure_pictures(images: Array, looks: Array) -> None:
-    """`images` is uint8 [frames, height, 3 * width], and `looks` float64 [frames, LOOK_COLUMNS]."""
+def measure_pictures(images: Array, image_stats: Array) -> None:
+    """`images` is uint8 [frames, height, 3 * width], and `image_stats` float64 [frames, LOOK_COLUMNS]."""
     cells = np.empty((CELLS, CELL_COLUMNS))
     for frame in range(len(images)):
         image = images[frame]
@@ -103,4 +106,4 @@ def measure_pictures(images: Array, looks: Array) -> None:
                 for byte in range(len(line)):
                     total += int(line[byte])
             measure_cell(image, cell, total, cells[cell])
-        summarise_cells(cells, looks[frame])
+        summarise_cells(cells, image_stats[frame])

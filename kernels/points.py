@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import FEATURES
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.window import MISSED, PREDICTED, RIGHT
 
 PER_SIDE = 2
@@ -31,7 +32,7 @@ SIGNALS = 10
 ) = range(SIGNALS)
 
 
-class Usual(NamedTuple):
+class ClassStatistics(NamedTuple):
     """What the calibration images hold, one row a class."""
 
     prior: Array
@@ -62,7 +63,7 @@ def _cell_of(row: int, column: int, columns: int) -> int:
 
 
 @kernel
-def measure_residuals(cells: Array, classes: Array, usual: Usual, residual: Array, distances: Array) -> None:
+def measure_residuals(cells: Array, classes: Array, usual: ClassStatistics, residual: Array, distances: Array) -> None:
     """Cells less their class's mean: `residual` is their mean, and `distances` has each one's mean square."""
     residual[:], distances[:] = 0, 0
     for feature in range(FEATURES + 1):
@@ -85,7 +86,7 @@ def _agreeing_neighbours(classes: Array, row: int, column: int) -> float:
 
 
 @kernel
-def read_points(points: Points, opinions: Array, residual: Array, usual: Usual, signals: Array) -> None:
+def read_points(points: Points, opinions: Array, residual: Array, usual: ClassStatistics, signals: Array) -> None:
     """`signals` has one row a point."""
     classes, (rows, columns) = points.classes, points.classes.shape
     support, counts = np.zeros(len(usual.prior)), np.zeros(len(usual.prior))
@@ -118,8 +119,9 @@ def read_points(points: Points, opinions: Array, residual: Array, usual: Usual, 
 
 @kernel
 def share_out(points: Points, opinions: Array, probability: Array, by_class: Array) -> float:
-    """The frame's expected accuracy on labelled pixels. `by_class` gets its shares, as in `Parts`.
+    """The frame's expected accuracy on labelled pixels.
 
+    `by_class` [classes, 3] gets each class's share of all that is predicted, of all that is right and of all misses.
     The points say how each class fares, and all pixels say how much of it there is.
     """
     classes, columns = points.classes.ravel(), points.classes.shape[1]
@@ -131,9 +133,9 @@ def share_out(points: Points, opinions: Array, probability: Array, by_class: Arr
         counts[predicted] += 1
         labelled[predicted] += weight
         right[predicted] += weight * probability[point]
-        doubt = weight * (1 - probability[point]) / (1.0001 - opinions[cell, predicted])
+        missed = weight * (1 - probability[point]) / (1.0001 - opinions[cell, predicted])
         for rival in range(len(by_class)):
-            by_class[rival, MISSED] += doubt * opinions[cell, rival] * (rival != predicted)
+            by_class[rival, MISSED] += missed * opinions[cell, rival] * (rival != predicted)
     # A class too thin to lie under any point counts as labelled, and as mostly wrong.
     predicted_shares = points.shares * (labelled + 1e-3) / (counts + 1e-3)
     by_class[:, PREDICTED] = predicted_shares / predicted_shares.sum()

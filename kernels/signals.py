@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.context import (
     NOTE_AGREEMENT,
     NOTE_BELIEF,
@@ -66,9 +67,9 @@ SIGNALS = 30
     MEAN_CONFIDENCE,
     MEAN_DISTANCE,
     MEAN_AGREEMENT,
-    FELLOW_MARGIN,
-    FELLOW_LIKENESS,
-    FELLOW_BELIEF,
+    SAME_CLASS_MARGIN,
+    SAME_CLASS_LIKENESS,
+    SAME_CLASS_BELIEF,
 ) = range(SIGNALS)
 
 
@@ -168,16 +169,16 @@ def _context_signals(slot: int, tables: ClassTables, context: Context, signals: 
     candidates, drift, width = context.candidates[slot], context.drift, context.directions.shape[1]
     predicted = candidates[0]
     levels, notes = np.zeros(len(candidates)), np.zeros((2, NOTES))
-    scenes = fellows = 0
+    scenes = same_class = 0
     share = lift = 0.0
     for other in range(SLOTS):
         if not context.filled[other]:
             continue
-        is_fellow = other != slot and context.candidates[other, 0] == predicted
-        scenes, fellows = scenes + 1, fellows + is_fellow
+        is_same_class = other != slot and context.candidates[other, 0] == predicted
+        scenes, same_class = scenes + 1, same_class + is_same_class
         for note in range(NOTES):
             notes[0, note] += context.notes[other, note]
-            notes[1, note] += context.notes[other, note] * is_fellow
+            notes[1, note] += context.notes[other, note] * is_same_class
         for rank in range(len(candidates)):
             levels[rank] += context.logits[other, candidates[rank]]
             share += context.shares[other, rank] * (other != slot and context.candidates[other, rank] == predicted)
@@ -191,14 +192,14 @@ def _context_signals(slot: int, tables: ClassTables, context: Context, signals: 
     signals[YOUTH] = 1 / math.sqrt(scenes)
     signals[CLASS_EXCESS] = math.log(((share + SHRINKAGE * prior) / (scenes - 1 + SHRINKAGE) + 1e-3) / prior)
     signals[CLASS_DRIFT] = drift[width + predicted]
-    signals[CLASS_LIFT] = lift / (scenes - fellows + SHRINKAGE)
+    signals[CLASS_LIFT] = lift / (scenes - same_class + SHRINKAGE)
     signals[CLASS_LEVEL] = levels[0] / (scenes + SHRINKAGE)
     for rank in range(len(candidates)):
         levels[rank] = context.logits[slot, candidates[rank]] - levels[rank] / (scenes + SHRINKAGE)
     signals[LEAD_OVER_CONTEXT] = _lead(levels)
     for note in range(NOTES):
         mean = notes[0, note] / scenes
-        signals[MEAN_CONFIDENCE + note] = mean if note < NOTE_MARGIN else (notes[1, note] + mean) / (fellows + 1)
+        signals[MEAN_CONFIDENCE + note] = mean if note < NOTE_MARGIN else (notes[1, note] + mean) / (same_class + 1)
 
 
 @kernel
@@ -236,11 +237,11 @@ def _scene_support(scene: int, predicted: int, belief: float, context: Context) 
 
 @kernel
 def read_frames(
-    logits: Array, features: Array, places: Array, tables: ClassTables, context: Context, readings: Readings
+    logits: Array, features: Array, positions: Array, tables: ClassTables, context: Context, readings: Readings
 ) -> None:
     """Fills `readings`. A frame whose logits are not finite gets no class, and stays out of the context."""
     for frame in range(len(logits)):
-        slot, signals = places[frame, SLOT], readings.signals[frame]
+        slot, signals = positions[frame, SLOT], readings.signals[frame]
         readings.residual[frame] = 0
         if not dot(logits[frame], logits[frame]) < MAX_LOGIT**2:
             readings.prediction[frame], readings.confidence[frame] = NO_CLASS, 0
@@ -254,7 +255,7 @@ def read_frames(
 
         predicted = context.candidates[slot, 0]
         belief = context.notes[slot, NOTE_BELIEF]
-        signals[SCENE_SUPPORT] = _scene_support(places[frame, SCENE], predicted, belief, context)
+        signals[SCENE_SUPPORT] = _scene_support(positions[frame, SCENE], predicted, belief, context)
         readings.prediction[frame] = predicted
         readings.confidence[frame] = _top_probability(logits[frame], logits[frame, predicted], tables.temperature)
         add_scaled(readings.residual[frame], context.residuals[slot], 1.0)

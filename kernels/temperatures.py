@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32
 
-from sightcheck.kernels.compiler import Array, shared
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import shared
 
 SIDE, DILATION = 5, 2
 REACH = SIDE // 2 * DILATION

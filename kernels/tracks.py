@@ -1,21 +1,20 @@
-"""Places crops by their tracks. A track is one scene however its looks change, and whatever comes between its crops."""
+"""Assigns crops to scenes by their tracks. A track is one scene, however it changes and whatever comes between."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel
-from sightcheck.kernels.pictures import FINGERPRINT
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.scenes import (
-    IDENTICAL_RUN,
-    PLACE_COLUMNS,
+    POSITION_COLUMNS,
     RANK,
     SCENE,
     SLOT,
+    FeatureScaler,
     Scenes,
-    Standard,
+    assign_scenes,
     make_recent,
-    place_frames,
     standardise,
 )
 
@@ -28,49 +27,46 @@ class Tracks(NamedTuple):
     """A track's row is its number modulo `MAX_TRACKS`. It outlasts the track's slot in the context."""
 
     numbers: Array
-    places: Array
-    fingerprints: Array
-    """These two are those of its newest crop."""
+    positions: Array
+    """[MAX_TRACKS, POSITION_COLUMNS]: that of each track's newest crop."""
 
 
 def no_tracks() -> Tracks:
-    return Tracks(np.zeros(MAX_TRACKS, np.int64), np.zeros((MAX_TRACKS, PLACE_COLUMNS), np.int64), np.zeros(MAX_TRACKS))
+    return Tracks(np.zeros(MAX_TRACKS, np.int64), np.zeros((MAX_TRACKS, POSITION_COLUMNS), np.int64))
 
 
 @kernel
-def _continue_track(number: int, fingerprint: float, tracks: Tracks, scenes: Scenes, placed: Array) -> None:
+def _continue_track(number: int, tracks: Tracks, scenes: Scenes, assigned: Array) -> None:
     row = number % MAX_TRACKS
-    place = tracks.places[row]
+    position = tracks.positions[row]
     if tracks.numbers[row] != number:
         scenes.begun[0] += 1
-        tracks.numbers[row], place[SCENE], place[RANK], place[IDENTICAL_RUN] = number, scenes.begun[0], 0, 0
-    if scenes.places[place[SLOT], SCENE] != place[SCENE]:
-        place[SLOT] = scenes.recency[-1]
-        scenes.centres[place[SLOT]] = FAR
-    place[RANK] += 1
-    place[IDENTICAL_RUN] = place[IDENTICAL_RUN] + 1 if fingerprint == tracks.fingerprints[row] else 1
-    tracks.fingerprints[row], scenes.last_fingerprint[0] = fingerprint, np.nan
-    for column in range(PLACE_COLUMNS):
-        placed[column] = scenes.places[place[SLOT], column] = place[column]
-    make_recent(place[SLOT], scenes.recency)
+        tracks.numbers[row], position[SCENE], position[RANK] = number, scenes.begun[0], 0
+    if scenes.positions[position[SLOT], SCENE] != position[SCENE]:
+        position[SLOT] = scenes.recency[-1]
+        scenes.centres[position[SLOT]] = FAR
+    position[RANK] += 1
+    for column in range(POSITION_COLUMNS):
+        assigned[column] = scenes.positions[position[SLOT], column] = position[column]
+    make_recent(position[SLOT], scenes.recency)
 
 
 @kernel
-def place_crops(
+def assign_tracks(
     numbers: Array,
     tracks: Tracks,
     taps: Array,
-    looks: Array,
-    standard: Standard,
+    image_stats: Array,
+    scaler: FeatureScaler,
     scenes: Scenes,
     features: Array,
-    places: Array,
+    positions: Array,
 ) -> None:
-    """Like `place_frames`, which still places the crops whose number is 0."""
+    """Like `assign_scenes`, which still assigns the crops whose number is 0."""
     for crop in range(len(taps)):
         if numbers[crop]:
-            standardise(taps[crop], standard, features[crop])
-            _continue_track(numbers[crop], looks[crop, FINGERPRINT], tracks, scenes, places[crop])
+            standardise(taps[crop], scaler, features[crop])
+            _continue_track(numbers[crop], tracks, scenes, positions[crop])
         else:
             row = slice(crop, crop + 1)
-            place_frames(taps[row], looks[row], standard, scenes, features[row], places[row])
+            assign_scenes(taps[row], image_stats[row], scaler, scenes, features[row], positions[row])

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 
 
 @kernel

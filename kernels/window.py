@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from sightcheck.kernels import invariants, pictures
-from sightcheck.kernels.compiler import Array, kernel
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.moments import Slide, slide_moments
 from sightcheck.kernels.scenes import RANK, SCENE
 from sightcheck.kernels.vectors import dot
@@ -13,9 +14,11 @@ EMBEDDING_AXES, SHIFT_AXES = 32, 16
 
 # Columns of a row. The window keeps second moments of those before PROBABILITY, and sums of the rest.
 ONE, EMBEDDING = 0, 1
-PROBABILITY, DOUBT, UNEASE, OUTSIDE, BLANK, LOOKS = range(EMBEDDING + EMBEDDING_AXES, 7 + EMBEDDING_AXES)
-LOOK_COUNT = pictures.FINGERPRINT
-RESIDUAL = LOOKS + LOOK_COUNT
+PROBABILITY, VARIANCE, CONFIDENCE_GAP, OUT_OF_RANGE, BLANK, IMAGE_STATS = range(
+    EMBEDDING + EMBEDDING_AXES, 7 + EMBEDDING_AXES
+)
+IMAGE_STAT_COUNT = pictures.FINGERPRINT
+RESIDUAL = IMAGE_STATS + IMAGE_STAT_COUNT
 BROKEN = RESIDUAL + SHIFT_AXES
 ROW_COLUMNS = BROKEN + len(invariants.NAMES)
 
@@ -33,58 +36,63 @@ class Axes(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """One row a frame."""
+    """What a window's rows are made from, one row a frame."""
 
     probability: Array
-    unease: Array
-    outside: Array
+    confidence_gap: Array
+    out_of_range: Array
     blank: Array
     features: Array
     residual: Array
-    looks: Array
+    image_stats: Array
     broken: Array
 
 
-class Parts(NamedTuple):
-    """How frames divide among classes: one row a frame, with as many entries as the task needs."""
+class Amounts(NamedTuple):
+    """What frames add to the sums by class. A frame has as many entries as its task needs."""
 
     classes: Array
-    shares: Array
-    """Each entry's share of all that the frame predicts, of all that it gets right, and of all that it misses."""
+    """[frames, entries]."""
+    amounts: Array
+    """[frames, entries, 3]: the answers given, those expected to be right, and the truths expected to be missed."""
+    totals: Array
+    """[3]: the window leaves here the sums over all these frames and entries."""
 
 
 class Counts(NamedTuple):
     scenes: Array
     classes: Array
     amounts: Array
-    """These three are rings, like that of the moments."""
+    """The scenes, classes and amounts are rings of the window's frames, like that of the moments."""
     by_class: Array
-    """In frames. The last row takes frames without a class."""
+    """[classes + 1, 3]. The last row takes answers without a class."""
     scene_pairs: Array
     """Ordered pairs of frames in the same scene, each frame with itself included."""
 
 
 @kernel
-def look_scores(looks: Array, scores: Array) -> None:
-    """Faults scale the first four looks, so it is their logarithms that a window averages."""
-    for look in range(LOOK_COUNT):
-        scores[look] = math.log(looks[look] + pictures.ONE_LEVEL) if look < pictures.FLAT_SHARE else looks[look]
+def log_image_stats(image_stats: Array, scores: Array) -> None:
+    """Faults scale the first four statistics, so it is their logarithms that a window averages."""
+    for stat in range(IMAGE_STAT_COUNT):
+        scores[stat] = (
+            math.log(image_stats[stat] + pictures.ONE_LEVEL) if stat < pictures.FLAT_SHARE else image_stats[stat]
+        )
 
 
 @kernel
 def make_rows(evidence: Evidence, axes: Axes, rows: Array) -> None:
     for frame in range(len(rows)):
-        row, looks, probability = rows[frame], evidence.looks[frame], evidence.probability[frame]
+        row, image_stats, probability = rows[frame], evidence.image_stats[frame], evidence.probability[frame]
         embedding = evidence.features[frame, evidence.features.shape[1] - axes.embedding.shape[1] :]
         row[ONE] = 1
         for axis in range(EMBEDDING_AXES):
             row[EMBEDDING + axis] = dot(embedding, axes.embedding[axis])
         row[PROBABILITY] = probability
-        row[DOUBT] = probability * (1 - probability)
-        row[UNEASE] = evidence.unease[frame]
-        row[OUTSIDE] = evidence.outside[frame]
+        row[VARIANCE] = probability * (1 - probability)
+        row[CONFIDENCE_GAP] = evidence.confidence_gap[frame]
+        row[OUT_OF_RANGE] = evidence.out_of_range[frame]
         row[BLANK] = evidence.blank[frame]
-        look_scores(looks, row[LOOKS:RESIDUAL])
+        log_image_stats(image_stats, row[IMAGE_STATS:RESIDUAL])
         for axis in range(SHIFT_AXES):
             row[RESIDUAL + axis] = dot(evidence.residual[frame], axes.shift[axis])
         for invariant in range(evidence.broken.shape[1]):
@@ -92,8 +100,8 @@ def make_rows(evidence: Evidence, axes: Axes, rows: Array) -> None:
 
 
 @kernel
-def _count_frame(slot: int, sign: int, fellows: int, counts: Counts) -> None:
-    counts.scene_pairs[0] += sign * (2 * fellows + 1)
+def _count_frame(slot: int, sign: int, same_scene: int, counts: Counts) -> None:
+    counts.scene_pairs[0] += sign * (2 * same_scene + 1)
     for entry in range(counts.classes.shape[1]):
         for column in PREDICTED, RIGHT, MISSED:
             counts.by_class[counts.classes[slot, entry], column] += sign * counts.amounts[slot, entry, column]
@@ -108,32 +116,41 @@ def _frames_of(scene: int, scenes: Array) -> int:
 
 
 @kernel
-def slide_counts(parts: Parts, probability: Array, places: Array, slide: Slide, counts: Counts) -> None:
+def _snap_amounts(added: Amounts) -> None:
+    for column in PREDICTED, RIGHT, MISSED:
+        added.totals[column] = 0
+        for row in range(len(added.amounts)):
+            for entry in range(added.classes.shape[1]):
+                added.amounts[row, entry, column] = round(added.amounts[row, entry, column] * SUM_STEPS) / SUM_STEPS
+                added.totals[column] += added.amounts[row, entry, column]
+
+
+@kernel
+def slide_counts(added: Amounts, positions: Array, slide: Slide, counts: Counts) -> None:
     """The counterpart of `slide_moments`."""
+    _snap_amounts(added)
     for frame in range(slide.start, min(slide.new_start, slide.stop)):
         slot = frame % len(counts.scenes)
         scene, counts.scenes[slot] = counts.scenes[slot], 0
         _count_frame(slot, -1, _frames_of(scene, counts.scenes), counts)
-    for frame in range(max(slide.stop, slide.new_start), slide.stop + len(probability)):
+    for frame in range(max(slide.stop, slide.new_start), slide.stop + len(positions)):
         slot, row = frame % len(counts.scenes), frame - slide.stop
-        place = places[row]
+        position = positions[row]
         # A window from which nothing has left can be longer than its ring, but there the rank tells.
-        fellows = place[RANK] - 1 if slide.new_start == 0 else _frames_of(place[SCENE], counts.scenes)
-        counts.scenes[slot] = place[SCENE]
-        for entry in range(parts.classes.shape[1]):
-            counts.classes[slot, entry] = parts.classes[row, entry]
-            for column, whole in (PREDICTED, 1.0), (RIGHT, probability[row]), (MISSED, 1 - probability[row]):
-                amount = whole * parts.shares[row, entry, column]
-                counts.amounts[slot, entry, column] = round(amount * SUM_STEPS) / SUM_STEPS
-        _count_frame(slot, 1, fellows, counts)
+        same_scene = position[RANK] - 1 if slide.new_start == 0 else _frames_of(position[SCENE], counts.scenes)
+        counts.scenes[slot] = position[SCENE]
+        for entry in range(added.classes.shape[1]):
+            counts.classes[slot, entry] = added.classes[row, entry]
+            for column in PREDICTED, RIGHT, MISSED:
+                counts.amounts[slot, entry, column] = added.amounts[row, entry, column]
+        _count_frame(slot, 1, same_scene, counts)
 
 
 @kernel
 def slide_window(
     rows: Array,
-    parts: Parts,
-    probability: Array,
-    places: Array,
+    added: Amounts,
+    positions: Array,
     cursor: Array,
     ring: Array,
     products: Array,
@@ -142,4 +159,4 @@ def slide_window(
     """`cursor` holds the fields of a `Slide`."""
     slide = Slide(cursor[0], cursor[1], cursor[2])
     slide_moments(rows, slide, ring, products)
-    slide_counts(parts, probability, places, slide, counts)
+    slide_counts(added, positions, slide, counts)

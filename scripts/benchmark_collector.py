@@ -14,7 +14,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 from sightcheck.fleet.database import open_database
-from sightcheck.runtime.protocol import Wait, stamp, topic
+from sightcheck.runtime.messages.protocol import Wait, stamp, topic
 
 WINDOW = 900
 """Unacknowledged reports at one time, which a default mosquitto can queue."""

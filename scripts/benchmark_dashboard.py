@@ -23,9 +23,9 @@ from sightcheck.fleet.dashboard.app import collector_app
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.schema import devices, reports
 from sightcheck.fleet.store import store
-from sightcheck.runtime.protocol import topic
-from sightcheck.runtime.report import DeviceReport
-from sightcheck.runtime.web import serve_app
+from sightcheck.runtime.messages.protocol import topic
+from sightcheck.runtime.messages.report import DeviceReport
+from sightcheck.runtime.net.http_server import serve_app
 
 VETERAN, MONTH_MINUTES = "simulated-00000", 31 * 24 * 60
 BOOT = "benchmark".ljust(32, "0")

@@ -19,8 +19,8 @@ from sightcheck.export.doctor import specimens
 from sightcheck.export.doctor.comparisons import KERNELS, distance
 from sightcheck.kernels.cuda import forms
 from sightcheck.kernels.cuda.launch import readable
-from sightcheck.runtime.gpu.backend import each_array
-from sightcheck.runtime.gpu.stream import own_stream
+from sightcheck.runtime.backends.cuda_base import each_array
+from sightcheck.runtime.backends.cuda_stream import own_stream
 
 CALLS, TOLERANCE = 200, 1e-4
 STREETS, CITY, MANY = (11, (88, 120), (352, 480)), (19, (256, 512), (1024, 2048)), (150, (128, 128), (512, 512))

@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from sightcheck.runtime.backend import usable_cores
-from sightcheck.runtime.batch import infer_all
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.methods.choices import Choices
-from sightcheck.runtime.methods.names import DEFAULT, LIVE_ESTIMATORS
-from sightcheck.runtime.methods.selection import select_all
-from sightcheck.runtime.sources import Recording
-from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.backends.batch import infer_all
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.bundle.open_backend import open_backend
+from sightcheck.runtime.common.threads import usable_cores
+from sightcheck.runtime.frames.recording import Recording
+from sightcheck.runtime.messages.method_names import DEFAULT, LIVE_ESTIMATORS
+from sightcheck.runtime.methods.options import LiveMethodOptions
+from sightcheck.runtime.methods.selection import select, select_all
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 
 
 def main() -> None:
@@ -28,12 +29,17 @@ def main() -> None:
     parser.add_argument("task", type=Path)
     options = parser.parse_args()
     bundle = load_bundle(options.bundle)
-    backend, hand_off = bundle.cpu_backend(1), bundle.manifest.methods.hand_off
-    selections = {DEFAULT: select_all(bundle)} | {name: Choices(name).load(bundle) for name in LIVE_ESTIMATORS}
+    backend, hand_off = open_backend(bundle, "cpu", 1), bundle.manifest.methods.hand_off
+    selections = {DEFAULT: select_all(bundle)} | {
+        name: select(bundle, LiveMethodOptions(estimator=name)) for name in LIVE_ESTIMATORS
+    }
     errors, intervals, decisions = (defaultdict[str, list[Any]](list) for _ in range(3))
 
     for case, facts in json.loads((options.task / "truth.json").read_text())["cases"].items():
-        streams = {name: Stream(bundle, backend.name, None, None, chosen) for name, chosen in selections.items()}
+        streams = {
+            name: MonitoredStream(bundle, backend.name, None, None, chosen.follow(None))
+            for name, chosen in selections.items()
+        }
         results = []
         for batch in infer_all(backend, Recording(options.task / "cases" / case), usable_cores()):
             results += streams[DEFAULT].observe(batch)

@@ -10,15 +10,19 @@ import numpy as np
 import onnx
 
 from sightcheck.export.layers import prune
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import IMAGES, LOGITS, Backend, open_session, usable_cores
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import resize_into
-from sightcheck.runtime.sources import Frame, Recording
-from sightcheck.runtime.span import Span
-from sightcheck.runtime.stream import Stream
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import IMAGES, LOGITS
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.common.threads import usable_cores
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import resize_into
+from sightcheck.runtime.frames.recording import Recording
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
+from sightcheck.runtime.stats.window_limits import WindowLimits
 
 BLOCK = 25
 """Frames in a row for each side. Changing sides at every frame would have two copies of the weights share the cache."""
@@ -48,8 +52,8 @@ def unmonitored(graph: Path, batch: Batch) -> Callable[[Frame], None]:
 
 def time_oracle(folder: Path, source: Path, count: int) -> str:
     bundle = load_bundle(folder)
-    backend = Backend(bundle.graph, usable_cores(), bundle.mapping)
-    stream, batch, frames = Stream(bundle, backend.name, Span()), Batch(backend, 1), []
+    backend = CpuBackend(bundle.graph, usable_cores(), bundle.task.post_processor)
+    stream, batch, frames = MonitoredStream(bundle, backend.name, WindowLimits()), Batch(backend, 1), []
     for image in pictures(source):
         frames.append(Frame(batch.infer([Frame(image, 0, "")]).images[0].copy(), 0, ""))
     sides = unmonitored(bundle.graph, batch), lambda frame: stream.observe(batch.infer([frame]))

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from sightcheck.runtime.bundle import MANIFEST_FILE, read_manifest
+from sightcheck.runtime.bundle.manifest import MANIFEST_FILE, read_manifest
 
 QUIET_SECONDS = 5
 

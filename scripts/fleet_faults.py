@@ -22,8 +22,10 @@ from sqlalchemy import select
 
 from sightcheck.fleet import schema
 from sightcheck.fleet.database import open_database
-from sightcheck.runtime import mqtt, resend, uplink
-from sightcheck.runtime.delivery import Route, deliver
+from sightcheck.runtime.delivery import resend, uplink
+from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.delivery.route import deliver
+from sightcheck.runtime.net import mqtt
 
 DEVICES = ["gate-1", "van/2"]
 DRAIN_SECONDS = 120.0
@@ -36,7 +38,9 @@ def be_device(name: str, url: str, folder: Path, drain: bool) -> None:
     boot = uuid.uuid4().hex
     with (
         (folder / f"{boot}.printed").open("w", buffering=1) as log,
-        deliver(Route(url, state=folder), name, None, lambda report: print(report.model_dump_json(), file=log)) as out,
+        deliver(
+            ReportOptions(mqtt=url, id=name, state=folder), lambda report: print(report.model_dump_json(), file=log)
+        ) as out,
     ):
         for sequence in [] if drain else count(1):
             out.turn(rig.simulated_report(name, boot, sequence))

@@ -17,9 +17,9 @@ from pathlib import Path
 from sqlalchemy import Engine, func, select
 
 from sightcheck.fleet import schema
-from sightcheck.runtime.outbox import outbox_path
-from sightcheck.runtime.outbox_file import OutboxFile
-from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.delivery.outbox import outbox_path
+from sightcheck.runtime.delivery.outbox_file import OutboxFile
+from sightcheck.runtime.messages.report import DeviceReport
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from broker import mosquitto, subscriber

@@ -19,9 +19,9 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from sightcheck import fleet
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.protocol import MAX_NAME_LENGTH, MONITOR_SEPARATOR, topic_name
-from sightcheck.runtime.toml import read_toml
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.toml import read_toml
+from sightcheck.runtime.messages.protocol import MAX_NAME_LENGTH, MONITOR_SEPARATOR, topic_name
 
 AUTHORITY = """
 [ca]

@@ -18,12 +18,13 @@ from PIL import Image
 from scipy.special import softmax
 
 from sightcheck import api
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.framing import STRETCH, Framing
-from sightcheck.runtime.image_files import images_under
-from sightcheck.runtime.sources import Frame
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.bundle.open_backend import open_backend
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.image_files import images_under
+from sightcheck.runtime.frames.resize import STRETCH, Framing
 
 TIMM, YOLO = "timm/resnet18.a1_in1k", "ultralytics"
 MODELS = [TIMM, "microsoft/resnet-50", "google/vit-base-patch16-224", YOLO]
@@ -97,7 +98,7 @@ def lay_out(imagenet: Path, names: list[str], count: int, folder: Path) -> Path:
 
 
 def ours(bundle: Path, photos: list[Path], framing: Framing) -> Array:
-    batch = Batch(load_bundle(bundle).cpu_backend(1).framed(framing), 1)
+    batch = Batch(open_backend(load_bundle(bundle), "cpu", 1).framed(framing), 1)
     return np.array([softmax(batch.infer([Frame(photo, 0, "")]).outputs.logits[0]) for photo in photos])
 
 

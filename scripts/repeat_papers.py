@@ -11,27 +11,28 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from sightcheck.export.calibration_metrics import measure_calibration
 from sightcheck.export.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
-from sightcheck.export.metrics import measure_calibration
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.batch import infer_all
-from sightcheck.runtime.bundle import Bundle, load_bundle
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.batch import infer_all
+from sightcheck.runtime.bundle.files import Bundle, load_bundle
+from sightcheck.runtime.bundle.open_backend import open_backend
+from sightcheck.runtime.frames.recording import Recording
+from sightcheck.runtime.messages.method_names import CALIBRATORS
+from sightcheck.runtime.methods.base import MethodInputs
 from sightcheck.runtime.methods.catalogue import load_calibrator
-from sightcheck.runtime.methods.companions import Runner
-from sightcheck.runtime.methods.names import CALIBRATORS
-from sightcheck.runtime.methods.seam import Seen
+from sightcheck.runtime.methods.companions import GraphRunner
 from sightcheck.runtime.methods.selection import select_all
-from sightcheck.runtime.sources import Recording
 
 SWAPS, SWAPPED_SHARE, TAG_NOISE = 100, 0.2, 0.1
 SEED_IMAGES = 300
 
 
-def icos(bundle: Bundle, runner: Runner, images: Array, labels: Array) -> None:
+def icos(bundle: Bundle, runner: GraphRunner, images: Array, labels: Array) -> None:
     """The tag says in which half of the classes the true label lies. Two labels then swap, and the images stay."""
     selection, (logits, taps), rng = select_all(bundle), runner.infer(images), np.random.default_rng(0)
     opinions, prediction = np.transpose([model.predict(images) for model in selection.companions]), logits.argmax(1)
-    seen = Seen(images, logits, taps, prediction, np.zeros(len(labels)), np.zeros(len(labels), bool), opinions)
+    seen = MethodInputs(images, logits, taps, prediction, np.zeros(len(labels)), np.zeros(len(labels), bool), opinions)
     group, present = np.arange(logits.shape[1]) >= logits.shape[1] / 2, np.unique(labels)
 
     def passed(name: str, tags: Array | None = None) -> Array:
@@ -87,7 +88,7 @@ TRANSFORMS: list[Callable[[Array, float], Array]] = [
 ]
 
 
-def autoeval(bundle: Bundle, runner: Runner, images: Array, labels: Array, count: int) -> None:
+def autoeval(bundle: Bundle, runner: GraphRunner, images: Array, labels: Array, count: int) -> None:
     """Each sample set is the seed images under three of the paper's seven transforms. A fifth are held out."""
     tables, rng, sets, accuracies = bundle.tables, np.random.default_rng(0), [], []
 
@@ -121,7 +122,7 @@ def main() -> None:
     parser.add_argument("--sets", type=int, default=1000, help="AutoEval's sample sets")
     options = parser.parse_args()
     bundle, cases = load_bundle(options.bundle), sorted(options.task.glob("cases/clean-*"))
-    runner = Runner(backend := bundle.cpu_backend(1))
+    runner = GraphRunner(backend := open_backend(bundle, "cpu", 1))
     images = np.concatenate([batch.images.copy() for case in cases for batch in infer_all(backend, Recording(case), 1)])
     labels = np.concatenate([np.load(options.task / "labels" / f"{case.name}.npz")["labels"] for case in cases])
     icos(bundle, runner, images, labels)

@@ -14,11 +14,13 @@ import numpy as np
 from sightcheck.export.dataset import read_dataset
 from sightcheck.export.edits import Pixels, reframe, to_image, to_pixels
 from sightcheck.export.inference import infer_dataset
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.sources import Frame
-from sightcheck.runtime.span import Span
-from sightcheck.runtime.stream import Stream, choose_floor
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.bundle.open_backend import open_backend
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.oracle.assessment import choose_floor
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
+from sightcheck.runtime.stats.window_limits import WindowLimits
 
 RATE, VIEWS, HORIZON, DROP = 30, 10, 150, 0.15
 Fault = Callable[[Pixels, float, np.random.Generator], Pixels]
@@ -45,14 +47,14 @@ FAULTS: list[Fault] = [smear, dusk, spots]
 class Camera:
     def __init__(self, bundle: Path, data: Path) -> None:
         self.bundle, self.rng = load_bundle(bundle), np.random.default_rng(0)
-        backend = self.bundle.cpu_backend(1)
+        backend = open_backend(self.bundle, "cpu", 1)
         dataset = read_dataset(data, self.bundle.manifest.classes)
         pool = infer_dataset(backend, dataset, "", lambda *_: None, keep_images=True)
         self.images, self.labels = pool.kept_images, pool.labels[pool.kept_rows]
         self.batch = Batch(backend, VIEWS, prepared=True)
 
-    def new_stream(self) -> Stream:
-        return Stream(self.bundle, "cpu", Span())
+    def new_stream(self) -> MonitoredStream:
+        return MonitoredStream(self.bundle, "cpu", WindowLimits())
 
     def film(self, row: int, fault: Fault = smear, severity: float = 0) -> float:
         """Put some views of one scene in the batch. Returns the share that the model gets right."""
@@ -64,11 +66,11 @@ class Camera:
     def accuracy(self, fault: Fault, severity: float) -> float:
         return float(np.mean([self.film(row, fault, severity) for row in self.rng.permutation(len(self.labels))[:900]]))
 
-    def scenes_until(self, alarm: bool, stream: Stream, fault: Fault, severity: float, limit: int) -> float:
+    def scenes_until(self, alarm: bool, stream: MonitoredStream, fault: Fault, severity: float, limit: int) -> float:
         for scene in range(1, limit + 1):
             self.film(int(self.rng.integers(len(self.labels))), fault, severity)
             stream.observe(self.batch)
-            if stream.status(0).alarm == alarm:
+            if stream.assessor.update(0).alarm == alarm:
                 return scene
         return np.inf
 
@@ -78,12 +80,12 @@ def clean_day(camera: Camera, hours: float, classes: int) -> str:
     rows, floor = np.flatnonzero(np.isin(camera.labels, chosen)), choose_floor(camera.bundle.manifest.measured)
     stream, truths, recent = camera.new_stream(), [], deque[float](maxlen=HORIZON)
     raised, alarms, false_alarms = False, 0, 0
-    while stream.totals().frames < hours * 3600 * RATE:
+    while stream.counters.of_all_models().frames < hours * 3600 * RATE:
         truths.append(camera.film(camera.rng.choice(rows)))
         recent.append(truths[-1])
         for _ in range(round(RATE * 60 ** camera.rng.random() / VIEWS)):  # from a second to a minute
             stream.observe(camera.batch)
-            earlier, raised = raised, stream.status(0).alarm
+            earlier, raised = raised, stream.assessor.update(0).alarm
             alarms += raised > earlier
             false_alarms += raised > earlier and bool(np.mean(recent) > floor)
     return (

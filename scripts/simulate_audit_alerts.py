@@ -7,7 +7,7 @@ import numpy as np
 from sightcheck.fleet.audits.correction import Audits, correct
 from sightcheck.fleet.audits.disagreement import MIN_AUDITS, WINDOWS, contradicts
 from sightcheck.fleet.audits.estimates import USUAL_REACH, Figure
-from sightcheck.runtime.sampling.reservoir import audit_weight
+from sightcheck.runtime.outputs.reservoir import audit_weight
 
 AUDITS = 1000
 TRUTHS = {"as estimated": 0, "at the interval's bottom": USUAL_REACH, "20 points lower": 0.2, "40 points lower": 0.4}

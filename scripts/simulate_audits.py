@@ -16,7 +16,7 @@ import numpy as np
 from sightcheck import api
 from sightcheck.fleet.audits.arrays import Array
 from sightcheck.fleet.audits.correction import Audits, correct
-from sightcheck.runtime.sampling.reservoir import Reservoir, audit_weight
+from sightcheck.runtime.outputs.reservoir import Reservoir, audit_weight
 
 AUDITS = 100
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from sightcheck import api
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.bundle import read_manifest
-from sightcheck.runtime.rare import HORIZON_HITS, RareWatch
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.bundle.manifest import read_manifest
+from sightcheck.runtime.stats.rare_classes import HORIZON_HITS, RareWatch
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import belt

@@ -20,7 +20,7 @@ from sqlalchemy import select
 
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.schema import reports
-from sightcheck.runtime.protocol import CAMERA_FAULTS
+from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 
 PROMISED_SECONDS, PATIENCE_SECONDS = 10, 60
 LEAST_ROUNDS = 3

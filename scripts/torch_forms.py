@@ -13,13 +13,12 @@ from torch.nn import functional
 from sightcheck.export.doctor.specimens import TREE_DEPTH
 from sightcheck.kernels import moments, pictures, temperatures
 from sightcheck.kernels.invariants import NO_CLASS
-from sightcheck.kernels.scenes import IDENTICAL_RUN
 
 Work = Callable[[], dict[int, Any]]
 GRID = pictures.GRID
 
 
-def measure_pictures(images: Any, looks: Any) -> Work:
+def measure_pictures(images: Any, image_stats: Any) -> Work:
     """For sides that the grid divides, which lets a reshape do the cutting."""
     frames, height, width = len(images), images.shape[1], images.shape[2] // 3
 
@@ -30,10 +29,10 @@ def measure_pictures(images: Any, looks: Any) -> Work:
     rows = sampled(height, pictures.SAMPLED_ROWS)[:, None, :, None]
     columns = sampled(width, pictures.SAMPLED_COLUMNS)[None, :, None, :]
     steps = (0, 0), (-1, 0), (1, 0), (0, -1), (0, 1)
-    places = [
+    positions = [
         (rows + down).clip(0, height - 1) * width + (columns + across).clip(0, width - 1) for down, across in steps
     ]
-    index = torch.stack(places, -1).reshape(pictures.CELLS, -1, 5).cuda()
+    index = torch.stack(positions, -1).reshape(pictures.CELLS, -1, 5).cuda()
     laplacian = torch.tensor([-4.0, 1, 1, 1, 1]).double().cuda()
     roots = (torch.arange(pictures.CELLS).double() + 2).sqrt().cuda()
 
@@ -104,13 +103,13 @@ def check_samples(samples: Any, tree: Any, limits: Any, broken: Any) -> Work:
         for _ in range(TREE_DEPTH):  # the specimen's leaves are all this deep
             node = tree.children[node, (samples.taps[rows, tree.feature[node]] > tree.threshold[node]).long()]
         claim, has_class = tree.claimed_class[node], samples.prediction != NO_CLASS
-        brightness, sharpness = samples.looks[:, pictures.BRIGHTNESS], samples.looks[:, pictures.SHARPNESS]
+        brightness, sharpness = samples.image_stats[:, pictures.BRIGHTNESS], samples.image_stats[:, pictures.SHARPNESS]
         checks = [
             ~has_class,
             has_class & ~samples.allowed[rows, samples.prediction],
             brightness != brightness.clip(limits.min_brightness, limits.max_brightness),
             sharpness != sharpness.clip(limits.min_sharpness, limits.max_sharpness),
-            samples.places[:, IDENTICAL_RUN] >= limits.frozen_frames,
+            samples.frozen,
             has_class & (claim != NO_CLASS) & (claim != samples.prediction),
             has_class & (samples.probability < 0.5),
         ]

@@ -2,47 +2,40 @@
 
 from __future__ import annotations
 
-import socket
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sightcheck.export.methods.options import MethodOptions
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.idle.options import Counting, Region
-from sightcheck.runtime.methods.choices import REVIEW_LIMIT, Choices
-from sightcheck.runtime.methods.names import DEFAULT
-from sightcheck.runtime.overlays.options import OVERLAY_LIMIT, OVERLAY_SECONDS, Overlays
-from sightcheck.runtime.report import DeviceReport, Report
-from sightcheck.runtime.span import DEFAULT_FRAMES, DEFAULT_SECONDS, FOLLOW_SECONDS, Span
-from sightcheck.runtime.state import (
-    DEFAULT_KEEP_DAYS,
-    DEFAULT_KEEP_IMAGES_DAYS,
-    DEFAULT_OUTBOX_SIZE,
-    DEFAULT_REPORT_BYTES,
-)
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.options import takes
+from sightcheck.runtime.messages.method_names import DEFAULT
+from sightcheck.runtime.messages.report import DeviceReport, Report
+from sightcheck.runtime.net.options import BrokerOptions
+from sightcheck.runtime.service.options import RunOptions
+from sightcheck.runtime.session.options import ApproveOptions, EstimateOptions
 
 if TYPE_CHECKING:
     from sightcheck.export.doctor.findings import Diagnosis
     from sightcheck.export.evaluation.results import Evaluation
     from sightcheck.fleet.audits.screening import Standing
-    from sightcheck.runtime.bundle import Manifest, Precision
-    from sightcheck.runtime.framing import Interpolation, Resize
-    from sightcheck.runtime.loop.hub import Hub
-    from sightcheck.runtime.monitor import Monitor
-    from sightcheck.runtime.results import FrameResult
+    from sightcheck.runtime.bundle.manifest import Manifest, Precision
+    from sightcheck.runtime.frames.resize import Interpolation, Resize
+    from sightcheck.runtime.monitor.hub import Hub
+    from sightcheck.runtime.monitor.monitor import Monitor
+    from sightcheck.runtime.tasks.frame_result import FrameResult
 else:
     # Loaded on first use: most need Numba and ONNX Runtime, which a collector does without.
     _LAZY = {
         "Diagnosis": "export.doctor.findings",
         "Evaluation": "export.evaluation.results",
         "Standing": "fleet.audits.screening",
-        "Hub": "runtime.loop.hub",
-        "Manifest": "runtime.bundle",
-        "Monitor": "runtime.monitor",
-        "FrameResult": "runtime.results",
+        "Hub": "runtime.monitor.hub",
+        "Manifest": "runtime.bundle.manifest",
+        "Monitor": "runtime.monitor.monitor",
+        "FrameResult": "runtime.tasks.frame_result",
     }
 
     def __getattr__(name: str) -> object:
@@ -121,7 +114,7 @@ def export(
     from sightcheck.export.mix import LiveMix
     from sightcheck.export.pipeline import export_bundle
     from sightcheck.export.precision import Converter
-    from sightcheck.export.settings.stated import Settings
+    from sightcheck.export.preprocessing.stated import Settings
 
     builder = None if engine is None else EngineBuilder(engine)
     manifest = export_bundle(
@@ -146,58 +139,43 @@ def export(
     return manifest
 
 
+@takes(EstimateOptions)
 def estimate(
-    bundle: Path | str,
-    *sources: Path | str,
-    device: Path | str | None = None,
-    floor: float | None = None,
-    frames: Path | str | None = None,
-    overlays: Path | str | None = None,
-    seconds: float = 10,
-    background: Path | str | None = None,
-    region: Region | None = None,
-    state: Path | str | None = None,
-    estimator: str = DEFAULT,
-    vote: bool = False,
-    review: Path | str | None = None,
-    review_limit: int = REVIEW_LIMIT,
-    on_report: Callable[[Report], None] = lambda report: None,
+    bundle: Path | str, *sources: Path | str, on_report: Callable[[Report], None] = lambda report: None, **options: Any
 ) -> list[Report]:
     """One report for each source, over all its frames. A camera is watched for `seconds`."""
-    from sightcheck.runtime.recordings import estimate_each
+    from sightcheck.runtime.session.estimate import estimate_each
 
-    reports, choices = [], Choices(estimator, vote, review, review_limit)
-    for report in estimate_each(
-        Path(bundle),
-        list(map(str, sources)),
-        device,
-        floor,
-        _path(frames),
-        seconds,
-        choices,
-        _path(overlays),
-        Counting(background, region),
-        _path(state),
-    ):
+    reports = []
+    for report in estimate_each(Path(bundle), list(map(str, sources)), EstimateOptions(**options)):
         on_report(report)
         reports.append(report)
     return reports
 
 
-def approve(
-    bundle: Path | str,
-    source: Path | str,
-    name: str,
-    *,
-    state: Path | str | None = None,
-    seconds: float = 300,
-    background: Path | str | None = None,
-    region: Region | None = None,
-) -> Path:
+@takes(ApproveOptions)
+def approve(bundle: Path | str, source: Path | str, name: str, **options: Any) -> Path:
     """Record a source's unlabelled frames as a normal condition for this bundle. Returns the file that keeps it."""
-    from sightcheck.runtime.approval import approve_condition
+    from sightcheck.runtime.session.approve import approve_condition
 
-    return approve_condition(Path(bundle), str(source), name, state, seconds, Counting(background, region))
+    return approve_condition(Path(bundle), str(source), name, ApproveOptions(**options))
+
+
+@takes(RunOptions)
+def run(
+    bundle: Path | str,
+    *sources: Path | str,
+    on_report: Callable[[DeviceReport], None] = lambda report: None,
+    stop: threading.Event | None = None,
+    reload: threading.Event | None = None,
+    systemd: bool = False,
+    **options: Any,
+) -> None:
+    """Monitor cameras, each as a device, or recordings, or a folder's new files, until they end or `stop` is set."""
+    from sightcheck.runtime.service.run import run_devices
+
+    stop, reload = stop or threading.Event(), reload or threading.Event()
+    run_devices(Path(bundle), list(map(str, sources)), RunOptions(**options), on_report, stop, reload, systemd)
 
 
 def evaluate(
@@ -211,84 +189,6 @@ def evaluate(
     from sightcheck.export.evaluation.pipeline import evaluate_sets
 
     return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress, device)
-
-
-def run(
-    bundle: Path | str,
-    *sources: Path | str,
-    on_report: Callable[[DeviceReport], None] = lambda report: None,
-    stop: threading.Event | None = None,
-    reload: threading.Event | None = None,
-    systemd: bool = False,
-    device: Path | str | None = None,
-    id: str | None = None,
-    camera_id: Sequence[str] = (),
-    camera_mqtt: Sequence[str] = (),
-    site: str | None = None,
-    mqtt: str | None = None,
-    mqtt_ca: Path | str | None = None,
-    mqtt_cert: Path | str | None = None,
-    mqtt_key: Path | str | None = None,
-    state: Path | str | None = None,
-    outbox_size: int = DEFAULT_OUTBOX_SIZE,
-    report_bytes: int = DEFAULT_REPORT_BYTES,
-    audit_budget: int = 0,
-    max_silence: float | None = None,
-    host: str = "127.0.0.1",
-    port: int | None = None,
-    token: str | None = None,
-    report_every: float = 60,
-    window: int = DEFAULT_FRAMES,
-    max_age: float | None = None,
-    floor: float | None = None,
-    loop: bool = False,
-    follow: bool = False,
-    once: bool = False,
-    background: Path | str | None = None,
-    region: Region | None = None,
-    trigger: bool = False,
-    estimator: str = DEFAULT,
-    vote: bool = False,
-    review: Path | str | None = None,
-    review_limit: int = REVIEW_LIMIT,
-    frames: Path | str | None = None,
-    overlays: Path | str | None = None,
-    overlay_every: float = OVERLAY_SECONDS,
-    overlay_limit: int = OVERLAY_LIMIT,
-) -> None:
-    """Monitor cameras, each as a device, or recordings, or a folder's new files, until they end or `stop` is set."""
-    from sightcheck.runtime.delivery import Route
-    from sightcheck.runtime.device import Identity
-    from sightcheck.runtime.mqtt import Tls
-    from sightcheck.runtime.service import run_devices
-    from sightcheck.runtime.settings import Settings
-
-    if max_age is None:
-        max_age = FOLLOW_SECONDS if follow or once else DEFAULT_SECONDS
-    settings = Settings(
-        identity=Identity(socket.gethostname() if id is None else id, site, report_every, max_silence),
-        camera_ids=[camera_id] if isinstance(camera_id, str) else camera_id,
-        camera_mqtt=[camera_mqtt] if isinstance(camera_mqtt, str) else camera_mqtt,
-        profile=device,
-        host=host,
-        port=port,
-        token=token,
-        route=Route(
-            mqtt, Tls(mqtt_ca, mqtt_cert, mqtt_key), _path(state), outbox_size, audit_budget, once, report_bytes
-        ),
-        span=Span(window, max_age),
-        floor=floor,
-        loop=loop,
-        counting=Counting(background, region, trigger),
-        follow=follow or once,
-        once=once,
-        systemd=systemd,
-        frames_file=_path(frames),
-        overlays=Overlays(_path(overlays), overlay_every, overlay_limit),
-        choices=Choices(estimator, vote, review, review_limit),
-    )
-    stop, reload = stop or threading.Event(), reload or threading.Event()
-    run_devices(Path(bundle), list(map(str, sources)), settings, on_report, stop, reload)
 
 
 def doctor(bundle: Path | str | None = None, *, device: Path | str | None = None) -> Diagnosis:
@@ -309,8 +209,8 @@ def collect(
     broker_port: int = 1883,
     group: str | None = None,
     db: str | None = None,
-    keep_days: float = DEFAULT_KEEP_DAYS,
-    keep_images_days: float = DEFAULT_KEEP_IMAGES_DAYS,
+    keep_days: float = 31,
+    keep_images_days: float = 14,
     host: str = "127.0.0.1",
     port: int = 8000,
     token: str | None = None,
@@ -319,12 +219,11 @@ def collect(
     on_serving: Callable[[str], None] = lambda address: None,
 ) -> None:
     """Store and show a fleet's reports until `stop` is set. Without `mqtt`, it runs a broker on loopback."""
-    from sightcheck.fleet.service import Settings, run_collector
-    from sightcheck.runtime.mqtt import Tls
+    from sightcheck.fleet.service import CollectorSettings, run_collector
 
-    settings = Settings(
+    settings = CollectorSettings(
         mqtt=mqtt,
-        tls=Tls(mqtt_ca, mqtt_cert, mqtt_key),
+        tls=BrokerOptions(mqtt_ca=_path(mqtt_ca), mqtt_cert=_path(mqtt_cert), mqtt_key=_path(mqtt_key)),
         broker_port=broker_port,
         group=group,
         db=db,
@@ -358,7 +257,7 @@ def audit_labels(
 ) -> tuple[int, int]:
     """Write a collector's labelled frames as a folder. Returns how many were written, and how many are labelled."""
     from sightcheck.fleet.audits.estimates import Scope
-    from sightcheck.fleet.audits.folder import write_labels
+    from sightcheck.fleet.audits.label_export import write_labels
     from sightcheck.fleet.database import open_database
 
     with open_database(db) as engine:

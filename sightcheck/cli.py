@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import sys
 
 import typer
@@ -15,7 +16,7 @@ from sightcheck.commands.estimate import estimate
 from sightcheck.commands.evaluate import DataTakesSeveral, evaluate
 from sightcheck.commands.export import export
 from sightcheck.commands.run import run
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 app = typer.Typer(
     help="Run a vision model and estimate its accuracy without labels.",
@@ -32,6 +33,7 @@ app.add_typer(audit, name="audit")
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sightcheck").setLevel(logging.INFO)
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # it would repeat our own words on a damaged image
     gc.set_threshold(50_000)  # imports make objects that all live on, so searching them early finds nothing
     try:
         app()

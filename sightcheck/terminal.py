@@ -7,9 +7,10 @@ from pathlib import Path
 
 from sightcheck.api import DeviceReport, Manifest, Report
 from sightcheck.export.methods.summary import describe_methods
-from sightcheck.runtime.disk import Lines
-from sightcheck.runtime.methods.names import DEFAULT
-from sightcheck.runtime.report import Camera, RareClass
+from sightcheck.runtime.common.disk import Lines
+from sightcheck.runtime.messages.figures import title_of
+from sightcheck.runtime.messages.method_names import DEFAULT
+from sightcheck.runtime.messages.report import Camera, RareClass
 
 
 @contextmanager
@@ -107,7 +108,11 @@ def describe_report(report: Report) -> str:
         else f"accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
         f"by {accuracy.estimator}" if accuracy.estimator != DEFAULT else "",
         f"baseline {accuracy.baseline:.1%}",
-        f"mIoU {report.miou.estimate:.1%}" if report.miou and report.miou.estimate is not None else "",
+        *(
+            f"{title_of(name)} {each.estimate:.1%}"
+            for name, each in report.figures.items()
+            if each.estimate is not None
+        ),
         describe_shift(report),
         f"{report.frames} frames ({report.effective_frames} effective)",
         f"{report.idle} idle" if report.idle else "",

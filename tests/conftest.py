@@ -8,6 +8,14 @@ from sightcheck.demo import data_files
 
 def pytest_addoption(parser):
     parser.addoption("--refresh-references", action="store_true", help="Rewrite the replay's expected reports.")
+    parser.addoption("--require-programs", action="store_true", help="Fail a test whose server or tool is missing.")
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("needs"):
+        if missing := [name for name, found in mark.kwargs.items() if not found]:
+            give_up = pytest.fail if item.config.getoption("--require-programs") else pytest.skip
+            give_up(f"needs {' and '.join(missing)}")
 
 
 @pytest.fixture(autouse=True)

@@ -14,9 +14,10 @@ from sightcheck.kernels.invariants import check_samples
 from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.moments import slide_moments
 from sightcheck.kernels.pictures import measure_pictures
-from sightcheck.runtime.backend import IMAGES, LOGITS, TAPS, Backend
-from sightcheck.runtime.hardware import start_backend
-from sightcheck.runtime.profiles import BackendName, Profile
+from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS, Backend
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.backends.profiles import Profile
+from sightcheck.runtime.backends.start import start_backend
 
 TOLERANCE = 5e-5
 """Another order of fp32 sums stays well under this, and TF32 does not."""
@@ -49,7 +50,7 @@ def _results(backend: Backend, frames: int) -> tuple[Any, ...]:
     return tuple(results)
 
 
-def compare_backend(name: BackendName, profile: Profile) -> float:
+def compare_backend(name: str, profile: Profile) -> float:
     """A classifier and a segmenter. The CPU itself is held against ONNX's own reference, in NumPy."""
     distances = []
     for mapping in None, specimens.mapping(local=True):
@@ -62,7 +63,7 @@ def compare_backend(name: BackendName, profile: Profile) -> float:
                 expected = ReferenceEvaluator(onnx.load_from_string(graph)).run([LOGITS, TAPS], inputs)
                 distances.append(distance(actual[0][:2], expected))
             else:
-                distances.append(distance(actual, _results(Backend(graph, 1, mapping), frames)))
+                distances.append(distance(actual, _results(CpuBackend(graph, 1, mapping), frames)))
     return float(np.max(distances))
 
 

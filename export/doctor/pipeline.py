@@ -8,13 +8,21 @@ from pathlib import Path
 from sightcheck.export.doctor.comparisons import KERNELS, TOLERANCE, compare_backend, compare_kernel
 from sightcheck.export.doctor.findings import Check, Diagnosis
 from sightcheck.export.doctor.install import check_wheels, installed_versions
-from sightcheck.runtime.backend import onnxruntime
-from sightcheck.runtime.bundle import Bundle, load_bundle
-from sightcheck.runtime.errors import SightcheckError, brief
-from sightcheck.runtime.hardware import INSTALL, choose_backend, graph_for, missing_parts, start_backend
-from sightcheck.runtime.probe import EXTRA
-from sightcheck.runtime.profiles import GPU_BACKENDS, BackendName, Profile, detect_profile, has_gpu, load_profile
-from sightcheck.runtime.warm_up import warm_up
+from sightcheck.runtime.backends.onnx_session import onnxruntime
+from sightcheck.runtime.backends.profiles import (
+    Profile,
+    detect_profile,
+    has_gpu,
+    load_profile,
+)
+from sightcheck.runtime.backends.registry import BACKENDS
+from sightcheck.runtime.backends.start import choose_backend, describe_missing, missing_parts, start_backend
+from sightcheck.runtime.bundle.files import Bundle, load_bundle
+from sightcheck.runtime.bundle.open_backend import graph_for
+from sightcheck.runtime.bundle.probe import EXTRA, check_probe
+from sightcheck.runtime.common.errors import SightcheckError, brief
+from sightcheck.runtime.session.loaded_model import LoadedModel
+from sightcheck.runtime.session.options import ModelOptions
 
 NO_GPU = "no NVIDIA GPU was found"
 
@@ -34,14 +42,12 @@ def _checks(profile: Profile, bundle: Bundle | None, is_named: bool) -> Iterator
     # A GPU that was merely detected need not be used.
     yield choice if is_named or choice.status == "passed" else choice.model_copy(update={"status": "skipped"})
 
-    expects_gpu = has_gpu() or (is_named and "cpu" not in profile.backends)
-    names: list[BackendName] = ["cpu", *GPU_BACKENDS]
-    for name in names:
-        if missing := missing_parts(name):
-            reason = f"it lacks {', '.join(missing)}: {INSTALL[name]}" if expects_gpu else NO_GPU
-            yield Check(name=f"{name} backend", status="skipped", detail=reason)
-        elif name != "cpu" and not expects_gpu:
+    expects_gpu = has_gpu() or (is_named and all(BACKENDS[name].needs_gpu for name in profile.backends))
+    for name, kind in BACKENDS.items():
+        if kind.needs_gpu and not expects_gpu:
             yield Check(name=f"{name} backend", status="skipped", detail=NO_GPU)
+        elif missing_parts(name):
+            yield Check(name=f"{name} backend", status="skipped", detail=f"it {describe_missing(name)}")
         else:
             yield (check := _attempt(f"{name} backend", partial(_agreement, compare_backend, name, profile)))
             if bundle and check.status == "passed":
@@ -68,6 +74,8 @@ def _agreement(compare: Callable[..., float], *arguments: object) -> str:
     return f"it errs by {distance:.1e}"
 
 
-def _run_bundle(bundle: Bundle, name: BackendName, profile: Profile) -> str:
-    warm_up(bundle, start_backend(name, graph_for(name, bundle), 1, bundle.mapping, profile))
+def _run_bundle(bundle: Bundle, name: str, profile: Profile) -> str:
+    backend = start_backend(name, graph_for(name, bundle), 1, bundle.task.post_processor, profile)
+    check_probe(bundle, backend)
+    LoadedModel(bundle, backend, None, ModelOptions()).load_kernels()
     return "it runs, and matches its probe" if bundle.holds(EXTRA) else "it runs, but is too old to have a probe"

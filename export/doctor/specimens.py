@@ -6,15 +6,15 @@ import numpy as np
 import onnx.parser
 from onnx import numpy_helper
 
-from sightcheck.kernels.compiler import Array
-from sightcheck.kernels.invariants import NAMES, NO_CLASS, Limits, Samples, Tree
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.invariants import NAMES, NO_CLASS, InvariantLimits, Samples, Tree
 from sightcheck.kernels.maps import Upsampling, empty_maps
 from sightcheck.kernels.moments import Slide
-from sightcheck.kernels.pictures import LOOK_COLUMNS
-from sightcheck.kernels.scenes import PLACE_COLUMNS
+from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS
 from sightcheck.kernels.temperatures import IMAGE_LEAF, SIDE, Temperatures, one_temperature
 from sightcheck.kernels.window import PROBABILITY, ROW_COLUMNS
-from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS, Mapping
+from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
 
 Size = tuple[int, int]
 SIZE, COARSE, CLASSES, CHANNELS = (36, 52), (18, 26), 5, 64
@@ -58,7 +58,7 @@ def graph(segmenter: bool) -> bytes:
     return bytes(model.SerializeToString())
 
 
-def mapping(local: bool, classes: int = CLASSES, coarse: Size = COARSE, size: Size = SIZE) -> Mapping:
+def mapping(local: bool, classes: int = CLASSES, coarse: Size = COARSE, size: Size = SIZE) -> MapMaker:
     """Local temperatures, or those of clusters."""
     plain = one_temperature(1, CHANNELS)
     clusters = _normal((CLUSTERS,), 0.2, 2), _normal((CLUSTERS, CHANNELS)), np.ones(CHANNELS, np.float32)
@@ -66,11 +66,11 @@ def mapping(local: bool, classes: int = CLASSES, coarse: Size = COARSE, size: Si
     tree = *weights, _normal((IMAGE_LEAF + 1,), 0.2, 2)
     places = (((np.arange(n) + 0.5) * m / n - 0.5).clip(0, m - 1) for n, m in zip(size, coarse, strict=True))
     table = Temperatures(*plain[:3], *tree) if local else Temperatures(*clusters, *plain[3:])
-    return Mapping(table, Upsampling(*(place.astype(np.float32) for place in places)))
+    return MapMaker(table, Upsampling(*(place.astype(np.float32) for place in places)))
 
 
 def for_pictures(frames: int, size: Size) -> tuple[Any, ...]:
-    return pictures(frames, size).reshape(frames, size[0], -1), np.zeros((frames, LOOK_COLUMNS))
+    return pictures(frames, size).reshape(frames, size[0], -1), np.zeros((frames, IMAGE_STAT_COLUMNS))
 
 
 def for_maps(local: bool, frames: int, classes: int, coarse: Size, size: Size) -> tuple[Any, ...]:
@@ -97,12 +97,12 @@ def for_samples(frames: int) -> tuple[Any, ...]:
         prediction=random.integers(NO_CLASS, CLASSES, frames),
         probability=random.random(frames),
         taps=_normal((frames, CHANNELS)),
-        looks=random.random((frames, LOOK_COLUMNS)),
-        places=random.integers(0, 90, (frames, PLACE_COLUMNS)),
+        image_stats=random.random((frames, IMAGE_STAT_COLUMNS)),
+        frozen=random.random(frames) < 0.3,
         allowed=random.random((frames, CLASSES)) < 0.8,
     )
     tree = Tree(random.integers(0, CHANNELS, nodes), random.normal(size=nodes), children, claims)
-    return samples, tree, Limits(0.1, 0.9, 0.1, 0.9, 60.0), np.zeros((frames, len(NAMES)), bool)
+    return samples, tree, InvariantLimits(0.1, 0.9, 0.1, 0.9), np.zeros((frames, len(NAMES)), bool)
 
 
 def for_moments(frames: int, window: int) -> tuple[Any, ...]:

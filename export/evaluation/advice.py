@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Literal, NamedTuple
 
 from sightcheck.export.evaluation.results import ORACLE, RAW, SUREST, Evaluation
-from sightcheck.runtime.wilson import NORMAL_90
+from sightcheck.runtime.common.wilson import NORMAL_90
 
 CLOSE, FAR = 0.03, 0.05
 """An estimate is trusted if it is this close, or else holds the truth in its interval and is not this far."""

@@ -13,16 +13,15 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.fingerprints import EXTRA, Fingerprints, count_copies, take_fingerprints
 from sightcheck.export.evaluation.marking import Marker, Scorer
 from sightcheck.export.evaluation.results import Evaluation
-from sightcheck.runtime.backend import usable_cores
-from sightcheck.runtime.batch import Batch, infer_all
-from sightcheck.runtime.bundle import Bundle
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.hardware import open_backend
-from sightcheck.runtime.image_files import Unreadable, read_content
-from sightcheck.runtime.methods.selection import select_all
-from sightcheck.runtime.sources import Frame, as_text
-from sightcheck.runtime.stream import Stream
-from sightcheck.runtime.tags import read_tags
+from sightcheck.runtime.backends.batch import Batch, infer_all
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import usable_cores
+from sightcheck.runtime.frames.frame import Frame, as_text
+from sightcheck.runtime.frames.image_files import Unreadable, read_content
+from sightcheck.runtime.frames.tags import read_tags
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
+from sightcheck.runtime.session.loaded_model import LoadedModel
+from sightcheck.runtime.session.options import ModelOptions
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +39,10 @@ def in_blind_order(dataset: Dataset) -> Dataset:
 
 
 class BlindTrial:
-    def __init__(self, bundle: Bundle, device: Path | str | None = None) -> None:
-        self.bundle, self.backend, self._selection = (
-            bundle,
-            open_backend(bundle, device, 1),
-            select_all(bundle),
-        )
+    def __init__(self, folder: Path, device: Path | str | None = None) -> None:
+        self.model = LoadedModel.open(folder, ModelOptions(device=device), every_method=True)
+        bundle, self.backend = self.model.bundle, self.model.backend
+        self.bundle = bundle
         self._known = bundle.extra_tables(EXTRA, Fingerprints) if bundle.holds(EXTRA) else None
         if self._known is None:
             log.warning("Overlap with the calibration images could not be checked: export this older bundle again.")
@@ -58,7 +55,7 @@ class BlindTrial:
         return (Frame(paths[row], row, "", tags.get(name, {})) for row, name in enumerate(names))
 
     def follow(
-        self, frames: Iterable[Frame], stream: Stream, scorer: Scorer, prepared: bool = False
+        self, frames: Iterable[Frame], stream: MonitoredStream, scorer: Scorer, prepared: bool = False
     ) -> Iterator[Batch]:
         for batch in infer_all(self.backend, frames, usable_cores(), with_logits=True, prepared=prepared):
             if results := stream.observe(batch):
@@ -67,10 +64,10 @@ class BlindTrial:
 
     def run(self, dataset: Dataset, marker: Marker, first: Marker, progress: Callable[[int, int], None]) -> Evaluation:
         name, prints, done = as_text(dataset.source), [], 0
-        stream = Stream(self.bundle, self.backend.name, None, selection=self._selection)
+        stream = self.model.new_stream(with_approved=False)
         with threadpool_limits(1):  # the methods' matrices are small, and idle BLAS threads would spin beside inference
             for batch in self.follow(self.frames(dataset), stream, marker):
-                prints.append(take_fingerprints(batch.outputs.looks[: len(batch.frames)]).rows)
+                prints.append(take_fingerprints(batch.outputs.image_stats[: len(batch.frames)]).rows)
                 done += len(batch.frames) + len(batch.unreadable)
                 progress(done, len(dataset.paths))
 

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from sightcheck.export.calibration_metrics import CalibrationSums
 from sightcheck.export.dataset import Dataset, read_dataset
 from sightcheck.export.edits import Edit
 from sightcheck.export.evaluation.blind import in_blind_order
@@ -16,19 +17,18 @@ from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.evaluation.results import ORACLE, RAW, SUREST, Accepted
 from sightcheck.export.metaset import StreamPlan, render
-from sightcheck.export.metrics import CalibrationSums
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import NO_CLASS
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import Bundle
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import Image
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.frame import as_text
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.messages.method_names import CALIBRATORS, ICOS_KINDS
+from sightcheck.runtime.messages.report import Report
 from sightcheck.runtime.methods.catalogue import held, load_calibrator, missing
-from sightcheck.runtime.methods.names import CALIBRATORS, ICOS_KINDS
-from sightcheck.runtime.report import Report
-from sightcheck.runtime.results import FrameResult
-from sightcheck.runtime.sources import as_text
+from sightcheck.runtime.tasks.frame_result import FrameResult
 
 MISTAKES = 12
 ANSWER = np.dtype(

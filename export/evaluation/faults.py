@@ -13,11 +13,10 @@ from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.inference import Progress
 from sightcheck.export.metaset import Step, StreamPlan
-from sightcheck.runtime.backend import Backend
-from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import Image
-from sightcheck.runtime.report import Accuracy
-from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.messages.report import Accuracy
 
 STRENGTH, KNOBS = 0.7, (0.35, 0.1, 0.8, 0.5)
 SAMPLE_PIXELS, MOST_IMAGES = 2**20, 200
@@ -61,7 +60,7 @@ def try_faults(trial: BlindTrial, dataset: Dataset, task: type[Marker], progress
     for done, ((name, family), recipe) in enumerate(recipes.items(), 1):
         plan = StreamPlan(np.arange(len(frames)), 1, (), [recipe] * len(frames), seed=0)
         edited, scorer = marker.under_fault(plan, images)
-        shown, stream = next(rest := iter(edited)), Stream(trial.bundle, trial.backend.name, None)
+        shown, stream = next(rest := iter(edited)), replace(trial.model, selection=None).new_stream(with_approved=False)
         faulty = (replace(frame, image=image) for frame, image in zip(frames, chain([shown], rest), strict=True))
         count = sum(len(batch.frames) for batch in trial.follow(faulty, stream, scorer, prepared=True))
         if (accuracy := scorer.accuracy) is not None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import CELLS, GRID, THUMBNAIL
 
 EXTRA = "fingerprints"
@@ -29,8 +29,8 @@ class Fingerprints(NamedTuple):
     rows: Array
 
 
-def take_fingerprints(looks: Array) -> Fingerprints:
-    cells = np.rint(looks[:, THUMBNAIL:] * 255 * STEPS_A_LEVEL).astype(np.int64)
+def take_fingerprints(image_stats: Array) -> Fingerprints:
+    cells = np.rint(image_stats[:, THUMBNAIL:] * 255 * STEPS_A_LEVEL).astype(np.int64)
     return Fingerprints(np.asarray(cells @ np.where(SIGNS, 1, -1) // GRID, np.int16))
 
 

@@ -10,13 +10,13 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.edits import Edit
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.metaset import StreamPlan
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import Bundle
-from sightcheck.runtime.images import Image
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.messages.report import Report
 from sightcheck.runtime.methods.calibrators import split_top
-from sightcheck.runtime.report import Report
-from sightcheck.runtime.results import FrameResult
+from sightcheck.runtime.tasks.frame_result import FrameResult
 
 COVERAGES = np.linspace(0.02, 1, 50)
 

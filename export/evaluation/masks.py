@@ -8,11 +8,11 @@ import numpy as np
 
 from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
 from sightcheck.export.segmentation.dataset import IGNORED, resize_mask
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.images import Image
-from sightcheck.runtime.pixel_maps import PixelMaps
-from sightcheck.runtime.results import FrameResult
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.tasks.frame_result import FrameResult
+from sightcheck.runtime.tasks.segmentation.pixel_maps import PixelMaps
 
 
 def answer_to(result: FrameResult, mask: Array) -> Array:

@@ -8,9 +8,9 @@ import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from sightcheck.export.writer import require_writable_parent
-from sightcheck.runtime.disk import write_whole
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.images import Image, shrunk
+from sightcheck.runtime.common.disk import write_whole
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.images import Image, shrunk
 
 OPENING = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content="sightcheck evaluate">\n'
 """Tells an earlier report from a file of the user's."""

@@ -12,8 +12,7 @@ from sightcheck.export.evaluation.page import require_report_file, write_report
 from sightcheck.export.evaluation.results import Evaluation
 from sightcheck.export.evaluation.segmenter import PixelMarker
 from sightcheck.export.inference import Progress
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 
 def evaluate_sets(
@@ -21,13 +20,13 @@ def evaluate_sets(
 ) -> list[Evaluation]:
     if not data:
         raise SightcheckError("There is nothing to evaluate: give --data a folder or CSV file of labelled images.")
-    bundle = load_bundle(folder)
+    bundle = (trial := BlindTrial(folder, device)).bundle
     task: type[Marker] = PixelMarker if bundle.manifest.segmentation else ClassMarker
     if out:
         require_report_file(out)
     datasets = [task.read(bundle, place) for place in data]
 
-    trial, evaluations, exhibits = BlindTrial(bundle, device), [], []
+    evaluations, exhibits = [], []
     first = task(bundle, datasets[0])
     for number, dataset in enumerate(datasets, 1):
         marker = first if number == 1 else task(bundle, dataset)

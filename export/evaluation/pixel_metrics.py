@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sightcheck.export.calibration_metrics import BINS, CalibrationSums, bin_of
 from sightcheck.export.evaluation.ranking import Ranking
-from sightcheck.export.metrics import BINS, CalibrationSums, bin_of
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 
 SAMPLED_PIXELS = 20_000
 MASK_VALUES = 256

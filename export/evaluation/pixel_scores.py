@@ -11,13 +11,13 @@ from sightcheck.export.evaluation.pixel_metrics import SAMPLED_PIXELS, PixelCali
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.evaluation.results import ORACLE, RAW, UNFAMILIARITY, Separation
 from sightcheck.export.segmentation.dataset import IGNORED
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.maps import empty_maps, map_frames
 from sightcheck.kernels.temperatures import one_temperature
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import Bundle
-from sightcheck.runtime.pixel_maps import PixelMaps
-from sightcheck.runtime.segmentation import SegmenterTables, middles
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.tasks.segmentation.pixel_maps import PixelMaps
+from sightcheck.runtime.tasks.segmentation.scorer import SegmenterTables, middles
 
 
 def _between(planes: Array, rows: Array, columns: Array) -> Array:

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import logit
 
-from sightcheck.export.metrics import BINS, Bins, bin_of, sum_bins
-from sightcheck.kernels.compiler import Array
+from sightcheck.export.calibration_metrics import BINS, Bins, bin_of, sum_bins
+from sightcheck.kernels.arrays import Array
 
 STEPS, MAX_LOG_ODDS = 2**16, 20
 """Steps are even in log odds, since confidences crowd against 1. Scores within one step count as tied."""

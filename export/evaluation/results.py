@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from sightcheck.runtime.report import Accuracy, Figure, Interval, Message, Shift
+from sightcheck.runtime.messages.report import Accuracy, Figure, Interval, Message, Shift
 
 RAW, ORACLE = "raw", "oracle"
 """Beside the calibrators stand the model's own softmax and the oracle's probability."""

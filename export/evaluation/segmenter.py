@@ -20,18 +20,19 @@ from sightcheck.export.evaluation.results import ORACLE, IoU, MeanIoU
 from sightcheck.export.metaset import StreamPlan
 from sightcheck.export.segmentation.dataset import IGNORED, read_mask, read_masked_set, resize_mask
 from sightcheck.export.segmentation.metaset import render
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import Bundle, Segmentation
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import Image
-from sightcheck.runtime.overlays.picture import FULL_DOUBT, PALETTE, RED, paint
-from sightcheck.runtime.pixel_maps import PixelMaps
-from sightcheck.runtime.report import Interval, Report
-from sightcheck.runtime.results import FrameResult
-from sightcheck.runtime.segmentation import SegmenterTables
-from sightcheck.runtime.sources import as_text
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.frame import as_text
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.messages.report import Interval, Report
+from sightcheck.runtime.tasks.frame_result import FrameResult
+from sightcheck.runtime.tasks.segmentation.draw_masks import FULL_WARNING, PALETTE, RED, paint
+from sightcheck.runtime.tasks.segmentation.pixel_maps import PixelMaps
+from sightcheck.runtime.tasks.segmentation.scorer import SegmenterTables
+from sightcheck.runtime.tasks.segmentation.task import Segmentation
 
 MISTAKES, PICTURE_SIDE = 4, 480
 
@@ -59,7 +60,7 @@ class PixelMarker:
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
         self._manifest, self._dataset, self._classes = bundle.manifest, dataset, bundle.manifest.classes
         self._confusion = PixelConfusion(len(self._classes))
-        self._scorer = PixelScorer(bundle, cast(SegmenterTables, bundle.tables.classes))
+        self._scorer = PixelScorer(bundle, cast(SegmenterTables, bundle.tables.task))
         self._labelled = self._ignored = 0
         self._worst: list[_Mistake] = []
 
@@ -127,7 +128,7 @@ class PixelMarker:
     def _shown_mistakes(self) -> Iterator[dict[str, Any]]:
         for _, row, accuracy, result, wrong in self._worst:
             if (image := decode(path := self._dataset.paths[row])) is not None:
-                errors = paint(image, np.array([[RED]], np.uint8), wrong * np.float32(FULL_DOUBT))
+                errors = paint(image, np.array([[RED]], np.uint8), wrong * np.float32(FULL_WARNING))
                 pictures = image, cast(PixelMaps, result.maps).overlay(image), errors
                 yield {
                     "pictures": [as_picture(picture, PICTURE_SIDE) for picture in pictures],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sightcheck.export.evaluation.advice import advise
 from sightcheck.export.evaluation.results import Evaluation
-from sightcheck.runtime.sources import as_text
+from sightcheck.runtime.frames.frame import as_text
 
 
 def _of_segmenter(each: Evaluation) -> Iterator[str]:

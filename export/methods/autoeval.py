@@ -5,11 +5,11 @@ from scipy.optimize import minimize
 from sklearn.linear_model import HuberRegressor
 
 from sightcheck.export.features import features_of
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.bundle import Tables
-from sightcheck.runtime.methods.autoeval import Distance, Line, Network, Weights, network_inputs
-from sightcheck.runtime.shift import Reference, frechet_distance
-from sightcheck.runtime.window import Summary
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.bundle.tables import Tables
+from sightcheck.runtime.methods.autoeval import AutoEvalLine, AutoEvalNetwork, Distance, Weights, network_inputs
+from sightcheck.runtime.stats.shift import Reference, frechet_distance
+from sightcheck.runtime.stats.window import WindowSums
 
 UNITS = 32
 DECAY, STEPS = 0.05, 300
@@ -17,13 +17,13 @@ DECAY, STEPS = 0.05, 300
 
 def embed(taps: Array, tables: Tables) -> Array:
     """The embeddings on the axes that windows keep."""
-    return np.asarray(features_of(taps, tables.standard)[:, tables.standard.early :] @ tables.axes.embedding.T)
+    return np.asarray(features_of(taps, tables.scaler)[:, tables.scaler.early :] @ tables.axes.embedding.T)
 
 
-def summarise(points: Array) -> Summary:
+def summarise(points: Array) -> WindowSums:
     """What a window would keep of these embeddings, as distinct frames."""
     rows = np.column_stack([np.ones(len(points)), points])
-    return Summary(rows.T @ rows, np.zeros((0, 2)), len(points))
+    return WindowSums(rows.T @ rows, np.zeros((0, 2)), len(points))
 
 
 def fit_distance(clean_points: Array, reference: Reference) -> Distance:
@@ -35,9 +35,9 @@ def fit_distance(clean_points: Array, reference: Reference) -> Distance:
     return Distance(reference, np.append(0, 1 / sizes), np.append(0, by_chance))
 
 
-def fit_line(distance: Distance, sets: list[Summary], accuracy: Array) -> Line:
+def fit_line(distance: Distance, sets: list[WindowSums], accuracy: Array) -> AutoEvalLine:
     model = HuberRegressor(max_iter=1000).fit([[distance.of(summary)] for summary in sets], accuracy)
-    return Line(distance, float(model.intercept_), float(model.coef_.item()))
+    return AutoEvalLine(distance, float(model.intercept_), float(model.coef_.item()))
 
 
 def squared_loss(weights: Weights, inputs: tuple[Array, Array, Array], accuracy: Array) -> tuple[float, Weights]:
@@ -52,7 +52,7 @@ def squared_loss(weights: Weights, inputs: tuple[Array, Array, Array], accuracy:
     return float(np.sum(miss**2) / 2), Weights(of_filter, *(np.vstack([x.T @ dy, dy.sum(0)]) for x, dy in layers))
 
 
-def fit_network(distance: Distance, sets: list[Summary], accuracy: Array) -> Network:
+def fit_network(distance: Distance, sets: list[WindowSums], accuracy: Array) -> AutoEvalNetwork:
     inputs, rng = network_inputs(distance, sets), np.random.default_rng(0)
     axes = inputs[1].shape[1]
     shapes = [(axes,), (axes + 1, UNITS), (axes + 1, UNITS), (2 * UNITS + 2, UNITS), (UNITS + 1, 1)]
@@ -66,4 +66,4 @@ def fit_network(distance: Distance, sets: list[Summary], accuracy: Array) -> Net
         return value + DECAY * float(flat @ flat) / 2, np.concatenate(gradient, axis=None) + DECAY * flat
 
     fitted = minimize(loss, rng.normal(0, 0.2, ends[-1]), jac=True, method="L-BFGS-B", options={"maxiter": STEPS})
-    return Network(distance, unpack(fitted.x))
+    return AutoEvalNetwork(distance, unpack(fitted.x))

@@ -9,21 +9,21 @@ from scipy.special import betaln, expit, log_softmax, logit, softmax
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
+from sightcheck.export.calibration_metrics import BINS, reliability_bins
 from sightcheck.export.checks import ENOUGH_ERRORS
-from sightcheck.export.metrics import BINS, reliability_bins
 from sightcheck.export.temperature import fit_temperature
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.bundle.method_records import HeldOut
 from sightcheck.runtime.methods.calibrators import (
+    Binning,
     Calibrator,
     Isotonic,
     Platt,
     Scaling,
-    Steps,
     Temperature,
     confidence_of,
     split_top,
 )
-from sightcheck.runtime.methods.record import HeldOut
 
 MATRIX_AXES = 64
 """With more classes, the matrix mixes only this many main axes of the logits."""
@@ -68,10 +68,10 @@ def _count(edges: Array, odds: Array, right: Array) -> tuple[Array, Array, Array
     return rights, wrongs, (ends[:-1] + ends[1:]) / 2
 
 
-def fit_histogram(odds: Array, right: Array) -> Steps:
+def fit_histogram(odds: Array, right: Array) -> Binning:
     edges = logit(np.arange(1, BINS) / BINS)
     rights, wrongs, middles = _count(edges, odds, right)
-    return Steps(edges, np.divide(rights, rights + wrongs, out=middles, where=rights + wrongs > 0))
+    return Binning(edges, np.divide(rights, rights + wrongs, out=middles, where=rights + wrongs > 0))
 
 
 def fit_isotonic(odds: Array, right: Array) -> Isotonic:
@@ -79,18 +79,18 @@ def fit_isotonic(odds: Array, right: Array) -> Isotonic:
     return Isotonic(model.X_thresholds_, model.y_thresholds_)
 
 
-def fit_bbq(odds: Array, right: Array) -> Steps:
+def fit_bbq(odds: Array, right: Array) -> Binning:
     """Equal-mass histograms of many sizes, averaged by their evidence (Naeini, Cooper and Hauskrecht, 2015)."""
     root, histograms, evidence = len(odds) ** (1 / 3), [], []
     for bins in range(max(1, int(root / 10)), min(int(10 * root), len(odds) // 2) + 1):
         edges = np.unique(np.quantile(odds, np.arange(1, bins) / bins))
         rights, wrongs, middles = _count(edges, odds, right)
         alpha, beta = (2 / len(middles) * share.clip(1e-6) for share in (middles, 1 - middles))
-        histograms.append(Steps(edges, (rights + alpha) / (rights + wrongs + alpha + beta)))
+        histograms.append(Binning(edges, (rights + alpha) / (rights + wrongs + alpha + beta)))
         evidence.append(np.sum(betaln(rights + alpha, wrongs + beta) - betaln(alpha, beta)))
     edges = np.unique(np.concatenate([histogram.edges for histogram in histograms]))
     levels = softmax(evidence) @ [histogram.at(np.append(edges, np.inf)) for histogram in histograms]
-    return Steps(edges, levels.clip(0, 1))
+    return Binning(edges, levels.clip(0, 1))
 
 
 def _binary(fit: Callable[[Array, Array], Calibrator], logits: Array, labels: Array) -> Calibrator:

@@ -6,9 +6,10 @@ from pathlib import Path
 from sightcheck.export.graph import Graph, load_model, wrap_model
 from sightcheck.export.graph_input import image_input
 from sightcheck.export.inference import Labelled
-from sightcheck.runtime.backend import Backend, usable_cores
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.methods.companions import Runner
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import usable_cores
+from sightcheck.runtime.methods.companions import GraphRunner
 
 
 def wrap_companions(paths: Sequence[Path | str], model: Graph) -> dict[Path, Graph]:
@@ -31,7 +32,7 @@ def wrap_companions(paths: Sequence[Path | str], model: Graph) -> dict[Path, Gra
 
 
 def measure_companion(path: Path, graph: Graph, clean: Labelled) -> float:
-    predicted = Runner(Backend(graph.content, usable_cores())).predict(clean.kept_images)
+    predicted = GraphRunner(CpuBackend(graph.content, usable_cores())).predict(clean.kept_images)
     accuracy = float((predicted == clean.labels[clean.kept_rows]).mean())
     if accuracy < clean.right.mean() / 2:
         raise SightcheckError(

@@ -20,12 +20,12 @@ from sightcheck.export.methods.options import BEST, MethodOptions
 from sightcheck.export.methods.selfchecker import fit_selfchecker
 from sightcheck.export.replay import replay
 from sightcheck.export.writer import tables_graph
-from sightcheck.runtime.backend import Backend
-from sightcheck.runtime.bundle import Tables
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.bundle.method_records import HandOff, HeldOut, Methods
+from sightcheck.runtime.bundle.tables import Tables
+from sightcheck.runtime.messages.method_names import CALIBRATORS, COMPANIONS, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.calibrators import Temperature, confidence_of
 from sightcheck.runtime.methods.confidence import MeanConfidence, ThresholdedConfidence
-from sightcheck.runtime.methods.names import CALIBRATORS, COMPANIONS, LIVE_ESTIMATORS
-from sightcheck.runtime.methods.record import HandOff, HeldOut, Methods
 
 MAX_CALIBRATED_LOGITS = 5_000_000
 
@@ -78,7 +78,7 @@ def fit_methods(options: MethodOptions, material: Material, progress: Progress) 
 def _estimators(options: MethodOptions, material: Material, progress: Progress) -> Iterator[tuple[str, NamedTuple]]:
     clean, training, graph = material.clean, material.training, material.graph
     if any(map(options.wants, LIVE_ESTIMATORS)):
-        backend = Backend(graph.content, threads=1)
+        backend = CpuBackend(graph.content, threads=1)
         yield from fit_live(backend, clean, training, material.tables, material.meta_frames, options, progress)
     if options.wants("selfchecker"):
         yield "selfchecker", fit_selfchecker(clean, training, graph.tap_widths)
@@ -96,5 +96,5 @@ def _hand_off(material: Material, tolerance: float) -> HandOff:
     """From the oracle's probabilities for the calibration images, shuffled, each read with tables fitted without it."""
     clean, fitter, tables = material.clean, material.fitter, material.tables
     rows = np.random.default_rng(0).permutation(len(clean.labels))
-    readings, _ = replay(clean.outputs, rows, fitter.folds[rows], tables.standard, fitter.cross_fitted(0))
+    readings, _ = replay(clean.outputs, rows, fitter.folds[rows], tables.scaler, fitter.cross_fitted(0))
     return fit_hand_off(probabilities(readings.signals, tables.judge), clean.right[rows], clean.scenes[rows], tolerance)

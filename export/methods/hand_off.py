@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.stats import beta
 
-from sightcheck.export.duplicates import running_counts
 from sightcheck.export.methods.options import CONFIDENCE_LEVEL
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.methods.record import HandOff
+from sightcheck.export.near_duplicates import running_counts
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.bundle.method_records import HandOff
 
 LOWEST_THRESHOLD = 0.5
 """A frame that is more likely wrong than right is reviewed, whatever slack the others leave."""

@@ -7,10 +7,10 @@ from sightcheck.export.dataset import even_rows
 from sightcheck.export.inference import Labelled
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.tree import MAX_IMAGES, grow_rules, tree_arrays
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.forest import Forest
 from sightcheck.kernels.invariants import Tree
-from sightcheck.runtime.backend import usable_cores
+from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.methods.calibrators import softmax
 from sightcheck.runtime.methods.icos import Icos
 

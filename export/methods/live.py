@@ -14,15 +14,15 @@ from sightcheck.export.metaset import plan_stream, render
 from sightcheck.export.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
 from sightcheck.export.methods.icos import fit_icos, refit_icos
 from sightcheck.export.methods.options import MethodOptions
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import Backend, usable_cores
-from sightcheck.runtime.batch import in_order
-from sightcheck.runtime.bundle import Tables
-from sightcheck.runtime.methods.companions import Runner
-from sightcheck.runtime.methods.names import margins_of
-from sightcheck.runtime.methods.seam import Margins
-from sightcheck.runtime.span import DEFAULT_FRAMES
-from sightcheck.runtime.window import Summary
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.bundle.tables import Tables
+from sightcheck.runtime.common.threads import in_order, usable_cores
+from sightcheck.runtime.messages.method_names import margins_of
+from sightcheck.runtime.methods.base import Margins
+from sightcheck.runtime.methods.companions import GraphRunner
+from sightcheck.runtime.stats.window import WindowSums
+from sightcheck.runtime.stats.window_limits import DEFAULT_FRAMES
 
 MIN_SETS, USUAL_SETS, MIN_SET_FRAMES = 60, 240, 64
 MIXED_EVERY = 3
@@ -32,7 +32,7 @@ SETS_A_MARGIN = 80
 
 
 class SampleSet(NamedTuple):
-    summary: Summary
+    summary: WindowSums
     accuracy: float
     icos: float
 
@@ -49,7 +49,7 @@ def fit_live(
     """Tables by name, from about `frames` edited images."""
     size = int(np.clip(frames // USUAL_SETS, MIN_SET_FRAMES, DEFAULT_FRAMES))
     count, labels = max(MIN_SETS, frames // size), clean.labels[clean.kept_rows]
-    halves, early, unseen_by = clean.scenes % 2, tables.standard.early, []
+    halves, early, unseen_by = clean.scenes % 2, tables.scaler.early, []
     if options.wants("icos"):
         progress("Growing ICOS's trees", 0, 1)
         yield "icos", (icos := fit_icos(clean, training, early, options))
@@ -62,7 +62,7 @@ def fit_live(
             pool = pool[np.isin(labels, rng.choice(labels, rng.integers(1, 3 + len(set(labels)) // 4)))]
         rows = np.resize(rng.permutation(pool), size)
         images = render(replace(plan, rows=rows, repeats=1, recipes=plan.recipes[:1] * size), clean.kept_images)
-        (logits, taps), passed = Runner(backend).infer(images), 0
+        (logits, taps), passed = GraphRunner(backend).infer(images), 0
         for half, icos in enumerate(unseen_by):
             if (own := halves[clean.kept_rows[rows]] == half).any():
                 passed += int(np.sum(~icos.violations(images[own], logits[own], taps[own], ~own[own]).any(1)))

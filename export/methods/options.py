@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.methods.names import CALIBRATORS, DEFAULT, ESTIMATORS, PIXEL_CALIBRATORS
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.messages.method_names import CALIBRATORS, DEFAULT, ESTIMATORS, PIXEL_CALIBRATORS
 
 BEST = "best"
 MAX_TREES = 10_000

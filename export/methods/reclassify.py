@@ -11,7 +11,7 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress, infer_dataset
 from sightcheck.export.methods.calibrators import MATRIX_AXES, fit_scaling
-from sightcheck.runtime.backend import LOGITS
+from sightcheck.runtime.backends.base import LOGITS
 
 
 def reclassify(graph: Graph, dataset: Dataset, calibrator: str, progress: Progress) -> tuple[Graph, Dataset]:

@@ -7,7 +7,7 @@ from scipy.linalg import eigh
 
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.inference import Labelled
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.methods.selfchecker import Densities, SelfChecker, alarms
 
 MAX_POINTS, DIMENSIONS = 5000, 64

@@ -1,8 +1,9 @@
 """What export says of the optional methods that it fitted."""
 
-from sightcheck.runtime.bundle import Manifest, extra_file
-from sightcheck.runtime.methods.names import ESTIMATORS
-from sightcheck.runtime.methods.record import HandOff
+from sightcheck.runtime.bundle.files import extra_file
+from sightcheck.runtime.bundle.manifest import Manifest
+from sightcheck.runtime.bundle.method_records import HandOff
+from sightcheck.runtime.messages.method_names import ESTIMATORS
 
 
 def describe_methods(manifest: Manifest) -> dict[str, str]:

@@ -10,9 +10,9 @@ from sklearn.cluster import KMeans
 from sightcheck.export.segmentation.descent import descend
 from sightcheck.export.segmentation.inference import Seen
 from sightcheck.export.temperature import fit_temperature
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.temperatures import COLDEST, IMAGE_LEAF, LEAVES, SIDE, Temperatures, one_temperature
-from sightcheck.runtime.segmentation import Calibrators
+from sightcheck.runtime.tasks.segmentation.scorer import Calibrators
 
 CLUSTERS, LEAST_PIXELS = 16, 200
 SAMPLE, BATCH, MAX_STEPS, RATE = 100_000, 512, 4000, 0.01

@@ -11,9 +11,10 @@ from PIL import ExifTags, Image, ImageOps
 
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.listing import read_listing
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import (
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.frames.image_files import (
     Unreadable,
     images_under,
     name_order,
@@ -21,8 +22,7 @@ from sightcheck.runtime.image_files import (
     read_content,
     require_full_range,
 )
-from sightcheck.runtime.sampling.sample import MODEL_NUMBERING
-from sightcheck.runtime.warn_once import WarnOnce
+from sightcheck.runtime.messages.audit_sample import MODEL_NUMBERING
 
 _warn = WarnOnce(logging.getLogger(__name__))
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 
 
 def descend(parameters: Sequence[Array], gradients: Callable[[], Sequence[Array]], steps: int, rate: float) -> None:

@@ -9,13 +9,15 @@ from threadpoolctl import threadpool_limits
 
 from sightcheck.export import checks
 from sightcheck.export.class_tables import FOLDS
-from sightcheck.export.duplicates import effective_count, find_scenes
-from sightcheck.export.features import features_of, fit_standard
+from sightcheck.export.features import features_of, fit_scaler
 from sightcheck.export.fitted import Fitted, measure
 from sightcheck.export.graph import Graph
 from sightcheck.export.inference import Progress
 from sightcheck.export.judge import fit_bias, leave_out
+from sightcheck.export.near_duplicates import effective_count, find_scenes
 from sightcheck.export.precision import Converter
+from sightcheck.export.preprocessing.search import search_preprocessing
+from sightcheck.export.preprocessing.stated import Settings
 from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.segmentation.calibrators import Pixels, fit_calibrators, held_out_nll
 from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set
@@ -30,17 +32,19 @@ from sightcheck.export.segmentation.oracle import (
     replay_metaset,
     residuals_of,
 )
-from sightcheck.export.settings.search import search_preprocessing
-from sightcheck.export.settings.stated import Settings
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import NO_CLASS, Tree
 from sightcheck.kernels.maps import Upsampling
 from sightcheck.kernels.temperatures import one_temperature
-from sightcheck.runtime.backend import CELLS, IMAGES, Mapping, open_session, usable_cores
-from sightcheck.runtime.bundle import Segmentation, Tables
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.estimator import ErrorModel
-from sightcheck.runtime.segmentation import SegmenterTables, closeness
+from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.bundle.tables import Tables
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import usable_cores
+from sightcheck.runtime.stats.interval import ErrorModel
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
+from sightcheck.runtime.tasks.segmentation.scorer import SegmenterTables, closeness
+from sightcheck.runtime.tasks.segmentation.task import Segmentation
 
 MAX_IMAGES, PILOT_IMAGES = 2000, 100
 SCENE_STEP = 0.25
@@ -72,7 +76,7 @@ def fit_segmenter(
 ) -> Fitted:
     """Unless `calibrator` names another, the one with the best held-out likelihood is used."""
     dataset, upsampling = read_masked_set(data).thinned(MAX_IMAGES), cast(Upsampling, graph.upsampling)
-    mapping = Mapping(one_temperature(1, sum(graph.tap_widths)), upsampling)
+    mapping = MapMaker(one_temperature(1, sum(graph.tap_widths)), upsampling)
 
     def accuracy(content: bytes, stage: str) -> float:
         scored = infer_clean(
@@ -87,9 +91,12 @@ def fit_segmenter(
     backend = graph.backend(mapping=mapping)
     clean = infer_clean(graph, backend, dataset, progress)
     checks.require_sound_pixels(clean.confusion.counts, doubts)
-    taps, looks = np.stack([frame.taps for frame in clean.frames]), np.stack([frame.looks for frame in clean.frames])
+    taps, image_stats = (
+        np.stack([frame.taps for frame in clean.frames]),
+        np.stack([frame.image_stats for frame in clean.frames]),
+    )
     one_class = np.zeros(len(taps), np.intp)
-    scenes = find_scenes(taps, looks, one_class, graph.early_features)
+    scenes = find_scenes(taps, image_stats, one_class, graph.early_features)
     checks.require_scenes(scenes[clean.kept_rows])
     image_folds = folds_of(scenes, clean.kept_rows)
     kept_folds = image_folds[clean.kept_rows]
@@ -113,13 +120,13 @@ def fit_segmenter(
         kept = [[clean.frames[row] for row in rows] for rows in rows_by_fold]
         replayed, clean_folds, network = replay_metaset(streams, seen, folds, kept, usual, progress)
 
-    standard = fit_standard(taps, looks, one_class, scenes, graph.early_features)
-    standard = standard._replace(scene_step=SCENE_STEP * standard.scene_step)
-    embeddings = features_of(taps, standard)[:, standard.early :]
+    scaler = fit_scaler(taps, image_stats, one_class, scenes, graph.early_features)
+    scaler = scaler._replace(scene_step=SCENE_STEP * scaler.scene_step)
+    embeddings = features_of(taps, scaler)[:, scaler.early :]
     residuals, distances = residuals_of(clean.frames, usual)
     axes = fit_axes(embeddings, residuals, np.stack([stream.residual for stream in replayed]))
     shares = np.mean([frame.points.shares for frame in clean.frames], axis=0)
-    reference = fit_reference(looks, shares, embeddings, residuals, axes)
+    reference = fit_reference(image_stats, shares, embeddings, residuals, axes)
     reference = reference._replace(images=round(effective_count(scenes)))
     left_out = leave_out(replayed, fit_point_judge)
     scatter = measure_scatter(left_out)
@@ -130,14 +137,14 @@ def fit_segmenter(
     anchor = fit_anchor(clean_folds, closeness(residuals[np.concatenate(rows_by_fold)], rare_frame), judge)
     own = SegmenterTables(calibrators, upsampling, usual, network, rare_cell, rare_frame, anchor)
     error_model = ErrorModel(bias_weights, 0.0, scatter)
-    tables = Tables(standard, own, judge, SILENT_TREE, axes, reference, error_model)
+    tables = Tables(scaler, own, judge, SILENT_TREE, axes, reference, error_model)
     errors = images * (1 - cast(float, clean.confusion.accuracy))
     advice = doubts + _advise(clean, scenes, classes)
     measured = measure(
-        looks, scenes, errors, float(calibrators.temperature.levels[0]), len(edited), left_out_error, advice
+        image_stats, scenes, errors, float(calibrators.temperature.levels[0]), len(edited), left_out_error, advice
     )
     record = {"calibrator": calibrator, "held_out_nll": losses, "miou": clean.confusion.miou}
-    return Fitted(graph, tables, measured, looks, segmentation=Segmentation.model_validate(record))
+    return Fitted(graph, tables, measured, image_stats, segmentation=Segmentation.model_validate(record))
 
 
 def _advise(clean: Clean, scenes: Array, classes: list[str]) -> list[str]:

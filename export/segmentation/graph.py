@@ -21,12 +21,13 @@ from sightcheck.export.graph_output import (
     two_logits,
 )
 from sightcheck.export.layers import Layers
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import FEATURES
-from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.maps import Upsampling
 from sightcheck.kernels.scenes import SQUASH
-from sightcheck.runtime.backend import CELLS, IMAGES, LOGITS, TAPS
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS
 
 MAX_CLASSES = 255
 GRID_CELLS, TAP_CHANNELS = 660, 96

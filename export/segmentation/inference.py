@@ -16,16 +16,18 @@ from sightcheck.export.inference import MAX_KEPT_BYTES, Progress
 from sightcheck.export.metaset import StreamPlan
 from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_mask, resize_mask
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES, render
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.points import Points
 from sightcheck.kernels.temperatures import DILATION, REACH, SIDE
-from sightcheck.runtime.backend import Backend, Segmented, usable_cores
-from sightcheck.runtime.batch import Batch, in_order
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.image_files import decode
-from sightcheck.runtime.images import Image
-from sightcheck.runtime.segmentation import at_points, middles, points_of
-from sightcheck.runtime.sources import Frame
+from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import in_order, usable_cores
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.tasks.segmentation.map_maker import Segmented
+from sightcheck.runtime.tasks.segmentation.scorer import at_points, middles, points_of
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +39,7 @@ class Seen(NamedTuple):
     """One frame."""
 
     taps: Array
-    looks: Array
+    image_stats: Array
     cells: Array
     points: Points
     truth: Array
@@ -86,14 +88,14 @@ class _Looker(threading.local):
 
     def look(self, image: Image, mask: Array, rng: np.random.Generator) -> tuple[Seen, Array] | None:
         """With the predicted mask. None if an output is not finite."""
-        logits, taps, looks = (array[0] for array in self._batch.infer([Frame(image, 0, "")]).outputs)
-        segmented = cast(Segmented, self._batch.segmented)
+        logits, taps, image_stats = (array[0] for array in self._batch.infer([Frame(image, 0, "")]).outputs)
+        segmented = cast(Segmented, self._batch.processed)
         cells = segmented.cells[0]
         if not all(np.isfinite(array).all() for array in (logits, taps, cells)):
             return None
         patches = self._sample_patches(logits, image, mask, rng)
         points = points_of(segmented, 0), at_points(mask, cells)
-        seen = Seen(taps.copy(), looks.copy(), cells.astype(np.float16), *points, *patches)
+        seen = Seen(taps.copy(), image_stats.copy(), cells.astype(np.float16), *points, *patches)
         return seen, segmented.maps.mask[0].copy()
 
     def _sample_patches(

@@ -10,8 +10,8 @@ from sightcheck.export.class_tables import FOLDS
 from sightcheck.export.edits import FAMILIES, Setting, shimmer, step_back, to_image, to_pixels
 from sightcheck.export.metaset import StreamPlan, cost_of_frame, draw_families, draw_recipe
 from sightcheck.export.segmentation.dataset import resize_mask
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.images import Image
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.frames.images import Image
 
 STREAM_FRAMES = 4
 FRAMES_AT_UNIT_COST, MAX_FRAMES = 9000, 6000

@@ -5,8 +5,8 @@ from scipy.special import softmax
 
 from sightcheck.export.segmentation.descent import descend
 from sightcheck.export.segmentation.inference import Seen
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import HIDDEN, INPUTS, Network, describe_cells
-from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.points import PER_SIDE
 
 CELLS_A_FRAME, BATCH, MAX_STEPS = 80, 768, 3000

@@ -17,29 +17,30 @@ from sightcheck.export.segmentation.dataset import IGNORED
 from sightcheck.export.segmentation.inference import Seen
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES
 from sightcheck.export.segmentation.network import NetworkTrainer
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import FEATURES, Network
-from sightcheck.kernels.compiler import Array
 from sightcheck.kernels.judge import Judge
-from sightcheck.kernels.points import PER_SIDE, SIGNALS, Usual, measure_residuals
-from sightcheck.runtime.backend import usable_cores
-from sightcheck.runtime.batch import in_order
-from sightcheck.runtime.segmentation import PointReader
+from sightcheck.kernels.points import PER_SIDE, SIGNALS, ClassStatistics, measure_residuals
+from sightcheck.runtime.common.threads import in_order, usable_cores
+from sightcheck.runtime.tasks.segmentation.scorer import PointReader
 
 KEPT_POINTS, FITTED_POINTS = 600, 60
 """Of each frame."""
 UNEDITED = StreamPlan(np.zeros(0, np.intp), 1, (), [], 0)
 
 
-def fit_usual(frames: list[Seen], pixels_by_class: Array) -> Usual:
+def fit_usual(frames: list[Seen], pixels_by_class: Array) -> ClassStatistics:
     classes = len(pixels_by_class)
     cells = np.concatenate([frame.cells.reshape(FEATURES + 1, -1).T for frame in frames], dtype=np.float32)
     predicted = np.concatenate([frame.points.classes[::PER_SIDE, ::PER_SIDE].ravel() for frame in frames])
     sums = np.column_stack([np.bincount(predicted, feature, classes) for feature in cells.T])
     means = ((sums + cells.mean(0)) / (np.bincount(predicted, minlength=classes)[:, None] + 1)).astype(np.float32)
-    return Usual(pixels_by_class / pixels_by_class.sum(), means, 1 / ((cells - means[predicted]).std(0) + 1e-3))
+    return ClassStatistics(
+        pixels_by_class / pixels_by_class.sum(), means, 1 / ((cells - means[predicted]).std(0) + 1e-3)
+    )
 
 
-def residuals_of(frames: list[Seen], usual: Usual) -> tuple[Array, Array]:
+def residuals_of(frames: list[Seen], usual: ClassStatistics) -> tuple[Array, Array]:
     """Each frame's residual, and its cells' distances."""
     residuals = np.empty((len(frames), FEATURES + 1), np.float32)
     distances = np.empty((len(frames), *frames[0].cells.shape[1:]), np.float32)
@@ -48,20 +49,20 @@ def residuals_of(frames: list[Seen], usual: Usual) -> tuple[Array, Array]:
     return residuals, distances
 
 
-def _replay(frames: list[Seen], usual: Usual, network: Network, stream: StreamPlan = UNEDITED) -> Replayed:
+def _replay(frames: list[Seen], usual: ClassStatistics, network: Network, stream: StreamPlan = UNEDITED) -> Replayed:
     reader, rng = PointReader(frames[0].cells.shape, usual), np.random.default_rng(stream.seed)
-    signals, right, residuals, unease = [], [], [], 0.0
+    signals, right, residuals, confidence_gap = [], [], [], 0.0
     for frame in frames:
         reader.read(frame.cells.astype(np.float32), frame.points, network)
         kept = np.resize(rng.permutation(np.flatnonzero(frame.truth != IGNORED)), KEPT_POINTS)
         signals.append(reader.signals[kept])
         right.append((frame.truth == frame.points.classes).ravel()[kept])
         residuals.append(reader.residual.copy())
-        unease += reader.unease / len(frames)
+        confidence_gap += reader.confidence_gap / len(frames)
     return Replayed(
         signals=np.concatenate(signals),
         right=np.array(right),
-        unease=lambda _: unease,
+        confidence_gap=lambda _: confidence_gap,
         residual=np.mean(residuals, axis=0),
         class_shares=np.mean([frame.points.shares for frame in frames], axis=0),
         effective_frames=len(frames),
@@ -82,7 +83,7 @@ def replay_metaset(
     seen: list[list[Seen]],
     folds: Array,
     clean: list[list[Seen]],
-    usual: Usual,
+    usual: ClassStatistics,
     progress: Progress,
 ) -> Replays:
     """`folds` has an entry for each frame of `seen`, which were made from the `clean` ones, given by fold."""
@@ -120,7 +121,7 @@ def fit_point_judge(streams: list[Replayed]) -> Judge:
 def measure_scatter(left_out: list[LeftOut]) -> float:
     """From how the misses vary within the median stream. What a whole stream shares is bias, as are the wild ones."""
     whole = [stream for stream in left_out if len(stream.truth) == STREAM_FRAMES]
-    ratios = [np.var(stream.probability - stream.truth) * STREAM_FRAMES / stream.doubt for stream in whole]
+    ratios = [np.var(stream.probability - stream.truth) * STREAM_FRAMES / stream.variance for stream in whole]
     return float(np.clip(np.median(ratios) / chi2.median(STREAM_FRAMES - 1), 1e-3, 1))
 
 

@@ -9,7 +9,7 @@ from sightcheck.fleet.alerts.schema import mutes
 from sightcheck.fleet.arrivals import Name
 from sightcheck.fleet.bulk import Row
 from sightcheck.fleet.schema import devices
-from sightcheck.runtime.protocol import Label
+from sightcheck.runtime.messages.protocol import Label
 
 MAX_HOURS = 366 * 24
 

@@ -13,8 +13,8 @@ from sqlalchemy.exc import DBAPIError
 from sightcheck.fleet.alerts.watch import LOOK_SECONDS, look
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.database import first_line
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 

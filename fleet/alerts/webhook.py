@@ -18,9 +18,9 @@ from sqlalchemy import Connection, Engine, func, select
 from sightcheck.fleet.alerts.messages import describe
 from sightcheck.fleet.alerts.schema import alerts, webhooks
 from sightcheck.fleet.bulk import Row, insert_rows
-from sightcheck.runtime.clock import DAY
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.urls import parse_url
+from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.urls import parse_url
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.fleet.audits.arrays import Array
-from sightcheck.runtime.wilson import NORMAL_90, wilson
+from sightcheck.runtime.common.wilson import NORMAL_90, wilson
 
 ROUNDS = 100
 

@@ -12,11 +12,11 @@ from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.alerts.schema import watch
 from sightcheck.fleet.audits.correction import Corrected
-from sightcheck.fleet.audits.estimates import AUDITED, Comparison, Estimator, Figure, Scope
+from sightcheck.fleet.audits.estimates import AUDITED, AuditEstimator, Comparison, Figure, Scope
 from sightcheck.fleet.audits.schema import disagreements, samples
 from sightcheck.fleet.schema import devices
-from sightcheck.runtime.clock import DAY
-from sightcheck.runtime.wilson import NORMAL_90
+from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.common.wilson import NORMAL_90
 
 Z_ALERT = 4.5
 WINDOWS = (25, 50, 100, 200, 400)
@@ -34,7 +34,7 @@ def contradicts(corrected: Corrected, label_free: Figure, z: float = Z_ALERT) ->
 def announce_disagreements(engine: Engine, now: float) -> None:
     with engine.connect() as connection:
         raised = {(row.kind, row.name) for row in connection.execute(select(disagreements))}
-        estimator, changes = Estimator(connection, now - PERIOD), defaultdict[bool, list[Change]](list)
+        estimator, changes = AuditEstimator(connection, now - PERIOD), defaultdict[bool, list[Change]](list)
         for kind, name in _scopes(connection, now, raised):
             scope, was_raised = Scope(**{kind: name}), (kind, name) in raised
             windows = list(_windows(connection, estimator, scope, now))
@@ -66,7 +66,7 @@ def _scopes(connection: Connection, now: float, raised: set[tuple[str, str]]) ->
                 yield kind, name
 
 
-def _windows(connection: Connection, estimator: Estimator, scope: Scope, now: float) -> Iterator[Comparison]:
+def _windows(connection: Connection, estimator: AuditEstimator, scope: Scope, now: float) -> Iterator[Comparison]:
     latest = select(samples.c.time).where(*scope.conditions(), *_recent(now)).order_by(samples.c.time.desc())
     times = connection.scalars(latest.limit(WINDOWS[-1])).all()
     for start in sorted({times[:count][-1] for count in WINDOWS if times}, reverse=True):

@@ -10,7 +10,7 @@ from sightcheck.fleet.audits.recall import Audited, audited_recall
 from sightcheck.fleet.audits.schema import class_lists, samples
 from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import devices, hours
-from sightcheck.runtime.protocol import Label
+from sightcheck.runtime.messages.protocol import Label
 
 if TYPE_CHECKING:
     from sightcheck.fleet.audits.correction import Corrected
@@ -52,7 +52,7 @@ class Comparison(NamedTuple):
         return Figure(self.corrected.estimate, *self.corrected.interval())
 
 
-class Estimator:
+class AuditEstimator:
     """Frames are handed out by lot over the whole fleet, so the share of each stratum that is done is the fleet's."""
 
     def __init__(self, connection: Connection, start: float) -> None:

@@ -12,10 +12,10 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.audits.schema import class_lists, images, samples
-from sightcheck.runtime.clock import DAY
-from sightcheck.runtime.errors import first_problem
-from sightcheck.runtime.protocol import EARLIEST_CLOCK, unstamp
-from sightcheck.runtime.sampling.sample import MAX_SAMPLE_BYTES, Sample
+from sightcheck.runtime.common.clock import DAY, EARLIEST_CLOCK
+from sightcheck.runtime.common.errors import first_problem
+from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, Sample
+from sightcheck.runtime.messages.protocol import unstamp
 
 HARD = 0.8
 """A frame is hard if the oracle gives the model less."""

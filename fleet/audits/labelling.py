@@ -13,9 +13,9 @@ from sqlalchemy import Connection, Engine, select
 from sightcheck.fleet.audits.assignment import LEASE_SECONDS, class_names, next_task, take_answer
 from sightcheck.fleet.audits.labellers import find_labeller
 from sightcheck.fleet.audits.schema import images, samples, tasks
-from sightcheck.runtime.access import LABELLING, presented_token
-from sightcheck.runtime.sampling.sample import POINTS, image_format
-from sightcheck.runtime.web import Body, read_json
+from sightcheck.runtime.messages.audit_sample import POINTS, image_format
+from sightcheck.runtime.net.http_auth import LABELLING, presented_token
+from sightcheck.runtime.net.http_server import Body, read_json
 
 STATIC = Path(__file__).parents[1] / "static"
 PRIVATE = {"Cache-Control": "no-store"}

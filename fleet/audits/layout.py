@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.fleet.audits.arrays import Array, group_sums, groups
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 FEW_CLASSES = 6
 """With more, a task weighs only the classes that somebody chose, and all the others as one."""

@@ -11,10 +11,10 @@ import numpy as np
 
 from sightcheck.fleet.audits.arrays import groups, number
 from sightcheck.fleet.audits.consensus import merge_labels
+from sightcheck.fleet.audits.crowd_csv import AnswerSheet, check_output, read_sheet, write_sheet
 from sightcheck.fleet.audits.layout import Answers
 from sightcheck.fleet.audits.screening import Standing, grade_labellers
-from sightcheck.fleet.audits.sheets import AnswerSheet, check_output, read_sheet, write_sheet
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 log = logging.getLogger(__name__)
 

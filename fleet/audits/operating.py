@@ -9,13 +9,13 @@ from pydantic import Field
 from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import IntegrityError
 
-from sightcheck.fleet.audits.estimates import Comparison, Estimator, Scope
+from sightcheck.fleet.audits.estimates import AuditEstimator, Comparison, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
 from sightcheck.fleet.bulk import Row
-from sightcheck.runtime.clock import DAY
-from sightcheck.runtime.protocol import Count
-from sightcheck.runtime.web import Body, read_json
+from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.messages.protocol import Count
+from sightcheck.runtime.net.http_server import Body, read_json
 
 PERIODS = {"Day": 1, "Week": 7, "Month": 31, "Year": 366}
 MAX_STEPS = 14
@@ -34,7 +34,7 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
         now = time.time()
         start, step = now - asked.days * DAY, -(-asked.days // MAX_STEPS) * DAY
         with engine.connect() as connection:
-            estimator = Estimator(connection, start)
+            estimator = AuditEstimator(connection, start)
             ends = range((int(now) // DAY + 1) * DAY, int(start), -step)
             waiting = select(func.count()).where(*asked.conditions(), samples.c.wanted.is_not(None))
             recent = samples.c.time >= start
@@ -55,7 +55,7 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
     def estimate(asked: Annotated[Asked, Query()]) -> Row:
         now = time.time()
         with engine.connect() as connection:
-            estimator = Estimator(connection, start := now - asked.days * DAY)
+            estimator = AuditEstimator(connection, start := now - asked.days * DAY)
             recalls = {name: each and each._asdict() for name, each in estimator.recalls(asked, start, now).items()}
             return _as_json(estimator.compare(asked, start, now)) | {"recall": recalls}
 

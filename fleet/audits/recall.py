@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sightcheck.runtime.wilson import wilson
+from sightcheck.runtime.common.wilson import wilson
 
 LEAST_AUDITS = 10
 """Of frames predicted as the class, and of the others."""

@@ -16,7 +16,7 @@ from sightcheck.fleet.audits.schema import class_lists, images, labellers, sampl
 from sightcheck.fleet.audits.screening import MIN_TASKS, Standing, stand
 from sightcheck.fleet.audits.verdicts import Rows, Verdict, weigh_answers
 from sightcheck.fleet.bulk import Row
-from sightcheck.runtime.clock import DAY
+from sightcheck.runtime.common.clock import DAY
 
 LATEST_SAMPLES = 5000
 """Older ones keep the result of their last review."""

@@ -12,10 +12,10 @@ from sqlalchemy.exc import DBAPIError
 from sightcheck.fleet.audits.intake import delete_images
 from sightcheck.fleet.audits.schema import samples
 from sightcheck.fleet.database import first_line
-from sightcheck.runtime.clock import DAY
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.threads import in_background
-from sightcheck.runtime.warn_once import WarnOnce
+from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import in_background
+from sightcheck.runtime.common.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 

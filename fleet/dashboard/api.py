@@ -20,8 +20,8 @@ from sightcheck.fleet.bulk import Row
 from sightcheck.fleet.dashboard.overview import Filter
 from sightcheck.fleet.health import state_at
 from sightcheck.fleet.schema import devices, reports
-from sightcheck.runtime.protocol import Count
-from sightcheck.runtime.web import Body, read_json
+from sightcheck.runtime.messages.protocol import Count
+from sightcheck.runtime.net.http_server import Body, read_json
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
 Key = TypeVar("Key")

@@ -18,8 +18,8 @@ from sightcheck.fleet.audits.labelling import labelling_routes
 from sightcheck.fleet.dashboard import metrics
 from sightcheck.fleet.dashboard.api import api_routes
 from sightcheck.fleet.dashboard.pages import page_routes
-from sightcheck.runtime.prometheus import CONTENT_TYPE
-from sightcheck.runtime.web import app_with_probes
+from sightcheck.runtime.net.http_server import app_with_probes
+from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE
 
 
 def collector_app(

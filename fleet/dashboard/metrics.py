@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.dashboard.overview import device_rows
 from sightcheck.fleet.health import OUT_OF_DATE
-from sightcheck.runtime.prometheus import family, labelled, labels, single
+from sightcheck.runtime.net.prometheus_text import Reading, exposition
 
 ALWAYS = {
     "last_contact": ("last_contact_timestamp_seconds", "When a collector last heard from the device."),
@@ -28,23 +28,18 @@ WHILE_CURRENT = {
 
 
 def render(connection: Connection, hearing: bool, webhooks: Sequence[Webhook], now: float) -> str:
-    every, current, states, refusals = {}, {}, {}, {}
+    readings = [Reading("collector_hearing", "1 while this collector hears the MQTT broker.", hearing)]
+    for webhook in webhooks:
+        waiting, meaning = webhook.progress(connection).waiting, "Alerts that a webhook has yet to take."
+        readings.append(Reading("collector_waiting_alerts", meaning, waiting, {"webhook": webhook.name}))
     for row in connection.execute(device_rows(now)).mappings():
         identity = {"device": row["device"], "site": row["site"] or "", "model": row["model"]}
-        every[key := labels(identity)] = row
+        is_current = row["state"] not in OUT_OF_DATE
+        state = identity | {"state": row["state"], "cause": (is_current and row["cause"]) or ""}
+        readings.append(Reading("device_state", "1 for the device's state, with the cause of its shift.", 1, state))
         if row["refused"]:
-            refusals[labels(identity | {"check": row["refused"]})] = 1
-        if is_current := row["state"] not in OUT_OF_DATE:
-            current[key] = row
-        states[labels(identity | {"state": row["state"], "cause": (is_current and row["cause"]) or ""})] = 1
-    waiting = {webhook.name: webhook.progress(connection).waiting for webhook in webhooks}
-    families = [
-        single("collector_hearing", "1 while this collector hears the MQTT broker.", hearing),
-        labelled("collector_waiting_alerts", "Alerts that a webhook has yet to take.", "webhook", waiting),
-        family("device_state", "1 for the device's state, with the cause of its shift.", states),
-        family("device_bundle_refused", "1 for the check that the device's new bundle has failed.", refusals),
-    ]
-    for columns, rows in (ALWAYS, every), (WHILE_CURRENT, current):
-        for column, (name, meaning) in columns.items():
-            families.append(family(f"device_{name}", meaning, {key: row[column] for key, row in rows.items()}))
-    return "".join(families)
+            meaning = "1 for the check that the device's new bundle has failed."
+            readings.append(Reading("device_bundle_refused", meaning, 1, identity | {"check": row["refused"]}))
+        for column, (name, meaning) in (ALWAYS | WHILE_CURRENT if is_current else ALWAYS).items():
+            readings.append(Reading(f"device_{name}", meaning, row[column], identity))
+    return exposition(readings)

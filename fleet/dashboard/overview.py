@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, TROUBLES, State, state_at
 from sightcheck.fleet.schema import devices
-from sightcheck.runtime.protocol import Label
+from sightcheck.runtime.messages.protocol import Label
 
 ACCURACY, MIOU = ("estimate", "low", "high", "baseline"), ("miou", "miou_low", "miou_high")
 

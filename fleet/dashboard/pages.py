@@ -19,7 +19,7 @@ from sightcheck.fleet.alerts.mutes import active_mutes
 from sightcheck.fleet.alerts.schema import alerts
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.arrivals import FIELDS, Name
-from sightcheck.fleet.audits.estimates import Estimator, Scope
+from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
 from sightcheck.fleet.audits.operating import operator_routes
 from sightcheck.fleet.audits.schema import disagreements
 from sightcheck.fleet.dashboard.api import unknown_device
@@ -27,7 +27,7 @@ from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.overview import Filter, choices, device_rows, summarise, worst_first
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
 from sightcheck.fleet.schema import devices, set_aside
-from sightcheck.runtime.clock import DAY
+from sightcheck.runtime.common.clock import DAY
 
 PAGE_SIZE = 50
 SPANS = {"Hour": 3600, "Day": DAY, "Week": 7 * DAY, "Month": 31 * DAY, "Year": 366 * DAY}
@@ -108,7 +108,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
                 raise unknown_device()
             stop = min(end or now, now)
             history = read_history(connection, id, stop - span, stop, row.lifetime)
-            audits = Estimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
+            audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
         report = to_json(from_json(row.body), indent=2).decode()
         latest = {"row": row, "report": report, "fields": FIELDS.validate_json(row.body)}
         return render("device.html", now=now, **latest, history=history, audits=audits, span=span, end=stop)

@@ -5,7 +5,8 @@ from typing import Any
 
 from numba import cuda, float32, int32, uint32
 
-from sightcheck.kernels.compiler import Array, shared
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import shared
 from sightcheck.kernels.cuda.launch import blocks_for, cuda_kernel, launch, readable
 from sightcheck.kernels.maps import CONFIDENCE, PIXELS, Maps, Upsampling, class_between, map_pixel
 from sightcheck.kernels.temperatures import (

@@ -6,7 +6,7 @@ from typing import Any
 
 from numba import cuda, int32, uint32
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cuda.launch import blocks_for, cuda_kernel, launch, readable
 from sightcheck.kernels.moments import Slide, snap
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from numba import cuda, float64, int32
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cuda.launch import blocks_for, cuda_kernel, launch, readable
 from sightcheck.kernels.pictures import CELL_COLUMNS, CELLS, GRID, THUMBNAIL, cell_bounds, measure_cell, summarise_cells
 
@@ -14,7 +14,7 @@ PER_THREAD = 8, 8
 
 
 @cuda_kernel
-def sum_cells(images: Array, looks: Array) -> None:
+def sum_cells(images: Array, image_stats: Array) -> None:
     """A block for each cell of each frame. Its sum waits in the thumbnail's place."""
     total = cuda.shared.array(1, int32)
     frame, cell, is_first = cuda.blockIdx.x, cuda.blockIdx.y, cuda.threadIdx.x + cuda.threadIdx.y == 0
@@ -31,23 +31,23 @@ def sum_cells(images: Array, looks: Array) -> None:
     cuda.atomic.add(total, 0, own)
     cuda.syncthreads()
     if is_first:
-        looks[frame, THUMBNAIL + cell] = total[0]
+        image_stats[frame, THUMBNAIL + cell] = total[0]
 
 
 @cuda_kernel
-def measure_cells(images: Array, looks: Array) -> None:
+def measure_cells(images: Array, image_stats: Array) -> None:
     """A block for each frame, and a thread for each cell."""
     cells = cuda.shared.array((CELLS, CELL_COLUMNS), float64)
     frame, cell = cuda.blockIdx.x, cuda.threadIdx.x
-    measure_cell(images[frame], cell, int(looks[frame, THUMBNAIL + cell]), cells[cell])
+    measure_cell(images[frame], cell, int(image_stats[frame, THUMBNAIL + cell]), cells[cell])
     cuda.syncthreads()
     if cell == 0:
-        summarise_cells(cells, looks[frame])
+        summarise_cells(cells, image_stats[frame])
 
 
-def measure_pictures(images: Any, looks: Any, stream: Any = 0) -> None:
-    images, looks = readable(images), readable(looks)
+def measure_pictures(images: Any, image_stats: Any, stream: Any = 0) -> None:
+    images, image_stats = readable(images), readable(image_stats)
     frames, rows, row_bytes = images.shape
     across, down = map(min, MOST_THREADS, map(blocks_for, (row_bytes, rows), (GRID * each for each in PER_THREAD)))
-    launch(sum_cells, (frames, CELLS), (across, down), stream, images, looks)
-    launch(measure_cells, (frames,), CELLS, stream, images, looks)
+    launch(sum_cells, (frames, CELLS), (across, down), stream, images, image_stats)
+    launch(measure_cells, (frames,), CELLS, stream, images, image_stats)

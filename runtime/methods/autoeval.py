@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.methods.seam import Seen
-from sightcheck.runtime.shift import Reference, frechet_distance
-from sightcheck.runtime.window import Summary
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.methods.base import MethodInputs
+from sightcheck.runtime.stats.shift import Reference, frechet_distance
+from sightcheck.runtime.stats.window import WindowSums
 
 
 class Distance(NamedTuple):
@@ -17,21 +17,21 @@ class Distance(NamedTuple):
     inverse_sizes: Array
     by_chance: Array
 
-    def of(self, summary: Summary) -> float:
+    def of(self, summary: WindowSums) -> float:
         chance = np.interp(1 / summary.effective_frames, self.inverse_sizes, self.by_chance)
         return max(0.0, frechet_distance(summary, self.reference) - float(chance))
 
 
-class Line(NamedTuple):
+class AutoEvalLine(NamedTuple):
     distance: Distance
     intercept: float
     slope: float
 
-    def scores(self, seen: Seen) -> Array:
+    def scores(self, inputs: MethodInputs) -> Array:
         """None, since the window already keeps the moments."""
-        return seen.logits[:, :0]
+        return inputs.logits[:, :0]
 
-    def read(self, means: Array, summary: Summary) -> float:
+    def read(self, means: Array, summary: WindowSums) -> float:
         return float(np.clip(self.intercept + self.slope * self.distance.of(summary), 0, 1))
 
 
@@ -53,18 +53,18 @@ class Weights(NamedTuple):
         return filtered, joined, hidden, _affine(hidden, self.output)
 
 
-class Network(NamedTuple):
+class AutoEvalNetwork(NamedTuple):
     distance: Distance
     weights: Weights
 
-    def scores(self, seen: Seen) -> Array:
-        return seen.logits[:, :0]
+    def scores(self, inputs: MethodInputs) -> Array:
+        return inputs.logits[:, :0]
 
-    def read(self, means: Array, summary: Summary) -> float:
+    def read(self, means: Array, summary: WindowSums) -> float:
         return float(self.weights.activations(*network_inputs(self.distance, [summary]))[-1].clip(0, 1).item())
 
 
-def network_inputs(distance: Distance, summaries: list[Summary]) -> tuple[Array, Array, Array]:
+def network_inputs(distance: Distance, summaries: list[WindowSums]) -> tuple[Array, Array, Array]:
     means, covariances = map(np.stack, zip(*(summary.embedding_moments for summary in summaries), strict=True))
     return np.array([distance.of(summary) for summary in summaries]), means, covariances
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 
 
 class Calibrator(Protocol):
@@ -69,7 +69,7 @@ class Platt(NamedTuple):
         return _with_top(logits, lambda odds: 0.5 + np.tanh((self.slope * odds + self.bias) / 2) / 2)
 
 
-class Steps(NamedTuple):
+class Binning(NamedTuple):
     """Histogram binning and BBQ. A bin holds its upper edge."""
 
     edges: Array

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable
 
-from sightcheck.runtime.bundle import Bundle
-from sightcheck.runtime.methods.autoeval import Line, Network
-from sightcheck.runtime.methods.calibrators import Calibrator, Isotonic, Platt, Scaling, Steps, Temperature
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.messages.method_names import COMPANIONS
+from sightcheck.runtime.methods.autoeval import AutoEvalLine, AutoEvalNetwork
+from sightcheck.runtime.methods.base import Estimator
+from sightcheck.runtime.methods.calibrators import Binning, Calibrator, Isotonic, Platt, Scaling, Temperature
 from sightcheck.runtime.methods.companions import CrossReference
 from sightcheck.runtime.methods.confidence import MeanConfidence, ThresholdedConfidence
 from sightcheck.runtime.methods.icos import Icos
-from sightcheck.runtime.methods.names import COMPANIONS
-from sightcheck.runtime.methods.seam import Estimator
 from sightcheck.runtime.methods.selfchecker import SelfChecker
 
 ESTIMATOR_TABLES: dict[str, type[Estimator]] = {
     "icos": Icos,
-    "autoeval": Line,
-    "autoeval-network": Network,
+    "autoeval": AutoEvalLine,
+    "autoeval-network": AutoEvalNetwork,
     "selfchecker": SelfChecker,
     "average-confidence": MeanConfidence,
     "doc": MeanConfidence,
@@ -25,9 +25,9 @@ CALIBRATOR_TABLES: dict[str, type[Calibrator]] = {
     "vector": Scaling,
     "matrix": Scaling,
     "platt": Platt,
-    "histogram": Steps,
+    "histogram": Binning,
     "isotonic": Isotonic,
-    "bbq": Steps,
+    "bbq": Binning,
 }
 
 

@@ -4,17 +4,17 @@ import threading
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.backend import Backend
-from sightcheck.runtime.batch import Batch, batch_size
-from sightcheck.runtime.methods.seam import Seen
-from sightcheck.runtime.sources import Frame
-from sightcheck.runtime.window import Summary
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.backends.batch import Batch, batch_size
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.methods.base import MethodInputs
+from sightcheck.runtime.stats.window import WindowSums
 
 ALL_AGREE, TWO_AGREE, NONE_AGREE = 1.0, 0.5, 0.1
 
 
-class Runner:
+class GraphRunner:
     """Runs a graph on any number of images that are already cropped. Several cameras' threads may share one."""
 
     def __init__(self, backend: Backend) -> None:
@@ -46,9 +46,9 @@ def vote(prediction: Array, opinions: Array) -> Array:
 class CrossReference:
     """CRO: a frame fails when the companions agree against the model. A three-way split is no failure."""
 
-    def scores(self, seen: Seen) -> Array:
-        first, second = seen.opinions.T
-        return np.asarray((first != second) | (first == seen.prediction))[:, None]
+    def scores(self, inputs: MethodInputs) -> Array:
+        first, second = inputs.opinions.T
+        return np.asarray((first != second) | (first == inputs.prediction))[:, None]
 
-    def read(self, means: Array, summary: Summary) -> float:
+    def read(self, means: Array, summary: WindowSums) -> float:
         return float(means[0])

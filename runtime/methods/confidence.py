@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.methods.seam import Seen
-from sightcheck.runtime.window import Summary
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.methods.base import MethodInputs
+from sightcheck.runtime.stats.window import WindowSums
 
 
 class MeanConfidence(NamedTuple):
@@ -14,10 +14,10 @@ class MeanConfidence(NamedTuple):
 
     offset: float
 
-    def scores(self, seen: Seen) -> Array:
-        return seen.confidence[:, None]
+    def scores(self, inputs: MethodInputs) -> Array:
+        return inputs.confidence[:, None]
 
-    def read(self, means: Array, summary: Summary) -> float:
+    def read(self, means: Array, summary: WindowSums) -> float:
         return float(np.clip(means[0] + self.offset, 0, 1))
 
 
@@ -26,8 +26,8 @@ class ThresholdedConfidence(NamedTuple):
 
     threshold: float
 
-    def scores(self, seen: Seen) -> Array:
-        return seen.confidence[:, None] >= self.threshold
+    def scores(self, inputs: MethodInputs) -> Array:
+        return inputs.confidence[:, None] >= self.threshold
 
-    def read(self, means: Array, summary: Summary) -> float:
+    def read(self, means: Array, summary: WindowSums) -> float:
         return float(means[0])

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.forest import Forest, forest_claims
 from sightcheck.kernels.invariants import NO_CLASS
+from sightcheck.runtime.methods.base import MethodInputs
 from sightcheck.runtime.methods.calibrators import softmax
-from sightcheck.runtime.methods.seam import Seen
-from sightcheck.runtime.window import Summary
+from sightcheck.runtime.stats.window import WindowSums
 
 
 class Icos(NamedTuple):
@@ -26,12 +26,12 @@ class Icos(NamedTuple):
         contradicted = (claim != NO_CLASS) & (claim != logits.argmax(1))
         return np.column_stack([forbidden, contradicted, _claims(self.judges, softmax(logits)).mean(1) > 0.5])
 
-    def scores(self, seen: Seen) -> Array:
+    def scores(self, inputs: MethodInputs) -> Array:
         """Whether the frame passed, then its violations."""
-        violations = self.violations(seen.images, seen.logits, seen.taps, seen.forbidden)
+        violations = self.violations(inputs.images, inputs.logits, inputs.taps, inputs.forbidden)
         return np.column_stack([~violations.any(1), violations])
 
-    def read(self, means: Array, summary: Summary) -> float:
+    def read(self, means: Array, summary: WindowSums) -> float:
         return float(means[0])
 
 

@@ -1,42 +1,15 @@
-"""The selected methods, loaded once for any number of streams."""
+"""Loads the methods that a user selects, and a bundle's own calibrator and tolerance."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
-from sightcheck.runtime.backend import Backend
-from sightcheck.runtime.bundle import Bundle
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.methods.calibrators import Calibrator
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.messages.method_names import COMPANIONS, DEFAULT, ESTIMATORS, LIVE_ESTIMATORS, margins_of
+from sightcheck.runtime.methods.base import Margins
 from sightcheck.runtime.methods.catalogue import held, load_calibrator, load_estimator, missing
-from sightcheck.runtime.methods.choices import Choices
-from sightcheck.runtime.methods.companions import Runner
-from sightcheck.runtime.methods.follower import Follower
-from sightcheck.runtime.methods.names import COMPANIONS, DEFAULT, ESTIMATORS, LIVE_ESTIMATORS, margins_of
-from sightcheck.runtime.methods.record import HandOff
-from sightcheck.runtime.methods.review import ReviewFolder
-from sightcheck.runtime.methods.seam import Estimator, Margins
-from sightcheck.runtime.span import Span
-
-
-@dataclass
-class Selection:
-    estimators: dict[str, Estimator]
-    companions: list[Runner]
-    calibrator: Calibrator | None
-    """None for the temperature, which the oracle applies itself."""
-    hand_off: HandOff | None
-    reported: str = DEFAULT
-    margins: Margins | None = None
-    """Those of the reported estimator."""
-    vote_decides: bool = False
-    review: ReviewFolder | None = None
-
-    def follow(self, span: Span | None) -> Follower:
-        return Follower(self, span)
-
-    def flush(self) -> None:
-        if self.review:
-            self.review.flush()
+from sightcheck.runtime.methods.companions import GraphRunner
+from sightcheck.runtime.methods.options import LiveMethodOptions
+from sightcheck.runtime.methods.per_stream import Selection
+from sightcheck.runtime.outputs.review_folder import ReviewFolder
 
 
 def select_all(bundle: Bundle) -> Selection:
@@ -44,7 +17,7 @@ def select_all(bundle: Bundle) -> Selection:
     return _load(bundle, held(bundle, ESTIMATORS), companions="vote" not in missing(bundle))
 
 
-def select(bundle: Bundle, choices: Choices) -> Selection:
+def select(bundle: Bundle, choices: LiveMethodOptions) -> Selection:
     name, lacking, folder = choices.estimator, missing(bundle), bundle.graph.parent
     if name not in (DEFAULT, *LIVE_ESTIMATORS):
         raise SightcheckError(f"--estimator is {name!r}: choose {DEFAULT}, {', '.join(LIVE_ESTIMATORS)}.")
@@ -60,7 +33,7 @@ def select(bundle: Bundle, choices: Choices) -> Selection:
     if name != DEFAULT:
         selection.margins = bundle.extra_tables(margins_of(name), Margins)
     if choices.review is not None:
-        selection.review = ReviewFolder(Path(choices.review), choices.review_limit)
+        selection.review = ReviewFolder(choices.review, choices.review_limit)
     return selection
 
 
@@ -68,7 +41,7 @@ def _load(bundle: Bundle, estimators: list[str], companions: bool) -> Selection:
     methods = bundle.manifest.methods
     return Selection(
         estimators={name: load_estimator(bundle, name) for name in estimators},
-        companions=[Runner(Backend(bundle.extra_graph(name), threads=1)) for name in COMPANIONS if companions],
+        companions=[GraphRunner(CpuBackend(bundle.extra_graph(name), threads=1)) for name in COMPANIONS if companions],
         calibrator=None if methods.calibrator == "temperature" else load_calibrator(bundle, methods.calibrator),
         hand_off=methods.hand_off,
     )

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.kernels.compiler import Array
-from sightcheck.runtime.methods.seam import Seen
-from sightcheck.runtime.window import Summary
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.methods.base import MethodInputs
+from sightcheck.runtime.stats.window import WindowSums
 
 
 class Densities(NamedTuple):
@@ -40,15 +40,15 @@ class SelfChecker(NamedTuple):
     trust: Array
     """How often each layer was right."""
 
-    def scores(self, seen: Seen) -> Array:
-        votes = self.densities.votes(seen.taps)
-        dissent = votes != seen.prediction[:, None]
+    def scores(self, inputs: MethodInputs) -> Array:
+        votes = self.densities.votes(inputs.taps)
+        dissent = votes != inputs.prediction[:, None]
         # The alarm is withdrawn where a weighted vote of all layers would advise the predicted class after all.
         support = (votes[:, :, None] == votes[:, None]) @ self.trust
         advice = votes[np.arange(len(votes)), support.argmax(1)]
-        return np.asarray(~alarms(dissent, self.chosen[seen.prediction]) | (advice == seen.prediction))[:, None]
+        return np.asarray(~alarms(dissent, self.chosen[inputs.prediction]) | (advice == inputs.prediction))[:, None]
 
-    def read(self, means: Array, summary: Summary) -> float:
+    def read(self, means: Array, summary: WindowSums) -> float:
         return float(means[0])
 
 

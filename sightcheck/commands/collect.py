@@ -6,7 +6,6 @@ import typer
 
 from sightcheck.commands.options import Config, MqttCa, MqttCert, MqttKey, Token
 from sightcheck.commands.signals import stop_on_signal
-from sightcheck.runtime.state import DEFAULT_KEEP_DAYS, DEFAULT_KEEP_IMAGES_DAYS
 
 
 def collect(
@@ -22,10 +21,8 @@ def collect(
     db: Annotated[
         str | None, typer.Option(help="sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.", show_default="SQLite")
     ] = None,
-    keep_days: Annotated[float, typer.Option(help="Days until only a report's sums are kept.")] = DEFAULT_KEEP_DAYS,
-    keep_images_days: Annotated[
-        float, typer.Option(help="Days until an audit's image is deleted.")
-    ] = DEFAULT_KEEP_IMAGES_DAYS,
+    keep_days: Annotated[float, typer.Option(help="Days until only a report's sums are kept.")] = 31,
+    keep_images_days: Annotated[float, typer.Option(help="Days until an audit's image is deleted.")] = 14,
     port: Annotated[int, typer.Option(help="The port of the dashboard, the API and the metrics.")] = 8000,
     host: Annotated[str, typer.Option(help="The address to serve on.")] = "127.0.0.1",
     token: Token = None,

@@ -10,7 +10,7 @@ from sightcheck.commands import method_options as methods
 from sightcheck.commands import model_options as pictures
 from sightcheck.commands.options import Config
 from sightcheck.export.methods.options import MethodOptions
-from sightcheck.runtime.methods.names import DEFAULT
+from sightcheck.runtime.messages.method_names import DEFAULT
 
 
 def export(

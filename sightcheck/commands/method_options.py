@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sightcheck.runtime.methods.names import CALIBRATORS, ESTIMATORS, LIVE_ESTIMATORS, PIXEL_CALIBRATORS
+from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS, PIXEL_CALIBRATORS
 
 
 def _option(text: str, *names: str, metavar: str | None = None) -> Any:
@@ -28,8 +28,3 @@ Companions = Annotated[tuple[Path, Path] | None, _option("Two more models, for t
 IcosConfidence = Annotated[float, _option("The least share of one class in a leaf that ICOS keeps.")]
 IcosSupport = Annotated[int, _option("A leaf that ICOS keeps holds more images than this.")]
 IcosTrees = Annotated[int, _option("The size of ICOS's forest.")]
-
-LiveEstimator = Annotated[str, _option(f"Report the figure of {', '.join(LIVE_ESTIMATORS)}.", metavar="NAME")]
-Vote = Annotated[bool, _option("Accept only frames on which all three models agree.", "--vote")]
-Review = Annotated[Path | None, _option("Save the frames for review here.", metavar="DIR")]
-ReviewLimit = Annotated[int, _option("The most frames that the review folder keeps.")]

@@ -1,19 +1,42 @@
 """The arguments and options that commands share."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated, Any, Literal, cast, get_origin
 
 import typer
 from typer.core import TyperGroup
 
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.options import Option, takes
+
+
+def as_command_line(option: Option) -> Any:
+    """The annotation from which Typer makes a declared option."""
+    kind, is_switch = option.kind, option.kind is bool and option.default is False
+    if get_origin(kind) is Sequence:
+        kind = list[str]
+    elif get_origin(kind) is Literal:
+        kind = str  # the group's own check names the choices, for the API too
+    info = typer.Option(
+        *[f"--{option.name.replace('_', '-')}"] * is_switch,  # without a --no- form
+        help=option.help.text,
+        metavar=option.help.metavar,
+        show_default=option.help.shown_default or option.default != (),
+        rich_help_panel=option.heading,
+    )
+    return Annotated[kind, info]
+
+
+takes_options = partial(takes, annotate=as_command_line)
 
 
 def _use_config(context: typer.Context, path: Path | None) -> None:
     """The file's values become the defaults, so the environment and the command line override them."""
     if path is None:
         return
-    from sightcheck.runtime.toml import read_toml
+    from sightcheck.runtime.common.toml import read_toml
 
     commands, settings = cast(TyperGroup, context.find_root().command).commands, read_toml(path)
     commands = {**commands, **cast(TyperGroup, commands["audit"]).commands}
@@ -56,8 +79,6 @@ Device = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each report.")]
-Frames = Annotated[Path | None, typer.Option(help="Write one line of JSON for each frame here.", metavar="FILE")]
-Floor = Annotated[float | None, typer.Option(help="Raise the alarm under this accuracy, from 0 to 1.")]
 Token = Annotated[str | None, typer.Option(help="The secret that HTTP requests must carry. Needed beyond loopback.")]
 MqttCa = Annotated[
     Path | None, typer.Option(help="Trust this authority for mqtts://, not the system's.", metavar="FILE")

@@ -6,7 +6,7 @@ import pytest
 
 from sightcheck.export.class_names import told_apart
 from sightcheck.export.dataset import classes_from_folders, has_names_of_its_own, read_classes, read_dataset
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 
 def lay_out(folder, *names):

@@ -10,14 +10,14 @@ from fashion import export
 from sightcheck.api import SightcheckError
 from sightcheck.demo import data_files
 from sightcheck.export.class_tables import FOLDS, deal_folds
-from sightcheck.export.duplicates import effective_count, find_scenes, running_counts
 from sightcheck.export.edits import reframe, to_image, to_pixels
 from sightcheck.export.graph import wrap_model
+from sightcheck.export.near_duplicates import effective_count, find_scenes, running_counts
 from sightcheck.export.segmentation.metaset import folds_of
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.sources import Frame
-from sightcheck.runtime.stream import choose_floor
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.oracle.assessment import choose_floor
 
 IMAGES, LABELS = data_files.read_split("calibration")
 
@@ -40,7 +40,7 @@ def scenes_of():
     def scenes_of(images, labels):
         frames = [Frame(image if image.ndim == 3 else np.dstack([image] * 3), 0, "") for image in images]
         outputs = Batch(graph.backend(), len(images)).infer(frames).outputs
-        return find_scenes(outputs.taps, outputs.looks, labels.astype(int), graph.early_features)
+        return find_scenes(outputs.taps, outputs.image_stats, labels.astype(int), graph.early_features)
 
     return scenes_of
 

@@ -8,12 +8,12 @@ from scipy.special import softmax
 from sightcheck.demo import data_files
 from sightcheck.export.class_tables import TableFitter
 from sightcheck.export.dataset import read_dataset
-from sightcheck.export.features import features_of, fit_standard
+from sightcheck.export.features import features_of, fit_scaler
 from sightcheck.export.graph import wrap_model
 from sightcheck.export.inference import infer_dataset, infer_metaset
 from sightcheck.export.metaset import plan_streams
 from sightcheck.export.temperature import fit_temperature
-from sightcheck.runtime.backend import Backend
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 
 
 @pytest.mark.parametrize("truth", [0.02, 0.7, 40])
@@ -32,11 +32,11 @@ def test_a_set_without_errors_does_not_give_certainty():
 
 def test_cross_fitted_opinions_never_see_the_labels_of_their_fold_or_of_their_edits(calibration):
     graph = wrap_model(data_files.MODEL, (0, 0, 0), (1, 1, 1), None)
-    backend, early = Backend(graph.content, 1), graph.early_features
+    backend, early = CpuBackend(graph.content, 1), graph.early_features
     clean = infer_dataset(backend, read_dataset(calibration, CLASSES).thinned(300), "", print, keep_images=True)
     meta = infer_metaset(backend, clean, plan_streams(clean.labels, 1, 1, 0.05), print)
-    standard = fit_standard(clean.outputs.taps, clean.outputs.looks, clean.labels, clean.scenes, early)
-    features = features_of(clean.outputs.taps, standard), features_of(meta.outputs.taps, standard)
+    scaler = fit_scaler(clean.outputs.taps, clean.outputs.image_stats, clean.labels, clean.scenes, early)
+    features = features_of(clean.outputs.taps, scaler), features_of(meta.outputs.taps, scaler)
     fitter = TableFitter(clean, features[0], meta, features[1], early)
     honest = fitter.cross_fitted(without_groups=1)
 

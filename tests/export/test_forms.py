@@ -8,7 +8,7 @@ from forms import PAIR, tinted, write_model
 from sightcheck import api
 from sightcheck.demo import data_files
 from sightcheck.export.graph import wrap_model
-from sightcheck.runtime.methods.companions import Runner
+from sightcheck.runtime.methods.companions import GraphRunner
 
 
 class Trial:
@@ -59,7 +59,7 @@ def test_one_sigmoid_gives_the_estimate_of_two_classes(tmp_path_factory, tmp_pat
 def outputs(path, *forms):
     options = write_model(path, *forms)
     graph = wrap_model(path, (0, 0, 0), (1, 1, 1), options.get("size"))
-    logits, taps = Runner(graph.backend()).infer(tinted(stream_split(20)[0]))
+    logits, taps = GraphRunner(graph.backend()).infer(tinted(stream_split(20)[0]))
     return np.hstack([logits - logits.mean(1, keepdims=True), taps])
 
 

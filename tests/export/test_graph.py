@@ -20,10 +20,11 @@ from onnx import TensorProto, helper
 from scipy.special import log_softmax
 
 from sightcheck.export.graph import wrap_model
-from sightcheck.runtime.backend import Backend, open_session
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.sources import Frame
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.frame import Frame
 
 MEAN, STD = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3)
 BGR = np.random.default_rng(1).integers(0, 256, (3, HEIGHT, WIDTH, 3), np.uint8)
@@ -47,7 +48,7 @@ def wrap(path):
 
 
 def infer(graph, images=BGR):
-    batch = Batch(Backend(graph.content, threads=1), len(images))
+    batch = Batch(CpuBackend(graph.content, threads=1), len(images))
     return batch.infer(Frame(image, 0, "frame") for image in images).outputs
 
 

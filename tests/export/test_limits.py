@@ -7,8 +7,8 @@ from sightcheck.api import SightcheckError
 from sightcheck.demo import data_files
 from sightcheck.export.dataset import read_classes
 from sightcheck.export.graph import load_model
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.rules import read_rules
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.frames.rules import read_rules
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from sightcheck.export.dataset import classes_from_folders, read_dataset
 from sightcheck.export.segmentation.dataset import read_masked_set
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 CLASSES = ["stop", "café", "unused"]
 FILES = {"day/9.png": 1, "day/10.JPG": 1, "e\u0301.png": 0}

@@ -3,7 +3,7 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss
 
-from sightcheck.export.metrics import BINS, CalibrationSums, bin_of, measure_calibration, reliability_bins
+from sightcheck.export.calibration_metrics import BINS, CalibrationSums, bin_of, measure_calibration, reliability_bins
 
 
 def awkward_sample(seed):

@@ -3,7 +3,7 @@ import pytest
 
 from sightcheck.commands.line_options import read_mix
 from sightcheck.export.mix import LiveMix
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 CLASSES, LABELS = ["a=b", "good", "fine", "unseen"], np.repeat([0, 1, 2], [100, 300, 100])
 

@@ -7,7 +7,7 @@ from fashion import CLASSES, export, stream_split, watch
 
 from sightcheck.api import Monitor, SightcheckError, estimate
 from sightcheck.demo import data_files
-from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.bundle.files import load_bundle
 
 
 def original_predictions(images):

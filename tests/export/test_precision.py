@@ -14,10 +14,12 @@ from sightcheck.demo import data_files
 from sightcheck.export.graph import wrap_model
 from sightcheck.export.precision import Converter
 from sightcheck.export.quantisation import WEIGHT_LEVELS, round_evenly
-from sightcheck.runtime.backend import IMAGES, Backend, onnxruntime, open_session
-from sightcheck.runtime.bundle import TENSORRT_EXTRA, load_bundle
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.probe import check_probe
+from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.backends.onnx_session import onnxruntime, open_session
+from sightcheck.runtime.bundle.files import TENSORRT_EXTRA, load_bundle
+from sightcheck.runtime.bundle.probe import check_probe
+from sightcheck.runtime.common.errors import SightcheckError
 
 FRAMES = np.random.default_rng(0).integers(0, 256, (20, HEIGHT, WIDTH, 3), np.uint8)
 
@@ -134,7 +136,7 @@ def test_an_int8_bundle_states_its_loss_and_runs(bundle, calibration, tmp_path):
     assert (int8.manifest.precision, fp32.manifest.precision) == ("int8", "fp32")
     assert int8.manifest.measured.accuracy_lost == pytest.approx(lost)
     assert f"{100 * abs(lost):.1f} points against fp32" in result.stdout
-    check_probe(int8, Backend(int8.extra_graph(TENSORRT_EXTRA), 1))
+    check_probe(int8, CpuBackend(int8.extra_graph(TENSORRT_EXTRA), 1))
 
     monitor = api.Monitor(tmp_path / "int8")
     assert watch(monitor, *stream_split(300)) == pytest.approx(monitor.report().accuracy.estimate, abs=0.06)
@@ -146,4 +148,4 @@ def test_a_segmenter_is_converted_with_its_cells(tmp_path):
     int8 = load_bundle(tmp_path / "bundle")
     for graph in int8.graph, int8.extra_graph(TENSORRT_EXTRA):
         assert "QuantizeLinear" in {node.op_type for node in onnx.load(graph).graph.node}
-        check_probe(int8, Backend(graph, 1, int8.mapping))
+        check_probe(int8, CpuBackend(graph, 1, int8.task.post_processor))

@@ -10,9 +10,9 @@ from onnx import compose
 
 from sightcheck.demo import data_files
 from sightcheck.export.graph import wrap_model
-from sightcheck.export.settings.search import search_preprocessing
-from sightcheck.export.settings.stated import IMAGENET_MEAN, IMAGENET_STD, Settings
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.export.preprocessing.search import search_preprocessing
+from sightcheck.export.preprocessing.stated import IMAGENET_MEAN, IMAGENET_STD, Settings
+from sightcheck.runtime.common.errors import SightcheckError
 
 GREY, LABELS = stream_split(300)
 IMAGES = GREY[..., None].repeat(3, 3)

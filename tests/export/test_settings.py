@@ -7,11 +7,11 @@ import onnx
 import pytest
 from graphs import CLASSES, Net, plain_cnn
 
-from sightcheck.export.settings.choice import wrap_as_stated
-from sightcheck.export.settings.stated import Settings
-from sightcheck.runtime.bundle import Preprocessing
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.framing import STRETCH, Framing
+from sightcheck.export.preprocessing.choice import wrap_as_stated
+from sightcheck.export.preprocessing.stated import Settings
+from sightcheck.runtime.bundle.manifest import Preprocessing
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.resize import STRETCH, Framing
 
 MEAN, STD, NAMES = (0.5, 0.4, 0.3), (0.2, 0.25, 0.3), list("abcde")
 PICTURES = {"input_size": [3, 28, 28], "mean": MEAN, "std": STD, "crop_pct": 0.9}

@@ -4,7 +4,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from sightcheck.export.stem import recast_stem
-from sightcheck.runtime.backend import open_session
+from sightcheck.runtime.backends.onnx_session import open_session
 
 
 def recast(size, kernel, **settings):

@@ -17,18 +17,23 @@ from sightcheck.fleet import schema
 from sightcheck.fleet.collector import Collector, prune
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.store import store
-from sightcheck.runtime import mqtt
-from sightcheck.runtime.delivery import Route, deliver
-from sightcheck.runtime.mqtt import Broker, Tls
-from sightcheck.runtime.outbox import outbox_path
-from sightcheck.runtime.outbox_file import OutboxFile
-from sightcheck.runtime.protocol import HEARTBEAT_TOPIC
-from sightcheck.runtime.state import default_state_folder
+from sightcheck.runtime.common.state_folder import default_state_folder
+from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.delivery.outbox import outbox_path
+from sightcheck.runtime.delivery.outbox_file import OutboxFile
+from sightcheck.runtime.delivery.route import deliver
+from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC
+from sightcheck.runtime.net import mqtt
+from sightcheck.runtime.net.mqtt import Broker
+from sightcheck.runtime.net.options import BrokerOptions
 
 
 @contextmanager
 def collecting(engine, port, group=None, keep_days=1):
-    collector, stop = Collector(engine, Broker(f"mqtt://127.0.0.1:{port}", Tls()), group, keep_days), threading.Event()
+    collector, stop = (
+        Collector(engine, Broker(BrokerOptions(mqtt=f"mqtt://127.0.0.1:{port}")), group, keep_days),
+        threading.Event(),
+    )
     thread = threading.Thread(target=collector.run, args=[stop])
     thread.start()
     try:
@@ -41,8 +46,8 @@ def collecting(engine, port, group=None, keep_days=1):
 
 @contextmanager
 def device(port=None):
-    route = Route(port and f"mqtt://127.0.0.1:{port}", state=default_state_folder())
-    with deliver(route, "gate-3", None, lambda report: None) as delivery:
+    options = ReportOptions(mqtt=port and f"mqtt://127.0.0.1:{port}", state=default_state_folder(), id="gate-3")
+    with deliver(options, lambda report: None) as delivery:
         yield delivery.turn
 
 

@@ -3,10 +3,10 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from processes import free_port
 
-from sightcheck.fleet.alerts.schema import metadata  # with the alerts' tables
 from sightcheck.fleet.audits import schema  # noqa: F401 (adds its tables)
 from sightcheck.fleet.database import open_database
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.fleet.schema import metadata
+from sightcheck.runtime.common.errors import SightcheckError
 
 
 def test_the_migrations_make_the_schema(engine):

@@ -10,7 +10,7 @@ from sightcheck.fleet import schema
 from sightcheck.fleet import store as store_module
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.store import store
-from sightcheck.runtime.protocol import Wait
+from sightcheck.runtime.messages.protocol import Wait
 
 NOW = 1_800_000_000
 TOPIC = "sightcheck/gate-3/report"

@@ -3,7 +3,7 @@ from statistics import fmean
 
 import numpy as np
 import pytest
-from kernel_inputs import places_of, random_scenes
+from kernel_inputs import positions_of, random_scenes
 
 from sightcheck.kernels.alarm import EVIDENCE, HORIZON, MARGIN, RAISED, quiet_alarm, update_alarm
 
@@ -13,9 +13,9 @@ FLOOR = 0.7
 def alarm_states(probabilities, scenes=None, batch=1):
     """Whether the alarm is up after each batch. By default every frame is a scene."""
     probabilities, alarm, states = np.array(probabilities, float), quiet_alarm(FLOOR), []
-    places = places_of(scenes or range(1, len(probabilities) + 1))
-    for first in range(0, len(places), batch):
-        update_alarm(probabilities[first : first + batch], places[first : first + batch], alarm)
+    positions = positions_of(scenes or range(1, len(probabilities) + 1))
+    for first in range(0, len(positions), batch):
+        update_alarm(probabilities[first : first + batch], positions[first : first + batch], alarm)
         states.append(bool(alarm.state[RAISED]))
     return states
 
@@ -59,8 +59,8 @@ def test_one_endless_bad_scene_does_not_raise_it(good_scenes):
 
 
 def test_a_return_to_a_scene_beyond_the_horizon_is_ignored():
-    alarm, places = quiet_alarm(FLOOR), places_of([*range(1, HORIZON + 2), 1])
-    update_alarm(np.array([0.9] * (HORIZON + 1) + [0]), places, alarm)
+    alarm, positions = quiet_alarm(FLOOR), positions_of([*range(1, HORIZON + 2), 1])
+    update_alarm(np.array([0.9] * (HORIZON + 1) + [0]), positions, alarm)
     np.testing.assert_allclose(alarm.scene_means, 0.9)
 
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from kernel_inputs import places_of, random_scenes, random_slides
+from kernel_inputs import positions_of, random_scenes, random_slides
 
 from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.kernels.moments import Slide
-from sightcheck.kernels.window import SUM_STEPS, Counts, Parts, slide_counts
+from sightcheck.kernels.window import SUM_STEPS, Amounts, Counts, slide_counts
 
 CLASSES, ENTRIES = 5, 2
 
@@ -12,11 +12,9 @@ CLASSES, ENTRIES = 5, 2
 def assert_counts_follow(random, length, slides):
     frames = slides[-1][1]
     scenes = np.array(random_scenes(random, frames))
-    classes, probability = random.integers(NO_CLASS, CLASSES, (frames, ENTRIES)), random.random(frames)
-    shares = random.random((frames, ENTRIES, 3))
-    wholes = np.column_stack([np.ones(frames), probability, 1 - probability])
-    amounts = np.rint(shares * wholes[:, None] * SUM_STEPS) / SUM_STEPS
-    places = places_of(scenes)
+    classes, given = random.integers(NO_CLASS, CLASSES, (frames, ENTRIES)), 40 * random.random((frames, ENTRIES, 3))
+    amounts, totals = np.rint(given * SUM_STEPS) / SUM_STEPS, np.zeros(3)
+    positions = positions_of(scenes)
     counts = Counts(
         scenes=np.zeros(length, np.int64),
         classes=np.zeros((length, ENTRIES), np.int64),
@@ -26,7 +24,8 @@ def assert_counts_follow(random, length, slides):
     )
     for slide, stop in slides:
         batch, window = slice(slide.stop, stop), slice(slide.new_start, stop)
-        slide_counts(Parts(classes[batch], shares[batch]), probability[batch], places[batch], slide, counts)
+        slide_counts(Amounts(classes[batch], given[batch], totals), positions[batch], slide, counts)
+        np.testing.assert_array_equal(totals, amounts[batch].sum((0, 1)))
         assert counts.scene_pairs[0] == np.equal.outer(scenes[window], scenes[window]).sum()
         members = np.equal.outer([*range(CLASSES), NO_CLASS], classes[window].ravel())
         np.testing.assert_array_equal(counts.by_class, members @ amounts[window].reshape(-1, 3))

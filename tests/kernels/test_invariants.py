@@ -3,11 +3,10 @@ import pytest
 from kernel_inputs import NO_LIMITS, SILENT_TREE, sound_samples
 from sklearn.tree import DecisionTreeClassifier
 
-from sightcheck.kernels.invariants import NAMES, NO_CLASS, TRAINING_DATA, Limits, Tree
+from sightcheck.kernels.invariants import NAMES, NO_CLASS, TRAINING_DATA, InvariantLimits, Tree
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
-from sightcheck.kernels.scenes import IDENTICAL_RUN
 
-LIMITS = Limits(min_brightness=0.2, max_brightness=0.8, min_sharpness=0.1, max_sharpness=0.6, frozen_frames=5.0)
+LIMITS = InvariantLimits(min_brightness=0.2, max_brightness=0.8, min_sharpness=0.1, max_sharpness=0.6)
 CLASSES, TAPS = 4, 6
 
 
@@ -51,19 +50,19 @@ def test_the_descent_reaches_scikit_learns_class_even_on_a_threshold(form, model
 @pytest.mark.parametrize("frames", [0, 1, 64, 65, 300])
 def test_every_invariant_equals_numpy(form, model, frames):
     random, samples = np.random.default_rng(frames), sound_samples(frames, TAPS)
-    prediction, probability, taps, looks, places, allowed = samples
+    prediction, probability, taps, image_stats, frozen, allowed = samples
     prediction[:], probability[:] = random.integers(NO_CLASS, CLASSES, frames), random.random(frames)
-    taps[:], looks[:] = random.normal(0, 4, taps.shape), random.random(looks.shape)
-    places[:], allowed[:] = random.integers(1, 9, places.shape), random.random(allowed.shape) < 0.7
+    taps[:], image_stats[:] = random.normal(0, 4, taps.shape), random.random(image_stats.shape)
+    frozen[:], allowed[:] = random.random(frames) < 0.4, random.random(allowed.shape) < 0.7
 
     shares = model.predict_proba(taps) if frames else np.zeros((0, CLASSES))
     classified = prediction != NO_CLASS
     expected = {
         "output": ~classified,
         "allowed_class": classified & ~allowed[np.arange(frames), prediction],
-        "brightness": (looks[:, BRIGHTNESS] < 0.2) | (looks[:, BRIGHTNESS] > 0.8),
-        "sharpness": (looks[:, SHARPNESS] < 0.1) | (looks[:, SHARPNESS] > 0.6),
-        "frozen": places[:, IDENTICAL_RUN] >= 5,
+        "brightness": (image_stats[:, BRIGHTNESS] < 0.2) | (image_stats[:, BRIGHTNESS] > 0.8),
+        "sharpness": (image_stats[:, SHARPNESS] < 0.1) | (image_stats[:, SHARPNESS] > 0.6),
+        "frozen": frozen,
         "training_data": classified & (shares.max(1) >= 0.99) & (shares.argmax(1) != prediction),
         "algorithm": classified & (probability < 0.5),
     }
@@ -76,16 +75,15 @@ def test_every_invariant_equals_numpy(form, model, frames):
 
 def test_a_value_on_its_limit_passes_but_a_run_of_the_limit_is_frozen(form):
     samples = sound_samples(4)
-    samples.looks[:2, BRIGHTNESS], samples.looks[:2, SHARPNESS] = (0.2, 0.8), (0.1, 0.6)
+    samples.image_stats[:2, BRIGHTNESS], samples.image_stats[:2, SHARPNESS] = (0.2, 0.8), (0.1, 0.6)
     samples.probability[0] = 0.5
-    samples.places[2:, IDENTICAL_RUN] = 4, 5
+    samples.frozen[3] = True
     assert names(check(form, samples)) == [[], [], [], ["frozen"]]
 
 
 def test_open_limits_pass_any_picture(form):
     samples = sound_samples(2)
-    samples.looks[:, BRIGHTNESS], samples.looks[:, SHARPNESS] = (0, 1), (0, 4)
-    samples.places[:, IDENTICAL_RUN] = 10**12
+    samples.image_stats[:, BRIGHTNESS], samples.image_stats[:, SHARPNESS] = (0, 1), (0, 4)
     assert names(check(form, samples, limits=NO_LIMITS)) == [[], []]
 
 
@@ -93,7 +91,9 @@ def test_open_limits_pass_any_picture(form):
 def test_values_that_are_not_finite_touch_only_their_own_frame(form, model, value):
     samples = sound_samples(5, TAPS)
     samples.prediction[:] = model.predict(samples.taps)
-    samples.looks[0, BRIGHTNESS] = samples.looks[1, SHARPNESS] = samples.taps[2] = samples.probability[2] = value
+    samples.image_stats[0, BRIGHTNESS] = samples.image_stats[1, SHARPNESS] = samples.taps[2] = samples.probability[
+        2
+    ] = value
     samples.prediction[2] = NO_CLASS
     samples.taps[3] = value
     found = names(check(form, samples, as_tree(model)))

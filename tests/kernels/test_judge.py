@@ -11,9 +11,9 @@ def random_judge(random, signals):
 
 
 def judged(signals, judge):
-    probability, outside = np.full(len(signals), np.nan), np.ones(len(signals), bool)
-    judge_frames(signals.astype(np.float32), judge, probability, outside)
-    return probability, outside
+    probability, out_of_range = np.full(len(signals), np.nan), np.ones(len(signals), bool)
+    judge_frames(signals.astype(np.float32), judge, probability, out_of_range)
+    return probability, out_of_range
 
 
 @pytest.mark.parametrize("count", [GATES, 5, 30])
@@ -29,10 +29,10 @@ def test_probabilities_equal_numpy(count):
         + scores @ judge.weights[0]
         + np.sum(np.tanh(scores[:, :GATES]) * (scores @ judge.weights[1:].T), axis=1)
     )
-    probability, outside = judged(signals, judge)
+    probability, out_of_range = judged(signals, judge)
     np.testing.assert_allclose(probability, expit(log_odds), rtol=1e-9)
-    np.testing.assert_array_equal(outside, (held != signals).any(1))
-    assert 0 < outside.mean() < 1
+    np.testing.assert_array_equal(out_of_range, (held != signals).any(1))
+    assert 0 < out_of_range.mean() < 1
 
 
 @pytest.mark.parametrize(("bias", "expected"), [(-1e4, 0), (1e4, 1)])

@@ -3,7 +3,7 @@ import pytest
 from kernel_inputs import random_slides
 
 from sightcheck.kernels.moments import LARGEST, MAX_EXACT_FRAMES, STEPS, Slide, slide_moments
-from sightcheck.runtime.span import MAX_FRAMES
+from sightcheck.runtime.stats.window_limits import MAX_FRAMES
 
 
 def exact_products(rows, leads):

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from sightcheck.kernels import pictures
-from sightcheck.kernels.pictures import FINGERPRINT, GRID, LOOK_COLUMNS, THUMBNAIL
+from sightcheck.kernels.pictures import FINGERPRINT, GRID, IMAGE_STAT_COLUMNS, THUMBNAIL
 
 
 def measure(form, images):
     frames, height, width, _ = images.shape
-    looks = np.full((frames, LOOK_COLUMNS), np.nan)
-    form.measure_pictures(images.reshape(frames, height, 3 * width), looks)
-    return looks
+    image_stats = np.full((frames, IMAGE_STAT_COLUMNS), np.nan)
+    form.measure_pictures(images.reshape(frames, height, 3 * width), image_stats)
+    return image_stats
 
 
 def bands(size):
@@ -50,20 +50,20 @@ def numpy_looks(image):
 def test_looks_equal_numpy(form, size):
     images = np.random.default_rng(size).integers(0, 256, (2, *size, 3), np.uint8)
     images[1, : size[0] // 2] = 250  # white, flat cells
-    for image, looks in zip(images, measure(form, images), strict=True):
+    for image, image_stats in zip(images, measure(form, images), strict=True):
         expected = numpy_looks(image)
-        np.testing.assert_allclose(looks[list(expected)], list(expected.values()), rtol=1e-9, atol=1e-7)
+        np.testing.assert_allclose(image_stats[list(expected)], list(expected.values()), rtol=1e-9, atol=1e-7)
 
 
 @pytest.mark.parametrize("level", [0, 77, 255])
 def test_a_plain_picture_is_flat_and_without_contrast(form, level):
-    looks = measure(form, np.full((1, 17, 23, 3), level, np.uint8))[0]
-    assert np.isfinite(looks).all()
-    assert looks[pictures.BRIGHTNESS] == pytest.approx(level / 255)
-    assert looks[pictures.CONTRAST] == pytest.approx(0, abs=1e-6)
-    assert looks[pictures.SHARPNESS] == 0
-    assert looks[pictures.FLAT_SHARE] == 1
-    assert looks[pictures.WHITE_SHARE] == (level == 255)
+    image_stats = measure(form, np.full((1, 17, 23, 3), level, np.uint8))[0]
+    assert np.isfinite(image_stats).all()
+    assert image_stats[pictures.BRIGHTNESS] == pytest.approx(level / 255)
+    assert image_stats[pictures.CONTRAST] == pytest.approx(0, abs=1e-6)
+    assert image_stats[pictures.SHARPNESS] == 0
+    assert image_stats[pictures.FLAT_SHARE] == 1
+    assert image_stats[pictures.WHITE_SHARE] == (level == 255)
 
 
 def test_a_chessboard_has_the_greatest_sharpness_without_overflow(form):

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 from sightcheck.kernels import scenes
-from sightcheck.kernels.pictures import BRIGHTNESS, CELLS, FINGERPRINT, LOOK_COLUMNS, THUMBNAIL
-from sightcheck.kernels.scenes import IDENTICAL_RUN, PLACE_COLUMNS, RANK, SCENE, SLOT, SLOTS, SQUASH, Standard
+from sightcheck.kernels.pictures import BRIGHTNESS, CELLS, FINGERPRINT, IMAGE_STAT_COLUMNS, THUMBNAIL
+from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, SCENE, SLOT, SLOTS, SQUASH, FeatureScaler
 
 EARLY, TAPS = 24, 30
 # Keys of unrelated frames lie a square distance of about 3 apart.
-STANDARD = Standard(np.zeros(TAPS, np.float32), np.ones(TAPS, np.float32), EARLY, EARLY**-0.5, 0.3)
+STANDARD = FeatureScaler(np.zeros(TAPS, np.float32), np.ones(TAPS, np.float32), EARLY, EARLY**-0.5, 0.3)
 
 
 def unrelated(count):
@@ -19,21 +19,21 @@ def with_noise(frames):
     return frames + np.random.default_rng(1).normal(0, 0.02, frames.shape)
 
 
-def place(frames, batch=1000, standard=STANDARD):
+def assign(frames, batch=1000, scaler=STANDARD):
     taps, thumbnails = frames[:, :TAPS].astype(np.float32), 0.5 + 0.1 * frames[:, TAPS:]
-    looks = np.zeros((len(frames), LOOK_COLUMNS))
-    looks[:, THUMBNAIL:], looks[:, BRIGHTNESS] = thumbnails, thumbnails.mean(1)
-    looks[:, FINGERPRINT] = thumbnails[:, 0]
-    memory = scenes.no_scenes(standard)
-    features, places = np.full_like(taps, np.nan), np.zeros((len(frames), PLACE_COLUMNS), np.int64)
+    image_stats = np.zeros((len(frames), IMAGE_STAT_COLUMNS))
+    image_stats[:, THUMBNAIL:], image_stats[:, BRIGHTNESS] = thumbnails, thumbnails.mean(1)
+    image_stats[:, FINGERPRINT] = thumbnails[:, 0]
+    memory = scenes.no_scenes(scaler)
+    features, positions = np.full_like(taps, np.nan), np.zeros((len(frames), POSITION_COLUMNS), np.int64)
     for first in range(0, len(frames), batch):
         part = slice(first, first + batch)
-        scenes.place_frames(taps[part], looks[part], standard, memory, features[part], places[part])
-    return features, places
+        scenes.assign_scenes(taps[part], image_stats[part], scaler, memory, features[part], positions[part])
+    return features, positions
 
 
 def column(frames, which):
-    return place(frames)[1][:, which].tolist()
+    return assign(frames)[1][:, which].tolist()
 
 
 def test_near_repeats_share_a_scene_and_a_cut_starts_the_next():
@@ -50,10 +50,10 @@ def test_frames_alike_in_only_one_way_are_different_scenes(common):
 
 
 def test_a_return_resumes_its_scene_and_slot():
-    _, places = place(with_noise(unrelated(4)[[0, 0, 1, 2, 0, 1, 3]]))
-    assert places[:, SCENE].tolist() == [1, 1, 2, 3, 1, 2, 4]
-    assert places[:, RANK].tolist() == [1, 2, 1, 1, 3, 2, 1]
-    assert places[[4, 5], SLOT].tolist() == places[[0, 2], SLOT].tolist()
+    _, positions = assign(with_noise(unrelated(4)[[0, 0, 1, 2, 0, 1, 3]]))
+    assert positions[:, SCENE].tolist() == [1, 1, 2, 3, 1, 2, 4]
+    assert positions[:, RANK].tolist() == [1, 2, 1, 1, 3, 2, 1]
+    assert positions[[4, 5], SLOT].tolist() == positions[[0, 2], SLOT].tolist()
 
 
 def test_slow_drift_is_cut_into_a_few_long_scenes():
@@ -63,31 +63,30 @@ def test_slow_drift_is_cut_into_a_few_long_scenes():
     assert 2 <= numbers[-1] <= 6
 
 
-def test_only_the_very_same_picture_extends_an_identical_run():
+def test_a_picture_that_returns_rejoins_its_scene():
     frames = unrelated(2)[[0, 0, 0, 0, 0, 1, 1, 0]]
     frames[3:5] += 1e-6
-    assert column(frames, IDENTICAL_RUN) == [1, 2, 3, 1, 2, 1, 2, 1]
     assert column(frames, SCENE) == [1, 1, 1, 1, 1, 2, 2, 1]
 
 
 def test_a_blank_first_frame_starts_a_scene():
-    _, places = place(np.zeros((2, TAPS + CELLS)))
-    assert places[:, [SCENE, RANK, IDENTICAL_RUN]].tolist() == [[1, 1, 1], [1, 2, 2]]
+    _, positions = assign(np.zeros((2, TAPS + CELLS)))
+    assert positions[:, [SCENE, RANK]].tolist() == [[1, 1], [1, 2]]
 
 
 def test_with_more_scenes_than_slots_the_one_unseen_longest_is_forgotten():
-    _, places = place(unrelated(SLOTS + 1)[[*range(SLOTS), 0, SLOTS, 0, 1]])
-    assert sorted(places[:SLOTS, SLOT]) == list(range(SLOTS))
-    assert places[SLOTS:, SCENE].tolist() == [1, SLOTS + 1, 1, SLOTS + 2]
-    assert places[SLOTS:, RANK].tolist() == [2, 1, 3, 1]
-    assert places[SLOTS:, SLOT].tolist() == places[[0, 1, 0, 2], SLOT].tolist()
+    _, positions = assign(unrelated(SLOTS + 1)[[*range(SLOTS), 0, SLOTS, 0, 1]])
+    assert sorted(positions[:SLOTS, SLOT]) == list(range(SLOTS))
+    assert positions[SLOTS:, SCENE].tolist() == [1, SLOTS + 1, 1, SLOTS + 2]
+    assert positions[SLOTS:, RANK].tolist() == [2, 1, 3, 1]
+    assert positions[SLOTS:, SLOT].tolist() == positions[[0, 1, 0, 2], SLOT].tolist()
 
 
 def test_features_are_squashed_standard_scores():
     random, frames = np.random.default_rng(2), unrelated(20)
     frames[0, :2] = 1e30, -1e30
     centre, inverse_scale = random.uniform(0.5, 2, (2, TAPS)).astype(np.float32)
-    features, _ = place(frames, standard=STANDARD._replace(centre=centre, inverse_scale=inverse_scale))
+    features, _ = assign(frames, scaler=STANDARD._replace(centre=centre, inverse_scale=inverse_scale))
     scores = (frames[:, :TAPS] - centre) * inverse_scale
     np.testing.assert_allclose(features, SQUASH * scores / (SQUASH + abs(scores)), atol=1e-5)
 
@@ -96,12 +95,12 @@ def test_features_are_squashed_standard_scores():
 def test_taps_that_are_not_finite_count_as_usual_and_spoil_no_scene(value):
     frames = with_noise(unrelated(2)[[0, 0, 0, 1, 0]])
     frames[1, abs(frames[1, :EARLY]).argmin()] = frames[3, :TAPS] = value
-    features, places = place(frames)
+    features, positions = assign(frames)
     np.testing.assert_array_equal(features == 0, ~np.isfinite(frames[:, :TAPS]))
-    assert places[:, SCENE].tolist() == [1, 1, 1, 2, 1]
+    assert positions[:, SCENE].tolist() == [1, 1, 1, 2, 1]
 
 
 @pytest.mark.parametrize("batch", [1, 7])
 def test_batching_changes_nothing(batch):
     frames = with_noise(unrelated(50)[np.random.default_rng(3).integers(50, size=100)]).repeat(2, axis=0)
-    np.testing.assert_equal(place(frames, batch), place(frames))
+    np.testing.assert_equal(assign(frames, batch), assign(frames))

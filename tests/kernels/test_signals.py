@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_inputs import places_of, random_scenes
+from kernel_inputs import positions_of, random_scenes
 
 from sightcheck.kernels.context import CANDIDATES, ClassTables, empty_context
 from sightcheck.kernels.invariants import NO_CLASS
@@ -33,16 +33,16 @@ def random_stream(classes=10):
     random = np.random.default_rng(classes)
     logits = random.normal(1, 4, (FRAMES, classes)).astype(np.float32)
     features = random.normal(size=(FRAMES, FEATURES)).astype(np.float32)
-    return random_tables(random, classes), logits, features, places_of(random_scenes(random, FRAMES))
+    return random_tables(random, classes), logits, features, positions_of(random_scenes(random, FRAMES))
 
 
-def read(tables, logits, features, places, batch=FRAMES):
+def read(tables, logits, features, positions, batch=FRAMES):
     context, readings = empty_context(tables), empty_readings(len(logits), FEATURES)
     for buffer in readings:
         buffer[:] = np.nan if buffer.dtype.kind == "f" else -99  # the runtime reuses its buffers
     for first in range(0, len(logits), batch):
         part = slice(first, first + batch)
-        read_frames(logits[part], features[part], places[part], tables, context, rows_of(readings, part))
+        read_frames(logits[part], features[part], positions[part], tables, context, rows_of(readings, part))
     return readings
 
 
@@ -61,44 +61,44 @@ def all_finite(readings):
 
 @pytest.mark.parametrize("classes", [2, 3, 10, 1000])
 def test_the_prediction_is_the_argmax_with_and_without_ties(classes):
-    tables, logits, features, places = random_stream(classes)
+    tables, logits, features, positions = random_stream(classes)
     logits[::2] = np.round(logits[::2] / 4).clip(-1, 1)
     logits[0] = 0
-    readings = read(tables, logits, features, places)
+    readings = read(tables, logits, features, positions)
     np.testing.assert_array_equal(readings.prediction, logits.argmax(1))
     assert all_finite(readings)
 
 
 @pytest.mark.parametrize("classes", [2, 10, 1000])
 def test_confidence_is_the_calibrated_softmax(classes):
-    tables, logits, features, places = random_stream(classes)
+    tables, logits, features, positions = random_stream(classes)
     expected = softmax(logits / tables.temperature).max(1)
-    np.testing.assert_allclose(read(tables, logits, features, places).confidence, expected, rtol=1e-4)
+    np.testing.assert_allclose(read(tables, logits, features, positions).confidence, expected, rtol=1e-4)
 
 
 @pytest.mark.parametrize("classes", [2, 10, 1000])
 def test_the_residual_is_the_features_less_the_means_that_the_candidates_expect(classes):
-    tables, logits, features, places = random_stream(classes)
+    tables, logits, features, positions = random_stream(classes)
     is_candidate = logits >= np.sort(logits)[:, [-min(CANDIDATES, classes)]]
     shares = softmax(np.where(is_candidate, logits / tables.edit_temperature, -np.inf))
     expected = features - shares @ tables.means[:, :FEATURES]
-    np.testing.assert_allclose(read(tables, logits, features, places).residual, expected, atol=1e-4)
+    np.testing.assert_allclose(read(tables, logits, features, positions).residual, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("classes", [2, 10])
 @pytest.mark.parametrize("scale", [1e-30, 1e3, 1e8])
 def test_extreme_logits_give_finite_readings(classes, scale):
-    tables, logits, features, places = random_stream(classes)
+    tables, logits, features, positions = random_stream(classes)
     logits[::3] *= scale
-    readings = read(tables, logits, features, places)
+    readings = read(tables, logits, features, positions)
     assert all_finite(readings)
     np.testing.assert_array_equal(readings.prediction, logits.argmax(1))
     np.testing.assert_allclose(readings.confidence, softmax(logits / tables.temperature).max(1), rtol=1e-4)
 
 
 def test_features_of_zero_give_finite_readings():
-    tables, logits, features, places = random_stream()
-    assert all_finite(read(tables, logits, np.zeros_like(features), places))
+    tables, logits, features, positions = random_stream()
+    assert all_finite(read(tables, logits, np.zeros_like(features), positions))
 
 
 @pytest.mark.parametrize("batch", [1, 7])
@@ -107,21 +107,23 @@ def test_batching_changes_nothing(batch):
 
 
 def test_readings_depend_on_earlier_frames_and_never_on_later_ones():
-    tables, logits, features, places = random_stream()
-    before = read(tables, logits, features, places)
+    tables, logits, features, positions = random_stream()
+    before = read(tables, logits, features, positions)
     logits[60], features[60] = -logits[60], -features[60]
-    places[61:] = places_of(range(100, 100 + FRAMES - 61))
-    np.testing.assert_equal(rows_of(read(tables, logits, features, places), slice(60)), rows_of(before, slice(60)))
-    alone = read(tables, logits[59:60], features[59:60], places[59:60])
+    positions[61:] = positions_of(range(100, 100 + FRAMES - 61))
+    np.testing.assert_equal(rows_of(read(tables, logits, features, positions), slice(60)), rows_of(before, slice(60)))
+    alone = read(tables, logits[59:60], features[59:60], positions[59:60])
     assert not np.allclose(alone.signals[0], before.signals[59])
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e15, np.inf, -np.inf])
 @pytest.mark.parametrize("frame", [0, 60])
 def test_a_frame_that_is_not_finite_has_no_class_and_leaves_no_trace(frame, value):
-    tables, logits, features, places = random_stream()
+    tables, logits, features, positions = random_stream()
     logits[frame, 3] = value
-    readings, others = read(tables, logits, features, places), np.arange(FRAMES) != frame
+    readings, others = read(tables, logits, features, positions), np.arange(FRAMES) != frame
     assert (readings.prediction[frame], readings.confidence[frame]) == (NO_CLASS, 0)
     assert all_finite(readings)
-    np.testing.assert_equal(rows_of(readings, others), read(tables, logits[others], features[others], places[others]))
+    np.testing.assert_equal(
+        rows_of(readings, others), read(tables, logits[others], features[others], positions[others])
+    )

@@ -16,10 +16,10 @@ from sqlalchemy import select
 
 from sightcheck.fleet import schema
 from sightcheck.fleet.database import open_database
-from sightcheck.runtime.delivery import Route, deliver
-from sightcheck.runtime.mqtt import Tls
-from sightcheck.runtime.protocol import HEARTBEAT_TOPIC, topic, topic_name
-from sightcheck.runtime.toml import read_toml
+from sightcheck.runtime.common.toml import read_toml
+from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.delivery.route import deliver
+from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC, topic, topic_name
 
 SCRIPT = Path(__file__).parents[2] / "scripts/make_credentials.py"
 ODD_NAME = "tör 3/+#:%"
@@ -94,7 +94,7 @@ def test_the_settings_files_connect_a_device_to_a_group_of_collectors(fleet, tmp
     options = ["--config", tmp_path / "out/collector.toml", "--mqtt", urls[""], "--mqtt-ca", certificate]
     with (
         running(sys.executable, "-m", "sightcheck", "collect", "--group", "all", *options),
-        deliver(Route(urls[ODD_NAME], Tls(certificate)), ODD_NAME, None, lambda report: None) as delivery,
+        deliver(ReportOptions(mqtt=urls[ODD_NAME], mqtt_ca=certificate, id=ODD_NAME), lambda report: None) as delivery,
         open_database() as engine,
         engine.connect() as connection,
     ):

@@ -15,8 +15,8 @@ from playwright.sync_api import expect
 from processes import PATIENCE_SECONDS, wait_until
 
 from sightcheck import api
-from sightcheck.runtime import uplink
-from sightcheck.runtime.sampling import sampler
+from sightcheck.runtime.delivery import uplink
+from sightcheck.runtime.outputs import audit_sampler
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 TROUSER, BAG = 1, 8
@@ -29,7 +29,7 @@ def fleet(tmp_path, monkeypatch):
     yesterday = (time.time() // 86400 - 1) * 86400
 
     def run(bundle, frames, hour, **options):
-        monkeypatch.setattr(sampler, "time", lambda: yesterday + hour * 3600)
+        monkeypatch.setattr(audit_sampler, "time", lambda: yesterday + hour * 3600)
         reports, mqtt = [], f"mqtt://gate@127.0.0.1:{broker}"
         api.run(bundle, frames, id="gate", mqtt=mqtt, on_report=reports.append, **options)
         return reports[-1].accuracy

@@ -11,19 +11,19 @@ import cv2
 import numpy as np
 import pytest
 from broker import mosquitto
-from cameras import INSTALLED, RATE, Camera, mediamtx
+from cameras import RATE, Camera, mediamtx
 from fashion import COMMAND, json_lines, stream_split, write_frames
 from fleets import receiver
 from http_client import ask
 from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_until
 
 from sightcheck import api
-from sightcheck.runtime import frozen
+from sightcheck.runtime.frames import freeze_watch
 
 NAMES = "absent", "stalled", "frozen", "resized"
 
 
-@pytest.mark.skipif(not INSTALLED, reason="needs mediamtx and ffmpeg")
+@pytest.mark.needs(mediamtx=shutil.which("mediamtx"), ffmpeg=shutil.which("ffmpeg"))
 def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bundle, tmp_path):
     port, fleet = free_port(), free_port()
 
@@ -48,7 +48,7 @@ def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bund
         wait_until(lambda: in_fleet(name).get("state") == "blind")
         assert in_fleet(name)["accuracy"]["estimate"] is None
         lines = [line for line in ask(fleet, "/metrics").text.splitlines() if f'device="{name}"' in line]
-        assert any(f'state="blind",cause="{name}"' in line for line in lines)
+        assert any(f'cause="{name}"' in line and 'state="blind"' in line for line in lines)
         assert not any("estimate" in line for line in lines)
         time.sleep(1)  # as its read times out, a decoder gives up old frames
         assert status(name)["camera"]["status"] == name
@@ -105,9 +105,9 @@ def reports_until(is_done, *arguments, **options):
     return reports
 
 
-@pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+@pytest.mark.needs(ffmpeg=shutil.which("ffmpeg"))
 def test_a_long_run_of_repeats_between_key_frames_is_not_frozen_by_any_rule(bundle, tmp_path, monkeypatch):
-    monkeypatch.setattr(frozen, "SECONDS", 0.2)
+    monkeypatch.setattr(freeze_watch, "SECONDS", 0.2)
     picture = cv2.resize(stream_split(1)[0][0], (112, 112))
     pictures = np.random.default_rng(0).normal(picture, 1, (500, 112, 112)).clip(0, 255).astype(np.uint8)
     command = "ffmpeg -v error -f rawvideo -pix_fmt gray -s 112x112 -r 150 -i - -preset veryfast -qp 36 -g 250"
@@ -119,7 +119,7 @@ def test_a_long_run_of_repeats_between_key_frames_is_not_frozen_by_any_rule(bund
 
 
 def test_a_frozen_cameras_frames_are_marked_and_enter_no_sum_of_accuracy(bundle, tmp_path, monkeypatch):
-    monkeypatch.setattr(frozen, "SECONDS", 0.2)
+    monkeypatch.setattr(freeze_watch, "SECONDS", 0.2)
     clip, lines = write_frames(tmp_path / "clip", stream_split(1)[0]), tmp_path / "frames.jsonl"
     reports = reports_until(
         lambda reports: sum(r.since_last.unreadable for r in reports) > 9, bundle, clip, frames=lines

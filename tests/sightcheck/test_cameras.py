@@ -46,8 +46,8 @@ def test_each_camera_has_its_own_verdict_while_another_stalls(bundle, clean_fram
     assert [last[name].accuracy.alarm for name in names] == [False, True, False]
     assert len({report.boot for report in reports}) == 3
 
-    assert 'sightcheck_frames_total{device="stalled"} 0\n' in metrics
-    assert 'sightcheck_shift_status{device="dark/ö",status="shifted"} 1\n' in metrics
+    assert 'sightcheck_frames_total{device="stalled"} 0.0\n' in metrics
+    assert 'sightcheck_shift_status{device="dark/ö",status="shifted"} 1.0\n' in metrics
     subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
 
     logged = [line["source"] for line in json_lines((tmp_path / "frames.jsonl").read_text())]

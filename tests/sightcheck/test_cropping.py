@@ -11,8 +11,10 @@ from vehicle import Engine
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.runtime.bundle import load_bundle, read_manifest
-from sightcheck.runtime.methods.companions import Runner
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.bundle.manifest import read_manifest
+from sightcheck.runtime.bundle.open_backend import open_backend
+from sightcheck.runtime.methods.companions import GraphRunner
 
 IMAGES, LABELS = stream_split(200)
 PROCESSOR = {"size": {"shortest_edge": 35}, "crop_size": 28, "resample": 3, "image_mean": 0.5, "image_std": 0.5}
@@ -100,5 +102,5 @@ def test_an_engine_of_the_users_must_crop_alike(cropping):
 
 
 def test_a_runner_does_not_crop_again(cropping, answers):
-    runner = Runner(load_bundle(cropping).cpu_backend(1))
+    runner = GraphRunner(open_backend(load_bundle(cropping), "cpu", 1))
     assert (runner.predict(IMAGES[..., None].repeat(3, axis=3)) == answers).all()

@@ -31,8 +31,8 @@ from processes import PATIENCE_SECONDS, free_port, is_listening, wait_until
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.runtime.outbox import outbox_path
-from sightcheck.runtime.rolling_folder import digest
+from sightcheck.runtime.delivery.outbox import outbox_path
+from sightcheck.runtime.outputs.rolling_folder import digest
 
 needs_mounts = pytest.mark.skipif(not can_mount(), reason="needs user and mount namespaces")
 WRITERS = "--state", "state", "--frames", "frames.jsonl", "--audit-budget", 10_000
@@ -149,7 +149,7 @@ def test_on_a_read_only_root_it_infers_prints_and_publishes_from_memory(classifi
     assert files == {path: path.read_bytes() for path in files}
 
 
-@pytest.mark.skipif(not LIBFAKETIME, reason="needs libfaketime")
+@pytest.mark.needs(libfaketime=LIBFAKETIME)
 def test_a_clock_that_jumps_either_way_moves_only_the_time_of_the_reports(classifier, tmp_path):
     clock, year = FalseClock(tmp_path / "clock"), datetime.now().year
     with run(*classifier, *WRITERS, cwd=tmp_path, env=os.environ | clock.environment, stdout=subprocess.PIPE) as device:

@@ -14,7 +14,7 @@ from http_client import ask
 from processes import free_port, is_listening, wait_until
 
 from sightcheck import api
-from sightcheck.runtime.bundle import read_manifest
+from sightcheck.runtime.bundle.manifest import read_manifest
 
 
 @pytest.fixture(scope="module")
@@ -132,8 +132,8 @@ def test_a_trigger_selects_frames_and_an_idle_device_is_ready(line, rng, tmp_pat
         idle = ask(port, "/status").json()["idle"]
         wait_until(lambda: ask(port, "/status").json()["idle"] > idle + 3)
         metrics = ask(port, "/metrics").text
-    assert "sightcheck_frames_total 3\n" in metrics
-    assert 'sightcheck_rare_alarm{class="defect"} 0\n' in metrics
+    assert "sightcheck_frames_total 3.0\n" in metrics
+    assert 'sightcheck_rare_alarm{class="defect"} 0.0\n' in metrics
 
 
 def test_defects_that_fade_raise_the_rate_alarm_and_never_a_wrong_recall(line, rng):
@@ -189,3 +189,9 @@ def test_an_approved_condition_that_does_harm_keeps_its_alarm(bundle, dark_frame
 def test_too_few_scenes_are_not_approved(line, tmp_path):
     with pytest.raises(api.SightcheckError, match="distinct scenes"):
         api.approve(line, write_frames(tmp_path, np.zeros((100, 28, 28), np.uint8)), "covered")
+
+
+def test_an_idle_recording_has_no_estimate_to_fail_the_gate_with(line, background, rng, tmp_path):
+    idle = write_frames(tmp_path, belt.empty(20, rng))
+    result = sightcheck("estimate", line, idle, "--background", background, "--min-accuracy", 0.9)
+    assert (result.returncode, "No estimate" in result.stderr) == (0, True)

@@ -11,16 +11,16 @@ from fashion import SHOES, export, json_lines, sightcheck, stream_split
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.runtime.backend import Backend
-from sightcheck.runtime.batch import infer_all
-from sightcheck.runtime.bundle import load_bundle
+from sightcheck.runtime.backends.batch import infer_all
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.frames.recording import Recording
+from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS, ICOS_KINDS, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.calibrators import confidence_of
 from sightcheck.runtime.methods.catalogue import load_calibrator, missing
-from sightcheck.runtime.methods.companions import Runner, vote
-from sightcheck.runtime.methods.names import CALIBRATORS, ESTIMATORS, ICOS_KINDS, LIVE_ESTIMATORS
+from sightcheck.runtime.methods.companions import GraphRunner, vote
 from sightcheck.runtime.methods.selection import select_all
-from sightcheck.runtime.sources import Recording
-from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 
 IMAGES, LABELS = stream_split(300)
 
@@ -35,15 +35,15 @@ def accuracy_of(frames):
 
 
 def logits_of(bundle):
-    return Runner(Backend(bundle / "model.onnx", 1)).infer(np.repeat(IMAGES[..., None], 3, axis=3))[0]
+    return GraphRunner(CpuBackend(bundle / "model.onnx", 1)).infer(np.repeat(IMAGES[..., None], 3, axis=3))[0]
 
 
 def test_compare_fits_everything_and_each_estimator_is_near_the_truth(full_bundle, clean_frames):
     bundle = load_bundle(full_bundle)
     assert not missing(bundle)
     assert set(bundle.manifest.methods.calibration) == {"raw", *CALIBRATORS}
-    stream = Stream(bundle, "cpu", None, selection=select_all(bundle))
-    batches = infer_all(Backend(bundle.graph, 1), Recording(clean_frames), 1)
+    stream = MonitoredStream(bundle, "cpu", None, methods=select_all(bundle).follow(None))
+    batches = infer_all(CpuBackend(bundle.graph, 1), Recording(clean_frames), 1)
     truth = np.mean([result.class_index for batch in batches for result in stream.observe(batch)] == LABELS)
     assert stream.estimates() == pytest.approx(dict.fromkeys(["default", *ESTIMATORS], truth), abs=0.12)
     assert len(set(stream.estimates().values())) >= len(ESTIMATORS) - 1
@@ -133,7 +133,7 @@ def test_min_accuracy_has_its_own_exit_code(bundle, clean_frames, dark_frames):
 def test_unselected_methods_are_not_even_imported(bundle, clean_frames):
     code = f"import sys, sightcheck.api as api; api.estimate(r'{bundle}', r'{clean_frames}'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert {name.split(".")[-1] for name in modules if ".runtime.methods." in name} == {"choices", "names", "record"}
+    assert {name.split(".")[-1] for name in modules if ".runtime.methods." in name} == {"options"}
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from fashion import json_lines, sightcheck, stream_split
 from replay import comparable, differences
 
 from sightcheck import api
-from sightcheck.runtime import turns
+from sightcheck.runtime.service import turns
 
 DATA = Path(__file__).parents[1] / "data"
 BUNDLE, REFERENCE = DATA / "bundle-format-1", DATA / "replay.jsonl"

@@ -20,7 +20,7 @@ RELEASED = Path(__file__).parents[1] / "data/bundle-format-1"
 STUCK_INFERENCE = """
 import pathlib, sys, threading, time
 from sightcheck import cli
-from sightcheck.runtime.batch import Batch
+from sightcheck.runtime.backends.batch import Batch
 
 def infer(batch, frames, real=Batch.infer):
     while pathlib.Path("stuck").exists() and "camera" in threading.current_thread().name:
@@ -107,7 +107,7 @@ def test_a_collector_is_ready_once_it_serves(tmp_path):
         stop(process, receive)
 
 
-@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+@pytest.mark.needs(systemd=shutil.which("systemd-analyze"))
 @pytest.mark.parametrize("unit", ["sightcheck.service", "sightcheck-collector.service"])
 def test_systemd_finds_nothing_wrong_with_the_unit(unit, tmp_path):
     (tmp_path / unit).write_text((UNITS / unit).read_text().replace("/opt/sightcheck/venv", sys.prefix))

@@ -15,7 +15,7 @@ from processes import PATIENCE_SECONDS, free_port, wait_until
 from vehicle import LABELS, PICTURES, Engine, road
 
 from sightcheck.api import Hub, Monitor, SightcheckError
-from sightcheck.runtime.outbox_file import OutboxFile
+from sightcheck.runtime.delivery.outbox_file import OutboxFile
 
 
 def test_a_vehicles_monitors_reach_the_collector_separately_over_one_login(bundle, segmenter_bundle, tmp_path):
@@ -73,7 +73,7 @@ def test_the_loop_goes_on_while_the_disk_hangs_and_the_broker_is_away(bundle, mo
         append(*arguments)
 
     monkeypatch.setattr(OutboxFile, "append", hang)
-    monkeypatch.setattr("sightcheck.runtime.uplink.FLUSH_SECONDS", 0)
+    monkeypatch.setattr("sightcheck.runtime.delivery.uplink.FLUSH_SECONDS", 0)
     with Hub("van", mqtt=f"mqtt://127.0.0.1:{free_port()}", report_every=0.1, on_report=reports.append) as hub:
         monitor = Monitor(bundle, hub=hub, name="signs")
         assert stuck.wait(PATIENCE_SECONDS)

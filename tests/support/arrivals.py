@@ -6,7 +6,7 @@ from datetime import datetime, timezone
 from reports import device_report
 
 from sightcheck.fleet.arrivals import Arrival
-from sightcheck.runtime.protocol import stamp, topic
+from sightcheck.runtime.messages.protocol import stamp, topic
 
 FIELDS = device_report().model_dump(mode="json")
 

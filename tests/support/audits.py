@@ -11,8 +11,8 @@ from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.audits.assignment import next_task, take_answer
 from sightcheck.fleet.audits.labellers import NewLabeller, add_labeller
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
-from sightcheck.runtime.protocol import topic
-from sightcheck.runtime.sampling.sample import Sample
+from sightcheck.runtime.messages.audit_sample import Sample
+from sightcheck.runtime.messages.protocol import topic
 
 CLASSES = ["cat", "dog", "fox", "owl"]
 IMAGE = cv2.imencode(".png", np.full((24, 32, 3), 128, np.uint8))[1].tobytes()

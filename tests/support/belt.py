@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.kernels.compiler import Array
+from sightcheck.kernels.arrays import Array
 
 CLASSES = ["defect", "good"]
 DEFECT, GOOD = range(2)

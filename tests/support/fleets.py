@@ -8,14 +8,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from arrivals import arrival
 
 from sightcheck.fleet.dashboard.app import collector_app
-from sightcheck.runtime.web import serve_app
+from sightcheck.runtime.net.http_server import serve_app
 
 AWKWARD_NAMES = ["a/b/reports", "..", "<img src=x onerror=alert(1)>", 'it\'s "q" \\ %_', "Zürich 門 +&#?", "two\nlines"]
 HEALTHY = {
     "accuracy": {"estimate": 0.93, "low": 0.9, "high": 0.96, "alarm": False},
     "shift": {"status": "stable", "cause": None},
 }
-LOOKS = {
+IMAGE_STATS = {
     "alarm": {},
     "healthy": HEALTHY,
     "shifted": HEALTHY | {"shift": {"cause": "dark"}},
@@ -32,15 +32,15 @@ LOOKS = {
         "since_last": {"frames": 0, "expected_right": 0},
     },
 }
-LOOKS["dead"] = LOOKS["blind"] | {
-    "accuracy": LOOKS["blind"]["accuracy"] | {"alarm": True},
+IMAGE_STATS["dead"] = IMAGE_STATS["blind"] | {
+    "accuracy": IMAGE_STATS["blind"]["accuracy"] | {"alarm": True},
     "camera": {"status": "stalled", "size": [1920, 1080], "frame_rate": 0},
 }
 
 
 def report(device, state, time, **changes):
     """An arrival that puts the device in that state. Later times have later sequence numbers."""
-    return arrival(time, **{"device": device, "sequence": int(time), **LOOKS[state], **changes})
+    return arrival(time, **{"device": device, "sequence": int(time), **IMAGE_STATS[state], **changes})
 
 
 def dashboard(engine, hearing=True, webhooks=(), token=None):

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from sightcheck.runtime.backend import open_session
+from sightcheck.runtime.backends.onnx_session import open_session
 
 CLASSES = 5
 HEIGHT, WIDTH = 12, 10

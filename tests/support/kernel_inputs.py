@@ -6,38 +6,38 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from sightcheck.kernels.invariants import NO_CLASS, Limits, Samples, Tree
+from sightcheck.kernels.invariants import NO_CLASS, InvariantLimits, Samples, Tree
 from sightcheck.kernels.moments import Slide
-from sightcheck.kernels.pictures import BRIGHTNESS, LOOK_COLUMNS, SHARPNESS
-from sightcheck.kernels.scenes import PLACE_COLUMNS, RANK, SCENE, SLOT, SLOTS
+from sightcheck.kernels.pictures import BRIGHTNESS, IMAGE_STAT_COLUMNS, SHARPNESS
+from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, SCENE, SLOT, SLOTS
 
-NO_LIMITS = Limits(0.0, 1.0, 0.0, math.inf, math.inf)
+NO_LIMITS = InvariantLimits(0.0, 1.0, 0.0, math.inf)
 SILENT_TREE = Tree(np.array([-2]), np.array([-2.0]), np.array([[-1, -1]]), np.array([NO_CLASS]))
 
 
 def sound_samples(frames: int, taps: int = 1, classes: int = 4) -> Samples:
     """Frames of class 0 that break nothing."""
-    looks = np.zeros((frames, LOOK_COLUMNS))
-    looks[:, BRIGHTNESS], looks[:, SHARPNESS] = 0.5, 0.2
+    image_stats = np.zeros((frames, IMAGE_STAT_COLUMNS))
+    image_stats[:, BRIGHTNESS], image_stats[:, SHARPNESS] = 0.5, 0.2
     return Samples(
         prediction=np.zeros(frames, np.int64),
         probability=np.full(frames, 0.9),
         taps=np.zeros((frames, taps), np.float32),
-        looks=looks,
-        places=np.ones((frames, PLACE_COLUMNS), np.int64),
+        image_stats=image_stats,
+        frozen=np.zeros(frames, bool),
         allowed=np.ones((frames, classes), bool),
     )
 
 
-def places_of(scenes: Iterable[int]) -> np.ndarray:
-    """The places of frames in the given scenes, which are numbered from 1."""
-    ranks, places = Counter(), []
+def positions_of(scenes: Iterable[int]) -> np.ndarray:
+    """The positions of frames in the given scenes, which are numbered from 1."""
+    ranks, positions = Counter(), []
     for scene in scenes:
         ranks[scene] += 1
-        place = np.ones(PLACE_COLUMNS, np.int64)
-        place[[SLOT, SCENE, RANK]] = scene % SLOTS, scene, ranks[scene]
-        places.append(place)
-    return np.array(places)
+        position = np.ones(POSITION_COLUMNS, np.int64)
+        position[[SLOT, SCENE, RANK]] = scene % SLOTS, scene, ranks[scene]
+        positions.append(position)
+    return np.array(positions)
 
 
 def random_scenes(random: np.random.Generator, frames: int) -> list[int]:

@@ -1,6 +1,6 @@
 """A filled-in report for tests of what carries one."""
 
-from sightcheck.runtime.report import DeviceReport
+from sightcheck.runtime.messages.report import DeviceReport
 
 
 def device_report(**changes: object) -> DeviceReport:

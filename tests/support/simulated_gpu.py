@@ -9,7 +9,7 @@ import numpy as np
 
 from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.pictures import measure_pictures
-from sightcheck.runtime import profiles
+from sightcheck.runtime.backends import profiles
 
 HANDLE = 0xABC
 
@@ -94,13 +94,13 @@ def simulate_gpu(monkeypatch, folder):
     monkeypatch.setattr(profiles, "GPU_FILES", [folder])
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
-    from sightcheck.runtime.gpu import backend, engines, stream, tensorrt
+    from sightcheck.runtime.backends import cuda_base, cuda_stream, tensorrt, tensorrt_engines
 
-    monkeypatch.setattr(engines, "cache_folder", lambda: folder / "cache" / "kernels")
-    monkeypatch.setattr(engines, "tensorrt", tensorrt_stand_in)
+    monkeypatch.setattr(tensorrt_engines, "cache_folder", lambda: folder / "cache" / "kernels")
+    monkeypatch.setattr(tensorrt_engines, "tensorrt", tensorrt_stand_in)
     monkeypatch.setattr(tensorrt, "pycuda", stand_ins["pycuda"])
-    monkeypatch.setattr(backend, "measure_pictures", _queued(measure_pictures))
-    monkeypatch.setattr(backend, "map_frames", _queued(map_frames))
+    monkeypatch.setattr(cuda_base, "measure_pictures", _queued(measure_pictures))
+    monkeypatch.setattr("sightcheck.kernels.cuda.maps.map_frames", _queued(map_frames))
     for name, method in {
         "__init__": lambda self, handle: setattr(self, "handle", handle),
         "pinned_like": lambda self, array: np.zeros_like(array),
@@ -108,12 +108,12 @@ def simulate_gpu(monkeypatch, folder):
         "record": lambda self, work: lambda: work(self.handle),
         "wait": lambda self: STATE.wait(),
     }.items():
-        monkeypatch.setattr(stream.Stream, name, method)
+        monkeypatch.setattr(cuda_stream.CudaStream, name, method)
     tensorrt.pycuda_stream.cache_clear()
-    engines._runtime.cache_clear()
+    tensorrt_engines._runtime.cache_clear()
     yield STATE
     assert not STATE.pushed
     # They hold the stand-ins, which a test on real hardware must not meet.
-    for module in engines, tensorrt:
+    for module in tensorrt_engines, tensorrt:
         del sys.modules[module.__name__]
-        delattr(sys.modules["sightcheck.runtime.gpu"], module.__name__.rpartition(".")[2])
+        delattr(sys.modules["sightcheck.runtime.backends"], module.__name__.rpartition(".")[2])

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from simulated_gpu import STATE
 
-from sightcheck.runtime import backend
+from sightcheck.runtime.backends import base, onnx_session
 
 __version__ = "10.3.0"
 
@@ -60,7 +60,7 @@ class OnnxParser:
 
 class IOptimizationProfile:
     def set_shape(self, name, least, usual, most):
-        assert name == backend.IMAGES
+        assert name == base.IMAGES
         assert least <= usual <= most
         self._most = most[0]
 
@@ -109,8 +109,8 @@ class Runtime:
 
 class ICudaEngine:
     def __init__(self, graph, input_shape, most):
-        self._session, self._input_shape, self._most = backend.open_session(graph), input_shape, most
-        self._shapes = backend.shapes_of(self._session)
+        self._session, self._input_shape, self._most = onnx_session.open_session(graph), input_shape, most
+        self._shapes = onnx_session.shapes_of(self._session)
 
     @property
     def num_io_tensors(self):
@@ -120,7 +120,7 @@ class ICudaEngine:
         return list(self._shapes)[index]
 
     def get_tensor_shape(self, name):
-        return {backend.IMAGES: self._input_shape}[name]
+        return {base.IMAGES: self._input_shape}[name]
 
     def create_execution_context(self):
         return IExecutionContext(self)
@@ -151,6 +151,6 @@ class IExecutionContext:
     def _run(self):
         binding = self._engine._session.io_binding()
         for name in self._engine._shapes:
-            bind, kind = (binding.bind_input, np.uint8) if name == backend.IMAGES else (binding.bind_output, np.float32)
+            bind, kind = (binding.bind_input, np.uint8) if name == base.IMAGES else (binding.bind_output, np.float32)
             bind(name, "cpu", 0, kind, self.get_tensor_shape(name), self._addresses[name])
         self._engine._session.run_with_iobinding(binding)

@@ -9,8 +9,8 @@ import cv2
 from fashion import json_lines, stream_split
 
 from sightcheck import api
-from sightcheck.runtime.clock import Moment, uptime
-from sightcheck.runtime.outbox import outbox_path
+from sightcheck.runtime.common.clock import Moment, uptime
+from sightcheck.runtime.delivery.outbox import outbox_path
 
 IMAGES, LABELS = stream_split(400)
 DAY = 86400

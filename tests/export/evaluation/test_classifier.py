@@ -5,14 +5,13 @@ from fashion import stream_split
 from sightcheck.demo.data_files import write_class_folders
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.classifier import ClassMarker
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.errors import SightcheckError
-from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 
 
 def test_an_output_that_is_not_finite_is_wrong_and_spoils_no_figure(full_bundle, tmp_path):
-    trial = BlindTrial(load_bundle(full_bundle))
+    trial = BlindTrial(full_bundle)
     dataset = ClassMarker.read(trial.bundle, write_class_folders(tmp_path, *stream_split(10)))
     batch = Batch(trial.backend, 10).infer(trial.frames(dataset))
     right = batch.outputs.logits.argmax(1) == dataset.labels
@@ -20,7 +19,7 @@ def test_an_output_that_is_not_finite_is_wrong_and_spoils_no_figure(full_bundle,
     def mark(spoilt):
         batch.outputs.logits[:spoilt] = np.nan
         marker = ClassMarker(trial.bundle, dataset)
-        marker.add(list(range(10)), batch, Stream(trial.bundle, "cpu", None).observe(batch))
+        marker.add(list(range(10)), batch, MonitoredStream(trial.bundle, "cpu", None).observe(batch))
         return marker
 
     marker = mark(spoilt=4)

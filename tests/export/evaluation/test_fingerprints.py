@@ -4,15 +4,15 @@ import pytest
 
 from sightcheck.demo import data_files
 from sightcheck.export.evaluation.fingerprints import count_copies, take_fingerprints
-from sightcheck.kernels.pictures import LOOK_COLUMNS, measure_pictures
+from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures
 
 CALIBRATION, STREAM = (data_files.read_split(name)[0] for name in ("calibration", "stream"))
 
 
 def fingerprints(grey_images):
-    looks = np.zeros((len(grey_images), LOOK_COLUMNS))
-    measure_pictures(np.repeat(grey_images, 3, axis=2), looks)
-    return take_fingerprints(looks)
+    image_stats = np.zeros((len(grey_images), IMAGE_STAT_COLUMNS))
+    measure_pictures(np.repeat(grey_images, 3, axis=2), image_stats)
+    return take_fingerprints(image_stats)
 
 
 def test_copies_are_found_among_distinct_images_of_the_same_clothes():

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import accuracy_score, jaccard_score
 
+from sightcheck.export.calibration_metrics import measure_calibration, reliability_bins
 from sightcheck.export.evaluation.pixel_metrics import PixelCalibrationSums, PixelConfusion, sample_pixels
-from sightcheck.export.metrics import measure_calibration, reliability_bins
 
 
 def test_miou_skips_ignored_pixels_and_classes_that_never_occur():

@@ -11,12 +11,11 @@ from sklearn.metrics import accuracy_score, jaccard_score, roc_auc_score
 from streets import CLASSES, as_input, scenes, segmenter, write_set
 
 from sightcheck import api
+from sightcheck.export.calibration_metrics import measure_calibration, reliability_bins
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.segmenter import MISTAKES, PixelMarker
-from sightcheck.export.metrics import measure_calibration, reliability_bins
-from sightcheck.runtime.batch import Batch
-from sightcheck.runtime.bundle import load_bundle
-from sightcheck.runtime.stream import Stream
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 
 IMAGES, MASKS = scenes(700, 20)
 DUSK, KNOWN = (IMAGES * 0.55).astype(np.uint8), MASKS != 255
@@ -77,10 +76,10 @@ def test_images_are_told_from_the_first_set_and_foreign_regions_from_known_ones(
 
 
 def test_an_output_that_is_not_finite_is_wrong_and_spoils_no_figure(segmenter_bundle, tmp_path):
-    trial = BlindTrial(load_bundle(segmenter_bundle))
+    trial = BlindTrial(segmenter_bundle)
     dataset = PixelMarker.read(trial.bundle, write_set(tmp_path, IMAGES[:2], MASKS[:2]))
-    batch, stream = Batch(trial.backend, 2).infer(trial.frames(dataset)), Stream(trial.bundle, "cpu", None)
-    batch.segmented.cells[0] = batch.outputs.logits[0] = np.nan
+    batch, stream = Batch(trial.backend, 2).infer(trial.frames(dataset)), MonitoredStream(trial.bundle, "cpu", None)
+    batch.processed.cells[0] = batch.outputs.logits[0] = np.nan
     (marker := PixelMarker(trial.bundle, dataset)).add([0, 1], batch, results := stream.observe(batch))
     assert marker.accuracy == (results[1].maps.mask == MASKS[1]).sum() / KNOWN[:2].sum()
     assert np.isfinite([list(s.values()) for s in marker.marks(stream.report(), marker)["calibration"].values()]).all()

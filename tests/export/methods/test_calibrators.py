@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from sightcheck.export.methods.calibrators import FITS, best_calibrator, fit_bbq, fit_scaling, held_out
 from sightcheck.export.writer import tables_graph
-from sightcheck.runtime.bundle import read_tables
+from sightcheck.runtime.bundle.tables import read_tables
 from sightcheck.runtime.methods.calibrators import confidence_of, split_top
 
 

@@ -12,9 +12,9 @@ from sightcheck.export.methods.icos import fit_icos
 from sightcheck.export.methods.live import fit_margins
 from sightcheck.export.methods.options import MethodOptions
 from sightcheck.export.methods.selfchecker import fit_densities
-from sightcheck.runtime.backend import Outputs
-from sightcheck.runtime.estimator import Estimate
+from sightcheck.runtime.backends.base import Outputs
 from sightcheck.runtime.methods.autoeval import Weights
+from sightcheck.runtime.stats.interval import Estimate
 
 
 def bright_or_dark(count=200):

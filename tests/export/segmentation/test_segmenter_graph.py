@@ -9,7 +9,10 @@ from sightcheck.export.graph import wrap_model
 from sightcheck.export.segmentation.graph import project_cells
 from sightcheck.kernels.cells import FEATURES
 from sightcheck.kernels.temperatures import one_temperature
-from sightcheck.runtime.backend import CELLS, IMAGES, Backend, Mapping, open_session
+from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
 
 IMAGES_SEEN = scenes(0, 3)[0]
 HALF, WHOLE = (HEIGHT // 2, WIDTH // 2), (HEIGHT, WIDTH)
@@ -21,11 +24,11 @@ def wrapped(net, tmp_path, *outputs):
 
 
 def inferred(graph):
-    bound = Backend(graph.content, 1, Mapping(one_temperature(1, sum(graph.tap_widths)), graph.upsampling)).bind(
+    bound = CpuBackend(graph.content, 1, MapMaker(one_temperature(1, sum(graph.tap_widths)), graph.upsampling)).bind(
         IMAGES_SEEN
     )
     bound.infer()
-    return bound.outputs.logits, bound.segmented.maps
+    return bound.outputs.logits, bound.processed.maps
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from http_client import ask
 from processes import free_port, wait_until
 from reports import device_report
 
-from sightcheck.runtime.delivery import Route, deliver
+from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.delivery.route import deliver
 
 TOKEN = "s3cret-of-16-chars"
 
@@ -21,7 +22,9 @@ def test_an_alarm_and_then_silence_go_from_a_device_to_the_webhook(tmp_path):
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
             try:
                 port = next(int(found[1]) for line in process.stderr if (found := re.search(r"http.*:(\d+)/", line)))
-                with deliver(Route(f"mqtt://127.0.0.1:{broker_port}"), "gate-3", None, lambda _: None) as device:
+                with deliver(
+                    ReportOptions(mqtt=f"mqtt://127.0.0.1:{broker_port}", id="gate-3"), lambda _: None
+                ) as device:
                     device.turn(device_report(time=datetime.now(timezone.utc)))
                     wait_until(lambda: server.taken)
                     device.turn(device_report(time=datetime.now(timezone.utc), sequence=42, max_silence=0.1))

@@ -8,7 +8,7 @@ from processes import free_port
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.webhook import GIVE_UP_SECONDS, Webhook
-from sightcheck.runtime.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError
 
 NOW = time.time()
 

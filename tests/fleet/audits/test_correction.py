@@ -6,7 +6,7 @@ from crowds import simulated_crowd
 
 from sightcheck.fleet.audits.consensus import merge_labels
 from sightcheck.fleet.audits.correction import Audits, correct
-from sightcheck.runtime.sampling.reservoir import Reservoir, audit_weight
+from sightcheck.runtime.outputs.reservoir import Reservoir, audit_weight
 
 
 def draw(probability, count, seed):

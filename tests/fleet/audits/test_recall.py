@@ -11,12 +11,12 @@ from http_client import ask
 from sightcheck.fleet.audits.recall import Audited, audited_recall
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.store import store
-from sightcheck.runtime.clock import DAY
-from sightcheck.runtime.outbox import Outbox
-from sightcheck.runtime.results import FrameResult
-from sightcheck.runtime.sampling import sampler
-from sightcheck.runtime.sampling.sample import Sample
-from sightcheck.runtime.sources import Frame
+from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.delivery.outbox import Outbox
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.messages.audit_sample import Sample
+from sightcheck.runtime.outputs import audit_sampler
+from sightcheck.runtime.tasks.frame_result import FrameResult
 
 
 def test_the_interval_holds_the_true_recall_when_most_defects_are_missed():
@@ -32,11 +32,11 @@ def test_the_interval_holds_the_true_recall_when_most_defects_are_missed():
 
 
 def test_a_watched_class_is_drawn_more_often_and_its_chance_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(sampler, "time", lambda: 20_000.9 * DAY)
+    monkeypatch.setattr(audit_sampler, "time", lambda: 20_000.9 * DAY)
     watched = SimpleNamespace(watched=[SimpleNamespace(name="dent", rate=0.02)])
     manifest = SimpleNamespace(model="v1", classes=["good", "dent"], measured=watched)
     with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
-        with sampler.sampling(200, outbox, manifest, "gate", None) as drawing:
+        with audit_sampler.sampling(200, outbox, manifest, "gate", None) as drawing:
             for index in ([1] + [0] * 49) * 40:
                 result = FrameResult("", 0, manifest.classes[index], index, 1, 1, ())
                 drawing.turn([Frame(np.zeros((8, 8, 3), np.uint8), 0, "")], [result])

@@ -11,7 +11,7 @@ from audits import drawn, hire, rows, work
 from sightcheck.fleet.alerts.mutes import Mute, add_mute
 from sightcheck.fleet.alerts.schema import alerts, mutes
 from sightcheck.fleet.audits.disagreement import announce_disagreements
-from sightcheck.fleet.audits.estimates import Estimator, Scope
+from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
 from sightcheck.fleet.audits.labellers import overrule
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
@@ -36,7 +36,7 @@ def truth(sample, task=None):
 
 def compare(engine, **scope):
     with engine.connect() as connection:
-        return Estimator(connection, 0).compare(Scope(**scope), 0, time.time())
+        return AuditEstimator(connection, 0).compare(Scope(**scope), 0, time.time())
 
 
 def people(engine):

@@ -8,7 +8,7 @@ from sightcheck.fleet.dashboard.overview import Filter, summarise, worst_first
 from sightcheck.fleet.health import STATES
 from sightcheck.fleet.schema import reports
 from sightcheck.fleet.store import store
-from sightcheck.runtime.protocol import Wait
+from sightcheck.runtime.messages.protocol import Wait
 
 NOW = time.time() // 3600 * 3600
 

@@ -7,7 +7,7 @@ from fleets import dashboard
 from processes import PATIENCE_SECONDS
 
 from sightcheck.fleet.dashboard.app import collector_app
-from sightcheck.runtime.web import MAX_BODY_BYTES
+from sightcheck.runtime.net.http_server import MAX_BODY_BYTES
 
 UNENDED_CHUNK = b"%x\r\n%s\r\n" % (MAX_BODY_BYTES + 1, b" " * (MAX_BODY_BYTES + 1))
 

@@ -36,10 +36,12 @@ def metrics(engine):
 
 def test_metrics_are_valid_and_hold_no_stale_estimate(metrics):
     promtool("check", "metrics", text=metrics)
-    assert 'sightcheck_device_accuracy_low_ratio{device="gate",site="gate",model="signs-7be1"} 0.64\n' in metrics
-    assert 'sightcheck_device_bundle_refused{device="gate",site="gate",model="signs-7be1",check="probe"} 1\n' in metrics
+    assert 'sightcheck_device_accuracy_low_ratio{device="gate",model="signs-7be1",site="gate"} 0.64\n' in metrics
+    assert (
+        'sightcheck_device_bundle_refused{check="probe",device="gate",model="signs-7be1",site="gate"} 1.0\n' in metrics
+    )
     for device, state in ("gone", "silent"), ("away", "stale"):
-        names = set(re.findall(rf'sightcheck_device_(\w+){{device="{device}"', metrics))
+        names = set(re.findall(rf'sightcheck_device_(\w+){{.*device="{device}"', metrics))
         assert names == {
             "state",
             "last_contact_timestamp_seconds",
@@ -47,7 +49,7 @@ def test_metrics_are_valid_and_hold_no_stale_estimate(metrics):
             "dropped_reports_total",
             "muted",
         }
-        assert f'{{device="{device}",site="",model="signs-7be1",state="{state}",cause=""}} 1' in metrics
+        assert f'{{cause="",device="{device}",model="signs-7be1",site="",state="{state}"}} 1' in metrics
 
 
 def test_the_rules_and_grafana_use_metrics_that_exist(metrics):

@@ -1,0 +1,81 @@
+"""`audit labels`: the labelled frames as a folder that `export --data` and `evaluate` read."""
+
+import hashlib
+import io
+import math
+import random
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+from sqlalchemy import Connection, Engine, select
+
+from sightcheck.fleet.audits.assignment import class_names
+from sightcheck.fleet.audits.estimates import Scope
+from sightcheck.fleet.audits.schema import images, samples
+from sightcheck.runtime.common.disk import drafted
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.folder_names import folder_name
+from sightcheck.runtime.messages.audit_sample import MODEL_NUMBERING, image_format
+
+IGNORE = 255
+SPOT = 0.005
+"""A point's reach in its mask, as a share of the longer side. A single pixel would be lost in resizing."""
+
+
+def write_labels(engine: Engine, out: Path, scope: Scope, keep_all: bool) -> tuple[int, int]:
+    """Returns how many frames were written, and how many are labelled."""
+    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
+        raise SightcheckError(f"{out} exists: give --out a new or empty folder.")
+    query = select(samples).join(images, images.c.sample == samples.c.id)
+    with engine.connect() as connection:
+        rows = connection.execute(query.where(*scope.conditions(), samples.c.answered.is_not(None)))
+        labelled = [row for row in rows if any(label is not None for label in row.labels or ())]
+        if not labelled:
+            raise SightcheckError("No stored image has a settled label: check --db and the filters, or label some.")
+        if len({(row.class_list, bool(row.points)) for row in labelled}) > 1:
+            versions = ", ".join(sorted({repr(row.model) for row in labelled}))
+            raise SightcheckError(f"The frames' models have different classes: give --version one of {versions}.")
+        chosen = labelled if keep_all else _fair(labelled)
+        with drafted(out) as draft:
+            _write(connection, draft, chosen)
+    return len(chosen), len(labelled)
+
+
+def _fair(rows: Sequence[Any]) -> list[Any]:
+    """Undoes the device's preference for hard frames: each frame's chance, over the mean chance in its slot."""
+    weights = [row.chance * row.frames for row in rows]
+    least = min(weights)
+    return [row for row, weight in zip(rows, weights, strict=True) if random.Random(row.key).random() < least / weight]
+
+
+def _write(connection: Connection, folder: Path, rows: Sequence[Any]) -> None:
+    names = class_names(connection, rows[0].class_list)
+    if rows[0].points and len(names) > IGNORE:
+        raise SightcheckError(f"A mask holds at most {IGNORE} classes, and this model has {len(names)}.")
+    for row in rows:
+        if not (image := connection.execute(select(images).where(images.c.sample == row.id)).first()):
+            continue  # it has just expired
+        # Named alike in every export, so that folders can be joined.
+        stem = hashlib.sha256(row.key.encode()).hexdigest()[:16]
+        place = "images" if row.points else folder_name(names[row.labels[0]])
+        files = {Path(place, f"{stem}.{image_format(image.data)}"): image.data}
+        if row.points:
+            files[Path("masks", f"{stem}.png")] = _mask(row, image.width, image.height)
+        for path, content in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+
+
+def _mask(row: Any, width: int, height: int) -> bytes:
+    mask, reach = np.full((height, width), IGNORE, np.uint8), math.floor(SPOT * max(width, height))
+    for (across, down), label in zip(row.points, row.labels, strict=True):
+        x, y = int(across * width), int(down * height)
+        if label is not None:
+            mask[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1] = label
+    (notes := PngInfo()).add_text(MODEL_NUMBERING, "model")
+    Image.fromarray(mask).save(png := io.BytesIO(), "PNG", pnginfo=notes)
+    return png.getvalue()

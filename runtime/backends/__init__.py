@@ -1,0 +1,1 @@
+"""What runs a graph on a batch of frames."""

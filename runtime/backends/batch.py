@@ -1,0 +1,118 @@
+"""Takes frames through the model: preallocated batches, and workers that overlap decoding with inference."""
+
+from collections.abc import Generator, Iterable, Iterator
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.common.threads import in_order
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.idle.background import Background
+from sightcheck.runtime.frames.idle.count import Idle
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image, fingerprint, resize_into
+from sightcheck.runtime.frames.resize import STRETCH
+
+MAX_WAITING_BYTES = 2**24
+"""Bounds the full-size frames that wait in one batch."""
+
+
+class Batch:
+    """Buffers for a few frames. Each call of `infer` overwrites the last one's results.
+
+    `prepared` pictures are the model's input already, such as edits of it, and are not cropped again.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        size: int,
+        background: Background | None = None,
+        with_logits: bool = False,
+        prepared: bool = False,
+    ) -> None:
+        self._fit_into = resize_into if prepared else backend.fit_into
+        self._only_stretches = prepared or backend.framing == STRETCH
+        self._bind, self._background = partial(backend.bind, with_logits=with_logits), background
+        self._images = backend.new_images(size)
+        self._bound = {size: self._bind(self._images)}
+        self.frames: list[Frame] = []
+        """The frames that count, one for each row of `outputs`."""
+        self.shapes: list[tuple[int, ...]] = []
+        """The shapes of those frames, before resizing."""
+        self.unreadable: list[Frame] = []
+        self.idle: list[Idle] = []
+        _, self.outputs, self.processed = self._bound[size]
+
+    @property
+    def images(self) -> Array:
+        return self._images[: len(self.frames)]
+
+    def infer(self, frames: Iterable[Frame]) -> "Batch":
+        self.frames, self.shapes, self.unreadable, self.idle = [], [], [], []
+        for frame in frames:
+            image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
+            if image is None:
+                self.unreadable.append(frame)
+                continue
+            if frame.triggered is not False:
+                self._fit_into(small := self._images[len(self.frames)], image)
+            background = self._background
+            if frame.triggered is False or (
+                background and not frame.triggered and background.is_empty(self._stretched(image, small))
+            ):
+                mark = fingerprint(image)
+                self.idle.append(Idle(frame.time, None if background and background.may_repeat(mark) else mark))
+            else:
+                self.frames.append(frame)
+                self.shapes.append(image.shape)
+        if count := len(self.frames):
+            if count not in self._bound:
+                self._bound[count] = self._bind(self._images[:count])
+            run, self.outputs, self.processed = self._bound[count]
+            run()
+        return self
+
+    def _stretched(self, image: Image, small: Image) -> Image:
+        """A background and its region speak of the whole frame, whatever part the model sees."""
+        if not self._only_stretches:
+            resize_into(small := np.empty(small.shape, np.uint8), image)
+        return small
+
+
+def batch_size(backend: Backend) -> int:
+    return backend.profile.batch_size(*backend.image_shape[:2])
+
+
+def infer_all(
+    backend: Backend,
+    frames: Iterable[Frame],
+    workers: int,
+    background: Background | None = None,
+    with_logits: bool = False,
+    prepared: bool = False,
+) -> Generator[Batch, None, None]:
+    """Every frame, in order. A batch is valid until the next is asked for.
+
+    Whole frames side by side keep the cores busier than several threads on one frame, so give a one-thread backend.
+    """
+    size, workers = batch_size(backend), min(workers, backend.profile.cores or workers)
+    batches = cycle([Batch(backend, size, background, with_logits, prepared) for _ in range(2 * workers)])
+    return in_order(lambda job: job[0].infer(job[1]), zip(batches, _groups(frames, size), strict=False), workers)
+
+
+def _groups(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
+    group: list[Frame] = []
+    waiting = 0
+    for frame in frames:
+        group.append(frame)
+        waiting += frame.image.nbytes if isinstance(frame.image, np.ndarray) else 0
+        if len(group) == size or waiting > MAX_WAITING_BYTES:
+            yield group
+            group, waiting = [], 0
+    if group:
+        yield group

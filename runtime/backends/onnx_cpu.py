@@ -1,0 +1,21 @@
+"""The `cpu` backend: ONNX Runtime's CPU provider."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import Backend, Step
+from sightcheck.runtime.backends.onnx_session import io_binding, open_session, shapes_of
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
+        self._session = open_session(graph, threads)
+        return shapes_of(self._session)
+
+    def _inference(self, tensors: dict[str, Array]) -> Step:
+        return partial(self._session.run_with_iobinding, io_binding(self._session, "cpu", tensors))

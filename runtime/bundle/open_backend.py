@@ -1,0 +1,38 @@
+"""Opens a bundle on the backend that a device profile asks for."""
+
+import logging
+from pathlib import Path
+
+from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.backends.profiles import load_profile
+from sightcheck.runtime.backends.registry import BACKENDS, CPU
+from sightcheck.runtime.backends.start import choose_backend, start_backend
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.common.errors import SightcheckError
+
+log = logging.getLogger(__name__)
+
+
+def graph_for(name: str, bundle: Bundle) -> Path:
+    if not BACKENDS[name].has_own_int8 or bundle.manifest.precision != "int8":
+        return bundle.graph
+    if not bundle.holds(name):
+        raise SightcheckError(f"This int8 bundle holds no form that {name} can run: export it with --precision fp16.")
+    return bundle.extra_graph(name)
+
+
+def open_backend(bundle: Bundle, device: Path | str | None, threads: int, running: Backend | None = None) -> Backend:
+    """A named device runs as its profile says, or is an error.
+
+    A GPU that was merely detected may be passed by, unless the model that this one replaces is `running` on it.
+    """
+    profile = load_profile(device)
+    try:
+        name = choose_backend(profile)
+        backend = start_backend(name, graph_for(name, bundle), threads, bundle.task.post_processor, profile)
+        return backend.framed(bundle.manifest.preprocessing.framing)
+    except SightcheckError as error:
+        if device is not None or (running and running.name != CPU):
+            raise
+        log.warning("Running on the CPU. %s", error)
+        return open_backend(bundle, CPU, threads)

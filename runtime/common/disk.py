@@ -1,0 +1,69 @@
+"""Writing to a disk that may fail, and telling its trouble, which a run outlasts, from a wrong path."""
+
+import errno
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from sightcheck.runtime.common.warn_once import WarnOnce
+
+log = logging.getLogger(__name__)
+
+TROUBLES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO)
+
+
+def is_disk_trouble(error: Exception) -> bool:
+    """SQLite's errors have no number before Python 3.11."""
+    return error.errno in TROUBLES if isinstance(error, OSError) else "disk" in str(error)
+
+
+def is_read_only(path: Path) -> bool:
+    """Whether the path lies, or would lie, on a file system that is mounted so."""
+    for place in (path, *path.absolute().parents):
+        with suppress(OSError):
+            return hasattr(os, "statvfs") and bool(os.statvfs(place).f_flag & os.ST_RDONLY)
+    return False
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextmanager
+def drafted(path: Path) -> Iterator[Path]:
+    """Yields where to make a file or folder, which then takes the path whole. After an error, nothing is left."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+        yield (draft := Path(scratch, "draft"))
+        draft.replace(path)
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    with drafted(path) as draft:
+        write_durably(draft, content)
+
+
+class Lines:
+    """Writes to a file descriptor, unbuffered. Lines that the disk refuses are left out whole."""
+
+    def __init__(self, descriptor: int, name: object) -> None:
+        self._descriptor, self._name, self._warn = descriptor, name, WarnOnce(log)
+
+    def write(self, lines: bytes) -> None:
+        done = 0
+        try:
+            while done < len(lines):
+                done += os.write(self._descriptor, lines[done:])
+        except OSError as error:
+            if not is_disk_trouble(error):
+                raise
+            if torn := done - lines.rfind(b"\n", 0, done) - 1:
+                with suppress(OSError):
+                    os.ftruncate(self._descriptor, os.lseek(self._descriptor, -torn, os.SEEK_CUR))
+            self._warn("Cannot write %s (%s). Its lines are left out while that lasts.", self._name, error.strerror)

@@ -1,0 +1,79 @@
+"""The way of a device's reports out of the frame loop: to the disk, then to the caller and the broker."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.state_folder import default_state_folder
+from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.delivery.outbox import Outbox, outbox_path
+from sightcheck.runtime.delivery.uplink import Uplink
+from sightcheck.runtime.messages.audit_sample import MAX_WAITING, Sample
+from sightcheck.runtime.messages.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES
+from sightcheck.runtime.messages.report import DeviceReport
+from sightcheck.runtime.messages.shorten import shorten
+from sightcheck.runtime.net.mqtt import Broker
+
+
+class Delivery:
+    def __init__(
+        self,
+        outbox: Outbox[DeviceReport] | None,
+        on_report: Callable[[DeviceReport], None],
+        samples: Outbox[Sample] | None = None,
+        report_bytes: int = MAX_REPORT_BYTES,
+    ) -> None:
+        self._outbox, self._on_report, self.samples, self._report_bytes = outbox, on_report, samples, report_bytes
+
+    @property
+    def dropped(self) -> int:
+        return self._outbox.dropped if self._outbox else 0
+
+    def turn(self, report: DeviceReport | None) -> None:
+        """For each turn of the frame loop. Takes the new report if there is one, and passes on those now safe."""
+        if self._outbox:
+            if report:
+                self._outbox.add(shorten(report, self._report_bytes))
+            for stored in self._outbox.safe():
+                self._on_report(stored)
+        elif report:
+            self._on_report(report)
+
+
+def require_name(option: str, name: str) -> None:
+    """A collector would set aside every report with another."""
+    if len(name) > MAX_NAME_LENGTH or "\0" in name or name != name.encode(errors="replace").decode():
+        raise SightcheckError(f"{option} is no text of up to {MAX_NAME_LENGTH} characters: give another name.")
+
+
+@contextmanager
+def deliver(
+    options: ReportOptions, on_report: Callable[[DeviceReport], None], audits: bool = False, patient: bool = False
+) -> Iterator[Delivery]:
+    """With `audits`, drawn frames leave too. A `patient` run, which ends at once, waits for its connection."""
+    device = options.name
+    if not (options.mqtt or options.state):
+        if audits:
+            raise SightcheckError("--audit-budget draws frames for a collector: give --mqtt too.")
+        yield Delivery(None, on_report)
+        return
+    if not device:
+        raise SightcheckError("The device has no name: give one with --id.")
+    require_name("--id", device)
+    require_name("--site", options.site or "")
+    broker = Broker(options) if options.mqtt else None
+    with ExitStack() as stack:
+        path = outbox_path(options.state or default_state_folder(), device)
+        outbox = stack.enter_context(Outbox[DeviceReport](path, options.outbox_size, chosen=bool(options.state)))
+        samples = None
+        if audits:
+            samples = Outbox[Sample](
+                path.with_suffix(".samples"), MAX_WAITING, urgent=False, chosen=bool(options.state)
+            )
+            stack.enter_context(samples)
+        if broker:
+            stack.enter_context(Uplink(broker, device, outbox, samples, patient))
+        yield (delivery := Delivery(outbox, on_report, samples, options.report_bytes if broker else MAX_REPORT_BYTES))
+        outbox.finish()
+        delivery.turn(None)
+    delivery.turn(None)  # what the disk refused, a collector may have taken at the last moment

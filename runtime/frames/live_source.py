@@ -1,0 +1,223 @@
+"""Sources that do not wait for their reader: cameras, RTSP streams and replayed recordings."""
+
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable
+from contextlib import closing, suppress
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import pause
+from sightcheck.runtime.common.urls import parse_url, public_name
+from sightcheck.runtime.frames.camera_health import CameraWatch
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.recording import Recording, is_predicted, open_with_ffmpeg
+from sightcheck.runtime.frames.rules import Rules
+
+if TYPE_CHECKING:
+    from sightcheck.runtime.frames.gstreamer import Pipeline
+
+log = logging.getLogger(__name__)
+
+
+TIMEOUT_SECONDS = 5.0
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.5, 2.0
+CLOSE_SECONDS = 1.0
+HUNG_SECONDS, MOST_HUNG_THREADS = 60.0, 3
+"""Every open and read should time out long before that."""
+FAILED_READS_ALLOWED = 30
+MAX_WATCH_SECONDS = 86_400
+GSTREAMER_PREFIXES = ("gst:", "csi:")
+
+
+def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "Recording | LiveSource":
+    """The source that a user named. `loop` replays a recording like a camera. `rules` name the tags to read."""
+    if not spec:
+        raise SightcheckError("The source is empty: give a folder, an image, a video, a camera or an RTSP URL.")
+    if spec.startswith(GSTREAMER_PREFIXES) and not os.path.exists(spec):  # noqa: PTH110 (Path raises on a long one)
+        return LiveSource(spec)
+    is_camera_number = re.fullmatch(r"[0-9]{1,3}", spec) and not Path(spec).exists()
+    if is_camera_number or spec.startswith(("/dev/video", "/dev/v4l/")) or "://" in spec:
+        return LiveSource(spec)
+    # A mistyped URL must not be quoted back as a missing path.
+    if re.search(r"^rtsps?:|:.*@", spec) and not Path(spec).exists():
+        raise SightcheckError("The source is neither a path nor a URL: start a camera's URL with rtsp://.")
+    recording = Recording(Path(spec), rules)
+    return LiveSource(recording) if loop else recording
+
+
+class LiveSource:
+    """While entered, a thread drains the source and keeps only its newest frame.
+
+    `source` is a camera's number or device path, an RTSP URL, a GStreamer source, or a recording to replay forever.
+    """
+
+    def __init__(self, source: str | Recording) -> None:
+        self._connect: Callable[[], Generator[Frame, None, None]]
+        self.recording = source if isinstance(source, Recording) else None
+        if isinstance(source, Recording):
+            self.name, self._connect = source.name, partial(self._replay, source)
+        elif source.startswith(GSTREAMER_PREFIXES):
+            from sightcheck.runtime.frames.gstreamer import Pipeline
+
+            pipeline = Pipeline(source)
+            self.name, self._connect = pipeline.name, partial(self._pull, pipeline)
+        elif "://" in source:
+            parts = parse_url(source, "rtsp")
+            self.name, self._connect = public_name(parts), partial(self._capture, partial(_open_rtsp, parts.geturl()))
+        else:
+            self.name, self._connect = source, partial(self._capture, partial(_open_camera, source))
+        self.dropped = 0
+        """Frames that a newer one replaced before they were taken."""
+        self.pace = 1 / self.recording.rate if self.recording else None
+        self.health: CameraWatch | None = None
+        """The watch that is shown every frame, the dropped ones too."""
+        self._advice = "check that it is there, and any login"
+        self._numbers = count()
+        self._newest: Frame | None = None
+        self._arrived = threading.Condition()
+        self._closed = threading.Event()
+        self._hung: list[threading.Thread] = []
+        self._replaced: float | None = None
+        """When a hung thread was replaced, unless a frame has come since."""
+
+    def __enter__(self) -> "LiveSource":
+        self._start_thread()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        # A stalled read cannot be interrupted. The thread then releases the camera once the read times out.
+        self._thread.join(CLOSE_SECONDS)
+
+    def next_frame(self, timeout: float) -> Frame | None:
+        """The newest frame not yet taken, or None if none arrives in `timeout` seconds."""
+        with self._arrived:
+            self._arrived.wait_for(lambda: self._newest is not None, timeout)
+            frame, self._newest = self._newest, None
+        return frame
+
+    def is_stuck(self) -> bool:
+        """For a reader that got no frame. It replaces a hung thread, and says whether only a restart can still help.
+
+        A thread cannot be killed, and may keep its camera from being opened again.
+        """
+        now, patience = time.monotonic(), HUNG_SECONDS + (self.pace or 0)
+        self._hung = [thread for thread in self._hung if thread.is_alive()]
+        if now - self._heard > patience:
+            if len(self._hung) == MOST_HUNG_THREADS:
+                return True
+            log.warning("Reading %s has hung. Connecting again.", self.name)
+            self._hung.append(self._thread)
+            self._replaced = self._replaced or now
+            self._start_thread()
+        return bool(self._hung and self._replaced and now - self._replaced > patience)
+
+    def watch(self, seconds: float) -> Generator[Frame, None, None]:
+        """Enter the source, and yield its newest frame each time for a while."""
+        with self:
+            end = time.monotonic() + seconds
+            while (left := end - time.monotonic()) > 0 and (frame := self.next_frame(left)):
+                yield frame
+
+    def _start_thread(self) -> None:
+        self._heard = time.monotonic()
+        self._thread = threading.Thread(target=self._drain, name="sightcheck-source", daemon=True)
+        self._thread.start()
+
+    def _carry_on(self) -> bool:
+        """The thread's sign of life. One that was given up for hung has no more to do."""
+        if self._closed.is_set() or threading.current_thread() is not self._thread:
+            return False
+        self._heard = time.monotonic()
+        return True
+
+    def _drain(self) -> None:
+        lost, seconds = False, 0.0
+        while not pause(seconds, self._closed) and self._carry_on():
+            with suppress(cv2.error), closing(self._connect()) as frames:
+                for frame in frames:
+                    if not self._carry_on():
+                        return
+                    if lost:
+                        log.info("Frames from %s have resumed.", self.name)
+                    lost, seconds, self._replaced = False, 0.0, None
+                    self._keep(frame)
+            if not lost and not self._closed.is_set():
+                log.warning("No frames from %s: %s. Retrying.", self.name, self._advice)
+            lost, seconds = True, min(max(2 * seconds, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+            with self._arrived:
+                self._arrived.notify()  # a reader whose time-out a clock has stretched: see `pause`
+
+    def _keep(self, frame: Frame) -> None:
+        if self.health and isinstance(frame.image, np.ndarray):
+            self.health.add(frame.image, frame.time, frame.predicted)
+        with self._arrived:
+            self.dropped += self._newest is not None
+            self._newest = frame
+            self._arrived.notify()
+
+    def _capture(self, open_capture: Callable[[], cv2.VideoCapture]) -> Generator[Frame, None, None]:
+        """The frames of one connection. A few damaged ones do not end it; a stall does."""
+        capture = open_capture()
+        try:
+            failures, last_seen = 0, time.monotonic()
+            while failures <= FAILED_READS_ALLOWED:
+                succeeded, image = capture.read()
+                if time.monotonic() - last_seen >= TIMEOUT_SECONDS:
+                    return  # on a time-out, the decoder gives up the frames that it held, which would pass for new
+                if succeeded:
+                    failures, last_seen = 0, time.monotonic()
+                    name = str(next(self._numbers))
+                    yield Frame(np.asarray(image, np.uint8), last_seen, name, predicted=is_predicted(capture))
+                else:
+                    failures += 1
+        finally:
+            capture.release()
+
+    def _pull(self, pipeline: "Pipeline") -> Generator[Frame, None, None]:
+        with closing(pipeline.images(TIMEOUT_SECONDS)) as images:
+            for image in images:
+                yield Frame(image, time.monotonic(), str(next(self._numbers)), predicted=pipeline.may_decode)
+        self._advice = pipeline.problem or "the stream has ended or stalled"
+
+    def _replay(self, recording: Recording) -> Generator[Frame, None, None]:
+        due, has_frames = time.monotonic(), True
+        while has_frames:
+            has_frames = False
+            for frame in recording:
+                has_frames = True
+                image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
+                pause(due - time.monotonic(), self._closed)
+                now = time.monotonic()
+                yield replace(frame, image=image, time=now)
+                # After a hold-up, go on at the usual rate instead of catching up in a burst.
+                due = max(due + 1 / recording.rate, now)
+
+
+def _open_rtsp(url: str) -> cv2.VideoCapture:
+    limit = round(TIMEOUT_SECONDS * 1000)
+    return open_with_ffmpeg(url, [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit])
+
+
+def _open_camera(camera: str) -> cv2.VideoCapture:
+    # OpenCV has time-out parameters only for FFmpeg and GStreamer. Its V4L2 reads give up after 10 s.
+    return cv2.VideoCapture(int(camera)) if camera.isdecimal() else cv2.VideoCapture(camera, cv2.CAP_V4L2)
+
+
+def frames_of(source: Recording | LiveSource, seconds: float) -> Iterable[Frame]:
+    """A camera is watched for `seconds`, from when its first frame is asked for."""
+    if not 0 < seconds <= MAX_WATCH_SECONDS:
+        raise SightcheckError(f"--seconds is {seconds}: give a number above 0, up to {MAX_WATCH_SECONDS}.")
+    return source if isinstance(source, Recording) else source.watch(seconds)

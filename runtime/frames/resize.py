@@ -1,0 +1,88 @@
+"""Which part of a frame the model sees, and how it is resampled: the one way from a frame to the graph's input."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from sightcheck.runtime.frames.images import Image, halve, resize_into
+
+Resize = Literal["stretch", "short-side"]
+Interpolation = Literal["fast", "nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
+"""`fast` is OpenCV's. The others are Pillow's, with which the training libraries resize."""
+
+FILTER_REACH = 3
+"""The widest filter reads this many of the model's pixels beyond the crop."""
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The frame is resized to the model's size divided by `crop`, and the middle is kept.
+
+    With `short-side` it keeps its proportions, and covers that size.
+    """
+
+    resize: Resize = "stretch"
+    crop: float = 1
+    interpolation: Interpolation = "fast"
+    rounds_down: bool = False
+    """Whether an odd margin's first half is the smaller, as in Transformers. torchvision rounds it to even."""
+
+    @property
+    def keeps_all(self) -> bool:
+        return self.resize == "stretch" and self.crop == 1
+
+    def before_crop(self, size: Sequence[int]) -> tuple[int, int]:
+        height, width = (math.floor(side / self.crop + 1e-6) for side in size[:2])
+        return height, width
+
+    def describe(self, size: Sequence[int]) -> str:
+        height, width = self.before_crop(size)
+        if self.resize == "stretch":
+            text = f"stretch to {width}x{height}"
+        else:
+            text = f"resize the short side to {height}" if height == width else f"resize to cover {width}x{height}"
+        text += "" if self.interpolation == "fast" else f" ({self.interpolation})"
+        return text if self.keeps_all else f"{text}, keep the middle {size[1]}x{size[0]}"
+
+    def fit_into(self, target: Image, image: Image) -> None:
+        if self.interpolation != "fast":
+            self._resample_into(target, image)
+        elif self.keeps_all:
+            resize_into(target, image)
+        else:
+            spans = self._spans(image.shape, target.shape)
+            resize_into(target, image[tuple(slice(int(start), math.ceil(end)) for start, end in spans)])
+
+    def _spans(self, source: Sequence[int], size: Sequence[int]) -> list[tuple[float, float]]:
+        """The frame's rows and columns that are kept, rounded as a resize and then a crop would round them."""
+        height, width = self.before_crop(size)
+        if self.resize == "short-side":
+            height, width = max(height, width * source[0] // source[1]), max(width, height * source[1] // source[0])
+        spans = []
+        for whole, resized, kept in zip(source, (height, width), size, strict=False):
+            start = (resized - kept) // 2 if self.rounds_down else round((resized - kept) / 2)
+            spans.append((start * whole / resized, (start + kept) * whole / resized))
+        return spans
+
+    def _resample_into(self, target: Image, image: Image) -> None:
+        from PIL.Image import Resampling, fromarray
+
+        (top, bottom), (left, right) = self._spans(image.shape, target.shape)
+        height, width = target.shape[:2]
+        down, across = (bottom - top) / height, (right - left) / width
+        margin = math.ceil(FILTER_REACH * max(down, across, 1)) + 1
+        row, column = max(0, int(top) - margin), max(0, int(left) - margin)
+        image = image[row : int(bottom) + margin, column : int(right) + margin]
+        box = np.array([left - column, top - row, right - column, bottom - row])
+        # Pillow is slow on large frames. Halvings that leave it a factor of two or more hardly change its result.
+        while self.interpolation != "nearest" and min(down, across) >= 4:
+            image, box, down, across = halve(image), box / 2, down / 2, across / 2
+        box = np.minimum(box, image.shape[1::-1] * 2)
+        resized = fromarray(image).resize((width, height), Resampling[self.interpolation.upper()], tuple(box))
+        target[:] = np.asarray(resized)
+
+
+STRETCH = Framing()

@@ -1,1 +1,0 @@
-"""The GPU backends. Nothing imports them until one is used."""

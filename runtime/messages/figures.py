@@ -1,0 +1,23 @@
+"""A report's figures by name, found by their form, so that no reader need know which task gave them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+ACCURACY = "accuracy"
+BY_CLASS = ("precision", "iou")
+"""The fields that hold a figure for each class."""
+INTERVAL = frozenset(("estimate", "low", "high"))
+TITLES = {"miou": "mIoU"}
+"""Of the figures that people do not call by their name."""
+
+
+def further_figures(report: Mapping[str, Any]) -> dict[str, Any]:
+    """The intervals beside the accuracy: those in the report itself, and in the field that is named for its task."""
+    own = report.get(str(report.get("task")))
+    fields = {name: field for name, field in report.items() if name not in (ACCURACY, *BY_CLASS)}
+    fields |= own if isinstance(own, dict) else {}
+    return {name: field for name, field in fields.items() if isinstance(field, dict) and field.keys() == INTERVAL}
+
+
+def title_of(figure: str) -> str:
+    return TITLES.get(figure, figure)

@@ -1,0 +1,137 @@
+"""The report: one shape for `estimate --json`, `run --json`, `GET /status` and MQTT."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+
+from sightcheck.runtime.messages.figures import further_figures
+
+Figure = Annotated[float, PlainSerializer(lambda value: round(value, 4), when_used="json")]
+ProbeStatus = Literal["unchecked", "passed", "failed"]
+Refusal = Literal["files", "backend", "options", "probe"]
+CameraStatus = Literal["starting", "live", "resized", "absent", "stalled", "frozen"]
+ShiftStatus = Literal["warming", "stable", "shifted"]
+Cause = Literal[
+    "dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen", "class mix", "unfamiliar"
+]
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, serialize_by_alias=True)
+
+
+class Interval(Message):
+    """`low` and `high` form a 90% interval for the true figure. All are None when no frame was scored."""
+
+    estimate: Figure | None
+    low: Figure | None
+    high: Figure | None
+
+
+class Accuracy(Interval):
+    baseline: Figure
+    floor: Figure
+    alarm: bool
+    extrapolated: bool = False
+    """The frames lie beyond anything that export saw, and the interval is wider for it."""
+    estimator: str = "default"
+    """The method behind `estimate`, `low` and `high`. The alarm is always the default's."""
+
+
+class Shift(Message):
+    status: ShiftStatus
+    cause: Cause | None
+    frechet_distance: Figure | None
+    condition: str | None = None
+    """The approved condition that the cause and distance are measured from. None for the calibration images."""
+
+
+class RareClass(Message):
+    """Over the last few thousand scenes, since a window holds too few of the class."""
+
+    rate: Figure | None
+    usual: Figure | None
+    recall: Interval | None
+    alarm: bool
+    """The rate has collapsed."""
+
+
+class Camera(Message):
+    status: CameraStatus
+    size: tuple[int, int] | None
+    """The width and height of its last frame."""
+    frame_rate: Figure | None
+    """Frames a second that arrive, scored or not."""
+
+
+class Tally(Message):
+    """Sums over a stretch of a stream. Unlike windows, stretches do not overlap, so they can be added up."""
+
+    frames: int
+    expected_right: Figure
+    unreadable: int
+    dropped: int
+    idle: int = 0
+    sums: dict[str, tuple[Figure, Figure]] = {}
+    """The numerator and the denominator of each figure that is a ratio of two sums."""
+
+
+class Report(Message):
+    """What a window of frames says about the model."""
+
+    schema_version: Literal[1] = Field(default=1, alias="schema")
+    time: datetime
+    uptime: Figure
+    site: str | None = None
+    source: str | None = None
+    model: str
+    task: str = "classification"
+    backend: str
+    probe: ProbeStatus | None = None
+    """For an engine of the user's own, what `Monitor.verify` found."""
+    crops_per_frame: Figure | None = None
+    """Where the frames that are scored are a detector's crops."""
+    frames: int
+    effective_frames: int
+    idle: int = 0
+    """Frames within the window's maximum age that were not scored, as the scene was empty."""
+    accuracy: Accuracy
+    miou: Interval | None = None
+    iou: dict[str, Figure] | None = None
+    """A segmenter's estimated IoU for each class in the window."""
+    shift: Shift
+    precision: dict[str, Figure]
+    """Estimated precision of each class that the window predicts often enough."""
+    rare: dict[str, RareClass] = {}
+    broken: dict[str, int]
+    """How many of the window's frames broke each invariant."""
+    review: int | None = None
+    """How many of them were handed off. None without a tolerance or the vote."""
+    since_last: Tally
+
+    @property
+    def figures(self) -> dict[str, Interval]:
+        """The task's figures beside the accuracy, by name."""
+        return {name: Interval(**figure) for name, figure in further_figures(self.model_dump()).items()}
+
+
+class DeviceReport(Report):
+    """A report from `run`. `device`, `boot` and `sequence` identify it."""
+
+    device: str
+    boot: str
+    sequence: int
+    report_every: Figure | None = None
+    max_silence: Figure | None = None
+    """Seconds without a report after which the fleet should worry."""
+    outbox_dropped: int = 0
+    """Reports that this device's outbox has ever had to drop."""
+    refused: Refusal | None = None
+    """The check that the bundle now at the run's path has failed. `model` is then an earlier one."""
+    camera: Camera | None = None
+    """None unless the source is live."""
+    temperature: Figure | None = None
+    """Of the hottest sensor, in degrees Celsius."""
+    classes_left_out: int = 0
+    """How many classes `precision` and `iou` lack, to keep the report small."""

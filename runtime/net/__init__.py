@@ -1,0 +1,1 @@
+"""MQTT connections and HTTP servers, for devices and collectors alike."""

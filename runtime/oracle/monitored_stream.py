@@ -1,0 +1,149 @@
+"""One stream of frames as users see it: a result for each frame, and reports."""
+
+import math
+import time
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from itertools import compress
+from typing import Any
+
+from sightcheck.kernels import invariants
+from sightcheck.kernels.window import BROKEN, ONE
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.frames.freeze_watch import FreezeWatch
+from sightcheck.runtime.messages.method_names import DEFAULT
+from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
+from sightcheck.runtime.messages.report import Accuracy, Camera, Report, Shift
+from sightcheck.runtime.oracle.approved_conditions import Condition
+from sightcheck.runtime.oracle.assessment import Assessor, choose_floor
+from sightcheck.runtime.oracle.counters import IDLE, UNREADABLE, Counters
+from sightcheck.runtime.oracle.further_methods import FurtherMethods, MethodFindings
+from sightcheck.runtime.oracle.input_state import InputState
+from sightcheck.runtime.oracle.scoring import Oracle
+from sightcheck.runtime.stats.interval import estimate_precision
+from sightcheck.runtime.stats.shift import frechet_distance
+from sightcheck.runtime.stats.window_limits import WindowLimits
+from sightcheck.runtime.tasks.frame_result import FrameResult
+
+
+class MonitoredStream:
+    """With limits, reports cover a rolling window. Without them, they cover every frame."""
+
+    STORED = {
+        "oracle": "oracle",
+        "input": "input",
+        "counters": "counters",
+        "assessor": "assessor",
+        "methods": "_methods",
+    }
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        backend: str,
+        limits: WindowLimits | None,
+        floor: float | None = None,
+        methods: FurtherMethods | None = None,
+        approved: Sequence[Condition] = (),
+    ) -> None:
+        self.bundle, self._backend, self._methods = bundle, backend, methods
+        floor = choose_floor(bundle.manifest.measured, floor)
+        self.oracle = Oracle(bundle, limits, floor)
+        self.input = InputState(limits, FreezeWatch(bundle.manifest.rules.limits.frozen_frames))
+        self.counters = Counters(bundle.task.ratios)
+        self.assessor = Assessor(bundle.tables, self.oracle, self.input, floor, approved)
+        self._started = time.monotonic()
+
+    def succeed(self, earlier: "MonitoredStream") -> None:
+        """Takes over what belongs to the camera: its uptime, its counters and its freeze watch."""
+        self._started, watch = earlier._started, earlier.input.freeze
+        self.counters.inherit(earlier.counters)
+        watch.frozen_frames, watch.may_repeat = self.input.freeze.frozen_frames, self.input.freeze.may_repeat
+        self.input.freeze, self.input.camera = watch, earlier.input.camera
+
+    def see(self, camera: Camera) -> None:
+        """What a camera showed before or during a fault, or at another size, says nothing about the present."""
+        earlier, self.input.camera = self.input.camera or camera, camera
+        if earlier.status in CAMERA_FAULTS or camera.status in CAMERA_FAULTS or earlier.size not in (None, camera.size):
+            self.forget()
+
+    def forget(self) -> None:
+        self.oracle.window.empty()
+        self.input.empty()
+
+    def observe(self, batch: Batch) -> list[FrameResult]:
+        totals, frozen = self.counters.totals, self.input.add(batch)
+        totals[UNREADABLE] += len(batch.unreadable)
+        totals[IDLE] += len(batch.idle)
+        if not batch.frames:
+            return []
+        verdicts, all_fields, answers = self.oracle.observe(batch, frozen)
+        results, classes, columns = [], self.bundle.manifest.classes, [column.tolist() for column in verdicts]
+        for frame, fields, index, confidence, probability, broken in zip(
+            batch.frames, all_fields, *columns, strict=True
+        ):
+            name, index = (None, None) if index == invariants.NO_CLASS else (classes[index], index)
+            names = tuple(compress(invariants.NAMES, broken))
+            results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, **fields))
+        if self.input.misleads:  # the fleet makes accuracies of the totals
+            totals[UNREADABLE] += len(results)
+        else:
+            self.counters.add_scored(columns[2], answers.tolist())
+        return self._methods.observe(batch, verdicts, results) if self._methods else results
+
+    def estimates(self) -> dict[str, float]:
+        """The window's accuracy by the default and by each selected estimator."""
+        found = self.assessor.assess(-math.inf)
+        if not (found.sums and found.estimate):
+            return {}
+        return {DEFAULT: found.estimate.value} | (self._methods.estimates(found.sums) if self._methods else {})
+
+    def report(self, now: float = -math.inf, source: str | None = None) -> Report:
+        return Report(**self.close_stretch(now), source=source)
+
+    def close_stretch(self, now: float) -> dict[str, Any]:
+        """The fields of a report that is given out, after which `since_last` starts again."""
+        fields = self.report_fields(now)
+        self.counters.mark_reported()
+        self.assessor.update(now)
+        return fields
+
+    def report_fields(self, now: float) -> dict[str, Any]:
+        """Reading them changes nothing that follows. `now` is on the frames' clock."""
+        manifest, tables, rare = self.bundle.manifest, self.bundle.tables, self.oracle.rare
+        status, condition, cause, sums, default, familiar = self.assessor.assess(now)
+        methods = self._methods.findings(sums, default) if self._methods else MethodFindings(default)
+        precision = estimate_precision(sums, tables.error_model) if sums and default else {}
+        broken = zip(invariants.NAMES, sums.products[ONE, BROKEN:].tolist(), strict=True) if sums else ()
+        shown = methods.estimate
+        accuracy = Accuracy(
+            estimate=shown.value if shown else None,
+            low=shown.low if shown else None,
+            high=shown.high if shown else None,
+            baseline=manifest.measured.accuracy,
+            floor=self.assessor.floor,
+            alarm=status.alarm,
+            extrapolated=bool(default and default.extrapolated),
+            estimator=methods.estimator,
+        )
+        distance = frechet_distance(sums, condition.reference) if sums else None
+        return self.bundle.task.report_fields(sums, default) | {
+            "time": datetime.now(timezone.utc),
+            "uptime": time.monotonic() - self._started,
+            "model": manifest.model,
+            "task": manifest.task,
+            "backend": self._backend,
+            "probe": self.input.probe,
+            "crops_per_frame": self.input.crops_per_frame(now),
+            "frames": sums.frames if sums else 0,
+            "effective_frames": round(sums.effective_frames) if sums else 0,
+            "idle": self.input.idle.recent(now),
+            "accuracy": accuracy,
+            "shift": Shift(status=status.shift, cause=cause, frechet_distance=distance, condition=condition.name),
+            "precision": {manifest.classes[index]: value for index, value in precision.items()},
+            "rare": rare.read(familiar) if rare and self.input.probe != "failed" else {},
+            "broken": {name: int(count) for name, count in (*broken, *methods.broken.items()) if count},
+            "review": methods.review,
+            "since_last": self.counters.since_last(),
+        }

@@ -1,0 +1,1 @@
+"""Files that a run writes, and the frames that it draws for audits."""

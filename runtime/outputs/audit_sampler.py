@@ -1,0 +1,128 @@
+"""Drawing frames within the budget. The frame loop only weighs them: a thread encodes and stores the few that enter."""
+
+import itertools
+import logging
+import random
+import uuid
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from time import time
+from typing import Any
+
+import cv2
+from pydantic_core import to_json
+
+from sightcheck.runtime.bundle.manifest import Manifest
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.delivery.outbox import Outbox
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image, shrunk
+from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, MAX_SIDE, Sample
+from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
+from sightcheck.runtime.outputs.audit_budget import Budget
+from sightcheck.runtime.outputs.reservoir import Reservoir, audit_weight
+from sightcheck.runtime.tasks.frame_result import FrameResult
+
+log = logging.getLogger(__name__)
+
+MAX_AT_ONCE = 100
+"""Bounds the frames in memory. What is left of the budget goes to later slots."""
+RARE_DRAWS = 0.15
+"""Frames of a watched class weigh as if it were this common. Most draws stay with the rest, where its misses lie."""
+MAX_IMAGE_BYTES = 300_000
+LOSSLESS_PIXELS = 160 * 160
+Fields = dict[str, Any]
+
+
+@contextmanager
+def sampling(
+    per_day: int, outbox: Outbox[Sample] | None, manifest: Manifest, device: str, site: str | None
+) -> Iterator["Sampler | None"]:
+    """Without an outbox, there is no sampler."""
+    if outbox is None:
+        yield None
+        return
+    with closing(Sampler(per_day, outbox, manifest, device, site)) as sampler:
+        yield sampler
+
+
+def require_short_names(manifest: Manifest) -> None:
+    if len(to_json(manifest.classes)) > MAX_SAMPLE_BYTES // 2 or max(map(len, manifest.classes)) > MAX_LABEL_LENGTH:
+        raise SightcheckError("The class names are too long to send with audits: export with shorter ones.")
+
+
+class Sampler:
+    """Draws from each slot of the day as many frames as the budget has grown to."""
+
+    def __init__(self, per_day: int, outbox: Outbox[Sample], manifest: Manifest, device: str, site: str | None) -> None:
+        self._budget, self._outbox = Budget(per_day, outbox.path.with_suffix(".budget"), time()), outbox
+        self._identity = {"device": device, "site": site}
+        self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
+        self._worker = ThreadPoolExecutor(1, "sightcheck-sampler")
+        self._reservoir: Reservoir[Future[Fields | None]] | None = None
+        self.change_model(manifest)
+
+    def change_model(self, manifest: Manifest) -> None:
+        """What has been drawn so far is sent under the old name."""
+        self._close_slot()
+        self._slot, self._expected_right = -1, 0.0
+        self._fixed: Fields = self._identity | {"model": manifest.model, "classes": manifest.classes}
+        self._boosts = {each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched}
+
+    def close(self) -> None:
+        self._close_slot()
+        self._worker.shutdown()
+        self._outbox.finish()
+
+    def turn(self, frames: Sequence[Frame], results: Sequence[FrameResult]) -> None:
+        """For each turn of the frame loop, with or without frames."""
+        now = time()
+        if (slot := self._budget.slot(now)) != self._slot:
+            self._close_slot()
+            size = min(self._budget.available(slot), MAX_AT_ONCE)
+            self._slot, self._expected_right, self._reservoir = slot, 0.0, Reservoir(size, self._rng) if size else None
+        if self._reservoir:
+            for frame, result in zip(frames, results, strict=True):
+                self._expected_right += result.probability
+                describe = partial(self._worker.submit, _describe, frame.image, result, now)
+                weight = audit_weight(result.probability) * self._boosts.get(result.prediction or "", 1)
+                if evicted := self._reservoir.offer(weight, describe):
+                    evicted.cancel()
+
+    def _close_slot(self) -> None:
+        if self._reservoir and (drawn := self._reservoir.drawn()):
+            self._budget.spend(self._slot, len(drawn))
+            frames = self._reservoir.offered
+            stretch = {"frames": frames / len(drawn), "label_free": min(1.0, self._expected_right / frames)}
+            self._worker.submit(self._send, drawn, self._fixed | stretch)
+        self._reservoir = None
+
+    def _send(self, drawn: list[tuple[Future[Fields | None], float]], stretch: Fields) -> None:
+        try:
+            self._budget.save()
+            for future, chance in drawn:
+                if fields := future.result():
+                    identity = {"boot": self._boot, "sequence": next(self._sequence), "chance": chance}
+                    self._outbox.add(Sample.model_validate(identity | stretch | fields))
+        except Exception as error:  # nobody waits for this thread's result
+            log.warning("The frames drawn for audit are dropped (%s).", error)
+        list(self._outbox.safe())
+
+
+def _describe(source: Image | Path | None, result: FrameResult, now: float) -> Fields | None:
+    image = decode(source) if isinstance(source, Path) else source
+    if image is None:
+        return None
+    small = shrunk(image, MAX_SIDE)
+    height, width = small.shape[:2]
+    if width * height <= LOSSLESS_PIXELS:
+        encoded = cv2.imencode(".png", small)[1]
+    else:
+        attempts = (cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, quality])[1] for quality in (92, 75, 40, 5))
+        encoded = next(attempt for attempt in attempts if len(attempt) <= MAX_IMAGE_BYTES)
+    verdict = {"probability": result.probability} | result.detail.audit_question(result.class_index)
+    return {"time": now, "width": width, "height": height, "image": encoded.tobytes()} | verdict

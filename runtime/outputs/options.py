@@ -1,0 +1,22 @@
+"""The options for the files that frames' results go to."""
+
+from pathlib import Path
+from typing import Annotated
+
+from sightcheck.runtime.common.options import Help, Options
+
+
+class OutputOptions(Options):
+    heading = "Files"
+
+    frames: Annotated[Path | None, Help("Write one line of JSON for each frame here.", "FILE")] = None
+    overlays: Annotated[Path | None, Help("Save frames here with their results drawn on them.", "DIR")] = None
+
+
+class PacedOutputOptions(OutputOptions):
+    """For a run, which would fill any disk with every overlay."""
+
+    heading = "Files"
+
+    overlay_every: Annotated[float, Help("Seconds between a source's overlays.")] = 10
+    overlay_limit: Annotated[int, Help("The most overlays that the folder keeps.")] = 1000

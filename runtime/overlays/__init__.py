@@ -1,1 +1,0 @@
-"""Pictures that show where a segmenter is not to be trusted."""

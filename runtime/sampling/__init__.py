@@ -1,1 +1,0 @@
-"""Drawing frames on the device for people to audit."""

@@ -1,0 +1,1 @@
+"""`run`: frame loops that outlast new bundles, restarts and faults."""

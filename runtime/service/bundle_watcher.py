@@ -1,0 +1,112 @@
+"""Watches a bundle's path, and offers the frame loops each new model once it has passed every check."""
+
+import gc
+import logging
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from sightcheck.runtime.bundle.manifest import MANIFEST_FILE
+from sightcheck.runtime.common.threads import pause
+from sightcheck.runtime.messages.report import Refusal
+from sightcheck.runtime.service.deployment import Deployment
+from sightcheck.runtime.service.spare_bundle import keep_spare
+from sightcheck.runtime.session.loaded_model import RefusedError, trim_memory
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 0.25
+SETTLE_POLLS = 8
+"""A copy that is under way is left to finish."""
+
+FileMarks = set[tuple[str, int, int, int, int]]
+
+
+def mark_files(folder: Path) -> FileMarks:
+    """A mark of each file of the bundle, with rsync's `.model.onnx.XXXXXX` among them."""
+    marks = FileMarks()
+    with suppress(OSError):
+        for file in folder.iterdir():
+            if ".onnx" in file.name or MANIFEST_FILE in file.name:
+                with suppress(OSError):
+                    status = file.stat()
+                    marks.add((file.name, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+    return marks
+
+
+class BundleWatcher:
+    """The frame loops read `deployment` and `refused` at each turn. `watch` keeps them up to date, on a thread."""
+
+    def __init__(
+        self,
+        path: Path,
+        deploy: Callable[[Path, Deployment | None], Deployment],
+        reload: threading.Event | None,
+        spare: Path | None,
+    ) -> None:
+        """Without `reload`, the first model stays."""
+        self._path, self._deploy, self._reload, self._spare = path, deploy, reload, spare
+        self._tried = mark_files(path)
+        self.refused: Refusal | None = None
+        self.deployment = self._load_first()
+        self._switched = threading.Semaphore(0)
+
+    def switched(self) -> None:
+        """Each frame loop says so once it has let go of the old model."""
+        self._switched.release()
+
+    def _load_first(self) -> Deployment:
+        try:
+            return self._deploy(self._path, None)
+        except RefusedError as error:
+            if self._spare:
+                with suppress(RefusedError):
+                    spare, self.refused = self._deploy(self._spare, None), error.check
+                    name = spare.model.bundle.manifest.model
+                    log.warning(
+                        "The bundle at %s is refused, and the spare copy of %s runs. %s", self._path, name, error
+                    )
+                    return spare
+            raise
+
+    def _keep_spare(self) -> None:
+        if self._spare and not self.refused:
+            keep_spare(self._path, self.deployment.model.bundle.manifest, self._spare)
+
+    def watch(self, over: threading.Event) -> None:
+        self._keep_spare()
+        seen, unchanged = self._tried, 0
+        while self._reload and not pause(POLL_SECONDS, over):
+            earlier, seen = seen, mark_files(self._path)
+            unchanged = unchanged + 1 if seen == earlier else 0
+            if self._reload.is_set() or (seen != self._tried and unchanged >= SETTLE_POLLS):
+                self._reload.clear()
+                self._try(seen, over)
+                if self.refused or self._tried != seen:
+                    gc.collect()  # an error's traceback can be a cycle, and would hold this model long after its time
+                self._keep_spare()
+                trim_memory()
+
+    def _try(self, marks: FileMarks, over: threading.Event) -> None:
+        """This thread holds the old model to the end, so that freeing that takes no frame loop's time."""
+        old, name = self.deployment, self.deployment.model.bundle.manifest.model
+        try:
+            new = self._deploy(self._path, old)
+        except RefusedError as error:
+            if mark_files(self._path) == marks:
+                self._tried, self.refused = marks, error.check
+                log.warning("The bundle at %s is refused, and %s keeps running. %s", self._path, name, str(error))
+            return
+        if mark_files(self._path) != marks:  # what was loaded may not be what was hashed
+            return
+        self._tried, self.refused = marks, None
+        if new.model.bundle.manifest == old.model.bundle.manifest:
+            log.info("The bundle at %s is %s, which is running already.", self._path, name)
+            return
+        self.deployment = new
+        for _ in new.cameras:
+            while not self._switched.acquire(timeout=POLL_SECONDS):
+                if over.is_set():
+                    return
+        log.info("Now running %s in place of %s.", new.model.bundle.manifest.model, name)

@@ -1,0 +1,42 @@
+"""A bundle made ready for all the cameras of one run, and checked against that run's options."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from sightcheck.runtime.common.threads import usable_cores
+from sightcheck.runtime.outputs.audit_sampler import require_short_names
+from sightcheck.runtime.outputs.overlay_folder import require_drawing
+from sightcheck.runtime.service.feeds import Feed, read_feed_tags
+from sightcheck.runtime.service.options import RunOptions
+from sightcheck.runtime.session.camera_session import CameraModel
+from sightcheck.runtime.session.loaded_model import LoadedModel, checking
+
+
+class Deployment(NamedTuple):
+    model: LoadedModel
+    cameras: dict[str, tuple[CameraModel, list[Callable[[], None]]]]
+    """By each device's name: its part of the model, and the calls that put its tags files to use."""
+
+
+def deploy(
+    feeds: Sequence[tuple[Feed, RunOptions]], options: RunOptions, folder: Path, running: Deployment | None = None
+) -> Deployment:
+    """Raises only RefusedError, and leaves the running model untouched."""
+    # Recordings infer a frame on each core. Cameras share one pool of threads, in which each camera's own takes part.
+    threads = 1 if isinstance(feeds[0][0], list) else max(1, usable_cores() - len(feeds) + 1)
+    model = LoadedModel.open(folder, options, threads, running=running.model if running else None)
+    with checking("options"):
+        if options.overlays:
+            require_drawing(model.bundle)
+        if options.audit_budget:
+            require_short_names(model.bundle.manifest)
+        rules = model.bundle.manifest.rules
+        cameras = {
+            own.name: (CameraModel.new(model, options.limits, own.name), read_feed_tags(feed, rules))
+            for feed, own in feeds
+        }
+    if running:  # the first model loads its kernels later, so that /status answers while they compile
+        with checking("probe"):
+            model.load_kernels()
+    return Deployment(model, cameras)

@@ -1,0 +1,101 @@
+"""One device's frame loop: what it does at each turn, and how it changes its model between two turns."""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from typing import NamedTuple
+
+from sightcheck.runtime.common.systemd import NEVER
+from sightcheck.runtime.delivery.route import deliver
+from sightcheck.runtime.frames.followed_folder import FollowedFolder
+from sightcheck.runtime.frames.idle.trigger import Trigger
+from sightcheck.runtime.frames.live_source import LiveSource
+from sightcheck.runtime.messages.report import Camera, DeviceReport
+from sightcheck.runtime.oracle.counters import DROPPED
+from sightcheck.runtime.outputs.audit_sampler import Sampler, sampling
+from sightcheck.runtime.outputs.frame_log import WriteFrames
+from sightcheck.runtime.outputs.overlay_folder import SaveOverlays
+from sightcheck.runtime.service.bundle_watcher import BundleWatcher
+from sightcheck.runtime.service.checkpoints import checkpoints
+from sightcheck.runtime.service.deployment import Deployment
+from sightcheck.runtime.service.feeds import Feed
+from sightcheck.runtime.service.options import RunOptions
+from sightcheck.runtime.service.turns import Turn, follow_folder, play, watch
+from sightcheck.runtime.session.camera_session import CameraModel, CameraSession
+from sightcheck.runtime.session.reporter import Reporter
+
+
+class Sinks(NamedTuple):
+    """Where every device of a run sends what it makes."""
+
+    on_report: Callable[[DeviceReport], None]
+    write_frames: WriteFrames
+    save_overlays: SaveOverlays
+
+
+class FrameLoop:
+    def __init__(self, feed: Feed, options: RunOptions, bundles: BundleWatcher) -> None:
+        self._feed, self._options, self._bundles = feed, options, bundles
+        source, trigger = feed[0] if isinstance(feed, list) else feed, Trigger() if options.trigger else None
+        self._session = CameraSession(self._take_up(bundles.deployment), source.name, trigger)
+        self.reporter = Reporter(self._session, options)
+        if isinstance(feed, LiveSource):  # or /status would show a resumed window until the first turn
+            self._session.see(Camera(status="starting", size=None, frame_rate=None))
+        self.last_progress = NEVER
+        """When the loop last finished a turn. One with a stuck source does not count, since a restart may help."""
+
+    def run(self, sinks: Sinks, stops: Sequence[threading.Event]) -> None:
+        """Returns when the feed ends or one of `stops` is set, after a last report."""
+        session, reporter, options = self._session, self.reporter, self._options
+        folder = self._feed if isinstance(self._feed, FollowedFolder) else None
+        with (
+            checkpoints(reporter, options, folder) as (keep, resumed_at),
+            deliver(options, sinks.on_report, options.audit_budget != 0, patient=options.once) as delivery,
+            sampling(
+                options.audit_budget, delivery.samples, session.stream.bundle.manifest, options.name, options.site
+            ) as sampler,
+            closing(self._turns(resumed_at)) as turns,
+        ):
+            for turn in turns:
+                self._score(turn, sinks, sampler)
+                reporter.outbox_dropped, reporter.refused = delivery.dropped, self._bundles.refused
+                delivery.turn(keep(reporter.due_report(turn.now), False))
+                if not session.source_is_stuck:
+                    self.last_progress = time.monotonic()
+                if any(stop.is_set() for stop in stops):
+                    break
+                if self._bundles.deployment.model is not session.model.loaded:
+                    del turn  # its batch holds the old model
+                    delivery.turn(keep(reporter.next_report(), True))
+                    self._switch(sampler)
+            delivery.turn(keep(reporter.next_report(), True))
+
+    def _turns(self, start: float | None) -> Generator[Turn, None, None]:
+        if isinstance(self._feed, list):
+            return play(self._feed, self._session, start)
+        if isinstance(self._feed, FollowedFolder):
+            return follow_folder(self._feed, self._session, start)
+        return watch(self._feed, self._session, start)
+
+    def _score(self, turn: Turn, sinks: Sinks, sampler: Sampler | None) -> None:
+        stream, frames = self._session.stream, turn.batch.frames if turn.batch else []
+        results = self._session.observe(turn.source, turn.batch) if turn.batch else []
+        stream.counters.totals[DROPPED] += turn.dropped
+        if results:
+            sinks.write_frames(turn.source, results)
+        if sampler:
+            sampler.turn(*(([], []) if stream.input.misleads else (frames, results)))
+        sinks.save_overlays(turn.source, frames, results)
+
+    def _switch(self, sampler: Sampler | None) -> None:
+        self._session.change_model(self._take_up(self._bundles.deployment))
+        if sampler:
+            sampler.change_model(self._session.stream.bundle.manifest)
+        self._bundles.switched()
+
+    def _take_up(self, deployment: Deployment) -> CameraModel:
+        model, tag_uses = deployment.cameras[self._options.name]
+        for use_tags in tag_uses:
+            use_tags()
+        return model

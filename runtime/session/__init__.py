@@ -1,0 +1,1 @@
+"""A loaded model and its cameras, as every command and `Monitor` use them."""

@@ -1,0 +1,134 @@
+"""The one loader: from a bundle's folder to streams, for every command and for `Monitor`."""
+
+import ctypes
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.external_backend import ExternalBackend
+from sightcheck.runtime.bundle.files import Bundle, load_bundle
+from sightcheck.runtime.bundle.open_backend import open_backend
+from sightcheck.runtime.bundle.probe import check_probe
+from sightcheck.runtime.common.errors import SightcheckError, brief
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.idle.background import Background
+from sightcheck.runtime.messages.report import Refusal
+from sightcheck.runtime.methods.options import LiveMethodOptions
+from sightcheck.runtime.oracle.approved_conditions import Condition, load_conditions
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
+from sightcheck.runtime.session.options import ModelOptions
+from sightcheck.runtime.stats.window_limits import WindowLimits
+
+if TYPE_CHECKING:
+    from sightcheck.runtime.methods.per_stream import Selection
+
+
+class RefusedError(SightcheckError):
+    def __init__(self, check: Refusal, cause: str) -> None:
+        super().__init__(cause)
+        self.check = check
+
+
+@contextmanager
+def checking(check: Refusal) -> Iterator[None]:
+    try:
+        yield
+    except SightcheckError as error:
+        raise RefusedError(check, str(error)) from None
+    except Exception as error:  # each library has errors of its own, and none may end a run that has a good model
+        raise RefusedError(check, f"The bundle cannot be loaded ({type(error).__name__}: {brief(error)}).") from error
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A bundle on its backend, which has passed the probe, with the methods that the options select."""
+
+    bundle: Bundle
+    backend: Backend
+    selection: "Selection | None"
+    options: ModelOptions
+
+    @classmethod
+    def open(
+        cls,
+        folder: Path,
+        options: ModelOptions,
+        threads: int = 1,
+        *,
+        running: "LoadedModel | None" = None,
+        engine: str | None = None,
+        every_method: bool = False,
+    ) -> "LoadedModel":
+        """Raises only RefusedError, and leaves untouched the `running` model that this one may replace.
+
+        With the name of an `engine` of the user's own, the graph is not opened.
+        """
+        with checking("files"):
+            bundle = load_bundle(folder)
+        with checking("backend"):
+            if engine:
+                backend: Backend = ExternalBackend(bundle, engine)
+            else:
+                backend = open_backend(bundle, options.device, threads, running.backend if running else None)
+        with checking("options"):
+            selection = _select_methods(bundle, options, every_method)
+            if selection and running and running.selection:
+                selection.review = running.selection.review  # one writer keeps the folder within its limit
+        with checking("probe"):
+            check_probe(bundle, backend)
+        return cls(bundle, backend, selection, options)
+
+    @cached_property
+    def _approved(self) -> list[Condition]:
+        return load_conditions(self.options.state, self.bundle)
+
+    def new_stream(
+        self, limits: WindowLimits | None = None, background: Background | None = None, with_approved: bool = True
+    ) -> MonitoredStream:
+        methods = self.selection.follow(limits) if self.selection else None
+        approved = self._approved if with_approved else ()
+        stream = MonitoredStream(self.bundle, self.backend.name, limits, self.options.floor, methods, approved)
+        stream.input.probe = None if self.backend.runs_graph else "unchecked"
+        stream.input.freeze.may_repeat = background.may_repeat if background else None
+        return stream
+
+    def new_background(self, camera: str | None = None) -> Background | None:
+        folder, region = self.options.background_of(camera), self.options.region
+        return Background(folder, region, self.backend.image_shape) if folder or region else None
+
+    def load_kernels(self, tracks: bool = False) -> None:
+        """Scores a frame on a stream that is thrown away, so that the first real one is on time."""
+        trim_memory()
+        blank = Frame(np.zeros(self.backend.image_shape, np.uint8), 0.0, "", track=tracks)
+        methods = replace(self.selection, review=None).follow(None) if self.selection else None
+        stream = MonitoredStream(self.bundle, self.backend.name, None, None, methods)
+        stream.observe(Batch(self.backend, 1).infer([blank]))
+
+    def flush(self) -> None:
+        """Waits until the review folder is written."""
+        if self.selection:
+            self.selection.flush()
+
+
+def _select_methods(bundle: Bundle, options: LiveMethodOptions, every_method: bool) -> "Selection | None":
+    """With none to apply, no method's code is even imported."""
+    own, is_asked = bundle.manifest.methods, LiveMethodOptions.within(options) != LiveMethodOptions()
+    if not (every_method or is_asked or own.calibrator != "temperature" or own.hand_off):
+        return None
+    from sightcheck.runtime.methods.selection import select, select_all
+
+    return select_all(bundle) if every_method else select(bundle, options)
+
+
+def trim_memory() -> None:
+    """glibc would keep what loading a model freed: twice the size of its weights."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -1,0 +1,77 @@
+"""A camera as a fleet hears of it: who it is, and when it reports."""
+
+import math
+import uuid
+from typing import Any
+
+from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.messages.report import DeviceReport, Refusal, Tally
+from sightcheck.runtime.session.camera_session import CameraSession
+from sightcheck.runtime.session.thermal import temperature
+
+ASSESS_SECONDS = 0.2
+"""How often a reporter looks for a change of status, which costs more than a frame's oracle."""
+
+
+class Reporter:
+    def __init__(self, session: CameraSession, options: ReportOptions) -> None:
+        self.session, self.name, self._report_every = session, options.name, options.report_every
+        self._identity: dict[str, Any] = {
+            "device": self.name,
+            "site": options.site,
+            "boot": uuid.uuid4().hex,
+        } | options.pace
+        self.outbox_dropped = self._sequence = 0
+        self.refused: Refusal | None = None
+        self.now = self._due = self._assessed = -math.inf
+        """The time of the last turn. Like the next report's and the last assessment's, it is on the caller's clock."""
+        self._told = self._circumstances()
+
+    def due_report(self, now: float) -> DeviceReport | None:
+        """Called at each turn of the frame loop. Gives a report when it is time, or when there is news."""
+        self.session.end_turn()
+        with self.session.lock:
+            if self._due == -math.inf:
+                self._due = now + self._report_every
+            self.now, assessor = now, self.session.stream.assessor
+            status, told, self._told = assessor.last_status, self._told, self._circumstances()
+            if now >= min(self._due, self._assessed + ASSESS_SECONDS):
+                self._assessed = now
+                assessor.update(now + self.session.clock_offset)
+            has_news = (status, told) != (assessor.last_status, self._told)
+        if now >= self._due:
+            self._due = now + self._report_every - (now - self._due) % self._report_every
+        elif not has_news:
+            return None
+        return self.next_report()
+
+    def next_report(self) -> DeviceReport:
+        with self.session.lock:
+            self._sequence += 1
+            return self._identified(self.session.stream.close_stretch(self.now + self.session.clock_offset))
+
+    def status(self) -> DeviceReport:
+        """A report that is not sent, and changes nothing that follows."""
+        with self.session.lock:
+            return self._identified(self.session.stream.report_fields(self.now + self.session.clock_offset))
+
+    def totals(self) -> Tally:
+        with self.session.lock:
+            return self.session.stream.counters.of_all_models()
+
+    def _circumstances(self) -> tuple[object, ...]:
+        """What is news when it changes, beside the status. A camera that starts as it should is none."""
+        stream = self.session.stream
+        camera = stream.input.camera and stream.input.camera.status
+        return stream.bundle.manifest.model, self.refused, None if camera in ("starting", "live") else camera
+
+    def _identified(self, fields: dict[str, Any]) -> DeviceReport:
+        return DeviceReport(
+            **fields | self._identity,
+            sequence=self._sequence,
+            source=self.session.source,
+            outbox_dropped=self.outbox_dropped,
+            refused=self.refused,
+            camera=self.session.stream.input.camera,
+            temperature=temperature(),
+        )

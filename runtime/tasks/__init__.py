@@ -1,0 +1,1 @@
+"""The kinds of model. No other folder asks which kind it has."""

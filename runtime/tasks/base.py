@@ -1,0 +1,88 @@
+"""The interface between the oracle and a kind of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.judge import Judge
+from sightcheck.kernels.window import Amounts
+from sightcheck.runtime.backends.base import PostProcessor
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.stats.interval import Estimate
+from sightcheck.runtime.stats.window import WindowSums
+
+
+class Scoring(NamedTuple):
+    """What the oracle and a task's scorer share about one batch. The oracle fills three arrays, the scorer the rest."""
+
+    features: Array
+    """[frames, taps], from the oracle."""
+    positions: Array
+    """[frames, POSITION_COLUMNS], from the oracle: each frame's scene."""
+    allowed: Array
+    """[frames, classes], from the oracle: whether the frame's tags allow the class."""
+    prediction: Array
+    confidence: Array
+    probability: Array
+    """[frames]: the share of the frame's answer that is expected to be right."""
+    confidence_gap: Array
+    """[frames]: how far the task's opinions are from certain agreement. A mean far from 0 widens the interval."""
+    out_of_range: Array
+    """[frames]: whether a signal lay beyond anything that export saw."""
+    residual: Array
+    """[frames, features]: the features, less those that the predicted classes usually have."""
+    broken: Array
+    """[frames, invariants], filled between the scorer's two steps."""
+
+
+class ScoringSteps(NamedTuple):
+    read: Callable[[Batch], None]
+    finish: Callable[[Batch], Sequence[Mapping[str, Any]]]
+    """Runs after the invariants, which may lower a probability. Gives the task's own fields of each `FrameResult`."""
+    amounts: Amounts
+    """What `finish` leaves for the window."""
+
+
+class FrameScorer(Protocol):
+    """Scores the frames of one stream."""
+
+    entries: int
+    """How many classes one frame can add to."""
+
+    def prepare(self, scoring: Scoring) -> ScoringSteps: ...
+
+
+class Ratio(NamedTuple):
+    """A figure: the weights of the predicted, right and missed answers in its numerator and in its denominator."""
+
+    numerator: tuple[int, int, int]
+    denominator: tuple[int, int, int]
+
+
+class Task(ABC):
+    """One bundle's kind of model. `registry.py` lists the kinds."""
+
+    name: ClassVar[str]
+    noun: ClassVar[str]
+    """What people call such a model."""
+    tables_type: ClassVar[type]
+    ratios: ClassVar[dict[str, Ratio]]
+    """The figures whose sums a report carries, with `accuracy` among them."""
+    draws: ClassVar[bool] = False
+    """Whether its results have an overlay."""
+
+    def __init__(self, tables: Any, judge: Judge, classes: Sequence[str], record: Any) -> None:
+        """`record` is the manifest's field of the task's name, if it has one."""
+        self.tables, self.judge, self.classes, self.record = tables, judge, classes, record
+
+    @property
+    def post_processor(self) -> PostProcessor | None:
+        return None
+
+    @abstractmethod
+    def new_scorer(self) -> FrameScorer: ...
+
+    def report_fields(self, sums: WindowSums | None, accuracy: Estimate | None) -> dict[str, Any]:
+        """The task's own fields of a report."""
+        return {}

@@ -1,0 +1,56 @@
+"""The classification task: from a graph's outputs to predictions and the probability that each is right."""
+
+from typing import Any
+
+import numpy as np
+
+from sightcheck.kernels.compiler import bind
+from sightcheck.kernels.context import ClassTables, empty_context
+from sightcheck.kernels.judge import Judge, judge_frames
+from sightcheck.kernels.signals import SIGNALS, Readings, read_frames
+from sightcheck.kernels.window import RIGHT, Amounts
+from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.messages.figures import ACCURACY
+from sightcheck.runtime.tasks.base import Ratio, Scoring, ScoringSteps, Task
+
+
+class ClassificationTask(Task):
+    name, noun, tables_type = "classification", "classifier", ClassTables
+    ratios = {ACCURACY: Ratio((0, 1, 0), (1, 0, 0))}
+
+    def new_scorer(self) -> "ClassScorer":
+        return ClassScorer(self.tables, self.judge)
+
+
+class ClassScorer:
+    STORED = {"context": "_context"}
+    entries = 1
+
+    def __init__(self, tables: ClassTables, judge: Judge) -> None:
+        self._tables, self._judge = tables, judge
+        self._context = empty_context(tables)
+
+    def prepare(self, scoring: Scoring) -> ScoringSteps:
+        logits = np.zeros(scoring.allowed.shape, np.float32)
+        signals = np.zeros((len(logits), SIGNALS), np.float32)
+        readings = Readings(scoring.prediction, scoring.confidence, signals, scoring.residual)
+        read_signals = bind(
+            read_frames, logits, scoring.features, scoring.positions, self._tables, self._context, readings
+        )
+        judge = bind(judge_frames, signals, self._judge, scoring.probability, scoring.out_of_range)
+
+        def read(batch: Batch) -> None:
+            logits[:] = batch.outputs.logits
+            read_signals()
+            judge()
+
+        # A frame has one answer. Which class a wrong one misses is not estimated.
+        amounts = np.tile([1.0, 0.0, 0.0], (len(logits), 1, 1))
+        right, no_fields = amounts[:, 0, RIGHT], [dict[str, Any]()] * len(logits)
+
+        def finish(batch: Batch) -> list[dict[str, Any]]:
+            np.subtract(scoring.probability, scoring.confidence, scoring.confidence_gap)
+            right[:] = scoring.probability
+            return no_fields
+
+        return ScoringSteps(read, finish, Amounts(scoring.prediction.reshape(-1, 1), amounts, np.zeros(3)))

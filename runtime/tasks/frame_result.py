@@ -1,0 +1,31 @@
+"""What users get for each frame."""
+
+from typing import Literal, NamedTuple
+
+from sightcheck.runtime.tasks.detail import Detail
+from sightcheck.runtime.tasks.segmentation.pixel_maps import PixelMaps
+
+
+class FrameResult(NamedTuple):
+    frame: str
+    time: float
+    prediction: str | None
+    """The class's name, or None if the model's output was not finite."""
+    class_index: int | None
+    confidence: float
+    """The model's own confidence, calibrated on clean images."""
+    probability: float
+    """The oracle's probability that the prediction is right."""
+    broken: tuple[str, ...]
+    decision: Literal["accept", "review"] | None = None
+    """None without a tolerance or the vote."""
+    vote: float | None = None
+    """1.0 where all three models agree, 0.5 where two do, and otherwise 0.1."""
+    maps: PixelMaps | None = None
+    """A segmenter's. The prediction is then its largest class, and confidence and probability are means over pixels."""
+    idle: bool = False
+    """The scene was empty and the model did not run. There is no prediction, and both numbers are NaN."""
+
+    @property
+    def detail(self) -> Detail:
+        return self.maps or Detail()

@@ -1,0 +1,7 @@
+"""The tasks that there are, by the name that a manifest and a report give them."""
+
+from sightcheck.runtime.tasks.base import Task
+from sightcheck.runtime.tasks.classification import ClassificationTask
+from sightcheck.runtime.tasks.segmentation.task import SegmentationTask
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (ClassificationTask, SegmentationTask)}

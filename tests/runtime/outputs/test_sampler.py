@@ -1,0 +1,79 @@
+import os
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from broker import mosquitto, subscriber
+
+from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.delivery.outbox import Outbox
+from sightcheck.runtime.delivery.route import deliver
+from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, Sample
+from sightcheck.runtime.outputs import audit_sampler as module
+from sightcheck.runtime.tasks.frame_result import FrameResult
+
+MIDNIGHT = 20_000 * DAY
+MANIFEST = SimpleNamespace(model="v1", classes=["cat", "dog"], measured=SimpleNamespace(watched=[]))
+GREY = np.full((8, 8, 3), 128, np.uint8)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    def run(times, per_day=24, image=GREY):
+        """One run of a device, with a frame at each time. Returns all that its outbox holds."""
+        monkeypatch.setattr(module, "time", lambda: MIDNIGHT + now)
+        now = times[0]
+        with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
+            with module.sampling(per_day, outbox, MANIFEST, "gate", None) as drawing:
+                for index, now in enumerate(times):
+                    result = FrameResult("", now, "dog", 1, 0.9, 0.5 if index % 2 else 1.0, ())
+                    drawing.turn([Frame(image, now, "")], [result])
+            return [Sample.model_validate_json(entry.payload) for entry in outbox.newest(1000, None)]
+
+    return run
+
+
+def test_the_budget_is_spread_over_each_day_and_stands_for_every_frame(run):
+    drawn = run(range(0, 2 * DAY, 60))
+    assert sorted((sample.time - MIDNIGHT) // 3600 for sample in drawn) == list(range(48))
+    assert {(sample.frames, sample.label_free) for sample in drawn} == {(60, 0.75)}
+    chances = {sample.probability: sample.chance for sample in drawn}
+    assert chances == pytest.approx({0.5: 0.7 / 27, 1.0: 0.2 / 27})
+
+
+def test_restarts_do_not_renew_the_budget(run, tmp_path):
+    noon = range(DAY // 2, DAY // 2 + 100)
+    assert [len(run(noon)) for _ in range(2)] == [13, 13]
+    assert len(run(range(DAY - 100, DAY))) == 24
+    (tmp_path / "outbox.budget").write_text("")  # as after a power cut
+    assert len(run(range(DAY - 100, DAY))) == 24
+    assert len(run(range(DAY, DAY + 100))) == 25
+
+
+def test_a_large_noisy_frame_still_fits_a_message(run):
+    (sample,) = run([0], image=np.frombuffer(os.urandom(1500 * 2000 * 3), np.uint8).reshape(1500, 2000, 3))
+    assert cv2.imdecode(np.frombuffer(sample.image, np.uint8), cv2.IMREAD_COLOR).shape == (768, 1024, 3)
+    assert len(sample.model_dump_json()) < MAX_SAMPLE_BYTES / 2
+
+
+@pytest.mark.parametrize("per_day", [-1, 10**6])
+def test_a_senseless_budget_is_refused(run, per_day):
+    with pytest.raises(SightcheckError, match="--audit-budget"):
+        run([0], per_day)
+
+
+def test_without_a_collector_no_frame_leaves_the_device(tmp_path):
+    with mosquitto() as port, subscriber(port, "sightcheck/+/sample", "sightcheck/+/online") as next_message:
+        options = ReportOptions(mqtt=f"mqtt://127.0.0.1:{port}", state=tmp_path, id="gate")
+        with deliver(options, print, audits=True) as delivery:
+            with module.sampling(24, delivery.samples, MANIFEST, "gate", None) as drawing:
+                drawing.turn([Frame(GREY, 0, "")], [FrameResult("", 0, "dog", 1, 0.9, 0.9, ())])
+            assert next_message().payload == b"online"
+            assert delivery.samples.waiting() == 1
+        assert next_message().payload == b"offline"
+    with pytest.raises(SightcheckError, match="give --mqtt"), deliver(ReportOptions(), print, audits=True):
+        pass
