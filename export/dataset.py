@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sightcheck.export.class_names import ClassFinder
+from sightcheck.export.classification.class_names import ClassFinder
 from sightcheck.export.listing import Listing, read_listing
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.csv_files import loose

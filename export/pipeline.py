@@ -5,20 +5,20 @@ from pathlib import Path
 
 import onnx
 
-from sightcheck.export.class_names import told_apart
-from sightcheck.export.classifier import fit_classifier
+from sightcheck.export.classification.class_names import told_apart
+from sightcheck.export.classification.fitting import fit_classifier
+from sightcheck.export.classification.inference import Progress
+from sightcheck.export.classification.mix import LiveMix
+from sightcheck.export.classification.options import MethodOptions
 from sightcheck.export.dataset import classes_from_folders, has_names_of_its_own, read_classes
 from sightcheck.export.evaluation import fingerprints
-from sightcheck.export.fitted import Fitted
-from sightcheck.export.graph import Graph
-from sightcheck.export.inference import Progress
-from sightcheck.export.methods.options import MethodOptions
-from sightcheck.export.mix import LiveMix
-from sightcheck.export.precision import Converter
-from sightcheck.export.preprocessing.choice import wrap_as_stated
+from sightcheck.export.fitting.fitted import Fitted
+from sightcheck.export.graphs.graph import Graph
+from sightcheck.export.graphs.precision import Converter
 from sightcheck.export.preprocessing.stated import Settings, Stated
 from sightcheck.export.probe import make_probe
 from sightcheck.export.segmentation.fitting import fit_segmenter
+from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.export.writer import require_writable, tables_graph, write_folder
 from sightcheck.runtime.bundle import probe
 from sightcheck.runtime.bundle.files import MODEL_FILE, TABLES_FILE, TENSORRT_EXTRA, content_hash, extra_file

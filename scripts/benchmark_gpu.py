@@ -15,7 +15,7 @@ from typing import Any
 import torch
 import torch_forms
 
-from sightcheck.export.doctor import specimens
+from sightcheck.export import specimens
 from sightcheck.export.doctor.comparisons import KERNELS, distance
 from sightcheck.kernels.cuda import forms
 from sightcheck.kernels.cuda.launch import readable

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from sightcheck.export.layers import prune
+from sightcheck.export.graphs.layers import prune
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS
 from sightcheck.runtime.backends.batch import Batch

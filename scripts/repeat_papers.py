@@ -11,8 +11,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sightcheck.export.calibration_metrics import measure_calibration
-from sightcheck.export.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
+from sightcheck.export.classification.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
+from sightcheck.export.evaluation.calibration_metrics import measure_calibration
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import infer_all
 from sightcheck.runtime.bundle.files import Bundle, load_bundle

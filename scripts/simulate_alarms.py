@@ -11,9 +11,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from sightcheck.export.classification.inference import infer_dataset
 from sightcheck.export.dataset import read_dataset
-from sightcheck.export.edits import Pixels, reframe, to_image, to_pixels
-from sightcheck.export.inference import infer_dataset
+from sightcheck.export.fitting.edits import Pixels, reframe, to_image, to_pixels
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from sightcheck.export.doctor.specimens import TREE_DEPTH
+from sightcheck.export.specimens import TREE_DEPTH
 from sightcheck.kernels import moments, pictures, temperatures
 from sightcheck.kernels.invariants import NO_CLASS
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sightcheck.export.methods.options import MethodOptions
+from sightcheck.export.classification.options import MethodOptions
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import takes
 from sightcheck.runtime.messages.method_names import DEFAULT
@@ -110,10 +110,10 @@ def export(
 
     Preprocessing and classes that are None come from the model's metadata, or the config files beside it.
     """
+    from sightcheck.export.classification.mix import LiveMix
     from sightcheck.export.engine import EngineBuilder
-    from sightcheck.export.mix import LiveMix
+    from sightcheck.export.graphs.precision import Converter
     from sightcheck.export.pipeline import export_bundle
-    from sightcheck.export.precision import Converter
     from sightcheck.export.preprocessing.stated import Settings
 
     builder = None if engine is None else EngineBuilder(engine)
@@ -186,7 +186,7 @@ def evaluate(
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
 ) -> list[Evaluation]:
     """The truth beside every estimate and calibrator, for each labelled set. `out` gets an HTML report."""
-    from sightcheck.export.evaluation.pipeline import evaluate_sets
+    from sightcheck.export.evaluate import evaluate_sets
 
     return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress, device)
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sightcheck.api import DeviceReport, Manifest, Report
-from sightcheck.export.methods.summary import describe_methods
+from sightcheck.export.classification.summary import describe_methods
 from sightcheck.runtime.common.disk import Lines
 from sightcheck.runtime.messages.figures import title_of
 from sightcheck.runtime.messages.method_names import DEFAULT

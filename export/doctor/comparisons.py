@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from sightcheck.export.doctor import specimens
+from sightcheck.export import specimens
 from sightcheck.kernels.invariants import check_samples
 from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.moments import slide_moments

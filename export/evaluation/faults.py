@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sightcheck.export.classification.inference import Progress
 from sightcheck.export.dataset import Dataset
-from sightcheck.export.edits import FAMILIES
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
-from sightcheck.export.inference import Progress
-from sightcheck.export.metaset import Step, StreamPlan
+from sightcheck.export.fitting.edits import FAMILIES
+from sightcheck.export.fitting.metaset import Step, StreamPlan
 from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.images import Image

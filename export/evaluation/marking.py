@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 
 from sightcheck.export.dataset import Dataset
-from sightcheck.export.edits import Edit
 from sightcheck.export.evaluation.ranking import Ranking
-from sightcheck.export.metaset import StreamPlan
+from sightcheck.export.fitting.edits import Edit
+from sightcheck.export.fitting.metaset import StreamPlan
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import Bundle

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from sightcheck.export.calibration_metrics import BINS, Bins, bin_of, sum_bins
+from sightcheck.export.evaluation.calibration_metrics import BINS, Bins, bin_of, sum_bins
 from sightcheck.kernels.arrays import Array
 
 STEPS, MAX_LOG_ODDS = 2**16, 20

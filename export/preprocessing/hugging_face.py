@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from sightcheck.export.graph_output import ONE_LABEL
+from sightcheck.export.graphs.outputs import ONE_LABEL
 from sightcheck.export.preprocessing.stated import UNIT_SCALE, Settings, Stated
 from sightcheck.export.preprocessing.timm import AnyColour
 from sightcheck.runtime.frames.resize import Interpolation

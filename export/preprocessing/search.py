@@ -14,10 +14,10 @@ import onnx
 from onnx import helper
 from scipy.special import softmax
 
-from sightcheck.export.checks import MIN_KAPPA, kappa
+from sightcheck.export.classification.inference import Progress
 from sightcheck.export.dataset import Dataset
-from sightcheck.export.graph import Graph
-from sightcheck.export.inference import Progress
+from sightcheck.export.fitting.checks import MIN_KAPPA, kappa
+from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.preprocessing.stated import IMAGENET_MEAN, IMAGENET_STD, Settings
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS

@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 from typing import Any, get_args
 
-from sightcheck.export.graph_input import Colour
+from sightcheck.export.graphs.inputs import Colour
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.resize import STRETCH, Framing, Interpolation, Resize
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
 
-from sightcheck.export.graph_input import Colour
+from sightcheck.export.graphs.inputs import Colour
 from sightcheck.export.preprocessing.stated import IMAGENET_MEAN, IMAGENET_STD, Settings, Stated
 from sightcheck.runtime.frames.resize import Interpolation, Resize
 

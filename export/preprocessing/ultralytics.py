@@ -4,7 +4,7 @@ import ast
 
 from pydantic import TypeAdapter
 
-from sightcheck.export.graph_output import NO_DETECTORS
+from sightcheck.export.graphs.outputs import NO_DETECTORS
 from sightcheck.export.preprocessing.stated import Settings, Stated
 from sightcheck.runtime.frames.resize import Resize
 

@@ -1,1 +1,1 @@
-"""Export for segmenters."""
+"""All that export, `evaluate` and `doctor` know of segmenters."""

@@ -7,18 +7,18 @@ from typing import cast
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from sightcheck.export import checks
-from sightcheck.export.class_tables import FOLDS
-from sightcheck.export.features import features_of, fit_scaler
-from sightcheck.export.fitted import Fitted, measure
-from sightcheck.export.graph import Graph
-from sightcheck.export.inference import Progress
-from sightcheck.export.judge import fit_bias, leave_out
-from sightcheck.export.near_duplicates import effective_count, find_scenes
-from sightcheck.export.precision import Converter
+from sightcheck.export.classification.class_tables import FOLDS
+from sightcheck.export.classification.inference import Progress
+from sightcheck.export.fitting import checks
+from sightcheck.export.fitting.features import features_of, fit_scaler
+from sightcheck.export.fitting.fitted import Fitted, measure
+from sightcheck.export.fitting.judge import fit_bias, leave_out
+from sightcheck.export.fitting.near_duplicates import effective_count, find_scenes
+from sightcheck.export.fitting.reference import fit_axes, fit_reference
+from sightcheck.export.graphs.graph import Graph
+from sightcheck.export.graphs.precision import Converter
 from sightcheck.export.preprocessing.search import search_preprocessing
 from sightcheck.export.preprocessing.stated import Settings
-from sightcheck.export.reference import fit_axes, fit_reference
 from sightcheck.export.segmentation.calibrators import Pixels, fit_calibrators, held_out_nll
 from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set
 from sightcheck.export.segmentation.graph import project_cells

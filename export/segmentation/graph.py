@@ -9,8 +9,9 @@ from onnx import TensorProto
 from scipy.linalg import eigh
 
 from sightcheck.export.dataset import even_rows
-from sightcheck.export.graph_builder import Builder
-from sightcheck.export.graph_output import (
+from sightcheck.export.graphs.builder import Builder
+from sightcheck.export.graphs.layers import Layers
+from sightcheck.export.graphs.outputs import (
     ROUNDINGS,
     Probe,
     as_logits,
@@ -20,7 +21,6 @@ from sightcheck.export.graph_output import (
     refuse_several_labels,
     two_logits,
 )
-from sightcheck.export.layers import Layers
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import FEATURES
 from sightcheck.kernels.maps import Upsampling

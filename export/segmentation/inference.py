@@ -9,13 +9,13 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from sightcheck.export.classification.inference import MAX_KEPT_BYTES, Progress
 from sightcheck.export.dataset import even_rows
-from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
-from sightcheck.export.graph import Graph
-from sightcheck.export.inference import MAX_KEPT_BYTES, Progress
-from sightcheck.export.metaset import StreamPlan
+from sightcheck.export.fitting.metaset import StreamPlan
+from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_mask, resize_mask
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES, render
+from sightcheck.export.segmentation.pixel_metrics import PixelConfusion
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.points import Points
 from sightcheck.kernels.temperatures import DILATION, REACH, SIDE

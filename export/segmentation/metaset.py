@@ -6,9 +6,9 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from sightcheck.export.class_tables import FOLDS
-from sightcheck.export.edits import FAMILIES, Setting, shimmer, step_back, to_image, to_pixels
-from sightcheck.export.metaset import StreamPlan, cost_of_frame, draw_families, draw_recipe
+from sightcheck.export.classification.class_tables import FOLDS
+from sightcheck.export.fitting.edits import FAMILIES, Setting, shimmer, step_back, to_image, to_pixels
+from sightcheck.export.fitting.metaset import StreamPlan, cost_of_frame, draw_families, draw_recipe
 from sightcheck.export.segmentation.dataset import resize_mask
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image

@@ -8,11 +8,11 @@ from scipy.special import expit, logit
 from scipy.stats import chi2, sem
 from scipy.stats import t as student
 
-from sightcheck.export.class_tables import FOLDS
-from sightcheck.export.inference import Progress
-from sightcheck.export.judge import LeftOut, fit_judge, probabilities
-from sightcheck.export.metaset import StreamPlan
-from sightcheck.export.replay import Replayed
+from sightcheck.export.classification.class_tables import FOLDS
+from sightcheck.export.classification.inference import Progress
+from sightcheck.export.classification.replay import Replayed
+from sightcheck.export.fitting.judge import LeftOut, fit_judge, probabilities
+from sightcheck.export.fitting.metaset import StreamPlan
 from sightcheck.export.segmentation.dataset import IGNORED
 from sightcheck.export.segmentation.inference import Seen
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES

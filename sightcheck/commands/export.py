@@ -9,7 +9,7 @@ from sightcheck.commands import line_options as line
 from sightcheck.commands import method_options as methods
 from sightcheck.commands import model_options as pictures
 from sightcheck.commands.options import Config
-from sightcheck.export.methods.options import MethodOptions
+from sightcheck.export.classification.options import MethodOptions
 from sightcheck.runtime.messages.method_names import DEFAULT
 
 

@@ -7,7 +7,7 @@ from forms import PAIR, tinted, write_model
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.export.graph import wrap_model
+from sightcheck.export.graphs.graph import wrap_model
 from sightcheck.runtime.methods.companions import GraphRunner
 
 

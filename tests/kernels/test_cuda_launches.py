@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from kernel_inputs import NO_LIMITS, SILENT_TREE, sound_samples
 
-from sightcheck.export.doctor import specimens
+from sightcheck.export import specimens
 from sightcheck.export.doctor.comparisons import KERNELS, TOLERANCE, distance
 from sightcheck.kernels.invariants import NAMES
 from sightcheck.kernels.maps import map_frames

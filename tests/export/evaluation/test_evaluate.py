@@ -8,10 +8,10 @@ from fashion import CLASSES, SHOES, stream_split, write_frames
 
 from sightcheck import api
 from sightcheck.demo.data_files import write_class_folders
-from sightcheck.export.calibration_metrics import reliability_bins
 from sightcheck.export.dataset import read_dataset
 from sightcheck.export.evaluation import faults
 from sightcheck.export.evaluation.blind import in_blind_order
+from sightcheck.export.evaluation.calibration_metrics import reliability_bins
 from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS
 
 FORMAT_1 = Path(__file__).parents[2] / "data" / "bundle-format-1"

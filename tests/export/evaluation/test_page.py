@@ -5,7 +5,7 @@ from fashion import CLASSES, stream_split
 
 from sightcheck import api
 from sightcheck.demo.data_files import write_class_folders
-from sightcheck.export.edits import FAMILIES
+from sightcheck.export.fitting.edits import FAMILIES
 
 MARKUP = """<img src=x onerror="alert('x')"> {{ 7 * 7 }} & co"""
 

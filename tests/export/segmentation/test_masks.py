@@ -7,7 +7,7 @@ from PIL import Image
 from streets import export, scenes, write_set
 
 from sightcheck.api import SightcheckError
-from sightcheck.export.metaset import Step, StreamPlan
+from sightcheck.export.fitting.metaset import Step, StreamPlan
 from sightcheck.export.segmentation.dataset import read_mask, read_masked_set
 from sightcheck.export.segmentation.metaset import CAMERA_MOVES, render
 

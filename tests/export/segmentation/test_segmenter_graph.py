@@ -5,7 +5,7 @@ from graphs import tensors
 from streets import HEIGHT, WIDTH, as_input, coarse_segmenter, scenes, upsample
 
 from sightcheck.api import SightcheckError
-from sightcheck.export.graph import wrap_model
+from sightcheck.export.graphs.graph import wrap_model
 from sightcheck.export.segmentation.graph import project_cells
 from sightcheck.kernels.cells import FEATURES
 from sightcheck.kernels.temperatures import one_temperature

@@ -10,7 +10,7 @@ from fashion import export, stream_split
 
 from sightcheck import api
 from sightcheck.demo.data_files import write_class_folders
-from sightcheck.export.doctor import specimens
+from sightcheck.export import specimens
 from sightcheck.export.doctor.comparisons import TOLERANCE, compare_backend, distance
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend

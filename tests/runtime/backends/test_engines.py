@@ -5,7 +5,7 @@ import tensorrt_stand_in
 from fashion import export
 
 from sightcheck import api
-from sightcheck.export.doctor import specimens
+from sightcheck.export import specimens
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.backends.start import start_backend
 from sightcheck.runtime.bundle.files import load_bundle

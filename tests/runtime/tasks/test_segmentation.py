@@ -7,8 +7,8 @@ from graphs import tensors
 from streets import CLASSES, as_input, export, scenes, segmenter, write_set
 
 from sightcheck import api
-from sightcheck.export.calibration_metrics import reliability_bins
-from sightcheck.export.evaluation.pixel_metrics import PixelConfusion
+from sightcheck.export.evaluation.calibration_metrics import reliability_bins
+from sightcheck.export.segmentation.pixel_metrics import PixelConfusion
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle

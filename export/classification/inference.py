@@ -1,0 +1,132 @@
+"""Infers each calibration image and each meta-set frame once. Everything else is fitted from these outputs."""
+
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sightcheck.export.dataset import Dataset, even_rows
+from sightcheck.export.fitting.metaset import StreamPlan, render
+from sightcheck.export.fitting.near_duplicates import find_scenes
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS
+from sightcheck.runtime.backends.base import Backend, Outputs
+from sightcheck.runtime.backends.batch import Batch, batch_size, infer_all
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import in_order, usable_cores
+from sightcheck.runtime.frames.frame import Frame
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[str, int, int], None]
+"""Takes a stage's name, and how much of it is done out of a total."""
+
+MAX_KEPT_IMAGES, MAX_KEPT_BYTES = 5000, 400e6
+
+
+@dataclass(frozen=True)
+class Labelled:
+    outputs: Outputs
+    labels: Array
+    kept_images: Array
+    """Some or all of the images, at the model's size, to build the meta-set from."""
+    kept_rows: Array
+    dataset_rows: Array
+    """Those that were readable."""
+    scenes: Array
+    """Each image's. Until they are `grouped`, each has its own."""
+
+    def grouped(self, early: int) -> "Labelled":
+        return replace(self, scenes=find_scenes(self.outputs.taps, self.outputs.image_stats, self.labels, early))
+
+    @property
+    def distinct_errors(self) -> int:
+        return len(np.unique(self.scenes[~self.right]))
+
+    @property
+    def right(self) -> Array:
+        return np.asarray(self.outputs.logits.argmax(1) == self.labels)
+
+
+@dataclass(frozen=True)
+class MetaSet:
+    streams: list[StreamPlan]
+    spans: list[slice]
+    """Each stream's frames."""
+    outputs: Outputs
+    rows: Array
+    """The calibration image behind each frame."""
+
+
+def _empty_outputs(backend: Backend, frames: int) -> Outputs:
+    logits, taps = (np.zeros((frames, width), np.float32) for width in (backend.classes, backend.tap_width))
+    return Outputs(logits, taps, np.zeros((frames, IMAGE_STAT_COLUMNS)))
+
+
+def _store(target: Outputs, rows: Array | slice, outputs: Outputs) -> None:
+    for whole, part in zip(target, outputs, strict=True):
+        whole[rows] = part
+
+
+def _finite(outputs: Outputs) -> Array:
+    return np.asarray(np.isfinite(outputs.logits).all(1) & np.isfinite(outputs.taps).all(1))
+
+
+def infer_dataset(backend: Backend, dataset: Dataset, stage: str, progress: Progress, keep_images: bool) -> Labelled:
+    count = len(dataset.paths)
+    keep = even_rows(count, keep_images * min(MAX_KEPT_IMAGES, int(MAX_KEPT_BYTES / np.prod(backend.image_shape))))
+    slots, images = {row: slot for slot, row in enumerate(keep)}, np.zeros((len(keep), *backend.image_shape), np.uint8)
+    outputs, readable, done = _empty_outputs(backend, count), np.zeros(count, bool), 0
+
+    frames = (Frame(path, row, "") for row, path in enumerate(dataset.paths))
+    for batch in infer_all(backend, frames, usable_cores()):
+        if rows := [int(frame.time) for frame in batch.frames]:
+            _store(outputs, np.array(rows), batch.outputs)
+            readable[rows] = True
+        for row, image in zip(rows, batch.images, strict=True):
+            if row in slots:
+                images[slots[row]] = image
+        done += len(batch.frames) + len(batch.unreadable)
+        progress(stage, done, count)
+
+    if not readable.any():
+        raise SightcheckError(f"No image in {dataset.source} is readable: check that the files are whole.")
+    if not readable.all():
+        log.warning("Skipped %d unreadable images, such as %s.", (~readable).sum(), dataset.paths[readable.argmin()])
+    if not (finite := _finite(outputs)).all():
+        raise SightcheckError(
+            f"The output for {dataset.paths[finite.argmin()]} is not finite: check the model, --mean and --std."
+        )
+    return Labelled(
+        outputs=Outputs(*(array[readable] for array in outputs)),
+        labels=dataset.labels[readable],
+        kept_images=images if readable.all() else images[readable[keep]],
+        kept_rows=(readable.cumsum() - 1)[keep[readable[keep]]],
+        dataset_rows=np.flatnonzero(readable),
+        scenes=np.arange(readable.sum()),
+    )
+
+
+def infer_metaset(backend: Backend, clean: Labelled, streams: list[StreamPlan], progress: Progress) -> MetaSet:
+    rows = [clean.kept_rows[stream.rows].repeat(stream.repeats) for stream in streams]
+    ends = np.cumsum([stream.frames for stream in streams]).tolist()
+    spans = [slice(end - stream.frames, end) for end, stream in zip(ends, streams, strict=True)]
+    outputs, size, worker = _empty_outputs(backend, ends[-1]), batch_size(backend), threading.local()
+
+    def infer(index: int) -> None:
+        if not hasattr(worker, "batch"):
+            worker.batch = Batch(backend, size, prepared=True)
+        frames = [Frame(image, 0, "") for image in render(streams[index], clean.kept_images)]
+        for first in range(0, len(frames), size):
+            batch, start = worker.batch.infer(frames[first : first + size]), spans[index].start + first
+            _store(outputs, slice(start, start + len(batch.frames)), batch.outputs)
+
+    for end, _ in zip(ends, in_order(infer, range(len(streams)), usable_cores()), strict=True):
+        progress("Inferring edited images", end, ends[-1])
+
+    # An overflow on an extreme edit would spoil every fit. Such a frame is replaced by its clean image.
+    all_rows, overflowed = np.concatenate(rows), np.flatnonzero(~_finite(outputs))
+    _store(outputs, overflowed, Outputs(*(array[all_rows[overflowed]] for array in clean.outputs)))
+    return MetaSet(streams, spans, outputs, all_rows)

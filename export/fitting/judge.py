@@ -1,0 +1,90 @@
+"""Fits the per-frame model, then measures its error on edit families that it was fitted without."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.stats import t as student
+from sklearn.linear_model import LogisticRegression
+
+from sightcheck.export.classification.replay import Replayed
+from sightcheck.export.fitting.metaset import GROUPS
+from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.judge import GATES, Judge, judge_frames
+from sightcheck.kernels.window import Axes
+from sightcheck.runtime.common.wilson import NORMAL_90
+from sightcheck.runtime.stats.interval import bias_terms
+from sightcheck.runtime.stats.shift import Reference, mix_change, shift_size
+from sightcheck.runtime.stats.window_limits import DEFAULT_FRAMES
+
+PENALTY = 40.0
+TAILS = 6
+"""Degrees of freedom of the Student distribution fitted to the misses: most streams fare well, and a few badly."""
+
+
+def fit_judge(streams: list[Replayed], gates: int = GATES) -> Judge:
+    signals = np.concatenate([stream.signals for stream in streams])
+    right = np.concatenate([stream.right.ravel() for stream in streams])
+    centre, scale = signals.mean(0, dtype=float), signals.std(0, dtype=float) + 1e-6
+    bounds = np.quantile(signals, [0.0005, 0.9995], axis=0) + np.outer([-0.5, 0.5], scale)
+    scores = (signals.clip(*bounds) - centre) / scale
+    terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in range(gates))])
+    # A repeated frame teaches less than a new one.
+    worth = np.concatenate([np.full(s.right.size, math.sqrt(s.effective_frames / s.right.size)) for s in streams])
+    # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
+    terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
+    # The weights carry the penalty, since its own parameter has another name from scikit-learn 1.10 on.
+    model = LogisticRegression(solver="newton-cholesky").fit(terms, right, np.append(worth, [1, 1]) / PENALTY)
+    return Judge(centre, scale, bounds, model.coef_.reshape(1 + gates, -1), float(model.intercept_[0]))
+
+
+def probabilities(signals: Array, judge: Judge) -> Array:
+    probability = np.empty(len(signals))
+    judge_frames(signals, judge, probability, np.empty(len(signals), bool))
+    return probability
+
+
+class LeftOut(NamedTuple):
+    """A stream as judged by a fit without its main edit. The arrays have one entry a frame."""
+
+    stream: Replayed
+    probability: Array
+    truth: Array
+
+    @property
+    def variance(self) -> float:
+        return float(np.mean(self.probability * (1 - self.probability)))
+
+
+def leave_out(streams: list[Replayed], fit: Callable[[list[Replayed]], Judge]) -> list[LeftOut]:
+    left_out = []
+    for group in range(GROUPS):
+        judge = fit([stream for stream in streams if not stream.groups >> group & 1])
+        for stream in (stream for stream in streams if stream.main_group == group):
+            both = probabilities(stream.signals, judge), stream.right
+            left_out.append(LeftOut(stream, *(values.reshape(len(stream.right), -1).mean(1) for values in both)))
+    return left_out
+
+
+def fit_bias(left_out: list[LeftOut], scatter: float, axes: Axes, reference: Reference) -> tuple[Array, float]:
+    """The weights of `bias_terms`, and the mean error to expect of a window of the default length."""
+    records = []
+    for judged in left_out:
+        stream, mean = judged.stream, float(judged.probability.mean())
+        shift = shift_size(axes.shift @ stream.residual, stream.effective_frames)
+        mix = mix_change(stream.class_shares, reference, stream.effective_frames / scatter)
+        terms = bias_terms(judged.variance, stream.confidence_gap(mean), shift, mix)
+        records.append((mean - judged.truth.mean(), scatter * judged.variance, stream.effective_frames, terms))
+    miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
+
+    def loss(log_weights: Array) -> float:
+        variance = (doubts + 1e-3 * scatter) / frames + all_terms @ np.exp(log_weights)
+        return float(np.mean(np.log(variance) + (TAILS + 1) * np.log1p(miss**2 / variance / TAILS)))
+
+    count = all_terms.shape[1]
+    weights = np.exp(minimize(loss, np.full(count, -3.0), bounds=[(-6 + math.log(scatter), 2)] * count).x)
+    weights *= (student.ppf(0.95, TAILS) / NORMAL_90) ** 2  # so that a normal interval has the same reach
+    mean_error = np.mean(np.sqrt(doubts / DEFAULT_FRAMES + all_terms @ weights)) * math.sqrt(2 / math.pi)
+    return weights, float(mean_error)

@@ -1,0 +1,123 @@
+"""The input side of a bundle's graph: turns uint8 BGR frames into whatever the model takes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+from sightcheck.export.graphs.builder import Builder
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.bundle.manifest import Preprocessing
+from sightcheck.runtime.common.errors import SightcheckError
+
+MAX_SIDE = 4096
+ELEMENTS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.UINT8}
+ORDER, CENTRE, SPREAD = (f"sightcheck/{name}" for name in ("order", "centre", "spread"))
+
+Colour = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class ImageInput:
+    name: str
+    element: int
+    channels: int
+    channel_axis: int | None
+    """1 or 3. A grey model may have none."""
+    size: tuple[int, int]
+    """0 where symbolic."""
+
+    @property
+    def takes_bytes(self) -> bool:
+        """Such a model scales its input itself."""
+        return self.element == TensorProto.UINT8
+
+    def constants(self, preprocessing: Preprocessing) -> dict[str, Array]:
+        """Those of the graph that depend on the preprocessing."""
+        step = -1 if preprocessing.bgr else 1
+        centre, spread = (
+            (255 * np.array(colour[: self.channels])[::step]).astype(np.float32).reshape(-1, 1, 1)
+            for colour in (preprocessing.mean, preprocessing.std)
+        )
+        order = {ORDER: np.array([2, 1, 0][::step])} if self.channels == 3 else {}
+        return order | {CENTRE: centre, SPREAD: spread}
+
+
+def image_input(graph: onnx.GraphProto, path: Path) -> ImageInput:
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    if [value.name for value in inputs] == [IMAGES]:
+        raise SightcheckError(f"{path} is already a bundle's graph: give the original model.")
+    if len(inputs) != 1 or not (layout := _layout(_dimensions(inputs[0]))):
+        found = ", ".join(f"{value.name} {_dimensions(value)}" for value in inputs)
+        raise SightcheckError(
+            f"{path} takes {found}, which is not supported: give a classifier or segmenter whose one input is images "
+            "of 1 or 3 channels."
+        )
+    if (element := inputs[0].type.tensor_type.elem_type) not in ELEMENTS:
+        raise SightcheckError(
+            f"{path} takes {TensorProto.DataType.Name(element).lower()}, which is not supported: export it with an "
+            "input of floats or uint8."
+        )
+    return ImageInput(inputs[0].name, element, *layout)
+
+
+def _dimensions(value: onnx.ValueInfoProto) -> list[int]:
+    """0 where symbolic."""
+    return [max(0, dimension.dim_value) for dimension in value.type.tensor_type.shape.dim]
+
+
+def _layout(shape: list[int]) -> tuple[int, int | None, tuple[int, int]] | None:
+    match shape:
+        case [_, 1 | 3 as channels, height, width]:
+            return channels, 1, (height, width)
+        case [_, height, width, 1 | 3 as channels]:
+            return channels, 3, (height, width)
+        case [_, 0, height, width] if (height == 0) == (width == 0):  # Optimum leaves even the channels symbolic
+            return 3, 1, (height, width)
+        case [0 | 1, height, width] if min(height, width) > 4:
+            return 1, None, (height, width)
+    return None
+
+
+def choose_preprocessing(
+    image: ImageInput, mean: Colour, std: Colour, size: tuple[int, int] | None, bgr: bool
+) -> Preprocessing:
+    height, width = size or image.size
+    if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
+        raise SightcheckError(f"The model's input size is open: give --size HEIGHT WIDTH, each up to {MAX_SIDE}.")
+    if any(stated not in (0, chosen) for stated, chosen in zip(image.size, (height, width), strict=True)):
+        raise SightcheckError(f"The model's input is fixed at {image.size[0]} by {image.size[1]}: leave out --size.")
+    if not (np.isfinite([mean, std]).all() and min(std) > 0):
+        raise SightcheckError("--mean and --std must be finite, and --std above 0: give those used in training.")
+    if image.takes_bytes:
+        mean, std = (0, 0, 0), (1 / 255,) * 3
+    return Preprocessing(height=height, width=width, mean=mean, std=std, bgr=bgr and image.channels == 3)
+
+
+def fold_preprocessing(
+    graph: onnx.GraphProto, builder: Builder, image: ImageInput, preprocessing: Preprocessing
+) -> None:
+    body, size = list(graph.node), [preprocessing.height, preprocessing.width]
+    del graph.node[:]
+    for name, array in image.constants(preprocessing).items():
+        builder.constant(array, name)
+    planes = builder.add("Transpose", builder.add("Cast", IMAGES, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
+    if image.channels == 1:
+        planes = builder.add("Conv", planes, np.array([0.114, 0.587, 0.299], np.float32).reshape(1, 3, 1, 1))
+    else:
+        planes = builder.add("Gather", planes, ORDER, axis=1)
+    planes = builder.add("Div", builder.add("Sub", planes, CENTRE), SPREAD)
+    if image.channel_axis == 3:
+        planes = builder.add("Transpose", planes, perm=[0, 2, 3, 1])
+    elif image.channel_axis is None:
+        planes = builder.add("Reshape", planes, np.array([-1, *size]))
+    if image.takes_bytes and image.channels == 1:  # Cast truncates, and grey is fractional
+        planes = builder.add("Add", planes, np.array(0.5, np.float32))
+    builder.add("Cast", planes, output=image.name, to=image.element)
+    graph.node.extend(body)
+    del graph.input[:]
+    graph.input.append(helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, ["frames", *size, 3]))

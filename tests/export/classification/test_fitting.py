@@ -1,0 +1,50 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from fashion import CLASSES
+from scipy.special import softmax
+
+from sightcheck.demo import data_files
+from sightcheck.export.classification.class_tables import TableFitter
+from sightcheck.export.classification.inference import infer_dataset, infer_metaset
+from sightcheck.export.dataset import read_dataset
+from sightcheck.export.fitting.features import features_of, fit_scaler
+from sightcheck.export.fitting.metaset import plan_streams
+from sightcheck.export.fitting.temperature import fit_temperature
+from sightcheck.export.graphs.graph import wrap_model
+from sightcheck.runtime.backends.onnx_cpu import CpuBackend
+
+
+@pytest.mark.parametrize("truth", [0.02, 0.7, 40])
+def test_the_temperature_that_made_the_labels_is_found(truth):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 3, (20_000, 6))
+    labels = rng.multinomial(1, softmax(logits, axis=1)).argmax(1)
+    assert fit_temperature(np.float32(logits * truth), labels) == pytest.approx(truth, rel=0.03)
+
+
+def test_a_set_without_errors_does_not_give_certainty():
+    logits = np.eye(4, dtype=np.float32).repeat(25, axis=0)
+    confidence = softmax(logits / fit_temperature(logits, logits.argmax(1)), axis=1).max()
+    assert 0.98 < confidence < 0.995
+
+
+def test_cross_fitted_opinions_never_see_the_labels_of_their_fold_or_of_their_edits(calibration):
+    graph = wrap_model(data_files.MODEL, (0, 0, 0), (1, 1, 1), None)
+    backend, early = CpuBackend(graph.content, 1), graph.early_features
+    clean = infer_dataset(backend, read_dataset(calibration, CLASSES).thinned(300), "", print, keep_images=True)
+    meta = infer_metaset(backend, clean, plan_streams(clean.labels, 1, 1, 0.05), print)
+    scaler = fit_scaler(clean.outputs.taps, clean.outputs.image_stats, clean.labels, clean.scenes, early)
+    features = features_of(clean.outputs.taps, scaler), features_of(meta.outputs.taps, scaler)
+    fitter = TableFitter(clean, features[0], meta, features[1], early)
+    honest = fitter.cross_fitted(without_groups=1)
+
+    # Frames that the first fold's tables must not see are passed off as other images of the same folds.
+    groups = np.repeat([stream.groups for stream in meta.streams], [stream.frames for stream in meta.streams])
+    rows, first_of_fold = meta.rows.copy(), np.unique(fitter.folds, return_index=True)[1]
+    hidden = (fitter.folds[rows] == 0) | (groups & 1 == 1)
+    rows[hidden] = first_of_fold[fitter.folds[rows[hidden]]]
+    misled = TableFitter(clean, features[0], replace(meta, rows=rows), features[1], early).cross_fitted(1)
+    assert np.allclose(misled[0].vote, honest[0].vote, atol=1e-4)
+    assert not np.allclose(misled[1].vote, honest[1].vote, atol=1e-2)
