@@ -11,12 +11,13 @@ from sqlalchemy.exc import DBAPIError
 
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.database import database_name, first_line
+from sightcheck.fleet.options import CollectOptions
 from sightcheck.fleet.schema import reports
 from sightcheck.fleet.store import store
+from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.clock import DAY
-from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.messages import protocol
-from sightcheck.runtime.net.mqtt import Backoff, Broker, MqttSession, Will
+from sightcheck.runtime.net.mqtt import Broker, MqttSession, Will
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +31,9 @@ LONGEST_RETRY_SECONDS = 10.0
 
 
 class Collector:
-    def __init__(self, engine: Engine, broker: Broker, group: str | None, keep_days: float) -> None:
-        if group is not None and (not group or protocol.topic_name(group) != group):
-            raise SightcheckError(f"--group is {group!r}: use letters, digits, - and _.")
-        if not keep_days > 0:
-            raise SightcheckError(f"--keep-days is {keep_days}: give a number above 0.")
-        self._engine, self._broker, self._keep_seconds = engine, broker, keep_days * DAY
-        self._share = f"$share/{group}/" if group else ""
+    def __init__(self, engine: Engine, options: CollectOptions) -> None:
+        self._engine, self._broker, self._keep_seconds = engine, Broker(options), options.keep_days * DAY
+        self._share = f"$share/{options.group}/" if options.group else ""
         self._batch: list[Arrival] = []
         self.hearing = False
         """True while reports are being received and stored. Otherwise a device's silence means nothing."""

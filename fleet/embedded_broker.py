@@ -18,8 +18,6 @@ log = logging.getLogger(__name__)
 @contextmanager
 def embedded_broker(port: int) -> Iterator[str]:
     """Yields its URL. It asks for no login, so it listens on loopback alone."""
-    if not 0 < port <= 65535:
-        raise SightcheckError(f"There is no port {port}: give --broker-port a number from 1 to 65535.")
     logging.getLogger("amqtt").setLevel(logging.CRITICAL)  # it logs a traceback for each device that vanishes
     loop = asyncio.new_event_loop()
     loop.set_exception_handler(_log_dropped)

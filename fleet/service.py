@@ -3,66 +3,70 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 
-from sightcheck.fleet.alerts.service import Alerting
-from sightcheck.fleet.audits.service import auditing
+from sqlalchemy.exc import DBAPIError
+
+from sightcheck.fleet.alerts.watch import CHECK_SECONDS, check_fleet
+from sightcheck.fleet.alerts.webhook import Webhook
+from sightcheck.fleet.audits.upkeep import UPKEEP_SECONDS, AuditUpkeep
 from sightcheck.fleet.collector import Collector
 from sightcheck.fleet.dashboard.app import collector_app
-from sightcheck.fleet.database import database_name, open_database
-from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.fleet.database import database_name, first_line, open_database
+from sightcheck.fleet.options import CollectOptions
 from sightcheck.runtime.common.systemd import NEVER, notifying
+from sightcheck.runtime.common.threads import in_background
+from sightcheck.runtime.common.warn_once import WarnOnce
 from sightcheck.runtime.net.http_server import serve_app
-from sightcheck.runtime.net.mqtt import Broker
-from sightcheck.runtime.net.options import BrokerOptions
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class CollectorSettings:
-    mqtt: str | None = field(repr=False)
-    tls: BrokerOptions
-    broker_port: int
-    group: str | None
-    db: str | None = field(repr=False)
-    keep_days: float
-    host: str
-    port: int
-    token: str | None = field(repr=False)
-    webhooks: Sequence[str] = field(repr=False)
-    alert_wait: float
-    keep_images_days: float = 14
-    systemd: bool = False
+def run_collector(
+    options: CollectOptions, on_serving: Callable[[str], None], stop: threading.Event, systemd: bool
+) -> None:
+    webhooks = [Webhook(url, f"Webhook {number}") for number, url in enumerate(options.webhook, 1)]
+    alert_seconds, threads = min(CHECK_SECONDS, 0.2 + options.alert_wait / 4), list[threading.Thread]()
 
+    def start(name: str, seconds: float, step: Callable[[], bool | None]) -> None:
+        threads.append(stack.enter_context(in_background(name, partial(_repeat, name, seconds, step))))
 
-def run_collector(settings: CollectorSettings, on_serving: Callable[[str], None], stop: threading.Event) -> None:
-    if settings.group and not settings.mqtt:
-        raise SightcheckError("The embedded broker cannot share reports in a --group: give --mqtt a broker that can.")
+    def alive() -> bool:
+        return all(thread.is_alive() for thread in threads)
+
     with ExitStack() as stack:
-        engine = stack.enter_context(open_database(settings.db))
-        url = settings.mqtt
-        if not url:
+        engine = stack.enter_context(open_database(options.db))
+        if not options.mqtt:
             from sightcheck.fleet.embedded_broker import embedded_broker
 
-            url = stack.enter_context(embedded_broker(settings.broker_port))
-        collector = Collector(engine, Broker(replace(settings.tls, mqtt=url)), settings.group, settings.keep_days)
-        alerting = Alerting(engine, lambda: collector.hearing, settings.webhooks, settings.alert_wait)
-        audits = stack.enter_context(auditing(engine, settings.keep_images_days))
+            options = replace(options, mqtt=stack.enter_context(embedded_broker(options.broker_port)))
+        collector = Collector(engine, options)
+        for webhook in webhooks:  # each has a thread, so that a dead one delays no other
+            webhook.register(engine)
+            start("webhooks", alert_seconds, partial(webhook.send_next, engine))
+        start("alerts", alert_seconds, lambda: check_fleet(engine, time.time(), collector.hearing, options.alert_wait))
+        start("audits", UPKEEP_SECONDS, AuditUpkeep(engine, options.keep_images_days).step)
         # With connections of its own, no crowd of readers can keep reports from being stored.
-        for_readers = stack.enter_context(open_database(settings.db))
-
-        def alive() -> bool:
-            return alerting.alive() and audits.is_alive()
-
-        app = collector_app(for_readers, lambda: collector.hearing, alive, alerting.webhooks)
-        stack.enter_context(alerting)
-        port = stack.enter_context(serve_app(app, settings.host, settings.port, settings.token))
-        address = f"http://[{settings.host}]:{port}/" if ":" in settings.host else f"http://{settings.host}:{port}/"
+        app = collector_app(stack.enter_context(open_database(options.db)), lambda: collector.hearing, alive, webhooks)
+        port = stack.enter_context(serve_app(app, options.host, options.port, options.token))
+        address = f"http://[{options.host}]:{port}/" if ":" in options.host else f"http://{options.host}:{port}/"
         log.info("Storing reports in %s. The dashboard is at %s", database_name(engine), address)
         on_serving(address)
-        if settings.systemd:
+        if systemd:
             stack.enter_context(notifying(lambda: time.monotonic() if alive() else NEVER, stop))
         collector.run(stop)
+
+
+def _repeat(name: str, seconds: float, step: Callable[[], bool | None], stop: threading.Event) -> None:
+    """Calls `step` every so many seconds, and again at once while it returns True."""
+    warn = WarnOnce(log)
+    while not stop.wait(seconds):
+        try:
+            while step() and not stop.is_set():
+                pass
+            warn.reset()
+        except DBAPIError as error:
+            warn("The %s cannot use the database (%s). Retrying.", name, first_line(error), about=first_line(error))

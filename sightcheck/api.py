@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sightcheck.export.classification.options import MethodOptions
+from sightcheck.fleet.options import CollectOptions, LabelOptions
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import takes
 from sightcheck.runtime.messages.method_names import DEFAULT
 from sightcheck.runtime.messages.report import DeviceReport, Report
-from sightcheck.runtime.net.options import BrokerOptions
 from sightcheck.runtime.service.options import RunOptions
 from sightcheck.runtime.session.options import ApproveOptions, EstimateOptions
 
@@ -198,45 +198,18 @@ def doctor(bundle: Path | str | None = None, *, device: Path | str | None = None
     return diagnose(_path(bundle), device)
 
 
+@takes(CollectOptions)
 def collect(
     *,
+    on_serving: Callable[[str], None] = lambda address: None,
     stop: threading.Event | None = None,
     systemd: bool = False,
-    mqtt: str | None = None,
-    mqtt_ca: Path | str | None = None,
-    mqtt_cert: Path | str | None = None,
-    mqtt_key: Path | str | None = None,
-    broker_port: int = 1883,
-    group: str | None = None,
-    db: str | None = None,
-    keep_days: float = 31,
-    keep_images_days: float = 14,
-    host: str = "127.0.0.1",
-    port: int = 8000,
-    token: str | None = None,
-    webhook: str | list[str] | None = None,
-    alert_wait: float = 60,
-    on_serving: Callable[[str], None] = lambda address: None,
+    **options: Any,
 ) -> None:
     """Store and show a fleet's reports until `stop` is set. Without `mqtt`, it runs a broker on loopback."""
-    from sightcheck.fleet.service import CollectorSettings, run_collector
+    from sightcheck.fleet.service import run_collector
 
-    settings = CollectorSettings(
-        mqtt=mqtt,
-        tls=BrokerOptions(mqtt_ca=_path(mqtt_ca), mqtt_cert=_path(mqtt_cert), mqtt_key=_path(mqtt_key)),
-        broker_port=broker_port,
-        group=group,
-        db=db,
-        keep_days=keep_days,
-        keep_images_days=keep_images_days,
-        host=host,
-        port=port,
-        token=token,
-        webhooks=[webhook] if isinstance(webhook, str) else webhook or [],
-        alert_wait=alert_wait,
-        systemd=systemd,
-    )
-    run_collector(settings, on_serving, stop or threading.Event())
+    run_collector(CollectOptions(**options), on_serving, stop or threading.Event(), systemd)
 
 
 def audit_merge(labels: Path | str, out: Path | str) -> list[Standing]:
@@ -246,19 +219,9 @@ def audit_merge(labels: Path | str, out: Path | str) -> list[Standing]:
     return merge_file(Path(labels), Path(out))
 
 
-def audit_labels(
-    out: Path | str,
-    *,
-    db: str | None = None,
-    id: str | None = None,
-    site: str | None = None,
-    version: str | None = None,
-    all: bool = False,
-) -> tuple[int, int]:
+@takes(LabelOptions)
+def audit_labels(out: Path | str, **options: Any) -> tuple[int, int]:
     """Write a collector's labelled frames as a folder. Returns how many were written, and how many are labelled."""
-    from sightcheck.fleet.audits.estimates import Scope
     from sightcheck.fleet.audits.label_export import write_labels
-    from sightcheck.fleet.database import open_database
 
-    with open_database(db) as engine:
-        return write_labels(engine, Path(out), Scope.model_construct(device=id, site=site, model=version), all)
+    return write_labels(Path(out), LabelOptions(**options))

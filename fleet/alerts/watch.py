@@ -15,9 +15,9 @@ from sightcheck.fleet.bulk import Row, insert_rows
 from sightcheck.fleet.health import MAX_SILENCE, TROUBLES, state_at
 from sightcheck.fleet.schema import devices
 
-LOOK_SECONDS = 5.0
-GAP_SECONDS = 3 * LOOK_SECONDS
-"""A longer time without a look by a collector that hears the broker was an outage."""
+CHECK_SECONDS = 5.0
+GAP_SECONDS = 3 * CHECK_SECONDS
+"""A longer time without a check by a collector that hears the broker was an outage."""
 RETURN_SECONDS = 300.0
 """After an outage, devices get this long to come back, or their allowed silence if that is less."""
 OUTAGE_SECONDS = 120.0
@@ -25,7 +25,7 @@ LONGEST_WAITS = 5
 """A group that keeps growing is sent after this many waits."""
 
 
-def look(engine: Engine, now: float, hearing: bool, wait: float) -> None:
+def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
     """Store the alerts that are due. A group is due once it has not grown for `wait` seconds."""
     with engine.begin() as connection:
         last = connection.execute(watch.update().values(looked=watch.c.looked).returning(watch)).one()

@@ -5,6 +5,7 @@ import hashlib
 import html
 import logging
 import string
+import time
 from datetime import datetime, timezone
 from http.client import HTTPException
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from sqlalchemy import Connection, Engine, func, select
 from sightcheck.fleet.alerts.messages import describe
 from sightcheck.fleet.alerts.schema import alerts, webhooks
 from sightcheck.fleet.bulk import Row, insert_rows
+from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.urls import parse_url
@@ -70,9 +72,9 @@ class Webhook:
             *connection.execute(select(waiting, webhooks.c.problem).where(webhooks.c.key == self._key)).one()
         )
 
-    def send_next(self, engine: Engine, now: float) -> bool:
+    def send_next(self, engine: Engine, now: float | None = None) -> bool:
         """Try the oldest alert that waits. True if it is done with."""
-        ours = webhooks.c.key == self._key
+        ours, now = webhooks.c.key == self._key, now or time.time()
         with engine.begin() as connection:
             hook = connection.execute(select(webhooks).where(ours)).one()
             alert = connection.execute(select(alerts).where(alerts.c.id > hook.sent).order_by("id").limit(1)).first()
@@ -85,10 +87,8 @@ class Webhook:
         if done:
             changes = {"sent": alert.id, "due": 0, "failures": 0}
         else:
-            changes = {
-                "due": now + min(2 ** min(hook.failures, 10), LONGEST_RETRY_SECONDS),
-                "failures": hook.failures + 1,
-            }
+            pause = Backoff(LONGEST_RETRY_SECONDS, failures=hook.failures).pause()
+            changes = {"due": now + pause, "failures": hook.failures + 1}
         with engine.begin() as connection:
             connection.execute(
                 webhooks.update().where(ours, webhooks.c.sent == hook.sent).values(problem=problem, **changes)

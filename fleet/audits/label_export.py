@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
-from sqlalchemy import Connection, Engine, select
+from sqlalchemy import Connection, select
 
 from sightcheck.fleet.audits.assignment import class_names
 from sightcheck.fleet.audits.estimates import Scope
 from sightcheck.fleet.audits.schema import images, samples
+from sightcheck.fleet.database import open_database
+from sightcheck.fleet.options import LabelOptions
 from sightcheck.runtime.common.disk import drafted
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folder_names import folder_name
@@ -26,12 +28,13 @@ SPOT = 0.005
 """A point's reach in its mask, as a share of the longer side. A single pixel would be lost in resizing."""
 
 
-def write_labels(engine: Engine, out: Path, scope: Scope, keep_all: bool) -> tuple[int, int]:
+def write_labels(out: Path, options: LabelOptions) -> tuple[int, int]:
     """Returns how many frames were written, and how many are labelled."""
     if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
         raise SightcheckError(f"{out} exists: give --out a new or empty folder.")
     query = select(samples).join(images, images.c.sample == samples.c.id)
-    with engine.connect() as connection:
+    scope = Scope.model_construct(device=options.id, site=options.site, model=options.version)
+    with open_database(options.db) as engine, engine.connect() as connection:
         rows = connection.execute(query.where(*scope.conditions(), samples.c.answered.is_not(None)))
         labelled = [row for row in rows if any(label is not None for label in row.labels or ())]
         if not labelled:
@@ -39,7 +42,7 @@ def write_labels(engine: Engine, out: Path, scope: Scope, keep_all: bool) -> tup
         if len({(row.class_list, bool(row.points)) for row in labelled}) > 1:
             versions = ", ".join(sorted({repr(row.model) for row in labelled}))
             raise SightcheckError(f"The frames' models have different classes: give --version one of {versions}.")
-        chosen = labelled if keep_all else _fair(labelled)
+        chosen = labelled if options.all else _fair(labelled)
         with drafted(out) as draft:
             _write(connection, draft, chosen)
     return len(chosen), len(labelled)

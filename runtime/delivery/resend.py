@@ -4,10 +4,11 @@ import logging
 import time
 from typing import Any
 
+from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.delivery.outbox import Outbox
 from sightcheck.runtime.delivery.outbox_file import Entry
 from sightcheck.runtime.messages.protocol import Acknowledgement, covers, stamp
-from sightcheck.runtime.net.mqtt import Backoff, MqttSession
+from sightcheck.runtime.net.mqtt import MqttSession
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +75,7 @@ class Resender:
             self._deadline = now + ACK_SECONDS
         if not left:
             if self._round:
-                self._window, self._backoff = min(2 * self._window, self._max_window), Backoff(LONGEST_PAUSE_SECONDS)
+                self._window, self._backoff.failures = min(2 * self._window, self._max_window), 0
             self._round, self._has_current = [], False
 
     def _fail(self, now: float) -> None:

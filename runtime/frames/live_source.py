@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
+from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import pause
 from sightcheck.runtime.common.urls import parse_url, public_name
@@ -144,19 +145,19 @@ class LiveSource:
         return True
 
     def _drain(self) -> None:
-        lost, seconds = False, 0.0
-        while not pause(seconds, self._closed) and self._carry_on():
+        lost, backoff = False, Backoff(LONGEST_RETRY_SECONDS, FIRST_RETRY_SECONDS)
+        while not pause(backoff.pause() if lost else 0, self._closed) and self._carry_on():
             with suppress(cv2.error), closing(self._connect()) as frames:
                 for frame in frames:
                     if not self._carry_on():
                         return
                     if lost:
                         log.info("Frames from %s have resumed.", self.name)
-                    lost, seconds, self._replaced = False, 0.0, None
+                    lost, backoff.failures, self._replaced = False, 0, None
                     self._keep(frame)
             if not lost and not self._closed.is_set():
                 log.warning("No frames from %s: %s. Retrying.", self.name, self._advice)
-            lost, seconds = True, min(max(2 * seconds, FIRST_RETRY_SECONDS), LONGEST_RETRY_SECONDS)
+            lost = True
             with self._arrived:
                 self._arrived.notify()  # a reader whose time-out a clock has stretched: see `pause`
 

@@ -1,7 +1,6 @@
 """Staying connected to an MQTT broker, for devices and collectors alike. One thread does all the talking."""
 
 import logging
-import random
 import ssl
 import threading
 import time
@@ -15,6 +14,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
+from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import pause
 from sightcheck.runtime.common.urls import parse_url, public_name
@@ -34,17 +34,6 @@ class Will(NamedTuple):
 
     topic: str
     payload: bytes
-
-
-class Backoff:
-    """Pauses that double, with jitter so that a fleet does not retry in step."""
-
-    def __init__(self, longest: float) -> None:
-        self._longest, self._pause = longest, 0.5
-
-    def pause(self) -> float:
-        self._pause = min(2 * self._pause, self._longest)
-        return self._pause * random.uniform(0.5, 1)
 
 
 class MqttSession:
@@ -129,7 +118,7 @@ class Broker:
                 if not stop.is_set():
                     warn("The MQTT broker %s %s. Retrying.", self.name, str(problem), about=str(problem))
                 if isinstance(problem, ConnectionResetError):  # it did work
-                    backoff = Backoff(LONGEST_RETRY_SECONDS)
+                    backoff.failures = 0
             pause(backoff.pause(), stop)
 
     def _connect(self, name: str, will: Will) -> MqttSession:

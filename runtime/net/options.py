@@ -9,7 +9,7 @@ from sightcheck.runtime.common.options import Help, Options
 class BrokerOptions(Options):
     heading = "MQTT"
 
-    mqtt: Annotated[str | None, Help("The broker: mqtt[s]://USER:PASSWORD@HOST:PORT.", "URL")] = None
+    mqtt: Annotated[str | None, Help("The broker: mqtt:// or mqtts://USER:PASSWORD@HOST:PORT.", "URL")] = None
     mqtt_ca: Annotated[Path | None, Help("Trust this authority for mqtts://, not the system's.", "FILE")] = None
     mqtt_cert: Annotated[Path | None, Help("Log in to the broker with this certificate.", "FILE")] = None
     mqtt_key: Annotated[Path | None, Help("The certificate's key, if it is a file apart.", "FILE")] = None

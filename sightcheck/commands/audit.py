@@ -1,11 +1,12 @@
 """`sightcheck audit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from sightcheck.commands.options import Config
+from sightcheck.commands.options import Config, takes_options
+from sightcheck.fleet.options import LabelOptions
 
 
 def merge(
@@ -24,19 +25,16 @@ def merge(
         print(f"{name:{width}} {tasks:7}   {skill:.2f}  {grade or '-':5}  {flag or ''}".rstrip())
 
 
+@takes_options(LabelOptions)
 def labels(
     out: Annotated[Path, typer.Option(help="A new folder, for export --data and evaluate.", metavar="DIR")],
-    db: Annotated[str | None, typer.Option(help="The collector's database.", show_default="SQLite")] = None,
-    id: Annotated[str | None, typer.Option(help="Only this device's frames.")] = None,
-    site: Annotated[str | None, typer.Option(help="Only this site's frames.")] = None,
-    version: Annotated[str | None, typer.Option(help="Only this model version's frames.")] = None,
-    all: Annotated[bool, typer.Option("--all", help="Keep the surplus of hard frames, as for training.")] = False,
     config: Config = None,
+    **options: Any,
 ) -> None:
     """Write the frames that people have labelled as a folder of labelled images."""
     from sightcheck import api
 
-    written, labelled = api.audit_labels(out, db=db, id=id, site=site, version=version, all=all)
+    written, labelled = api.audit_labels(out, **options)
     print(f"Wrote {written:,} of {labelled:,} labelled frames to {out}.")
     if written < labelled:
         print(

@@ -79,9 +79,3 @@ Device = Annotated[
     ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each report.")]
-Token = Annotated[str | None, typer.Option(help="The secret that HTTP requests must carry. Needed beyond loopback.")]
-MqttCa = Annotated[
-    Path | None, typer.Option(help="Trust this authority for mqtts://, not the system's.", metavar="FILE")
-]
-MqttCert = Annotated[Path | None, typer.Option(help="Log in to the broker with this certificate.", metavar="FILE")]
-MqttKey = Annotated[Path | None, typer.Option(help="The certificate's key, if it is a file apart.", metavar="FILE")]

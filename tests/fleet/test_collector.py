@@ -16,6 +16,7 @@ from sightcheck.fleet import collector as collector_module
 from sightcheck.fleet import schema
 from sightcheck.fleet.collector import Collector, prune
 from sightcheck.fleet.database import open_database
+from sightcheck.fleet.options import CollectOptions
 from sightcheck.fleet.store import store
 from sightcheck.runtime.common.state_folder import default_state_folder
 from sightcheck.runtime.delivery.options import ReportOptions
@@ -24,16 +25,12 @@ from sightcheck.runtime.delivery.outbox_file import OutboxFile
 from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC
 from sightcheck.runtime.net import mqtt
-from sightcheck.runtime.net.mqtt import Broker
-from sightcheck.runtime.net.options import BrokerOptions
 
 
 @contextmanager
 def collecting(engine, port, group=None, keep_days=1):
-    collector, stop = (
-        Collector(engine, Broker(BrokerOptions(mqtt=f"mqtt://127.0.0.1:{port}")), group, keep_days),
-        threading.Event(),
-    )
+    options = CollectOptions(mqtt=f"mqtt://127.0.0.1:{port}", group=group, keep_days=keep_days)
+    collector, stop = Collector(engine, options), threading.Event()
     thread = threading.Thread(target=collector.run, args=[stop])
     thread.start()
     try:
@@ -132,7 +129,9 @@ def test_the_command_brings_its_own_broker_and_database_and_loads_no_model_libra
 
 
 @pytest.mark.parametrize(
-    "options", [{"group": "a"}, {"group": "a/b", "mqtt": "mqtt://127.0.0.1"}, {"keep_days": 0}, {"broker_port": 0}]
+    "options",
+    [{"group": "a"}, {"group": "a/b", "mqtt": "mqtt://127.0.0.1"}]
+    + [{name: -1} for name in ("keep_days", "keep_images_days", "broker_port", "alert_wait")],
 )
 def test_bad_options_are_refused(options):
     with pytest.raises(api.SightcheckError, match="--" + next(iter(options)).replace("_", "-")):

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from sightcheck.fleet.alerts.mutes import Mute, add_mute
 from sightcheck.fleet.alerts.schema import alerts
-from sightcheck.fleet.alerts.watch import GAP_SECONDS, look
+from sightcheck.fleet.alerts.watch import GAP_SECONDS, check_fleet
 from sightcheck.fleet.store import store
 
 
@@ -25,7 +25,7 @@ class Fleet:
                     report(name, state, self.now, **self.fields.get(name, {})) for name, state in self.states.items()
                 ]
                 store(self.engine, reports)
-            look(self.engine, self.now, hearing, wait=60)
+            check_fleet(self.engine, self.now, hearing, wait=60)
         with self.engine.connect() as connection:
             every = connection.execute(select(alerts).order_by("id")).all()
         new, self._seen = every[self._seen :], len(every)
@@ -122,7 +122,7 @@ def test_after_an_outage_only_a_device_that_stays_away_is_silent(fleet, outage):
 def test_a_deaf_collector_beside_one_that_hears_is_no_outage(fleet):
     for _ in range(12):
         assert fleet.run(15) == {}
-        look(fleet.engine, fleet.now, hearing=False, wait=60)
+        check_fleet(fleet.engine, fleet.now, hearing=False, wait=60)
 
 
 @pytest.mark.parametrize(("target", "muted"), [({"device": "a"}, "a"), ({"site": "north"}, "ab"), ({}, "abc")])
@@ -137,7 +137,7 @@ def test_trouble_that_outlasts_a_mute_is_announced_then(fleet, target, muted):
 def test_collectors_that_look_at_once_store_one_alert(fleet):
     store(fleet.engine, [report(str(number), "alarm", fleet.now) for number in range(300)])
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: look(fleet.engine, fleet.now, True, wait=0), range(8)))
+        list(pool.map(lambda _: check_fleet(fleet.engine, fleet.now, True, wait=0), range(8)))
     assert list(fleet.run(0)) == [("alarm", None, "blurred")]
 
 

@@ -5,7 +5,7 @@ from fleets import AWKWARD_NAMES, dashboard, report
 from playwright.sync_api import expect
 from processes import PATIENCE_SECONDS
 
-from sightcheck.fleet.alerts.watch import look
+from sightcheck.fleet.alerts.watch import check_fleet
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.schema import devices
 from sightcheck.fleet.store import store
@@ -68,7 +68,7 @@ def test_a_devices_page_shows_its_camera_and_a_dead_one_leaves_no_figure(engine,
 def test_names_stay_text_on_every_page(engine, page, home):
     names = [*AWKWARD_NAMES, "</script><i>x"]
     store(engine, [report(name, "alarm", time.time(), site=name, model=name, shift={"cause": name}) for name in names])
-    look(engine, time.time(), True, wait=0)
+    check_fleet(engine, time.time(), True, wait=0)
     page.goto(home)
     assert sorted(page.locator("#devices td a").all_text_contents()) == sorted(names)
     links = page.locator("#devices td a").evaluate_all("links => links.map(link => [link.textContent, link.href])")

@@ -8,8 +8,9 @@ import pytest
 from broker import mosquitto
 from processes import free_port, wait_until
 
+from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.net.mqtt import Backoff, Broker, Will
+from sightcheck.runtime.net.mqtt import Broker, Will
 from sightcheck.runtime.net.options import BrokerOptions
 
 

@@ -1,0 +1,44 @@
+"""The options of `collect` and `audit labels`."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.options import Help, Options
+from sightcheck.runtime.messages.protocol import topic_name
+from sightcheck.runtime.net.options import BrokerOptions, ServerOptions
+
+
+class DatabaseOptions(Options):
+    db: Annotated[str | None, Help("sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME.", "URL", "SQLite")] = None
+
+
+class CollectOptions(DatabaseOptions, BrokerOptions, ServerOptions):
+    port: Annotated[int, Help("The port of the dashboard, the API and the metrics.")] = 8000
+    broker_port: Annotated[int, Help("Without --mqtt, it runs a broker of its own on this port of loopback.")] = 1883
+    group: Annotated[str | None, Help("Share the reports among the collectors of this name.")] = None
+    keep_days: Annotated[float, Help("Days until only a report's sums are kept.")] = 31
+    keep_images_days: Annotated[float, Help("Days until an audit's image is deleted.")] = 14
+    webhook: Annotated[Sequence[str], Help("Post alerts here. May be repeated.", "URL")] = ()
+    alert_wait: Annotated[float, Help("Seconds that an alert waits for more devices to join it.")] = 60
+
+    def check(self) -> None:
+        if self.group is not None and (not self.group or topic_name(self.group) != self.group):
+            raise SightcheckError(f"--group is {self.group!r}: use letters, digits, - and _.")
+        if self.group and not self.mqtt:
+            raise SightcheckError("The embedded broker cannot share reports in a --group: give --mqtt one that can.")
+        if not self.mqtt and not 0 < self.broker_port <= 65535:
+            raise SightcheckError(f"There is no port {self.broker_port}: give --broker-port a number from 1 to 65535.")
+        for flag, days in ("--keep-days", self.keep_days), ("--keep-images-days", self.keep_images_days):
+            if not days > 0:
+                raise SightcheckError(f"{flag} is {days}: give a number above 0.")
+        if not 0 <= self.alert_wait < math.inf:
+            raise SightcheckError(f"--alert-wait is {self.alert_wait}: give a number of seconds from 0 up.")
+
+
+class LabelOptions(DatabaseOptions):
+    id: Annotated[str | None, Help("Only this device's frames.")] = None
+    site: Annotated[str | None, Help("Only this site's frames.")] = None
+    version: Annotated[str | None, Help("Only this model version's frames.")] = None
+    all: Annotated[bool, Help("Keep the surplus of hard frames, as for training.")] = False
