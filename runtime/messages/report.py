@@ -15,6 +15,12 @@ ShiftStatus = Literal["warming", "stable", "shifted"]
 Cause = Literal[
     "dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen", "class mix", "unfamiliar"
 ]
+TroubleKind = Literal["camera", "view", "accuracy", "rate"]
+"""The worst first."""
+CameraCause = Literal["absent", "stalled", "frozen", "unreadable", "untriggered"]
+ViewCause = Literal["covered", "moved", "turned", "mirrored", "defocused", "veiled"]
+AccuracyCause = Literal["low", "doubtful", "unfamiliar", "light", "probe"]
+TroubleCause = Literal[CameraCause, ViewCause, AccuracyCause, "collapsed"]
 
 
 class Message(BaseModel):
@@ -65,6 +71,14 @@ class Camera(Message):
     """Frames a second that arrive, scored or not."""
 
 
+class Trouble(Message):
+    """The worst thing that needs a person. The device decides it, and everything else repeats that."""
+
+    kind: TroubleKind
+    cause: TroubleCause
+    since: datetime
+
+
 class Tally(Message):
     """Sums over a stretch of a stream. Unlike windows, stretches do not overlap, so they can be added up."""
 
@@ -96,6 +110,7 @@ class Report(Message):
     effective_frames: int
     idle: int = 0
     """Frames within the window's maximum age that were not scored, as the scene was empty."""
+    trouble: Trouble | None = None
     accuracy: Accuracy
     miou: Interval | None = None
     iou: dict[str, Figure] | None = None
