@@ -1,3 +1,5 @@
+import re
+
 import pytest
 import streets
 from companions import write_companions
@@ -9,6 +11,15 @@ from sightcheck.demo import data_files
 def pytest_addoption(parser):
     parser.addoption("--refresh-references", action="store_true", help="Rewrite the replay's expected reports.")
     parser.addoption("--require-programs", action="store_true", help="Fail a test whose server or tool is missing.")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"page", "full_bundle", "postgres_server"} & set(item.fixturenames) or re.search(
+            "postgresql|full_bundle", item.name
+        ):
+            item.add_marker("slow")
 
 
 def pytest_runtest_setup(item):

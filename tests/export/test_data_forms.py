@@ -3,10 +3,13 @@ import unicodedata
 import cv2
 import numpy as np
 import PIL.Image
+import pytest
 from fashion import CLASSES, export
 
 from sightcheck import api
 from sightcheck.demo import data_files
+
+pytestmark = pytest.mark.slow
 
 
 def save_untidily(path, image, form):

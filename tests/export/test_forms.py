@@ -10,6 +10,8 @@ from sightcheck.demo import data_files
 from sightcheck.export.graphs.graph import wrap_model
 from sightcheck.runtime.methods.companions import GraphRunner
 
+pytestmark = pytest.mark.slow
+
 
 class Trial:
     def __init__(self, folder, classes):

@@ -9,6 +9,8 @@ from sightcheck.api import Monitor, SightcheckError, estimate
 from sightcheck.demo import data_files
 from sightcheck.runtime.bundle.files import load_bundle
 
+pytestmark = pytest.mark.slow
+
 
 def original_predictions(images):
     session = onnxruntime.InferenceSession(data_files.MODEL, providers=["CPUExecutionProvider"])

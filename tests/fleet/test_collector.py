@@ -26,6 +26,8 @@ from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC
 from sightcheck.runtime.net import mqtt
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def collecting(engine, port, group=None, keep_days=1):

@@ -10,6 +10,8 @@ import pytest
 
 from sightcheck.kernels import compiler
 
+pytestmark = pytest.mark.slow
+
 HELPER = "from compiler import shared\n@shared\ndef factor():\n    return {}\n"
 CALLER = "from compiler import kernel\nfrom helper import factor\n@kernel\ndef scale(x):\n    return x * factor()\n"
 

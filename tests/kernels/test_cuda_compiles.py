@@ -8,7 +8,10 @@ from kernel_forms import cuda_process
 
 from sightcheck.export.doctor.comparisons import KERNELS
 
-pytestmark = pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="numba-cuda is not installed"),
+]
 
 JETSON_ORIN = (8, 7)
 

@@ -18,6 +18,8 @@ from sightcheck import api
 from sightcheck.runtime.delivery import uplink
 from sightcheck.runtime.outputs import audit_sampler
 
+pytestmark = pytest.mark.slow
+
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 TROUSER, BAG = 1, 8
 

@@ -20,6 +20,8 @@ from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_u
 from sightcheck import api
 from sightcheck.runtime.frames import freeze_watch
 
+pytestmark = pytest.mark.slow
+
 NAMES = "absent", "stalled", "frozen", "resized"
 
 

@@ -15,6 +15,8 @@ from processes import free_port, is_listening, wait_until
 
 from sightcheck import api
 
+pytestmark = pytest.mark.slow
+
 DEVICES_ACL = Path(__file__).parents[2] / "fleet/mosquitto/devices.acl"
 
 

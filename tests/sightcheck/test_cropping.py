@@ -16,6 +16,8 @@ from sightcheck.runtime.bundle.manifest import read_manifest
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.methods.companions import GraphRunner
 
+pytestmark = pytest.mark.slow
+
 IMAGES, LABELS = stream_split(200)
 PROCESSOR = {"size": {"shortest_edge": 35}, "crop_size": 28, "resample": 3, "image_mean": 0.5, "image_std": 0.5}
 

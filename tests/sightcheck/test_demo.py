@@ -4,12 +4,15 @@ import signal
 import subprocess
 import sys
 
+import pytest
 from fashion import sightcheck
 from http_client import ask
 from processes import wait_until
 
 from sightcheck.demo import data_files
 from sightcheck.demo.show import CONDITIONS
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_follows_the_truth_down_and_up():

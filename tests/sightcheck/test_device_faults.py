@@ -34,6 +34,8 @@ from sightcheck.demo import data_files
 from sightcheck.runtime.delivery.outbox import outbox_path
 from sightcheck.runtime.outputs.rolling_folder import digest
 
+pytestmark = pytest.mark.slow
+
 needs_mounts = pytest.mark.skipif(not can_mount(), reason="needs user and mount namespaces")
 WRITERS = "--state", "state", "--frames", "frames.jsonl", "--audit-budget", 10_000
 

@@ -16,6 +16,8 @@ from processes import free_port, is_listening, wait_until
 from sightcheck import api
 from sightcheck.runtime.bundle.manifest import read_manifest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def line(tmp_path_factory):

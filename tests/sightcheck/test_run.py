@@ -5,11 +5,14 @@ import threading
 import urllib.request
 from contextlib import contextmanager
 
+import pytest
 from broker import mosquitto, subscriber
 from fashion import COMMAND, json_lines, sightcheck
 from processes import PATIENCE_SECONDS, free_port, is_listening, wait_until
 
 from sightcheck import api
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager

@@ -15,6 +15,8 @@ from processes import PATIENCE_SECONDS, free_port, is_listening
 
 from sightcheck import device_configs
 
+pytestmark = pytest.mark.slow
+
 UNITS = Path(device_configs.__file__).parent
 RELEASED = Path(__file__).parents[1] / "data/bundle-format-1"
 STUCK_INFERENCE = """

@@ -6,11 +6,14 @@ from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
+import pytest
 from collectors import collector, guarded_broker
 from fashion import COMMAND, json_lines, sightcheck
 from http_client import ask
 from processes import running, wait_until
 from trail import DAY, IMAGES, LABELS, Camera, frames_in_outbox
+
+pytestmark = pytest.mark.slow
 
 
 def test_twenty_photos_a_day_until_it_is_knocked_over(bundle, tmp_path, monkeypatch):

@@ -17,6 +17,8 @@ from vehicle import LABELS, PICTURES, Engine, road
 from sightcheck.api import Hub, Monitor, SightcheckError
 from sightcheck.runtime.delivery.outbox_file import OutboxFile
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_vehicles_monitors_reach_the_collector_separately_over_one_login(bundle, segmenter_bundle, tmp_path):
     engine, right = Engine(segmenter_bundle), []

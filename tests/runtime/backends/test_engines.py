@@ -12,6 +12,8 @@ from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.common.errors import SightcheckError
 
+pytestmark = pytest.mark.slow
+
 
 def start(profile=PLAIN, segmenter=False):
     return start_backend(

@@ -19,6 +19,8 @@ from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC, unstamp
 from sightcheck.runtime.net import mqtt
 from sightcheck.runtime.net.options import BrokerOptions
 
+pytestmark = pytest.mark.slow
+
 REPORTS, ACK = "sightcheck/gate/report", "sightcheck/gate/ack"
 
 

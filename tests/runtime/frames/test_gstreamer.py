@@ -11,7 +11,7 @@ from sightcheck.runtime.frames import live_source
 from sightcheck.runtime.frames.gstreamer import Pipeline
 from sightcheck.runtime.frames.live_source import open_source
 
-pytestmark = pytest.mark.needs(gstreamer=find_library("gstapp-1.0"))
+pytestmark = [pytest.mark.slow, pytest.mark.needs(gstreamer=find_library("gstapp-1.0"))]
 
 ORANGE = "videotestsrc pattern=solid-color foreground-color=0xffff8000"
 

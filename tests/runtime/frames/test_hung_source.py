@@ -7,6 +7,8 @@ from processes import wait_until
 
 from sightcheck.runtime.frames import live_source
 
+pytestmark = pytest.mark.slow
+
 
 class Driver:
     """In OpenCV's place. Each connection does the next thing in the plan, and the last one ever after."""

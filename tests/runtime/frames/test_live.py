@@ -15,6 +15,8 @@ from sightcheck.runtime.frames import live_source
 from sightcheck.runtime.frames.live_source import LiveSource, open_source
 from sightcheck.runtime.frames.recording import Recording
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_kind_of_source_follows_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -13,6 +13,8 @@ from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.net.mqtt import Broker, Will
 from sightcheck.runtime.net.options import BrokerOptions
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def first_outcome(caplog):

@@ -23,6 +23,8 @@ from sightcheck.runtime.outputs import audit_sampler
 from sightcheck.runtime.service import bundle_watcher, run
 from sightcheck.runtime.session import loaded_model
 
+pytestmark = pytest.mark.slow
+
 RELEASED = Path(__file__).parents[2] / "data/bundle-format-1"
 
 
