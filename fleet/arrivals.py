@@ -1,15 +1,16 @@
 """Reading a message from a device. Only the fields that the fleet uses are checked, so devices may add others."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timezone
-from typing import Annotated, NamedTuple
+from itertools import islice
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import unquote
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Field, OnErrorOmit, TypeAdapter
 from pydantic_core import from_json
 
-from sightcheck.runtime.common.errors import first_problem
+from sightcheck.runtime.messages.figures import ACCURACY, further_figures
 from sightcheck.runtime.messages.protocol import (
     CAMERA_FAULTS,
     MAX_NAME_LENGTH,
@@ -27,6 +28,10 @@ Name = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"
 Boot = Annotated[str, Field(pattern=r"^[^\x00/]{1,64}$")]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Frames = Annotated[int, Field(ge=0, lt=2**32)]
+Amount = Annotated[float, Field(ge=0, lt=2**48)]
+FigureName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]  # it becomes part of a metric's name
+MAX_FIGURES = 8
+"""The most figures beside the accuracy that a report can add, and that a page shows."""
 
 _IDENTITY = re.compile(rb'"boot": ?"([\w-]{1,64})", ?"sequence": ?(\d{1,14})\b')
 
@@ -46,6 +51,12 @@ class ReportedInterval:
     estimate: Share | None
     low: Share | None
     high: Share | None
+
+    @property
+    def known(self) -> tuple[float, float, float] | None:
+        if self.estimate is None or self.low is None or self.high is None:
+            return None
+        return self.estimate, self.low, self.high
 
 
 @dataclass(slots=True)
@@ -74,17 +85,20 @@ class ReportedRareClass:
     alarm: bool
 
 
-@dataclass(slots=True, frozen=True)
-class Sums:
+@dataclass(slots=True)
+class ReportedTally:
     frames: Frames = 0
-    expected_right: Annotated[float, Field(ge=0)] = 0
+    expected_right: Amount = 0
     unreadable: Frames = 0
     dropped: Frames = 0
     idle: Frames = 0
+    sums: dict[str, tuple[Amount, Amount]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.expected_right > self.frames + 0.01:
-            raise ValueError("more frames are right than were seen")
+        self.sums.setdefault(ACCURACY, (self.expected_right, self.frames))
+        for numerator, denominator in self.sums.values():
+            if numerator > denominator + 0.01:
+                raise ValueError("a figure's numerator is greater than its denominator")
 
 
 @dataclass(slots=True)
@@ -99,9 +113,9 @@ class Fields:
     effective_frames: Frames
     accuracy: ReportedAccuracy
     shift: ReportedShift
-    since_last: Sums = Sums()
+    since_last: ReportedTally = field(default_factory=ReportedTally)
     site: Label | None = None
-    miou: ReportedInterval | None = None
+    task: Label | None = None
     report_every: Seconds | None = None
     max_silence: Seconds | None = None
     outbox_dropped: Count = 0
@@ -109,13 +123,28 @@ class Fields:
     rare: dict[Label, ReportedRareClass] | None = None
     camera: ReportedCamera | None = None
     temperature: float | None = None
+    figures: dict[str, ReportedInterval] = field(init=False, default_factory=dict)
 
     @property
     def cause(self) -> str | None:
         return self.camera.status if self.camera and self.camera.status in CAMERA_FAULTS else self.shift.cause
 
 
-FIELDS = TypeAdapter(Fields)
+_FIELDS = TypeAdapter(Fields)
+_FIGURES = TypeAdapter(dict[OnErrorOmit[FigureName], OnErrorOmit[ReportedInterval]])
+
+
+def read_figures(report: dict[str, Any]) -> dict[str, ReportedInterval]:
+    """A report's further figures. Any that break the limits stay in its body, like other unknown fields."""
+    found = further_figures(report)
+    return found and dict(islice(_FIGURES.validate_python(found).items(), MAX_FIGURES))
+
+
+def read_fields(body: str | bytes) -> Fields:
+    report = from_json(body, allow_inf_nan=False)  # the body is served again as it is, so all of it must be strict JSON
+    fields = _FIELDS.validate_python(report)
+    fields.figures = read_figures(report)
+    return fields
 
 
 @dataclass(slots=True)
@@ -125,7 +154,7 @@ class Incoming:
     received: float
     wait: Wait
     time: float
-    """By the device's clock, until the report is dated."""
+    """The report's time by the device's clock, until the report is dated."""
     by_uptime: bool = False
 
 
@@ -134,11 +163,7 @@ def read(arrival: Arrival) -> Incoming:
     body, wait = unstamp(arrival.payload)
     if len(body) > MAX_REPORT_BYTES:
         raise ValueError(f"over {MAX_REPORT_BYTES} bytes")
-    try:
-        # The body is served again as it is, so even unknown fields must be strict JSON.
-        fields = FIELDS.validate_python(from_json(body, allow_inf_nan=False))
-    except ValidationError as error:
-        raise ValueError(first_problem(error)) from None
+    fields = read_fields(body)
     if not speaks_for(arrival.sender, fields.device):
         raise ValueError("names another device than its topic")
     clock = fields.time if fields.time.tzinfo else fields.time.replace(tzinfo=timezone.utc)

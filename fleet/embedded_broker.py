@@ -2,13 +2,13 @@
 
 import asyncio
 import logging
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from amqtt.broker import Broker
 from amqtt.errors import BrokerError
+from anyio.from_thread import start_blocking_portal
 
 from sightcheck.runtime.common.errors import SightcheckError
 
@@ -17,22 +17,14 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def embedded_broker(port: int) -> Iterator[str]:
-    """Yields its URL. It asks for no login, so it listens on loopback alone."""
+    """Yields the broker's URL. It asks for no login, so it listens on loopback alone."""
     logging.getLogger("amqtt").setLevel(logging.CRITICAL)  # it logs a traceback for each device that vanishes
-    loop = asyncio.new_event_loop()
-    loop.set_exception_handler(_log_dropped)
-    thread = threading.Thread(target=loop.run_forever, name="sightcheck-broker", daemon=True)
-    thread.start()
-    try:
-        broker = asyncio.run_coroutine_threadsafe(_start(port), loop).result()
+    with start_blocking_portal() as event_loop:
+        broker = event_loop.call(_start, port)
         try:
             yield f"mqtt://127.0.0.1:{port}"
         finally:
-            asyncio.run_coroutine_threadsafe(broker.shutdown(), loop).result()
-    finally:
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
+            event_loop.call(broker.shutdown)
 
 
 def _log_dropped(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -48,6 +40,7 @@ class _Subscriptions(dict[str, Any]):
 
 
 async def _start(port: int) -> Broker:
+    asyncio.get_running_loop().set_exception_handler(_log_dropped)
     broker = Broker(
         {
             "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},

@@ -10,12 +10,12 @@ from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 
 State = Literal["alarm", "silent", "blind", "collapsed", "shifted", "stale", "warming", "healthy"]
 STATES: tuple[State, ...] = get_args(State)
-"""The worst first."""
+"""The states, with the worst first."""
 OUT_OF_DATE = ("silent", "stale")
 """In these states a device's last figures say nothing about the present."""
 TROUBLES = ("alarm", "silent", "blind", "collapsed")
 
-# Release 0.1.0 declares neither.
+# A report need not declare either.
 REPORT_EVERY = func.coalesce(devices.c.report_every, 60)
 MAX_SILENCE = func.coalesce(devices.c.max_silence, 300)
 LIFETIME = 3 * REPORT_EVERY + 10
@@ -28,7 +28,7 @@ def is_blind(report: Table) -> ColumnElement[bool]:
 
 
 def has_dead_camera(report: Table) -> ColumnElement[bool]:
-    """It outranks an alarm, which is then the verdict on frames that are past."""
+    """A dead camera outranks an alarm, which is then the verdict on frames that are past."""
     return report.c.estimate.is_(None) & report.c.cause.in_(CAMERA_FAULTS)
 
 

@@ -1,68 +1,71 @@
 """Hourly sums. They add up `since_last`, which unlike a window counts each frame once."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Connection, func
+from sqlalchemy import Connection, Table, func
 
 from sightcheck.fleet.arrivals import Fields, ReportedInterval
 from sightcheck.fleet.bulk import Row, insert_rows
-from sightcheck.fleet.schema import hours
+from sightcheck.fleet.schema import RATIO, hour_figures, hours
+from sightcheck.runtime.messages.figures import ACCURACY
 
 HOUR = 3600
-COUNTS = ("reports", "alarms", "shifted", "frames", "unreadable", "dropped", "idle", "miou_frames")
-SUMS = (*COUNTS, "expected_right", "below", "above", "miou", "miou_low", "miou_high")
+SUMS = ("reports", "alarms", "shifted", "frames", "unreadable", "dropped", "idle", *RATIO)
 
 
-def share_of_hour(report: Fields, time: float) -> Row:
-    sums, accuracy = report.since_last, report.accuracy
-    if accuracy.estimate is None or accuracy.low is None or accuracy.high is None:
-        # Frames that left the window before the report have no interval, so theirs is 0 to 1.
-        below, above = sums.expected_right, sums.frames - sums.expected_right
-    else:
-        below = sums.frames * (accuracy.estimate - accuracy.low)
-        above = sums.frames * (accuracy.high - accuracy.estimate)
-    return {
-        "device": report.device,
-        "hour": int(time // HOUR) * HOUR,
-        "model": report.model,
+def shares_of_hour(report: Fields, time: float) -> Iterator[Row]:
+    """What a report adds to `hours`, and then to `hour_figures` for each further figure."""
+    tally, key = report.since_last, {"device": report.device, "hour": int(time // HOUR) * HOUR, "model": report.model}
+    yield {
+        **key,
         "reports": 1,
-        "alarms": int(accuracy.alarm),
+        "alarms": int(report.accuracy.alarm),
         "shifted": int(report.shift.status == "shifted"),
-        "frames": sums.frames,
-        "expected_right": sums.expected_right,
-        "below": below,
-        "above": above,
-        "unreadable": sums.unreadable,
-        "dropped": sums.dropped,
-        "idle": sums.idle,
+        "frames": tally.frames,
+        "unreadable": tally.unreadable,
+        "dropped": tally.dropped,
+        "idle": tally.idle,
         "cause": report.cause,
-        **_miou_sums(report.miou, sums.frames),
+        **_ratio(report.accuracy, *tally.sums[ACCURACY]),
     }
+    for name, figure in report.figures.items():
+        # A figure without sums, such as a mean over classes, is weighted by the frames that are new in its window.
+        if sums := tally.sums.get(name) or (figure.known and (tally.frames * figure.known[0], tally.frames)):
+            yield {**key, "figure": name, **_ratio(figure, *sums)}
 
 
-def _miou_sums(miou: ReportedInterval | None, frames: int) -> Row:
-    """mIoU is no sum over frames, so each window's figure is weighted by the frames that are new in it."""
-    if miou is None or miou.estimate is None or miou.low is None or miou.high is None:
-        return {"miou_frames": 0, "miou": 0, "miou_low": 0, "miou_high": 0}
-    weighted = {"miou": frames * miou.estimate, "miou_low": frames * miou.low, "miou_high": frames * miou.high}
-    return {"miou_frames": frames, **weighted}
+def _ratio(window: ReportedInterval, numerator: float, denominator: float) -> Row:
+    below, above = numerator, denominator - numerator  # 0 to 1, for frames that left the window before the report
+    if known := window.known:
+        estimate, low, high = known
+        below, above = denominator * (estimate - low), denominator * (high - estimate)
+    return {"numerator": numerator, "denominator": denominator, "below": below, "above": above}
 
 
 def taken_back(share: Row) -> Row:
-    return share | {name: -share[name] for name in SUMS} | {"cause": None}
+    return {name: -value if name in SUMS else None if name == "cause" else value for name, value in share.items()}
 
 
-def add_to_hours(connection: Connection, shares: Iterable[Row]) -> None:
-    totals: dict[tuple[str, int, str], Row] = {}
-    for share in shares:
-        total = totals.setdefault((share["device"], share["hour"], share["model"]), share)
-        if total is not share:
-            total.update({name: total[name] + share[name] for name in SUMS}, cause=share["cause"] or total["cause"])
-    insert_rows(connection, hours, [totals[key] for key in sorted(totals)], _added)
-    if reduced := {total["device"] for total in totals.values() if total["reports"] < 0}:
+def add_to_hours(connection: Connection, shares: Sequence[Row]) -> None:
+    _add(connection, hours, (share for share in shares if "figure" not in share))
+    _add(connection, hour_figures, (share for share in shares if "figure" in share))
+    if reduced := {share["device"] for share in shares if share.get("reports", 0) < 0}:
         connection.execute(hours.delete().where(hours.c.device.in_(reduced), hours.c.reports == 0))
 
 
-def _added(new: Any) -> Row:
-    return {name: hours.c[name] + new[name] for name in SUMS} | {"cause": func.coalesce(new.cause, hours.c.cause)}
+def _add(connection: Connection, table: Table, shares: Iterable[Row]) -> None:
+    key_of, sums = itemgetter(*table.primary_key.columns.keys()), [name for name in SUMS if name in table.c]
+    totals: dict[tuple[Any, ...], Row] = {}
+    for share in shares:
+        if (total := totals.setdefault(key_of(share), share)) is not share:
+            total |= {name: total[name] + share[name] for name in sums}
+            if share.get("cause"):
+                total["cause"] = share["cause"]
+
+    def added(new: Any) -> Row:
+        cause = {"cause": func.coalesce(new.cause, hours.c.cause)} if table is hours else {}
+        return {name: table.c[name] + new[name] for name in sums} | cause
+
+    insert_rows(connection, table, [totals[key] for key in sorted(totals)], added)

@@ -8,6 +8,8 @@ metadata = MetaData()
 
 SERIAL = BigInteger().with_variant(Integer, "sqlite")
 """SQLite numbers rows by itself only in a column declared INTEGER."""
+RATIO = ("numerator", "denominator", "below", "above")
+"""A figure's sums. Over the denominator, the others give its estimate, and its interval's reach down and up."""
 
 
 def _report_columns() -> list[Column[Any]]:
@@ -41,9 +43,8 @@ devices = Table(
     Column("baseline", Double),
     Column("floor", Double),
     Column("extrapolated", Boolean, nullable=False),
-    Column("miou", Double),
-    Column("miou_low", Double),
-    Column("miou_high", Double),
+    Column("task", Text),  # null if the report names none
+    Column("figures", Text),  # JSON: by name, the estimate, low and high of each further figure that is known
     Column("collapsed", Text),  # the rare classes with a rate alarm
     Column("refused", Text),  # the check that a new bundle has failed
     Column("body", Text, nullable=False),
@@ -73,19 +74,24 @@ hours = Table(
     Column("alarms", BigInteger, nullable=False),  # reports with the alarm up
     Column("shifted", BigInteger, nullable=False),  # reports with that status
     Column("frames", BigInteger, nullable=False),
-    Column("expected_right", Double, nullable=False),
-    Column("below", Double, nullable=False),  # over `frames`, the interval's mean reach under the estimate
-    Column("above", Double, nullable=False),
+    *(Column(name, Double, nullable=False) for name in RATIO),  # of the accuracy
     Column("unreadable", BigInteger, nullable=False),
     Column("dropped", BigInteger, nullable=False),
     Column("idle", BigInteger, nullable=False, server_default="0"),
-    Column("miou_frames", BigInteger, nullable=False, server_default="0"),  # those of reports with an mIoU
-    # Over `miou_frames`, the means of the windows' figures.
-    *(Column(name, Double, nullable=False, server_default="0") for name in ("miou", "miou_low", "miou_high")),
     Column("cause", Text),  # the last one to arrive
     sqlite_with_rowid=False,
 )
 """Sums of `since_last`, added as reports arrive and kept for good."""
+
+hour_figures = Table(
+    "hour_figures",
+    metadata,
+    *(Column(column.name, column.type, primary_key=True) for column in hours.primary_key),
+    Column("figure", Text, primary_key=True),
+    *(Column(name, Double, nullable=False) for name in RATIO),
+    sqlite_with_rowid=False,
+)
+"""The same for each figure beside the accuracy."""
 
 boots = Table(
     "boots",

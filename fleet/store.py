@@ -7,15 +7,17 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, Engine, case, func, select
 
 from sightcheck.fleet import schema
-from sightcheck.fleet.arrivals import FIELDS, Arrival, Incoming, identify, read
+from sightcheck.fleet.arrivals import Arrival, Incoming, identify, read, read_fields
 from sightcheck.fleet.audits.intake import read_sample, store_samples
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.dating import date
-from sightcheck.fleet.rollup import add_to_hours, share_of_hour, taken_back
+from sightcheck.fleet.rollup import add_to_hours, shares_of_hour, taken_back
+from sightcheck.runtime.common.errors import first_problem
 from sightcheck.runtime.messages.protocol import Acknowledgement, contains, merge
 
 CURRENT_SECONDS = 300.0
@@ -34,13 +36,13 @@ def store(engine: Engine, arrivals: Iterable[Arrival]) -> dict[str, Acknowledgem
         try:
             if arrival.topic.endswith("/sample"):
                 drawn.append(read_sample(arrival))
-                identity = drawn[-1].sample.boot, drawn[-1].sample.sequence
+                identity = drawn[-1]["boot"], drawn[-1]["sequence"]
             else:
                 report = read(arrival)
                 identity = report.fields.boot, report.fields.sequence
                 by_boot[f"{report.fields.boot}/{report.fields.device}"].append(report)
         except ValueError as error:
-            unusable.append(_unusable_row(arrival, str(error)))
+            unusable.append(_unusable_row(arrival, error))
             identity = identify(arrival.payload)
         if identity:
             done[arrival.topic].setdefault(identity[0], []).append((identity[1], identity[1]))
@@ -68,7 +70,7 @@ def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -
         new = {report.fields.sequence: report for report in reports if not contains(counted, report.fields.sequence)}
         for report in new.values():
             report_rows.append(_row(report) | {"received": report.received, "by_uptime": report.by_uptime})
-            shares.append(share_of_hour(report.fields, report.time))
+            shares += shares_of_hour(report.fields, report.time)
         by_uptime = by_uptime or any(report.by_uptime for report in reports)
         sequences = to_json(merge(counted + [(number, number) for number in new])).decode()
         boot_rows.append({"key": key, "sequences": sequences, "started": started, "by_uptime": by_uptime})
@@ -109,6 +111,7 @@ def _row(report: Incoming) -> Row:
 
 def _state(report: Incoming) -> Row:
     fields, accuracy = report.fields, report.fields.accuracy
+    figures = {name: known for name, figure in fields.figures.items() if (known := figure.known)}
     return _row(report) | {
         "last_contact": report.received,
         "site": fields.site,
@@ -121,9 +124,8 @@ def _state(report: Incoming) -> Row:
         "baseline": accuracy.baseline,
         "floor": accuracy.floor,
         "extrapolated": accuracy.extrapolated,
-        "miou": fields.miou and fields.miou.estimate,
-        "miou_low": fields.miou and fields.miou.low,
-        "miou_high": fields.miou and fields.miou.high,
+        "task": fields.task,
+        "figures": to_json(figures).decode() if figures else None,
         "collapsed": ", ".join(name for name, rare in (fields.rare or {}).items() if rare.alarm) or None,
     }
 
@@ -142,14 +144,15 @@ def _date_again(connection: Connection, report: Incoming, started: float) -> Ite
     table, moved = schema.reports, []
     same_boot = (table.c.device == report.fields.device) & (table.c.boot == report.fields.boot)
     for row in connection.execute(select(table).where(same_boot, table.c.time >= started, table.c.by_uptime)).all():
-        fields = FIELDS.validate_json(row.body)
+        fields = read_fields(row.body)
         time = started + fields.uptime
         moved.append(row._asdict() | {"time": time, "current": row.current and row.received - time <= CURRENT_SECONDS})
-        yield from (taken_back(share_of_hour(fields, row.time)), share_of_hour(fields, time))
+        yield from (*map(taken_back, shares_of_hour(fields, row.time)), *shares_of_hour(fields, time))
     insert_rows(connection, table, moved, lambda new: {"time": new.time, "current": new.current})
 
 
-def _unusable_row(arrival: Arrival, reason: str) -> Row:
+def _unusable_row(arrival: Arrival, error: ValueError) -> Row:
+    reason = first_problem(error) if isinstance(error, ValidationError) else str(error)
     excerpt = arrival.payload[:EXCERPT_BYTES].partition(b'"image":')[0]  # a picture must not outlive its time here
     return {
         "received": arrival.received,

@@ -41,10 +41,11 @@ SELECT device, boot, sequence - ago, time - 60 * ago, current, model, estimate, 
 FROM minutes CROSS JOIN devices WHERE device <= :up_to
 """
 FILL_HOURS = """
-INSERT INTO hours (device, hour, model, reports, alarms, shifted, frames, expected_right, below, above, unreadable,
-                   dropped, cause)
+INSERT INTO hours (device, hour, model, reports, alarms, shifted, frames, denominator, numerator, below, above,
+                   unreadable, dropped, cause)
 SELECT device, CAST(time AS BIGINT) / 3600 * 3600, model, COUNT(*), SUM(CAST(alarm AS INTEGER)), COUNT(cause),
-       1800 * COUNT(*), 1800 * SUM(estimate), 1800 * SUM(estimate - low), 1800 * SUM(high - estimate), 0, 0, MAX(cause)
+       1800 * COUNT(*), 1800 * COUNT(*), 1800 * SUM(estimate), 1800 * SUM(estimate - low),
+       1800 * SUM(high - estimate), 0, 0, MAX(cause)
 FROM reports GROUP BY 1, 2, 3
 """
 

@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import cohen_kappa_score
 
 from sightcheck.fleet.audits.arrays import Array
-from sightcheck.fleet.audits.boxes import Drawing, find_objects, overlap
+from sightcheck.fleet.audits.boxes import Drawing, find_objects, iou
 from sightcheck.fleet.audits.merge import BOX, merge_file
 
 Rows = list[dict[str, str]]
@@ -86,7 +86,7 @@ def tally(boxes: dict[str, Array], gold: dict[str, Array]) -> Array:
     """Twice the matches at an overlap of 0.5, and all boxes on both sides. F1 is their ratio."""
     sums = np.zeros(2)
     for task in boxes.keys() & gold.keys():
-        hits = overlap(boxes[task][:, None], gold[task]) >= 0.5
+        hits = iou(boxes[task][:, None], gold[task]) >= 0.5
         sums += 2 * hits[linear_sum_assignment(hits, maximize=True)].sum(), sum(hits.shape)
     return sums
 

@@ -7,13 +7,13 @@ from sightcheck.fleet.schema import SERIAL, metadata
 watch = Table(
     "watch",
     metadata,
-    Column("looked", Double, nullable=False),  # when a collector last looked at the fleet
+    Column("checked", Double, nullable=False),  # when a collector last checked the fleet
     Column("heard", Double, nullable=False),  # when one last did so while it heard the broker
     Column("hearing_since", Double, nullable=False),  # when the last outage ended
     Column("outage_announced", Boolean, nullable=False),
     Column("gathering", JSON, nullable=False),  # the groups that wait for more devices
 )
-"""One row, whose lock lets one collector look at a time."""
+"""One row, whose lock lets one collector check at a time."""
 
 announced = Table(
     "announced",

@@ -6,12 +6,12 @@ Only the present state is compared with what was last announced, so an alarm tha
 from collections import defaultdict
 from typing import Any
 
-from sqlalchemy import Connection, Engine, bindparam, case, func, select
+from sqlalchemy import Connection, Engine, case, func, select
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.alerts.schema import announced, watch
-from sightcheck.fleet.bulk import Row, insert_rows
+from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.health import MAX_SILENCE, TROUBLES, state_at
 from sightcheck.fleet.schema import devices
 
@@ -28,8 +28,8 @@ LONGEST_WAITS = 5
 def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
     """Store the alerts that are due. A group is due once it has not grown for `wait` seconds."""
     with engine.begin() as connection:
-        last = connection.execute(watch.update().values(looked=watch.c.looked).returning(watch)).one()
-        changes: Row = {"looked": now}
+        last = connection.execute(watch.update().values(checked=watch.c.checked).returning(watch)).one()
+        changes: Row = {"checked": now}
         if hearing:
             since = now if now - last.heard > GAP_SECONDS else min(now, last.hearing_since)
             if last.outage_announced:
@@ -83,6 +83,5 @@ def _announce(
             rows = [{"device": name, "state": group.kind, "cause": group.cause} for name in names]
             insert_rows(connection, announced, rows, lambda new: {"state": new.state, "cause": new.cause})
         else:
-            forget = announced.delete().where(announced.c.device == bindparam("name"))
-            connection.execute(forget, [{"name": name} for name in names])
+            connection.execute(announced.delete().where(one_of(connection, announced.c.device, names)))
     return waiting

@@ -8,7 +8,7 @@ import string
 import time
 from datetime import datetime, timezone
 from http.client import HTTPException
-from typing import NamedTuple
+from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote, unquote
 from urllib.request import HTTPRedirectHandler, Request, build_opener
@@ -33,11 +33,6 @@ LONGEST_RETRY_SECONDS = 300.0
 GIVE_UP_SECONDS = DAY
 REFUSED_FOR_GOOD = ("HTTP 400", "HTTP 413", "HTTP 422")
 """These answers blame the alert itself, which must not hold up those behind it."""
-
-
-class Progress(NamedTuple):
-    waiting: int
-    problem: str | None
 
 
 class _NoRedirects(HTTPRedirectHandler):
@@ -66,11 +61,10 @@ class Webhook:
             newest = connection.scalar(select(func.max(alerts.c.id))) or 0
             insert_rows(connection, webhooks, [{"key": self._key, "sent": newest, "due": 0, "failures": 0}])
 
-    def progress(self, connection: Connection) -> Progress:
-        waiting = select(func.count()).where(alerts.c.id > webhooks.c.sent).correlate(webhooks).scalar_subquery()
-        return Progress(
-            *connection.execute(select(waiting, webhooks.c.problem).where(webhooks.c.key == self._key)).one()
-        )
+    def progress(self, connection: Connection) -> Any:
+        """Its row, with the number of alerts `waiting`."""
+        waiting = select(func.count()).where(alerts.c.id > webhooks.c.sent).correlate(webhooks).label("waiting")
+        return connection.execute(select(webhooks, waiting).where(webhooks.c.key == self._key)).one()
 
     def send_next(self, engine: Engine, now: float | None = None) -> bool:
         """Try the oldest alert that waits. True if it is done with."""
@@ -94,9 +88,8 @@ class Webhook:
                 webhooks.update().where(ours, webhooks.c.sent == hook.sent).values(problem=problem, **changes)
             )
         if problem and (done or problem != hook.problem):
-            log.warning(
-                "%s did not take alert %d (%s). %s.", self.name, alert.id, problem, "Dropped" if done else "Retrying"
-            )
+            outcome = "Dropped" if done else "Retrying"
+            log.warning("%s did not take alert %d (%s). %s.", self.name, alert.id, problem, outcome)
         return done
 
     def _post(self, alert: Row) -> str | None:

@@ -11,22 +11,17 @@ Name = TypeVar("Name", bound=Hashable)
 
 
 def number(names: Iterable[Name]) -> tuple[Array, list[Name]]:
-    """Each name's number, counted in order of first appearance, and the names in that order."""
+    """[names]: each one's number, counted in order of first appearance, and the names in that order."""
     numbers: dict[Name, int] = {}
     return np.array([numbers.setdefault(name, len(numbers)) for name in names], np.intp), list(numbers)
 
 
 def groups(first: Array, second: Array) -> Array:
-    """Numbers from 0 that are equal where both columns are, and sorted as the columns are."""
+    """[rows]: numbers from 0 that are equal where both columns are, and sorted as the columns are."""
     keys = first.astype(np.int64) * (second.max(initial=0) + 1) + second
     return np.unique(keys, return_inverse=True)[1].astype(np.int32)
 
 
 def group_sums(group: Array, values: Array | None = None) -> Array:
-    """For each row, the sum over its group. Without values, the group's size."""
+    """[rows]: the sum over its group. Without values, the group's size."""
     return np.bincount(group, values)[group]
-
-
-def softmax_rows(logs: Array) -> Array:
-    shares = np.exp(logs - logs.max(1, keepdims=True))
-    return np.asarray(shares / shares.sum(1, keepdims=True))

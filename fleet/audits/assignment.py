@@ -6,14 +6,14 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, func, or_, select
 
-from sightcheck.fleet.audits.labellers import is_heard
+from sightcheck.fleet.audits.labellers import answers_count
 from sightcheck.fleet.audits.schema import class_lists, labellers, samples, tasks
 
 GOLD_SHARE = 0.1
 LEASE_SECONDS = 600.0
 """How long a task is kept from others, and how long its answer may be changed."""
 USUAL_ANSWERS, MOST_ANSWERS = 3, 5
-"""Past the first, a frame in doubt goes only to the best labellers."""
+"""Past the first number, an unsettled frame goes only to the best labellers."""
 SUITED_SHARE = 0.75
 
 
@@ -31,11 +31,11 @@ def next_task(connection: Connection, labeller: Any, now: float) -> str | None:
     given = select(tasks.c.id).where(tasks.c.sample == samples.c.id)
     sample = None
     # A flagged labeller's answers do not count, so they get only gold, by which they can clear their name.
-    heard = is_heard(labeller, labeller.flag)
-    if not labeller.trusted and (not heard or random.random() < GOLD_SHARE):
+    counted = answers_count(labeller, labeller.flag)
+    if not labeller.trusted and (not counted or random.random() < GOLD_SHARE):
         gold = select(samples).where(samples.c.gold, ~given.where(theirs).exists())
         sample = connection.execute(gold.order_by(func.random()).limit(1)).first()
-    if heard and not sample:
+    if counted and not sample:
         leased = tasks.c.answered.is_(None) & (tasks.c.given > now - LEASE_SECONDS)
         free = select(samples).where(
             ~given.where(theirs | leased).exists(), or_(samples.c.job.is_(None), samples.c.job == labeller.job)
@@ -52,10 +52,10 @@ def next_task(connection: Connection, labeller: Any, now: float) -> str | None:
 
 
 def _choose(connection: Connection, free: Select[Any], labeller: Any) -> Any:
-    """Frames in doubt come first, and then new ones by lot."""
+    """Unsettled frames come first, and then new ones by lot."""
     careful = labeller.trusted or labeller.grade == "A"
-    doubted = free.where(samples.c.wanted.between(1, (MOST_ANSWERS if careful else USUAL_ANSWERS) - 1))
-    if sample := connection.execute(doubted.order_by(samples.c.wanted.desc()).limit(1)).first():
+    unsettled = free.where(samples.c.wanted.between(1, (MOST_ANSWERS if careful else USUAL_ANSWERS) - 1))
+    if sample := connection.execute(unsettled.order_by(samples.c.wanted.desc()).limit(1)).first():
         return sample
     new = free.where(samples.c.wanted == 0).order_by(samples.c.lot).limit(1)
     # Hard frames go to the best and easy ones to the rest, but not always: the estimate needs some of both kinds.
@@ -65,7 +65,7 @@ def _choose(connection: Connection, free: Select[Any], labeller: Any) -> Any:
 
 
 def _prelabels(connection: Connection, sample: Any) -> list[int | None]:
-    """Half of the gold tasks have wrong ones."""
+    """Half of the gold tasks get wrong pre-labels."""
     if not sample.gold:
         return list(sample.predictions)
     prelabels = list(sample.labels)
@@ -83,7 +83,7 @@ def class_names(connection: Connection, key: str) -> list[str]:
 
 
 def take_answer(connection: Connection, task: Any, labels: list[int | None], actions: list[Any], now: float) -> None:
-    """Nobody else gets the frame until a review finds it still in doubt."""
+    """Nobody else gets the frame until a review finds it still unsettled."""
     changes = {"labels": labels, "actions": (task.actions or [])[-100:] + actions, "answered": task.answered or now}
     connection.execute(
         samples.update().where(samples.c.id == task.sample).values(wanted=None, pending=True, answered=now)

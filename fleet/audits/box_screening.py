@@ -13,14 +13,14 @@ from sightcheck.fleet.audits.screening import (
     Standing,
     repeats,
     repetition,
-    stand,
+    standing_of,
 )
 
 MAX_PEERS = 10
 
 
 def similarities(image: Objects) -> Array:
-    """For each worker, the median over peers of 1 / (1 + distance), in which the count of boxes weighs most."""
+    """[workers]: the median over peers of 1 / (1 + distance), in which the count of boxes weighs most."""
     workers = len(image.workers)
     peers = (np.arange(workers)[:, None] + np.arange(1, min(workers, MAX_PEERS + 1))) % workers
     own, other = image.corners[:, None], image.corners[peers]
@@ -61,4 +61,4 @@ def grade_drawers(names: Sequence[str], images: Sequence[Objects]) -> list[Stand
         )
     for index in np.flatnonzero(idle & (ratios > MAX_REPETITION)):
         flags[index] = repeats(ratios[index], "draws nothing")
-    return list(map(stand, names, np.bincount(worker), passed, attempted, flags))
+    return list(map(standing_of, names, np.bincount(worker), passed, attempted, flags))

@@ -15,7 +15,7 @@ PRIOR_BOXES = 5.0
 
 
 class Drawing(NamedTuple):
-    """One worker's boxes on one image: left, top, right, bottom, and the number of each box's class."""
+    """One worker's boxes on one image. `corners` [boxes, 4] is left, top, right, bottom, and `labels` is [boxes]."""
 
     worker: int
     corners: Array
@@ -31,21 +31,21 @@ class Objects(NamedTuple):
 
 
 class Fused(NamedTuple):
-    """One row for each object, kept or not."""
+    """Arrays of [objects], kept or not. `corners` is [objects, 4]."""
 
     task: Array
     corners: Array
     label: Array
     confidence: Array
-    """The share of its image's skill that drew it."""
+    """The share of its image's skill that drew the object."""
 
 
 def area(corners: Array) -> Array:
     return np.asarray((corners[..., 2] - corners[..., 0]) * (corners[..., 3] - corners[..., 1]))
 
 
-def overlap(first: Array, second: Array) -> Array:
-    """Intersection over union, broadcast."""
+def iou(first: Array, second: Array) -> Array:
+    """Intersection over union of two arrays of [..., 4], broadcast."""
     sides = np.maximum(np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2]), 0)
     shared = sides[..., 0] * sides[..., 1]
     return np.asarray(shared / (area(first) + area(second) - shared))
@@ -58,7 +58,7 @@ def find_objects(drawings: Sequence[Drawing]) -> Objects:
     for _, corners, own_labels in drawings:
         place = np.full(len(corners), -1)
         if found and len(corners):
-            fit = overlap(corners[:, None], sums[:found] / counts[:found])
+            fit = iou(corners[:, None], sums[:found] / counts[:found])
             fit *= (fit > SAME_OBJECT) & (own_labels[:, None] == labels[:found])
             rows, columns = linear_sum_assignment(fit, maximize=True)
             place[rows] = np.where(fit[rows, columns] > 0, columns, -1)
@@ -81,7 +81,7 @@ def fuse_boxes(images: Sequence[Objects], trusted: Array) -> Fused:
     task, labels = np.repeat(np.arange(len(images)), counts), np.concatenate([image.labels for image in images])
     worker = np.concatenate([np.repeat(image.workers, len(image.labels)) for image in images])
     starts = np.cumsum(counts) - counts
-    thing = np.concatenate(
+    item = np.concatenate(
         [np.tile(s + np.arange(n), len(i.workers)) for s, n, i in zip(starts, counts, images, strict=True)]
     )
     corners = np.concatenate([image.corners.reshape(-1, 4) for image in images])
@@ -92,27 +92,27 @@ def fuse_boxes(images: Sequence[Objects], trusted: Array) -> Fused:
     # A box counts by how seldom its worker invents one, and its absence by how seldom they miss one.
     weight = voice
     for _ in range(ROUNDS):
-        share = np.bincount(thing, drawn * weight) / np.bincount(thing, weight)
-        real = (share >= 0.5)[thing]
+        share = np.bincount(item, drawn * weight) / np.bincount(item, weight)
+        real = (share >= 0.5)[item]
         invents, misses = _rate(worker, ~real, drawn * voice, 0.1), _rate(worker, ~drawn, real * voice, 0.1)
         weight = -np.log(np.where(drawn, invents, misses)) * voice
-    fused = _mean_boxes(thing[drawn], worker[drawn], corners[drawn], voice[drawn], share)
+    fused = _mean_boxes(item[drawn], worker[drawn], corners[drawn], voice[drawn], share)
     return Fused(task, fused, labels, share)
 
 
 def _rate(worker: Array, values: Array, weights: Array, guess: float) -> Array:
-    """For each row, its worker's weighted mean, shrunk towards the crowd's and that towards a guess."""
+    """[rows]: its worker's weighted mean, shrunk towards the crowd's and that towards a guess."""
     crowd = (values @ weights + PRIOR_BOXES * guess) / (weights.sum() + PRIOR_BOXES)
     total = group_sums(worker, values * weights) + PRIOR_BOXES * crowd
     return np.asarray(total / (group_sums(worker, weights) + PRIOR_BOXES))
 
 
-def _mean_boxes(thing: Array, worker: Array, corners: Array, voice: Array, real: Array) -> Array:
-    weight, shared = voice, group_sums(thing, voice) - voice > 0.5
+def _mean_boxes(item: Array, worker: Array, corners: Array, voice: Array, real: Array) -> Array:
+    weight, shared = voice, group_sums(item, voice) - voice > 0.5
     for _ in range(3):
-        sums, total = np.stack([group_sums(thing, side * weight) for side in corners.T], 1), group_sums(thing, weight)
+        sums, total = np.stack([group_sums(item, side * weight) for side in corners.T], 1), group_sums(item, weight)
         others = (sums - corners * weight[:, None])[shared] / (total - weight)[shared, None]
-        error = np.zeros(len(thing))
-        error[shared] = (1 - overlap(corners[shared], others)) ** 2
-        weight = voice / _rate(worker, error, real[thing] * shared, 0.1)
-    return np.stack([np.bincount(thing, side * weight) / np.bincount(thing, weight) for side in corners.T], 1)
+        error = np.zeros(len(item))
+        error[shared] = (1 - iou(corners[shared], others)) ** 2
+        weight = voice / _rate(worker, error, real[item] * shared, 0.1)
+    return np.stack([np.bincount(item, side * weight) / np.bincount(item, weight) for side in corners.T], 1)

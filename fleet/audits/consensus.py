@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.fleet.audits.arrays import Array, group_sums
-from sightcheck.fleet.audits.guessing import SPAM, habits, weigh_cares
+from sightcheck.fleet.audits.guessing import SPAM, habits, weigh_competences
 from sightcheck.fleet.audits.layout import FEW_CLASSES, Answers, Layout
 
 MAX_ROUNDS, SETTLED = 50, 2e-4
@@ -22,31 +22,31 @@ STRENGTHS = (2.0, 8.0, 32.0, 128.0, 8192.0)
 PLENTY, SMOOTHING = 5, 0.2
 """With this many answers for the task, and from the worker for each class, the worker's own counts are enough."""
 RARE = 0.25
-"""Of an even share of the votes. Given matrices of its own, a rarer class would take in the others' hard tasks."""
+"""A class under this part of an even share is rare. With matrices of its own, it would take others' hard tasks."""
 ANCHOR = 0.25
 """The plain vote's part in the classes' shares, which could otherwise feed on themselves."""
-WORTHS = (1, 0.8, 0.6, 0.4, 0.25, 0.15)
+TEMPERINGS = (1, 0.8, 0.6, 0.4, 0.25, 0.15)
 
 
 class Consensus(NamedTuple):
     label: Array
     confidence: Array
     evidence: Array
-    """By how much the answers multiply the odds of the class that was asked about. These three are for each task."""
+    """[tasks], like the two above: by how much the answers multiply the odds of the class that was asked about."""
     right: Array
     checked: Array
-    """For each answer, the chance that it is right, and whether a worker who is no spammer answered its task too."""
+    """[answers] each: the chance of being right, and whether a worker who is no spammer answered the task too."""
     spam: Array
-    """For each worker, the chance that they guess."""
+    """[workers]: the chance that they guess."""
 
 
 def merge_labels(
     answers: Answers, classes: int, known: Array | None = None, barred: Array | None = None, asked: Array | None = None
 ) -> Consensus:
-    """`known` gives each task's true class, which one of its answers names, or -1.
+    """`known` [tasks] gives each task's true class, which one of its answers names, or -1.
 
-    `barred` overrules the judgement of each worker: 1 for a spammer, 0 for none, and NaN to leave it.
-    `asked` gives a class for each task, such as a model's prediction. It has no influence on the merge.
+    `barred` [workers] overrules the judgement of each worker: 1 for a spammer, 0 for none, and NaN to leave it.
+    `asked` [tasks] gives a class for each task, such as a model's prediction. It has no influence on the merge.
     """
     layout, habit = Layout(answers, classes), habits(answers.worker, answers.label)
     truth = np.full(len(layout.task), -1) if known is None else known[layout.task]
@@ -77,8 +77,8 @@ def merge_labels(
         logs = np.log(prior) + np.bincount(layout.candidate, evidence) + ruled_out
 
         by_others = layout.without_each(logs, evidence)
-        cares = weigh_cares(answers.worker, np.where(checked, by_others[layout.agreeing], habit), habit)
-        spam = cares[:, SPAM].sum(1)
+        support = np.where(checked, by_others[layout.agreeing], habit)
+        spam = weigh_competences(answers.worker, support, habit)[:, SPAM].sum(1)
         strength = strengths[np.argmax([layout.fit(by_others, matrix(each), honest * checked) for each in strengths])]
         del own, evidence, by_others  # arrays over all pairs take most of the memory
         step = layout.shares(logs) - belief
@@ -90,9 +90,9 @@ def merge_labels(
     # People err on the same tasks, so their answers may be worth less than independent ones.
     evidence = evidence_of(shrunk := matrix(strength))
     totals = np.bincount(layout.candidate, evidence)
-    cooled = [np.log(prior) + totals * worth + ruled_out for worth in WORTHS]
-    by_worth = (layout.without_each(logs, evidence * worth) for logs, worth in zip(cooled, WORTHS, strict=True))
-    logs = cooled[np.argmax([layout.fit(by_others, shrunk, honest * checked) for by_others in by_worth])]
+    cooled = [np.log(prior) + totals * power + ruled_out for power in TEMPERINGS]
+    by_power = (layout.without_each(logs, evidence * power) for logs, power in zip(cooled, TEMPERINGS, strict=True))
+    logs = cooled[np.argmax([layout.fit(by_others, shrunk, honest * checked) for by_others in by_power])]
     belief = layout.shares(logs)
     place = best if asked is None else layout.find(asked)
     odds = np.where(layout.named, _odds(belief) / _odds(prior), belief / prior)
@@ -105,7 +105,7 @@ def _odds(chance: Array) -> Array:
 
 
 def _class_prior(layout: Layout, belief: Array, classes: int) -> Array:
-    """For each candidate, its class's share of the other tasks."""
+    """[candidates]: its class's share of the other tasks."""
     counts = (group_sums(layout.truth, belief) - belief + 1) * layout.named
     prior = counts / (belief @ layout.named - group_sums(layout.task, belief * layout.named) + classes)
     return np.asarray(np.where(layout.named, prior, np.maximum(1 - group_sums(layout.task, prior), 1e-12)))
@@ -114,7 +114,7 @@ def _class_prior(layout: Layout, belief: Array, classes: int) -> Array:
 def _expected_answers(
     layout: Layout, answers: Answers, belief: Array, honest: Array, checked: Array, classes: int
 ) -> Array:
-    """For each pair, the chance of its answer given its candidate, from the crowd's matrix and the worker's skill."""
+    """[pairs]: the chance of its answer given its candidate, from the crowd's matrix and the worker's skill."""
     right, honest = belief[layout.chosen], honest * checked
     accuracy = (honest @ right + CLASS_PRIOR * FIRST_ACCURACY) / (honest.sum() + CLASS_PRIOR)
     named = belief * layout.named

@@ -11,12 +11,12 @@ ROUNDS = 100
 
 
 class Audits(NamedTuple):
-    """One row for each frame that a labeller has seen."""
+    """The frames that a labeller has seen."""
 
     chance: Array
-    """Of being drawn, and then seen."""
+    """[frames]: the chance of being drawn, and then seen."""
     probability: Array
-    """The oracle's, that the frame is right."""
+    """[frames]: the oracle's probability that the frame is right."""
     evidence: Array
     """[frames, points]: by how much the answers multiply the odds that the model is right. NaN if nobody could tell."""
 
@@ -58,10 +58,10 @@ def correct(audits: Audits, label_free: float, unseen: float = 0) -> Corrected |
 
     residual = right - weight @ right - slope * offset
     # A frame that was sure to be drawn adds no error by being drawn, but its points and its labellers still do.
-    doubt = np.nanmean(chances * (1 - chances), 1)
+    label_variance = np.nanmean(chances * (1 - chances), 1)
     scatter = np.nanvar(chances, 1) / np.maximum(told - 1, 1)
-    information = max(0.02, 1 - weight @ doubt / (weight @ (prior * (1 - prior))))
-    variance = weight**2 @ ((1 - chance) * residual**2 + chance * (scatter + information * doubt / told))
+    information = max(0.02, 1 - weight @ label_variance / (weight @ (prior * (1 - prior))))
+    variance = weight**2 @ ((1 - chance) * residual**2 + chance * (scatter + information * label_variance / told))
     count = 1 / (weight @ weight)
     variance *= count / max(count - 2, 0.5) / information**2
     variance += (1 - information) * estimate / (2 * count)  # how often labellers err is itself an estimate

@@ -76,7 +76,7 @@ def _windows(connection: Connection, estimator: AuditEstimator, scope: Scope, no
 
 def _announce(connection: Connection, changes: list[Change], raising: bool, now: float) -> None:
     """One alert for all the changes, which names the narrowest scopes among them."""
-    connection.execute(watch.update().values(looked=watch.c.looked))  # the alerts' lock
+    connection.execute(watch.update().values(checked=watch.c.checked))  # the alerts' lock
     muted, news = set(connection.scalars(select(devices.c.device).where(muted_at(now)))), []
     for kind, name, window in changes:
         ours, (estimate, low, high) = {"kind": kind, "name": name}, window.figure

@@ -5,18 +5,19 @@ from typing import TYPE_CHECKING, NamedTuple
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Double, func, select
 
-from sightcheck.fleet.arrivals import FIELDS
+from sightcheck.fleet.arrivals import read_fields
 from sightcheck.fleet.audits.recall import Audited, audited_recall
 from sightcheck.fleet.audits.schema import class_lists, samples
 from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import devices, hours
+from sightcheck.runtime.messages.audit_sample import WHOLE_IMAGE
 from sightcheck.runtime.messages.protocol import Label
 
 if TYPE_CHECKING:
     from sightcheck.fleet.audits.correction import Corrected
 
 USUAL_REACH = 0.05
-"""Of the label-free interval, where no report gives it."""
+"""How far the label-free interval reaches to each side, where no report says."""
 AUDITED = samples.c.evidence.is_not(None)
 
 
@@ -69,14 +70,13 @@ class AuditEstimator:
         sample = samples.c
         within = [*scope.conditions(), sample.time.between(start, end), AUDITED, sample.stratum.in_(self._done)]
         bodies = select(devices.c.body).where(devices.c.device.in_(select(sample.device).where(*within)))
-        watched = {name for body in self._connection.scalars(bodies) for name in FIELDS.validate_json(body).rare or ()}
+        watched = {name for body in self._connection.scalars(bodies) for name in read_fields(body).rare or ()}
         if not watched:
             return {}
         names, audits = {row.key: row.names for row in self._connection.execute(select(class_lists))}, []
-        for row in self._connection.execute(select(samples).where(*within)):
+        for row in self._connection.execute(select(samples).where(*within, sample.question == WHOLE_IMAGE)):
             own = [None if index is None else names[row.class_list][index] for index in row.predictions + row.labels]
-            if not row.points:
-                audits.append(Audited(1 / (row.chance * self._done[row.stratum]), *own))
+            audits.append(Audited(1 / (row.chance * self._done[row.stratum]), *own))
         return {name: Figure(*recall) if (recall := audited_recall(name, audits)) else None for name in sorted(watched)}
 
     def compare(self, scope: Scope, start: float, end: float) -> Comparison | None:
@@ -94,7 +94,7 @@ class AuditEstimator:
         mean = (func.sum(sample.frames * sample.label_free) / func.sum(sample.frames)).cast(Double)
         sums = select(func.min(sample.time), func.max(sample.time), func.count(), mean, unseen).where(*within)
         first, last, drawn, label_free, unseen_frames = self._connection.execute(sums).one()
-        # Beside a segmenter's frames, a classifier's one answer stands for all of a frame's points.
+        # Beside frames with several answers, a frame's one answer stands for all of them.
         points = max(len(row.evidence) for row in rows)
         evidence = np.array([(row.evidence * points)[:points] for row in rows], float)
         chance = np.array([row.chance * self._done[row.stratum] for row in rows])
@@ -102,8 +102,8 @@ class AuditEstimator:
         if not (corrected := correct(audits, label_free, unseen_frames)):
             return None
 
-        frames = func.nullif(func.sum(hours.c.frames), 0)
-        reach = select(func.sum(hours.c.below) / frames, func.sum(hours.c.above) / frames).where(
+        weight = func.nullif(func.sum(hours.c.denominator), 0)
+        reach = select(func.sum(hours.c.below) / weight, func.sum(hours.c.above) / weight).where(
             hours.c.device.in_({row.device for row in rows}), hours.c.hour.between(int(first) - HOUR, int(last))
         )
         below, above = (USUAL_REACH if side is None else side for side in self._connection.execute(reach).one())

@@ -1,23 +1,23 @@
 """How much of each worker's work is guessing, judged by how well the other workers predict their answers.
 
-A worker of care c looks at that share of the tasks, and otherwise answers by habit. Care is about Cohen's kappa
-against the truth: 0 for random and uniform spammers alike. How care is spread over the crowd is learned too.
+A worker of competence c attends to that share of the tasks, and otherwise answers by habit. Competence is about
+Cohen's kappa against the truth: 0 for random and uniform spammers alike. Its spread over the crowd is learned too.
 """
 
 import numpy as np
 
-from sightcheck.fleet.audits.arrays import Array, group_sums, groups, softmax_rows
+from sightcheck.fleet.audits.arrays import Array, group_sums, groups
 
-CARES = np.linspace(0, 0.96, 9)
-SPAM = CARES < 0.2
+COMPETENCES = np.linspace(0, 0.96, 9)
+SPAM = COMPETENCES < 0.2
 PRIOR_CROWD = np.where(SPAM, 0.25, 1.0)
-"""In workers of each care. It decides while there are few."""
+"""[competences]: the prior, in workers. It decides while there are few."""
 HABIT_PRIORS = np.array([[4.0], [64.0], [4096.0]])
 """How many answers the crowd's habits count for in a worker's. The one that predicts that worker best is used."""
 
 
 def habits(worker: Array, label: Array) -> Array:
-    """For each answer, how often its worker gives that label on their other tasks."""
+    """[answers]: how often its worker gives that label on their other tasks."""
     popular = (group_sums(label) + 1) / (len(label) + label.max() + 1)
     own = group_sums(groups(worker, label)) - 1
     options = (own + HABIT_PRIORS * popular) / (group_sums(worker) - 1 + HABIT_PRIORS)
@@ -25,10 +25,10 @@ def habits(worker: Array, label: Array) -> Array:
     return np.asarray(options[best[worker], np.arange(len(worker))])
 
 
-def weigh_cares(worker: Array, support: Array, habit: Array) -> Array:
-    """[workers, cares]: the chance of each. `support` is the chance, by the others alone, that an answer is right."""
-    fit = np.stack([np.bincount(worker, np.log(care * support + (1 - care) * habit)) for care in CARES], 1)
-    fit, crowd = softmax_rows(fit), PRIOR_CROWD
+def weigh_competences(worker: Array, support: Array, habit: Array) -> Array:
+    """[workers, competences]: the chance of each. `support` [answers] is the others' belief that each is right."""
+    fit = np.stack([np.bincount(worker, np.log(c * support + (1 - c) * habit)) for c in COMPETENCES], 1)
+    fit, crowd = np.exp(fit - fit.max(1, keepdims=True)), PRIOR_CROWD
     for _ in range(10):
         crowd = PRIOR_CROWD + crowd * ((1 / (fit @ crowd)) @ fit)
     return np.asarray(fit * crowd / (fit @ crowd)[:, None])

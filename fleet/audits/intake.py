@@ -3,17 +3,15 @@
 import hashlib
 import random
 from collections.abc import Sequence
-from typing import NamedTuple
 
-from pydantic import ValidationError
 from pydantic_core import to_json
 from sqlalchemy import Connection, Engine, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.audits.schema import class_lists, images, samples
+from sightcheck.fleet.bulk import Row
 from sightcheck.runtime.common.clock import DAY, EARLIEST_CLOCK
-from sightcheck.runtime.common.errors import first_problem
 from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, Sample
 from sightcheck.runtime.messages.protocol import unstamp
 
@@ -22,50 +20,34 @@ HARD = 0.8
 DELETE_AT_ONCE = 200
 
 
-class Drawn(NamedTuple):
-    key: str
-    class_list: str
-    sample: Sample
-    time: float
-    received: float
-
-
-def read_sample(arrival: Arrival) -> Drawn:
+def read_sample(arrival: Arrival) -> Row:
     """Raises a ValueError that says why the message is no usable sample."""
     body, wait = unstamp(arrival.payload)
     if len(body) > MAX_SAMPLE_BYTES:
         raise ValueError(f"over {MAX_SAMPLE_BYTES} bytes")
-    try:
-        sample = Sample.model_validate_json(body)
-    except ValidationError as error:
-        raise ValueError(first_problem(error)) from None
+    sample = Sample.model_validate_json(body)
     if sample.device != arrival.sender:
         raise ValueError("names another device than its topic")
     latest = arrival.received - wait.seconds
     earliest = latest - 2 * DAY if wait.exact else EARLIEST_CLOCK  # a frame may wait a day for its slot to end
-    keys = f"{sample.boot}/{sample.sequence}/{sample.device}", hashlib.sha256(to_json(sample.classes)).hexdigest()
-    return Drawn(*keys, sample, sample.time if earliest <= sample.time <= latest else latest, arrival.received)
+    return sample.model_dump() | {
+        "key": f"{sample.boot}/{sample.sequence}/{sample.device}",
+        "time": sample.time if earliest <= sample.time <= latest else latest,
+        "received": arrival.received,
+        "class_list": hashlib.sha256(to_json(sample.classes)).hexdigest(),
+        "stratum": 4 * int(arrival.received // DAY) + (sample.probability < HARD),
+    }
 
 
-def store_samples(connection: Connection, drawn: Sequence[Drawn]) -> None:
+def store_samples(connection: Connection, drawn: Sequence[Row]) -> None:
+    """Each table takes those fields of a row that it has columns for."""
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
-    for key, names in sorted({one.class_list: one.sample.classes for one in drawn}.items()):
+    for key, names in sorted({row["class_list"]: row["classes"] for row in drawn}.items()):
         connection.execute(insert(class_lists).on_conflict_do_nothing(), {"key": key, "names": names})
-    for key, class_list, sample, time, received in sorted(drawn, key=lambda one: one.key):
-        row = sample.model_dump(include=set(samples.c.keys())) | {
-            "key": key,
-            "time": time,
-            "received": received,
-            "class_list": class_list,
-            "stratum": 4 * int(received // DAY) + (sample.probability < HARD),
-            "lot": random.random(),
-            "wanted": 0,
-            "pending": False,
-            "gold": False,
-        }
-        if new := connection.scalar(insert(samples).on_conflict_do_nothing().returning(samples.c.id), row):
-            picture = {"width": sample.width, "height": sample.height, "data": sample.image}
-            connection.execute(images.insert(), {"sample": new, "received": received} | picture)
+    for row in sorted(drawn, key=lambda row: row["key"]):
+        unanswered = row | {"lot": random.random(), "wanted": 0, "pending": False, "gold": False}
+        if new := connection.scalar(insert(samples).on_conflict_do_nothing().returning(samples.c.id), unanswered):
+            connection.execute(images.insert(), row | {"sample": new, "data": row["image"]})
 
 
 def delete_images(engine: Engine, cutoff: float) -> None:

@@ -21,7 +21,7 @@ from sightcheck.fleet.options import LabelOptions
 from sightcheck.runtime.common.disk import drafted
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folder_names import folder_name
-from sightcheck.runtime.messages.audit_sample import MODEL_NUMBERING, image_format
+from sightcheck.runtime.messages.audit_sample import AT_POINTS, MODEL_NUMBERING, WHOLE_IMAGE, image_format
 
 IGNORE = 255
 SPOT = 0.005
@@ -39,7 +39,7 @@ def write_labels(out: Path, options: LabelOptions) -> tuple[int, int]:
         labelled = [row for row in rows if any(label is not None for label in row.labels or ())]
         if not labelled:
             raise SightcheckError("No stored image has a settled label: check --db and the filters, or label some.")
-        if len({(row.class_list, bool(row.points)) for row in labelled}) > 1:
+        if len({(row.class_list, row.question) for row in labelled}) > 1:
             versions = ", ".join(sorted({repr(row.model) for row in labelled}))
             raise SightcheckError(f"The frames' models have different classes: give --version one of {versions}.")
         chosen = labelled if options.all else _fair(labelled)
@@ -57,23 +57,24 @@ def _fair(rows: Sequence[Any]) -> list[Any]:
 
 def _write(connection: Connection, folder: Path, rows: Sequence[Any]) -> None:
     names = class_names(connection, rows[0].class_list)
-    if rows[0].points and len(names) > IGNORE:
-        raise SightcheckError(f"A mask holds at most {IGNORE} classes, and this model has {len(names)}.")
     for row in rows:
         if not (image := connection.execute(select(images).where(images.c.sample == row.id)).first()):
             continue  # it has just expired
         # Named alike in every export, so that folders can be joined.
         stem = hashlib.sha256(row.key.encode()).hexdigest()[:16]
-        place = "images" if row.points else folder_name(names[row.labels[0]])
-        files = {Path(place, f"{stem}.{image_format(image.data)}"): image.data}
-        if row.points:
-            files[Path("masks", f"{stem}.png")] = _mask(row, image.width, image.height)
-        for path, content in files.items():
+        for path, content in LAYOUTS[row.question](row, names, image, stem).items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(content)
 
 
-def _mask(row: Any, width: int, height: int) -> bytes:
+def _in_class_folder(row: Any, names: list[str], image: Any, stem: str) -> dict[Path, bytes]:
+    return {Path(folder_name(names[row.labels[0]]), f"{stem}.{image_format(image.data)}"): image.data}
+
+
+def _with_mask(row: Any, names: list[str], image: Any, stem: str) -> dict[Path, bytes]:
+    if len(names) > IGNORE:
+        raise SightcheckError(f"A mask holds at most {IGNORE} classes, and this model has {len(names)}.")
+    width, height = image.width, image.height
     mask, reach = np.full((height, width), IGNORE, np.uint8), math.floor(SPOT * max(width, height))
     for (across, down), label in zip(row.points, row.labels, strict=True):
         x, y = int(across * width), int(down * height)
@@ -81,4 +82,8 @@ def _mask(row: Any, width: int, height: int) -> bytes:
             mask[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1] = label
     (notes := PngInfo()).add_text(MODEL_NUMBERING, "model")
     Image.fromarray(mask).save(png := io.BytesIO(), "PNG", pnginfo=notes)
-    return png.getvalue()
+    return {Path(f"images/{stem}.{image_format(image.data)}"): image.data, Path(f"masks/{stem}.png"): png.getvalue()}
+
+
+LAYOUTS = {WHOLE_IMAGE: _in_class_folder, AT_POINTS: _with_mask}
+"""For each question, the files that hold a frame and its labels."""

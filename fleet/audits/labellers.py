@@ -46,8 +46,8 @@ def overrule(connection: Connection, labeller: int, decision: Overrule | None) -
     connection.execute(labellers.update().where(labellers.c.id == labeller).values(overrule=decision))
 
 
-def is_heard(labeller: Any, flag: str | None) -> bool:
-    """Whether their answers count."""
+def answers_count(labeller: Any, flag: str | None) -> bool:
+    """An operator's decision outranks a flag."""
     return bool(labeller.overrule == "cleared" if labeller.overrule else not flag)
 
 

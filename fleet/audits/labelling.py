@@ -10,9 +10,9 @@ from fastapi.responses import FileResponse, JSONResponse
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Engine, select
 
-from sightcheck.fleet.audits.assignment import LEASE_SECONDS, class_names, next_task, take_answer
+from sightcheck.fleet.audits.assignment import LEASE_SECONDS, next_task, take_answer
 from sightcheck.fleet.audits.labellers import find_labeller
-from sightcheck.fleet.audits.schema import images, samples, tasks
+from sightcheck.fleet.audits.schema import class_lists, images, samples, tasks
 from sightcheck.runtime.messages.audit_sample import POINTS, image_format
 from sightcheck.runtime.net.http_auth import LABELLING, presented_token
 from sightcheck.runtime.net.http_server import Body, read_json
@@ -50,11 +50,8 @@ def labelling_routes(engine: Engine) -> APIRouter:
     Labeller = Annotated[Any, Depends(logged_in)]
 
     @router.get("/")
-    def page() -> Response:
-        return FileResponse(STATIC / "label.html")
-
     @router.get("/{name}")
-    def asset(name: Literal["label.js", "label.css", "dashboard.css", "icon.svg"]) -> Response:
+    def file(name: Literal["label.html", "label.js", "label.css", "dashboard.css", "icon.svg"] = "label.html") -> Any:
         return FileResponse(STATIC / name)
 
     @router.post("/tasks")
@@ -64,8 +61,7 @@ def labelling_routes(engine: Engine) -> APIRouter:
         with engine.begin() as connection:
             if key := next_task(connection, labeller, time.time()):
                 task = _own_task(connection, labeller, key)
-                classes = class_names(connection, task.class_list)
-                shown = {"id": key, "classes": classes, "points": task.points, "prelabels": task.prelabels}
+                shown = {name: getattr(task, name) for name in ("id", "classes", "question", "points", "prelabels")}
         return JSONResponse({"labeller": labeller.name, "job": labeller.job, "task": shown}, headers=PRIVATE)
 
     @router.get("/tasks/{key}/image")
@@ -81,7 +77,7 @@ def labelling_routes(engine: Engine) -> APIRouter:
         given = read_json(body, Answer.model_validate_json, '{"labels": [3]}')
         with engine.begin() as connection:
             task = _own_task(connection, labeller, key)
-            count, classes = max(len(task.points), 1), len(class_names(connection, task.class_list))
+            count, classes = len(task.predictions), len(task.classes)
             if len(given.labels) != count or any((label or 0) >= classes for label in given.labels):
                 raise HTTPException(422, f"Send {count} labels, each null or a number under {classes}.")
             take_answer(connection, task, given.labels, given.model_dump()["actions"], time.time())
@@ -90,7 +86,8 @@ def labelling_routes(engine: Engine) -> APIRouter:
 
 
 def _own_task(connection: Connection, labeller: Any, key: str) -> Any:
-    query = select(tasks, samples.c.points, samples.c.class_list).join(samples, samples.c.id == tasks.c.sample)
+    query = select(tasks, *samples.c["question", "points", "predictions"], class_lists.c.names.label("classes"))
+    query = query.where(samples.c.id == tasks.c.sample, class_lists.c.key == samples.c.class_list)
     is_open = tasks.c.answered.is_(None) | (tasks.c.answered > time.time() - LEASE_SECONDS)
     if task := connection.execute(query.where(tasks.c.id == key, tasks.c.labeller == labeller.id, is_open)).first():
         return task

@@ -13,7 +13,7 @@ MAX_PAIRS = 12_000_000
 
 
 class Answers(NamedTuple):
-    """One row an answer, with everything numbered from 0. A worker answers a task once."""
+    """Arrays of [answers], with everything numbered from 0. A worker answers a task once."""
 
     task: Array
     worker: Array
@@ -32,20 +32,20 @@ class Layout:
         self.named = self.truth < classes
         self.first = np.searchsorted(self.task, np.arange(tasks))
         self.chosen = np.searchsorted(keys, chosen)
-        """For each answer, the candidate that it names."""
+        """[answers]: the candidate that it names."""
         counts = np.bincount(self.task)[answers.task]
         if counts.sum() > MAX_PAIRS:
             raise SightcheckError("There are too many answers to merge at once: split them by task.")
         self.answer, starts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
         self.candidate = np.arange(counts.sum()) + (self.first[answers.task] - starts)[self.answer]
         self.agreeing = starts + self.chosen - self.first[answers.task]
-        """For each answer, its pair with the candidate that it names."""
+        """[answers]: its pair with the candidate that it names."""
         truth, label = self.truth[self.candidate], answers.label[self.answer]
         self.crowd_cell, self.worker_row = groups(truth, label), groups(answers.worker[self.answer], truth)
         self.worker_cell = groups(self.worker_row, label)
 
     def find(self, classes: Array) -> Array:
-        """For each task, the candidate for the class, or else its last one, which stands for all the others."""
+        """[tasks]: the candidate for the class, or else its last one, which stands for all the others."""
         places: Array = np.append(self.first[1:], len(self.task)) - 1
         matches = np.flatnonzero(self.truth == classes[self.task])
         places[self.task[matches]] = matches
@@ -56,7 +56,7 @@ class Layout:
         return np.asarray(weights / group_sums(self.task, weights))
 
     def without_each(self, logs: Array, evidence: Array) -> Array:
-        """For each pair, the chance of its candidate by the task's other answers."""
+        """[pairs]: the chance of its candidate by the task's other answers."""
         weights = self.shares(logs)[self.candidate] / np.exp(evidence)
         return np.asarray(weights / group_sums(self.answer, weights))
 

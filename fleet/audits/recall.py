@@ -6,15 +6,15 @@ from typing import NamedTuple
 from sightcheck.runtime.common.wilson import wilson
 
 LEAST_AUDITS = 10
-"""Of frames predicted as the class, and of the others."""
+"""The audits needed among frames predicted as the class, and again among the others."""
 
 
 class Audited(NamedTuple):
     frames: float
-    """How many it stands for."""
+    """How many frames the audit stands for."""
     prediction: str | None
     label: str | None
-    """None where the labellers left doubt."""
+    """None where the label is unsettled."""
 
 
 def audited_recall(name: str, audits: Sequence[Audited]) -> tuple[float, float, float] | None:
@@ -27,8 +27,8 @@ def audited_recall(name: str, audits: Sequence[Audited]) -> tuple[float, float, 
 
 
 def _frames_of(name: str, audits: Sequence[Audited]) -> tuple[float, float, float]:
-    """How many frames truly show the class, and bounds in which the doubtful ones all do not, or all do."""
+    """How many frames truly show the class, and bounds in which the unsettled ones all do not, or all do."""
     frames = sum(each.frames for each in audits)
     count = frames**2 / sum(each.frames**2 for each in audits)
-    sure, doubtful = (sum(each.frames for each in audits if each.label == label) for label in (name, None))
-    return sure, frames * wilson(sure / frames, count)[0], frames * wilson((sure + doubtful) / frames, count)[1]
+    sure, unsettled = (sum(each.frames for each in audits if each.label == label) for label in (name, None))
+    return sure, frames * wilson(sure / frames, count)[0], frames * wilson((sure + unsettled) / frames, count)[1]

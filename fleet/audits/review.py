@@ -11,18 +11,18 @@ from sqlalchemy import Connection, Engine, bindparam, select
 
 from sightcheck.fleet.audits.assignment import MOST_ANSWERS
 from sightcheck.fleet.audits.conduct import Truths, gold_scores, prelabel_flags
-from sightcheck.fleet.audits.labellers import is_heard
+from sightcheck.fleet.audits.labellers import answers_count
 from sightcheck.fleet.audits.schema import class_lists, images, labellers, samples, tasks
-from sightcheck.fleet.audits.screening import MIN_TASKS, Standing, stand
+from sightcheck.fleet.audits.screening import MIN_TASKS, Standing, standing_of
 from sightcheck.fleet.audits.verdicts import Rows, Verdict, weigh_answers
 from sightcheck.fleet.bulk import Row
 from sightcheck.runtime.common.clock import DAY
 
 LATEST_SAMPLES = 5000
-"""Older ones keep the result of their last review."""
+"""Older samples keep the result of their last review."""
 SURE = 0.95
 CROSS_CHECK = 10
-"""One frame in so many gets two answers even without doubt, or a labeller could turn careless unnoticed."""
+"""One frame in so many gets two answers even if its label is sure, or a labeller could turn careless unnoticed."""
 CERTAIN = 1e9
 UNKNOWN = Verdict(None, 0, None)
 
@@ -48,17 +48,17 @@ def review(engine: Engine) -> None:
     verdicts, standings = weigh_answers(answered, frames, names, people, truths, flags) if crowd else ({}, {})
     grades = _grade(answered, standings, gold_scores(crowd, truths), flags, people)
 
-    heard = defaultdict(list)
+    counted = defaultdict(list)
     for task in answered:
-        if is_heard(people[task.labeller], grades[task.labeller]["flag"]):
-            heard[task.sample].append(task.labeller in trusted or bool(grades[task.labeller]["grade"]))
+        if answers_count(people[task.labeller], grades[task.labeller]["flag"]):
+            counted[task.sample].append(task.labeller in trusted or bool(grades[task.labeller]["grade"]))
     changes = []
     for key, frame in sorted(frames.items()):
         points = [verdicts.get((key, point), UNKNOWN) for point in range(len(frame.predictions))]
         if key in truths:
             pairs = zip(truths[key], frame.predictions, strict=True)
             points = [UNKNOWN if label is None else Verdict(label, 1, CERTAIN * (label == own)) for label, own in pairs]
-        result = _settle(frame, points, heard[key], key in truths)
+        result = _settle(frame, points, counted[key], key in truths)
         if any(getattr(frame, name) != value for name, value in result.items()):
             changes.append(result | {"row": key, "as_of": frame.answered})
     with engine.begin() as connection:
@@ -93,20 +93,20 @@ def _grade(
         if key in standings and not people[key].trusted:
             standing, scores = standings[key], gold.get(key, [])
             if len(scores) >= MIN_TASKS:
-                standing = stand(standing.worker, len(times), sum(scores), len(scores), standing.flag)
+                standing = standing_of(standing.worker, len(times), sum(scores), len(scores), standing.flag)
             flag = flags.get(key, standing.flag)
             grades[key] |= {"skill": standing.skill, "grade": "C" if flag else standing.grade, "flag": flag}
     return grades
 
 
-def _settle(frame: Any, points: list[Verdict], heard: list[bool], trusted: bool) -> Row:
-    """`heard` has an entry for each answer that counts: whether we know how good its labeller is."""
-    sure = np.mean([point.confidence for point in points]) >= SURE and len(heard) > (frame.id % CROSS_CHECK == 0)
-    labels = [point.label if point.confidence >= SURE and any(heard) else None for point in points]
-    settled = trusted or (sure and any(heard)) or len(heard) >= MOST_ANSWERS
+def _settle(frame: Any, points: list[Verdict], counted: list[bool], trusted: bool) -> Row:
+    """`counted` has an entry for each answer that counts: whether we know how good its labeller is."""
+    sure = np.mean([point.confidence for point in points]) >= SURE and len(counted) > (frame.id % CROSS_CHECK == 0)
+    labels = [point.label if point.confidence >= SURE and any(counted) else None for point in points]
+    settled = trusted or (sure and any(counted)) or len(counted) >= MOST_ANSWERS
     return {
-        "wanted": len(heard) if frame.has_image and not settled else None,
+        "wanted": len(counted) if frame.has_image and not settled else None,
         "gold": frame.has_image and trusted and None not in labels,
         "labels": labels,
-        "evidence": [point.evidence for point in points] if frame.job == "audit" and any(heard) else None,
+        "evidence": [point.evidence for point in points] if frame.job == "audit" and any(counted) else None,
     }

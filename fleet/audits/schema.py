@@ -26,6 +26,7 @@ samples = Table(
     Column("frames", Double, nullable=False),
     Column("label_free", Double, nullable=False),
     Column("class_list", Text, nullable=False),
+    Column("question", Text, nullable=False),
     Column("points", JSON, nullable=False),
     Column("predictions", JSON, nullable=False),
     # Four times the day of arrival, plus 1 for a hard frame, plus 2 if no new frame was left at some time that day.
@@ -36,7 +37,7 @@ samples = Table(
     Column("answered", Double),
     Column("pending", Boolean, nullable=False),  # it has an answer that no review has seen
     Column("gold", Boolean, nullable=False),  # a trusted labeller has settled it
-    Column("labels", JSON),  # for each point the class that is beyond doubt, or null
+    Column("labels", JSON),  # for each point the class that is settled, or null
     Column("evidence", JSON(none_as_null=True)),  # for each point, that the model is right; only from blind answers
     Index("samples_by_time", "time"),
     Index("samples_by_device", "device", "time"),

@@ -27,7 +27,7 @@ class Standing(NamedTuple):
     """Why the worker looks like a spammer."""
 
 
-def stand(worker: str, tasks: int, passed: float, attempted: float, flag: str | None) -> Standing:
+def standing_of(worker: str, tasks: int, passed: float, attempted: float, flag: str | None) -> Standing:
     skill = float((passed + 1) / (attempted + 2))
     grade = next(name for name, least in GRADES if skill >= least) if attempted >= MIN_TASKS else None
     return Standing(worker, int(tasks), skill, "C" if flag else grade, flag)
@@ -36,7 +36,8 @@ def stand(worker: str, tasks: int, passed: float, attempted: float, flag: str | 
 def repetition(task: Array, worker: Array, pattern: Array, workers: int) -> Array:
     """The action-sequence test: how much each worker repeats patterns that peers do not share, over the median worker.
 
-    Rows are in order of time, and `pattern` numbers what the worker did. Too few shared tasks give 0.
+    Takes arrays of [answers] in order of time, where `pattern` numbers what the worker did. Gives [workers].
+    Too few shared tasks give 0.
     """
     peers = group_sums(task) - 1
     unlike = 1 - (group_sums(groups(task, pattern)) - 1) / np.maximum(peers, 1)
@@ -69,4 +70,4 @@ def grade_labellers(names: Sequence[str], answers: Answers, consensus: Consensus
         flags[index] = f"random: matches the consensus on {share:.0%} of {attempted[index]:.0f} answers, like guessing"
         if sameness[index] > 0.8:
             flags[index] = repeats(ratios[index], "repeats one answer")
-    return list(map(stand, names, tasks, passed, attempted, flags))
+    return list(map(standing_of, names, tasks, passed, attempted, flags))

@@ -8,7 +8,7 @@ import numpy as np
 from sightcheck.fleet.audits.arrays import number
 from sightcheck.fleet.audits.conduct import Truths
 from sightcheck.fleet.audits.consensus import merge_labels
-from sightcheck.fleet.audits.labellers import is_heard
+from sightcheck.fleet.audits.labellers import answers_count
 from sightcheck.fleet.audits.layout import Answers
 from sightcheck.fleet.audits.screening import Standing, grade_labellers
 
@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
     label: int | None
     confidence: float
     evidence: float | None
-    """That the model is right."""
+    """By how much the answers multiply the odds that the model is right."""
 
 
 def weigh_answers(
@@ -51,7 +51,8 @@ def weigh_answers(
     true = (name(sample, truths[sample][point]) if sample in truths else None for sample, point in places)
     known = np.array([-1 if own is None else index[own] for own in true])
     decided = [people[key].trusted or people[key].overrule or key in flags for key in workers]
-    barred = np.where(list(map(bool, decided)), [not is_heard(people[key], flags.get(key)) for key in workers], np.nan)
+    ignored = [not answers_count(people[key], flags.get(key)) for key in workers]
+    barred = np.where(list(map(bool, decided)), ignored, np.nan)
     consensus = merge_labels(answers, max(len(classes), 2), known, barred, asked=numbers[len(rows) :])
 
     labels = {rows[row][0]: rows[row][3] for row in np.flatnonzero(answers.label == consensus.label[task])}

@@ -2,14 +2,14 @@
 
 import base64
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import datetime, timezone
 from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 from pydantic import Field, FiniteFloat, TypeAdapter
 from pydantic_core import from_json, to_json
-from sqlalchemy import Engine, select, tuple_
+from sqlalchemy import Engine, Select, exists, select, tuple_
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from sightcheck.fleet.alerts.messages import describe
@@ -47,30 +47,29 @@ class DeviceQuery(Filter):
 def api_routes(engine: Engine) -> APIRouter:
     router = APIRouter(prefix="/api")
 
+    def page(query: Select[Any], limit: int, item: Callable[[Any], Row], key: Callable[[Any], object]) -> Response:
+        with engine.connect() as connection:
+            rows = connection.execute(query.limit(limit + 1)).all()
+        cursor = base64.urlsafe_b64encode(to_json(key(rows[limit - 1]))).decode() if len(rows) > limit else None
+        return _json({"items": list(map(item, rows[:limit])), "next": cursor})
+
     @router.get("/devices")
     def list_devices(asked: Annotated[DeviceQuery, Query()]) -> Response:
         now = time.time()
-        query = select(devices, state_at(now).label("state"), muted_at(now).label("muted")).where(
-            *asked.conditions(now)
-        )
+        query = select(devices, state_at(now).label("state"), muted_at(now).label("muted")).order_by(devices.c.device)
         if asked.cursor:
             query = query.where(devices.c.device > _position(asked.cursor, BY_NAME))
-        with engine.connect() as connection:
-            rows = connection.execute(query.order_by(devices.c.device).limit(asked.limit + 1)).all()
-        return _page(rows, asked.limit, _device, lambda row: row.device)
+        return page(query.where(*asked.conditions(now)), asked.limit, _device, lambda row: row.device)
 
     @router.get("/devices/{name:text}/reports")
     def list_reports(name: Annotated[Name, Path()], limit: Limit = 100, cursor: str = "") -> Response:
-        query = select(reports).where(reports.c.device == name)
+        query = select(reports).where(reports.c.device == name).order_by(reports.c.time.desc(), reports.c.id.desc())
+        with engine.connect() as connection:
+            if not connection.scalar(select(query.exists() | exists().where(devices.c.device == name))):
+                raise unknown_device()
         if cursor:
             query = query.where(tuple_(reports.c.time, reports.c.id) < _position(cursor, BY_TIME))
-        with engine.connect() as connection:
-            rows = connection.execute(query.order_by(reports.c.time.desc(), reports.c.id.desc()).limit(limit + 1)).all()
-            if not rows and not connection.scalar(select(devices.c.device).where(devices.c.device == name)):
-                raise unknown_device()
-        return _page(
-            rows, limit, lambda row: _report(row) | {"received": _utc(row.received)}, lambda row: (row.time, row.id)
-        )
+        return page(query, limit, lambda row: _report(row) | {"received": _utc(row.received)}, lambda r: (r.time, r.id))
 
     @router.delete("/devices/{name:text}", status_code=204)
     def retire_device(name: Annotated[Name, Path()]) -> None:
@@ -82,9 +81,7 @@ def api_routes(engine: Engine) -> APIRouter:
     @router.get("/alerts")
     def list_alerts(limit: Limit = 100, cursor: str = "") -> Response:
         query = select(alerts).where(alerts.c.id < _position(cursor, BY_ID)) if cursor else select(alerts)
-        with engine.connect() as connection:
-            rows = connection.execute(query.order_by(alerts.c.id.desc()).limit(limit + 1)).all()
-        return _page(rows, limit, _alert, lambda row: row.id)
+        return page(query.order_by(alerts.c.id.desc()), limit, _alert, lambda row: row.id)
 
     @router.get("/mutes")
     def list_mutes() -> Response:
@@ -130,12 +127,6 @@ def _mute(mute: Row) -> Row:
 
 def _utc(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, timezone.utc)
-
-
-def _page(rows: Sequence[Any], limit: int, item: Callable[[Any], Row], key: Callable[[Any], object]) -> Response:
-    """`rows` holds one more than the limit if there is a next page."""
-    cursor = base64.urlsafe_b64encode(to_json(key(rows[limit - 1]))).decode() if len(rows) > limit else None
-    return _json({"items": list(map(item, rows[:limit])), "next": cursor})
 
 
 def _position(cursor: str, kind: TypeAdapter[Key]) -> Key:

@@ -1,4 +1,4 @@
-"""The collector's web app. `runtime.web.serve_app` guards and serves it."""
+"""The collector's web app. `serve_app` guards and serves it."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,11 +15,11 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.audits.labelling import labelling_routes
-from sightcheck.fleet.dashboard import metrics
 from sightcheck.fleet.dashboard.api import api_routes
+from sightcheck.fleet.dashboard.metrics import fleet_readings
 from sightcheck.fleet.dashboard.pages import page_routes
 from sightcheck.runtime.net.http_server import app_with_probes
-from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE
+from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE, exposition
 
 
 def collector_app(
@@ -42,7 +42,8 @@ def collector_app(
     @app.get("/metrics")
     def prometheus() -> Response:
         with engine.connect() as connection:
-            return Response(metrics.render(connection, hearing(), webhooks, time.time()), media_type=CONTENT_TYPE)
+            text = exposition(fleet_readings(connection, hearing(), webhooks, time.time()))
+        return Response(text, media_type=CONTENT_TYPE)
 
     @app.exception_handler(OperationalError)
     @app.exception_handler(PoolTimeoutError)

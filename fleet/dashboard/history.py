@@ -1,31 +1,30 @@
 """A device's past as points to plot: its reports while they are few, otherwise its hourly sums."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Double, case, func, select
+from pydantic_core import from_json
+from sqlalchemy import Connection, Double, Select, Table, case, func, select
 
-from sightcheck.fleet.arrivals import FIELDS
+from sightcheck.fleet.arrivals import read_figures
 from sightcheck.fleet.health import has_dead_camera, is_blind
 from sightcheck.fleet.rollup import HOUR, SUMS
-from sightcheck.fleet.schema import hours, reports
+from sightcheck.fleet.schema import hour_figures, hours, reports
+from sightcheck.runtime.messages.figures import ACCURACY
 
 MAX_REPORTS = 3000
 
 
 class Point(NamedTuple):
-    """With only a time, it starts a gap."""
+    """A point with only a time starts a gap."""
 
     time: float
     status: str = "gap"
     cause: str | None = None
     model: str | None = None
-    estimate: float | None = None
-    low: float | None = None
-    high: float | None = None
-    miou: float | None = None
-    miou_low: float | None = None
-    miou_high: float | None = None
+    figures: Mapping[str, tuple[float, ...] | None] = {}
+    """By name, the estimate, low and high of the accuracy and of each further figure."""
 
 
 class History(NamedTuple):
@@ -63,31 +62,33 @@ def _reports(connection: Connection, device: str, start: float, end: float) -> I
         .where(report.device == device, report.time.between(start, end))
         .order_by(report.time, report.id)
     )
-    for *figures, body in connection.execute(query.limit(MAX_REPORTS + 1)):
-        miou = FIELDS.validate_json(body).miou
-        yield Point(*figures, *((miou.estimate, miou.low, miou.high) if miou else ()))
+    for time, state, cause, model, *accuracy, body in connection.execute(query.limit(MAX_REPORTS + 1)):
+        figures = {name: figure.known for name, figure in read_figures(from_json(body)).items()}
+        yield Point(time, state, cause, model, {ACCURACY: tuple(accuracy), **figures})
 
 
 def _hours(connection: Connection, device: str, start: float, end: float) -> Iterator[Point]:
-    hour = hours.c
-    sums = [func.sum(hour[name]).cast(Double).label(name) for name in SUMS]
-    # In the hour of a rollout, two models have a row each.
-    names = func.max(hour.cause).label("cause"), func.max(hour.model).label("model")
-    query = select(hour.hour, *sums, *names).where(
-        hour.device == device, hour.hour.between(int(start) - HOUR, int(end))
-    )
-    return map(_hour_point, connection.execute(query.group_by(hour.hour).order_by(hour.hour)))
+    def summed(table: Table, *by: str) -> Select[Any]:
+        """Over models, since in the hour of a rollout two have a row each."""
+        sums = (func.sum(table.c[name]).cast(Double).label(name) for name in SUMS if name in table.c)
+        within = table.c.device == device, table.c.hour.between(int(start) - HOUR, int(end))
+        return select(*table.c[by], *sums).where(*within).group_by(*table.c[by]).order_by(*table.c[by])
+
+    further = defaultdict[int, dict[str, Any]](dict)
+    for row in connection.execute(summed(hour_figures, "hour", "figure")):
+        further[row.hour][row.figure] = _interval(row)
+    names = func.max(hours.c.cause).label("cause"), func.max(hours.c.model).label("model")
+    for row in connection.execute(summed(hours, "hour").add_columns(*names)):
+        saw_frames = "stable" if row.frames or row.idle else "blind"
+        status = "alarm" if row.alarms else "shifted" if row.shifted else saw_frames
+        yield Point(row.hour, status, row.cause, row.model, {ACCURACY: _interval(row), **further[row.hour]})
 
 
-def _hour_point(row: Any) -> Point:
-    status = "alarm" if row.alarms else "shifted" if row.shifted else "stable" if row.frames or row.idle else "blind"
-    accuracy = _means(row.frames, row.expected_right, row.expected_right - row.below, row.expected_right + row.above)
-    miou = _means(row.miou_frames, row.miou, row.miou_low, row.miou_high)
-    return Point(row.hour, status, row.cause, row.model, *accuracy, *miou)
-
-
-def _means(frames: float, *sums: float) -> list[float | None]:
-    return [round(min(max(total / frames, 0), 1), 4) if frames else None for total in sums]
+def _interval(sums: Any) -> tuple[float, ...] | None:
+    if sums.denominator < 1e-6:  # a report that was dated again can leave a rounding error behind
+        return None
+    totals = sums.numerator, sums.numerator - sums.below, sums.numerator + sums.above
+    return tuple(round(min(max(total / sums.denominator, 0), 1), 4) for total in totals)
 
 
 def _with_gaps(points: Iterable[Point], end: float, longest_step: float, usual_step: float) -> Iterator[Point]:

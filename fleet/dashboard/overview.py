@@ -1,10 +1,11 @@
 """What the fleet page shows: counts, model versions side by side, and devices with the worst first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from sightcheck.fleet.alerts.mutes import muted_at
@@ -12,7 +13,7 @@ from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, TROUBLES, 
 from sightcheck.fleet.schema import devices
 from sightcheck.runtime.messages.protocol import Label
 
-ACCURACY, MIOU = ("estimate", "low", "high", "baseline"), ("miou", "miou_low", "miou_high")
+ACCURACY_COLUMNS = ("estimate", "low", "high", "baseline")
 
 
 class Filter(BaseModel):
@@ -22,7 +23,7 @@ class Filter(BaseModel):
     model: Label = ""
     state: State | None = None
     name: Label = ""
-    """A part of it, in any case."""
+    """A part of the device's name, in any case."""
 
     def conditions(self, now: float) -> list[ColumnElement[bool]]:
         tests = [
@@ -45,9 +46,14 @@ class Summary:
     states: Counter[str] = field(default_factory=Counter)
     sums: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
+    further: defaultdict[str, list[list[float]]] = field(default_factory=lambda: defaultdict(list))
+    """For each further figure, the estimate, low and high of each device of one model version."""
 
-    def __getitem__(self, figure: str) -> float | None:
-        return self.sums[figure] / self.counts[figure] if self.counts[figure] else None
+    def __getitem__(self, column: str) -> float | None:
+        return self.sums[column] / self.counts[column] if self.counts[column] else None
+
+    def mean(self, figure: str) -> list[float]:
+        return [sum(values) / len(values) for values in zip(*self.further[figure], strict=True)]
 
     @property
     def trouble(self) -> tuple[float, float]:
@@ -58,18 +64,23 @@ class Summary:
 
 def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summary, dict[str, Summary]]:
     """The chosen devices as a whole, and by model version with the worst first."""
-    figures = [devices.c[name] for name in ACCURACY + MIOU]
-    rows = select(devices.c.model, state_at(now).label("state"), *figures).where(*chosen.conditions(now)).subquery()
-    totals = [total(rows.c[name]) for name in ACCURACY + MIOU for total in (func.sum, func.count)]
-    query = select(rows.c.model, rows.c.state, func.count(), *totals).group_by(rows.c.model, rows.c.state)
+    columns = devices.c[("model", "figures", *ACCURACY_COLUMNS)]
+    rows = select(*columns, state_at(now).label("state")).where(*chosen.conditions(now)).subquery()
+    totals = [total(rows.c[name]) for name in ACCURACY_COLUMNS for total in (func.sum, func.count)]
+    query = select(rows.c.model, rows.c.state, func.count(), func.aggregate_strings(rows.c.figures, ","), *totals)
     whole, models = Summary(), dict[str, Summary]()
-    for model, state, count, *values in connection.execute(query):
-        for summary in whole, models.setdefault(model, Summary()):
-            summary.states[state] += count
-            if state not in (*OUT_OF_DATE, "blind"):
-                for name, total, known in zip(ACCURACY + MIOU, values[::2], values[1::2], strict=True):
+    for model, state, count, figures, *values in connection.execute(query.group_by(rows.c.model, rows.c.state)):
+        own = models.setdefault(model, Summary())
+        whole.states[state] += count
+        own.states[state] += count
+        if state not in (*OUT_OF_DATE, "blind"):
+            for summary in whole, own:
+                for name, total, known in zip(ACCURACY_COLUMNS, values[::2], values[1::2], strict=True):
                     summary.sums[name] += total or 0
                     summary.counts[name] += known
+            for device in from_json(f"[{figures or ''}]"):
+                for name, interval in device.items():
+                    own.further[name].append(interval)
     return whole, dict(sorted(models.items(), key=lambda item: (item[1].trouble, item[0])))
 
 

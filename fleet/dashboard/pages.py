@@ -18,7 +18,7 @@ from sightcheck.fleet.alerts.messages import describe
 from sightcheck.fleet.alerts.mutes import active_mutes
 from sightcheck.fleet.alerts.schema import alerts
 from sightcheck.fleet.alerts.webhook import Webhook
-from sightcheck.fleet.arrivals import FIELDS, Name
+from sightcheck.fleet.arrivals import MAX_FIGURES, Name, read_fields
 from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
 from sightcheck.fleet.audits.operating import operator_routes
 from sightcheck.fleet.audits.schema import disagreements
@@ -28,6 +28,7 @@ from sightcheck.fleet.dashboard.overview import Filter, choices, device_rows, su
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
 from sightcheck.fleet.schema import devices, set_aside
 from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.messages.figures import TITLES
 
 PAGE_SIZE = 50
 SPANS = {"Hour": 3600, "Day": DAY, "Week": 7 * DAY, "Month": 31 * DAY, "Year": 366 * DAY}
@@ -56,7 +57,8 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters.update(duration=_duration, percent="{:.1%}".format, thousands="{:,}".format)
+TEMPLATES.filters.update(duration=_duration, percent="{:.1%}".format, thousands="{:,}".format, from_json=from_json)
+TEMPLATES.filters["heading"] = lambda figure: TITLES.get(figure, figure.capitalize())
 TEMPLATES.globals.update(link=_link, describe=describe, STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS)
 
 
@@ -83,17 +85,9 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
             rows = connection.execute(worst_first(asked, now).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)).all()
             options = choices(connection)
         chosen = asked.model_dump(exclude={"page"})
-        return render(
-            "fleet.html",
-            now=now,
-            chosen=chosen,
-            options=options,
-            whole=whole,
-            models=models,
-            rows=rows,
-            page=page,
-            pages=pages,
-        )
+        figures = sorted({name for model in models.values() for name in model.further})[:MAX_FIGURES]
+        values = {"chosen": chosen, "options": options, "whole": whole, "models": models, "figures": figures}
+        return render("fleet.html", now=now, **values, rows=rows, page=page, pages=pages)
 
     @router.get("/device")
     def device(
@@ -109,8 +103,9 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
             stop = min(end or now, now)
             history = read_history(connection, id, stop - span, stop, row.lifetime)
             audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
-        report = to_json(from_json(row.body), indent=2).decode()
-        latest = {"row": row, "report": report, "fields": FIELDS.validate_json(row.body)}
+        report, fields = to_json(from_json(row.body), indent=2).decode(), read_fields(row.body)
+        plotted = list(dict.fromkeys(name for point in history.points for name in point.figures))[: 1 + MAX_FIGURES]
+        latest = {"row": row, "report": report, "fields": fields, "plotted": plotted}
         return render("device.html", now=now, **latest, history=history, audits=audits, span=span, end=stop)
 
     @router.get("/alerts")

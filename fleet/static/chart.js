@@ -1,5 +1,6 @@
-// Plots a device's history: accuracy and mIoU in their bands, over the periods of alarm, shift and no reports.
-const [TIME, STATUS, CAUSE, MODEL, ACCURACY, MIOU] = [0, 1, 2, 3, 4, 7]; // a point's fields; each figure has three
+// Plots a device's history: each figure in its band, over the periods of alarm, shift and no reports.
+const [TIME, STATUS, CAUSE, MODEL, FIGURES] = [0, 1, 2, 3, 4]; // a point's fields
+const INKS = ["accent", "healthy", "blind", "shifted", "text"];
 const SHADES = { alarm: "alarm", shifted: "shifted", blind: "blind", gap: "stale" };
 const WORDS = { blind: "no frames", gap: "no reports" };
 let plot = null;
@@ -54,10 +55,10 @@ function drawBackground(u, history) {
 }
 
 // A line, and the two hidden ones between which its band lies.
-function figureSeries(points, field, label, stroke) {
+function figureSeries(label, stroke) {
   const alone = (values) => values.flatMap((value, i) => (value !== null && (values[i - 1] ?? values[i + 1] ?? null) === null ? [i] : []));
   const value = (u, estimate, series, i) =>
-    estimate === null ? "–" : `${percent(estimate)} (${percent(points[i][field + 1])} to ${percent(points[i][field + 2])})`;
+    estimate === null ? "–" : `${percent(estimate)} (${percent(u.data[series + 1][i])} to ${percent(u.data[series + 2][i])})`;
   const bound = { class: "bound", stroke: "transparent", points: { show: false } };
   return [{ label, stroke, width: 2, value, points: { show: false, fill: stroke, filter: (u, series) => alone(u.data[series]) } }, { ...bound }, { ...bound }];
 }
@@ -76,10 +77,9 @@ function draw() {
   const box = document.getElementById("chart");
   if (!box) return (plot = null);
   const history = JSON.parse(document.getElementById("history").textContent);
-  const { points } = history;
-  const figures = [[ACCURACY, "Accuracy", colour("accent")]];
-  if (points.some((point) => point[MIOU] !== null)) figures.push([MIOU, "mIoU", colour("healthy")]);
-  const fields = [TIME, ...figures.flatMap(([field]) => [field, field + 1, field + 2])];
+  const { points, figures, titles } = history;
+  const ink = (index) => colour(INKS[index % INKS.length]);
+  const columns = (name) => [0, 1, 2].map((part) => points.map((point) => point[FIGURES][name]?.[part] ?? null));
   const moment = (u, time, series, i) => {
     if (time === null) return "–";
     const [, status, cause, model] = points[i];
@@ -93,12 +93,12 @@ function draw() {
       padding: [12, 60, 0, 0],
       scales: { x: { range: [history.start, history.end] }, y: { range: [0, 1] } },
       axes: [axis, { ...axis, values: (u, values) => values.map((value) => `${Math.round(value * 100)}%`) }],
-      series: [{ label: "Time", value: moment }, ...figures.flatMap((figure) => figureSeries(points, ...figure))],
-      bands: figures.map(([, , stroke], i) => ({ series: [3 * i + 3, 3 * i + 2], fill: stroke + "38" })),
+      series: [{ label: "Time", value: moment }, ...titles.flatMap((title, i) => figureSeries(title, ink(i)))],
+      bands: figures.map((_, i) => ({ series: [3 * i + 3, 3 * i + 2], fill: ink(i) + "38" })),
       cursor: { y: false, drag: { setScale: false } },
       hooks: { drawAxes: [(u) => drawBackground(u, history)], setSelect: [zoom] },
     },
-    fields.map((field) => points.map((point) => point[field])),
+    [points.map((point) => point[TIME]), ...figures.flatMap(columns)],
     box,
   );
 }

@@ -5,6 +5,16 @@ const RETRY_MILLISECONDS = 3000;
 const $ = (id) => document.getElementById(id);
 const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
 
+// For each kind of question: how many answers a frame needs, and what the next one asks and where it points.
+const QUESTIONS = {
+  image: { answers: () => 1, words: () => "What does it show?", point: () => null },
+  points: {
+    answers: ({ points }) => points.length,
+    words: ({ points, labels }) => `What is at point ${labels.length + 1} of ${points.length}?`,
+    point: ({ points, labels }) => points[labels.length],
+  },
+};
+
 let work = null; // the task on show, with its image, labels and actions
 let previous = null;
 let choices = [];
@@ -61,11 +71,11 @@ function begin(task) {
 const prelabel = () => work.prelabels?.[work.labels.length] ?? null;
 
 function show() {
-  const { points, labels, image } = work;
-  const question = points.length ? `What is at point ${labels.length + 1} of ${points.length}?` : "What does it show?";
-  $("question").textContent = image ? question : "The image is damaged: press ?";
-  $("lens").hidden = !points.length;
-  draw(image ?? new OffscreenCanvas(1, 1), points[labels.length]);
+  const question = QUESTIONS[work.question];
+  const point = question.point(work);
+  $("question").textContent = work.image ? question.words(work) : "The image is damaged: press ?";
+  $("lens").hidden = !point;
+  draw(work.image ?? new OffscreenCanvas(1, 1), point);
   $("search").value = "";
   $("search").focus();
   filter();
@@ -133,7 +143,7 @@ function choose(label) {
   record(label === null ? "skip" : prelabel() === null ? "label" : label === prelabel() ? "accept" : "relabel", label);
   if (label !== null) recent = [...recent.filter((name) => name !== work.names[label]), work.names[label]].slice(-10);
   work.labels.push(label);
-  work.labels.length < work.points.length ? show() : advance(work);
+  work.labels.length < QUESTIONS[work.question].answers(work) ? show() : advance(work);
 }
 
 function back() {

@@ -1,6 +1,6 @@
 """The message that takes a drawn frame to the collector."""
 
-from typing import Annotated
+from typing import Annotated, Final, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -16,6 +16,10 @@ SIGNATURES = {b"\xff\xd8\xff": "jpeg", b"\x89PNG": "png"}
 MODEL_NUMBERING = "sightcheck numbering"
 """A text chunk in the masks made of audits. They number classes as the model does, whatever its training masks did."""
 
+Question = Literal["image", "points"]
+"""What a labeller is asked for: one class for the whole image, or a class at each of some points."""
+WHOLE_IMAGE: Final = "image"
+AT_POINTS: Final = "points"
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
 
@@ -37,7 +41,8 @@ class Sample(Message):
     """The mean probability of all those frames."""
     classes: Annotated[list[Label], Field(min_length=1)]
     points: Annotated[list[tuple[Share, Share]], Field(max_length=POINTS)]
-    """Across and down the image. Empty for a classifier."""
+    """Across and down the image."""
+    question: Question = Field(default_factory=lambda fields: AT_POINTS if fields.get("points") else WHOLE_IMAGE)
     predictions: list[int | None]
     """For each point, or one for the image."""
     width: Side
@@ -47,8 +52,9 @@ class Sample(Message):
     @model_validator(mode="after")
     def _fits_together(self) -> "Sample":
         known = all(index is None or 0 <= index < len(self.classes) for index in self.predictions)
-        if not known or len(self.predictions) != max(len(self.points), 1):
-            raise ValueError("the predictions do not fit the classes and points")
+        answers = {WHOLE_IMAGE: 0 if self.points else 1, AT_POINTS: len(self.points)}[self.question]
+        if not known or not 0 < len(self.predictions) == answers:
+            raise ValueError("the predictions do not fit the classes and the question")
         image_format(self.image)
         return self
 

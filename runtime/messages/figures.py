@@ -14,8 +14,9 @@ TITLES = {"miou": "mIoU"}
 def further_figures(report: Mapping[str, Any]) -> dict[str, Any]:
     """The intervals beside the accuracy: those in the report itself, and in the field that is named for its task."""
     own = report.get(str(report.get("task")))
-    fields = {name: field for name, field in report.items() if name not in (ACCURACY, *BY_CLASS)}
+    fields = {name: field for name, field in report.items() if type(field) is dict and name not in BY_CLASS}
     fields |= own if isinstance(own, dict) else {}
+    fields.pop(ACCURACY, None)
     return {name: field for name, field in fields.items() if isinstance(field, dict) and field.keys() == INTERVAL}
 
 

@@ -1,6 +1,7 @@
 """Figures in Prometheus's text format."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
@@ -18,13 +19,31 @@ class Reading(NamedTuple):
     labels: Mapping[str, str] = {}
 
 
+def interval_readings(name: str, title: str, interval: Sequence[Any], labels: dict[str, str]) -> Iterator[Reading]:
+    """`interval` is a figure's estimate, low and high."""
+    yield Reading(f"{name}_estimate_ratio", f"Estimated {title} over the window.", interval[0], labels)
+    yield Reading(f"{name}_low_ratio", "Low end of its 90% interval.", interval[1], labels)
+    yield Reading(f"{name}_high_ratio", "High end of its 90% interval.", interval[2], labels)
+
+
 def exposition(readings: Iterable[Reading]) -> str:
     """An unknown value is left out."""
-    metrics: dict[str, Metric] = {}
+    families: dict[str, list[str]] = {}
     for name, meaning, value, labels in readings:
         if value is not None:
-            if name not in metrics:
+            if name not in families:
                 kind = "counter" if name.endswith("_total") else "gauge"
-                metrics[name] = Metric(f"sightcheck_{name.removesuffix('_total')}", meaning, kind)
-            metrics[name].add_sample(f"sightcheck_{name}", dict(labels), value)
-    return generate_latest(cast(Any, SimpleNamespace(collect=metrics.values))).decode()
+                families[name] = [_text(Metric(f"sightcheck_{name.removesuffix('_total')}", meaning, kind))]
+            families[name].append(f"sightcheck_{name}{_label_text(*labels.items())} {float(value)!r}\n")
+    return "".join(map("".join, families.values()))
+
+
+@lru_cache(maxsize=2**16)
+def _label_text(*labels: tuple[str, str]) -> str:
+    """The library would escape each sample's labels anew, which makes a large fleet's scrape several times slower."""
+    (metric := Metric("x", "", "gauge")).add_sample("x", dict(labels), 0)
+    return _text(metric).split("\n")[-2].removeprefix("x").rpartition(" ")[0]
+
+
+def _text(metric: Metric) -> str:
+    return generate_latest(cast(Any, SimpleNamespace(collect=lambda: [metric]))).decode()

@@ -1,11 +1,11 @@
 """A device's figures in Prometheus's text format."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
-from sightcheck.runtime.messages.figures import title_of
+from sightcheck.runtime.messages.figures import ACCURACY, title_of
 from sightcheck.runtime.messages.report import CameraStatus, Cause, DeviceReport, Refusal, ShiftStatus, Tally
-from sightcheck.runtime.net.prometheus_text import Reading, exposition
+from sightcheck.runtime.net.prometheus_text import Reading, exposition, interval_readings
 
 IDENTITY = {"device", "site", "source", "model", "backend"}
 
@@ -25,19 +25,14 @@ def render(*devices: tuple[DeviceReport, Tally]) -> str:
         own = {"device": report.device} if len(devices) > 1 else {}
         identity = report.model_dump(include=IDENTITY, exclude_none=True)
         readings.append(Reading("info", "What this device runs.", 1, identity))
-        for name, meaning, value, label in (*_metrics(report, totals), *_further_metrics(report)):
+        for name, figure in {ACCURACY: report.accuracy, **report.figures}.items():
+            readings += interval_readings(name, title_of(name), (figure.estimate, figure.low, figure.high), own)
+        for name, meaning, value, label in _metrics(report, totals):
             if isinstance(value, Mapping):
                 readings += [Reading(name, meaning, each, own | {label: key}) for key, each in value.items()]
             else:
                 readings.append(Reading(name, meaning, value, own))
     return exposition(readings)
-
-
-def _further_metrics(report: DeviceReport) -> Iterator[_Metric]:
-    for name, figure in report.figures.items():
-        yield _Metric(f"{name}_estimate_ratio", f"Estimated {title_of(name)} over the window.", figure.estimate)
-        yield _Metric(f"{name}_low_ratio", "Low end of its 90% interval.", figure.low)
-        yield _Metric(f"{name}_high_ratio", "High end of its 90% interval.", figure.high)
 
 
 def _metrics(report: DeviceReport, totals: Tally) -> list[_Metric]:
@@ -68,9 +63,6 @@ def _metrics(report: DeviceReport, totals: Tally) -> list[_Metric]:
         _Metric("window_effective_frames", "Independent observations in the window.", report.effective_frames),
         _Metric("crops_per_frame", "Mean number of crops in a camera frame.", report.crops_per_frame),
         _Metric("probe", "The check of an outside engine.", {report.probe: 1} if report.probe else None, "status"),
-        _Metric("accuracy_estimate_ratio", "Estimated accuracy over the window.", accuracy.estimate),
-        _Metric("accuracy_low_ratio", "Low end of the accuracy's 90% interval.", accuracy.low),
-        _Metric("accuracy_high_ratio", "High end of the accuracy's 90% interval.", accuracy.high),
         _Metric("accuracy_baseline_ratio", "Accuracy measured at export.", accuracy.baseline),
         _Metric("accuracy_floor_ratio", "Lowest acceptable accuracy.", accuracy.floor),
         _Metric("estimator", "The method behind the accuracy.", {accuracy.estimator: 1}, "estimator"),

@@ -44,7 +44,7 @@ def test_any_order_and_duplicates_from_several_collectors_count_each_frame_once(
     assert sorted(row.body.encode() for row in rows(engine, schema.reports)) == sorted(one.payload for one in sent)
     hours = rows(engine, schema.hours)
     assert [(hour.reports, hour.alarms, hour.frames, hour.dropped) for hour in hours] == [(6, 6, 180, 12)] * 60
-    assert [hours[0].expected_right, hours[0].below, hours[0].above] == pytest.approx([127.8, 12.6, 12.6])
+    assert [hours[0].numerator, hours[0].below, hours[0].above] == pytest.approx([127.8, 12.6, 12.6])
     assert [(row.boot, row.sequence, row.current) for row in rows(engine, schema.devices)] == [("b2", 19, False)] * 3
 
 

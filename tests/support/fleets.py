@@ -15,7 +15,7 @@ HEALTHY = {
     "accuracy": {"estimate": 0.93, "low": 0.9, "high": 0.96, "alarm": False},
     "shift": {"status": "stable", "cause": None},
 }
-IMAGE_STATS = {
+CHANGES = {
     "alarm": {},
     "healthy": HEALTHY,
     "shifted": HEALTHY | {"shift": {"cause": "dark"}},
@@ -32,15 +32,15 @@ IMAGE_STATS = {
         "since_last": {"frames": 0, "expected_right": 0},
     },
 }
-IMAGE_STATS["dead"] = IMAGE_STATS["blind"] | {
-    "accuracy": IMAGE_STATS["blind"]["accuracy"] | {"alarm": True},
+CHANGES["dead"] = CHANGES["blind"] | {
+    "accuracy": CHANGES["blind"]["accuracy"] | {"alarm": True},
     "camera": {"status": "stalled", "size": [1920, 1080], "frame_rate": 0},
 }
 
 
 def report(device, state, time, **changes):
     """An arrival that puts the device in that state. Later times have later sequence numbers."""
-    return arrival(time, **{"device": device, "sequence": int(time), **IMAGE_STATS[state], **changes})
+    return arrival(time, **{"device": device, "sequence": int(time), **CHANGES[state], **changes})
 
 
 def dashboard(engine, hearing=True, webhooks=(), token=None):

@@ -1,4 +1,5 @@
 import os
+import re
 import time
 
 import pytest
@@ -25,6 +26,8 @@ def test_a_sample_is_stored_once_and_acknowledged_each_time(engine):
     [
         (b'"chance":0.01', b'"chance":0'),
         (b'"predictions":[0]', b'"predictions":[4]'),
+        (b'"question":"image"', b'"question":"points"'),
+        (b'"question":"image"', b'"question":"riddle"'),
         (b'"device":"gate"', b'"device":"other"'),
         (b'"image":"iVBO', b'"image":"PHN2'),
     ],
@@ -36,6 +39,12 @@ def test_an_unusable_sample_is_set_aside_without_its_image(engine, good, bad):
     }
     assert not rows(engine, samples)
     assert rows(engine, set_aside)[0].excerpt.endswith('"height":24,')
+
+
+def test_a_sample_that_names_no_question_gets_it_from_its_points(engine):
+    sent = [drawn(), drawn(points=[(0.5, 0.5)])]
+    store(engine, [one._replace(payload=re.sub(rb'"question":"\w+",', b"", one.payload)) for one in sent])
+    assert sorted((len(row.points), row.question) for row in rows(engine, samples)) == [(0, "image"), (1, "points")]
 
 
 def test_old_images_are_deleted_and_never_handed_out(engine):

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from sightcheck import api
 from sightcheck.cli import app
 from sightcheck.fleet.audits.box_screening import similarities
-from sightcheck.fleet.audits.boxes import Drawing, find_objects, overlap
+from sightcheck.fleet.audits.boxes import Drawing, find_objects, iou
 
 CLEAN = "task,worker,label\na,ann,cat\na,bob,cat\na,cy,dog\nb,ann,café\nb,bob,café\n"
 BOXES = "task,worker,x,y,width,height\na,ann,10.5,10,20,20\na,bob,10.5,10,20,20\nb,ann,,,,\n"
@@ -117,7 +117,7 @@ def test_simulated_box_spammers_are_flagged_and_tight_drawers_count_most(tmp_pat
     assert flags == {"random": "random", "idle": "uniform"}
 
     def fit(boxes):
-        return overlap(*(np.hstack([b[:, :2], b[:, :2] + b[:, 2:]]) for b in (boxes, truth))).mean()
+        return iou(*(np.hstack([b[:, :2], b[:, :2] + b[:, 2:]]) for b in (boxes, truth))).mean()
 
     unweighted = np.mean([drawn[worker] for worker in list(noises)[:5]], 0)
     assert fit(np.array([row[2:6] for row in rows[1:]], float)) > fit(unweighted) + 0.02

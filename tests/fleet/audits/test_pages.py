@@ -56,7 +56,7 @@ def test_a_blind_task_is_the_same_whatever_the_model_said(engine, port):
     store(engine, [drawn(predictions=[1], probability=0.3), drawn(predictions=[3], probability=0.99)])
     first, second = (take(port, invite(port, name)).json()["task"] for name in ("ann", "bob"))
     assert first.pop("id") != second.pop("id")
-    assert first == second == {"classes": CLASSES, "points": [], "prelabels": None}
+    assert first == second == {"classes": CLASSES, "question": "image", "points": [], "prelabels": None}
 
 
 def test_a_thousand_classes_are_labelled_by_keyboard(engine, port, page):

@@ -44,7 +44,7 @@ def test_an_interval_does_not_narrow_with_more_devices_and_ignores_silent_ones(e
         whole, models = summarise(connection, Filter(), NOW)
     figures = [(name, [model[key] for key in ["low", "estimate", "high"]]) for name, model in models.items()]
     assert figures == [("new", pytest.approx([0.64, 0.71, 0.78])), ("old", pytest.approx([0.9, 0.93, 0.96]))]
-    assert (whole["low"], whole["miou"]) == (pytest.approx((299 * 0.9 + 0.64) / 300), None)
+    assert (whole["low"], models["old"].further) == (pytest.approx((299 * 0.9 + 0.64) / 300), {})
 
 
 def history(engine, start, end=NOW):
@@ -57,7 +57,7 @@ def test_a_short_history_has_each_report_and_its_gaps(engine):
     miou = {"estimate": 0.5, "low": 0.4, "high": 0.6}
     store(engine, [report("gate", state, NOW + 60 * minute, miou=miou) for minute, state in minutes.items()])
     start, hourly, points = history(engine, NOW - 86_400)
-    assert (start, hourly, points[0].miou_low) == (NOW - 3000, False, 0.4)
+    assert (start, hourly, points[0].figures["miou"]) == (NOW - 3000, False, (0.5, 0.4, 0.6))
     expected = [(-50, "stable"), (-49, "alarm"), (-48, "gap"), (-30, "blind"), (-29, "shifted"), (-28, "gap")]
     assert [((point.time - NOW) / 60, point.status) for point in points] == expected
     assert [point.status for point in history(engine, NOW - 2400).points[:2]] == ["gap", "blind"]
@@ -68,7 +68,7 @@ def test_a_long_or_deleted_history_is_hourly(engine):
     store(engine, [report("gate", "alarm", NOW - 60, since_last={"frames": 10, "expected_right": 5})])
     before = history(engine, NOW - 86_400)
     assert [point.status for point in before.points] == ["stable", "gap", "alarm"]
-    assert before.points[-1][4:7] == (0.5, 0.43, 0.57)
+    assert before.points[-1].figures == {"accuracy": (0.5, 0.43, 0.57)}
     with engine.begin() as connection:
         connection.execute(reports.delete())
     assert history(engine, NOW - 7200).points[-1] == before.points[-1]
@@ -90,4 +90,4 @@ def test_an_hours_miou_weighs_each_window_by_its_new_frames(engine):
         store(engine, [report("gate", "healthy", NOW - 7200 + 60 * minute, **changes)])
     with engine.begin() as connection:
         connection.execute(reports.delete())
-    assert [point[7:] for point in history(engine, NOW - 86_400).points] == [(0.5, 0.4, 0.7), (None, None, None)]
+    assert [point.figures.get("miou") for point in history(engine, NOW - 86_400).points] == [(0.5, 0.4, 0.7), None]

@@ -9,8 +9,9 @@ from fleets import AWKWARD_NAMES, dashboard, report
 from http_client import ask
 
 from sightcheck.fleet.alerts.webhook import Webhook
-from sightcheck.fleet.dashboard.metrics import render
+from sightcheck.fleet.dashboard.metrics import fleet_readings
 from sightcheck.fleet.store import store
+from sightcheck.runtime.net.prometheus_text import exposition
 
 TESTS = Path(__file__).parents[1]
 RULES, GRAFANA = (TESTS.parents[1] / "fleet/monitoring" / name for name in ["alerts.yml", "grafana.json"])
@@ -31,7 +32,7 @@ def metrics(engine):
     webhook = Webhook("http://127.0.0.1/never-called", "Webhook 1")
     webhook.register(engine)
     with engine.connect() as connection:
-        return render(connection, True, [webhook], now)
+        return exposition(fleet_readings(connection, True, [webhook], now))
 
 
 def test_metrics_are_valid_and_hold_no_stale_estimate(metrics):

@@ -84,7 +84,7 @@ def test_the_chart_plots_both_figures_with_a_gap_and_zooms(engine, page, home):
     miou, now = {"estimate": 0.5, "low": 0.4, "high": 0.6}, time.time()
     store(engine, [report("gate", "alarm", now - 60 * ago, miou=miou) for ago in [21, 20, 1, 0]])
     page.goto(f"{home}device?id=gate")
-    expect(page.locator("#miou")).to_contain_text("50.0%")
+    expect(page.locator("#figure-miou")).to_contain_text("50.0%")
     assert page.evaluate("plot.data.slice(1)") == [[v, v, None, v, v] for v in [0.71, 0.64, 0.78, 0.5, 0.4, 0.6]]
     page.hover(".u-over", position={"x": 2, "y": 50})
     expect(page.locator(".u-legend")).to_contain_text("71.0% (64.0% to 78.0%)")

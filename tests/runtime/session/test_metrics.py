@@ -16,7 +16,7 @@ def test_figures_come_from_the_window_and_counters_from_the_totals():
         'sightcheck_estimator{estimator="default"} 1.0',
         "sightcheck_miou_low_ratio 0.0",
         "# TYPE sightcheck_frames_total counter",
-        "sightcheck_frames_total 1.23456789012e+11",
+        "sightcheck_frames_total 123456789012.0",
         "sightcheck_dropped_frames_total 4.0",
         'sightcheck_shift_status{status="shifted"} 1.0',
         'sightcheck_shift_status{status="stable"} 0.0',

@@ -1,0 +1,69 @@
+"""The rows that release 0.2.0 stored, upgraded on either database."""
+
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from audits import rows
+from fleets import dashboard
+from http_client import ask
+from released import CALENDAR, FOLDER, changes_from
+from sqlalchemy import MetaData, create_engine
+
+from sightcheck import api
+from sightcheck.fleet import migrations, schema
+from sightcheck.fleet.audits.review import review
+from sightcheck.fleet.audits.schema import labellers, samples
+from sightcheck.fleet.dashboard.history import read_history
+from sightcheck.fleet.database import open_database
+
+
+@pytest.fixture
+def engine(database_url, tmp_path):
+    released = create_engine(f"sqlite:///{shutil.copy(FOLDER / 'fleet.sqlite', tmp_path)}")
+    if database_url.startswith("postgresql"):
+        config, server = Config(), create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"))
+        config.set_main_option("script_location", str(Path(migrations.__file__).parent))
+        with released.connect() as source, server.begin() as target:
+            config.attributes["connection"] = target
+            command.upgrade(config, "5")
+            (tables := MetaData()).reflect(source)
+            for table in tables.sorted_tables:
+                target.execute(table.delete())
+                for row in source.execute(table.select()):
+                    target.execute(table.insert(), row._asdict())
+        server.dispose()
+    released.dispose()
+    with open_database(database_url) as engine:
+        yield engine
+
+
+def test_each_miou_is_what_the_release_gave(engine):
+    with engine.begin() as connection:
+        connection.execute(schema.devices.update().values(time=time.time(), last_contact=time.time()))
+    with dashboard(engine) as port:
+        paths = "/api/devices/street/reports", "/api/devices/belt/reports", "/api/alerts"
+        assert changes_from("collector", {path: ask(port, path).json() for path in paths}) == []
+        metrics = [line.split()[-1] for line in ask(port, "/metrics").text.split("\n") if "_miou_" in line[:25]]
+        assert metrics == ["0.7817", "0.7438", "0.8252"]
+        assert "78.2%" in ask(port, "/").text
+
+    street = {"accuracy": (0.9016, 0.8793, 0.9238), "miou": (0.7817, 0.7438, 0.8252)}
+    period = CALENDAR - 86_400, CALENDAR + 86_400, 10
+    with engine.begin() as connection:
+        assert read_history(connection, "street", *period).points[0].figures == street
+        connection.execute(schema.reports.delete())
+        hours = [read_history(connection, device, *period).points[0].figures for device in ("street", "belt")]
+    assert hours == [street, {"accuracy": (0.9715, 0.9324, 0.9928)}]
+
+
+def test_each_audit_gets_its_question(engine, database_url, tmp_path):
+    assert {(row.device, row.question) for row in rows(engine, samples)} == {("belt", "image"), ("street", "points")}
+    with engine.begin() as connection:
+        connection.execute(labellers.update().values(trusted=True))
+    review(engine)
+    written = [api.audit_labels(tmp_path / name, db=database_url, id=name, all=True)[0] for name in ("belt", "street")]
+    assert [len(list(tmp_path.glob(pattern))) for pattern in ("belt/*/*", "street/masks/*")] == written
