@@ -3,15 +3,13 @@
 from functools import partial
 from pathlib import Path
 
-from sightcheck.export.classification.inference import Progress
-from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.evaluation.advice import advise
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.faults import try_faults
-from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import require_report_file, write_report
 from sightcheck.export.evaluation.results import Evaluation
-from sightcheck.export.segmentation.marker import PixelMarker
+from sightcheck.export.progress import Progress
+from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.common.errors import SightcheckError
 
 
@@ -21,7 +19,7 @@ def evaluate_sets(
     if not data:
         raise SightcheckError("There is nothing to evaluate: give --data a folder or CSV file of labelled images.")
     bundle = (trial := BlindTrial(folder, device)).bundle
-    task: type[Marker] = PixelMarker if bundle.manifest.segmentation else ClassMarker
+    task = exporter_for(bundle.manifest.task).marker
     if out:
         require_report_file(out)
     datasets = [task.read(bundle, place) for place in data]
@@ -34,13 +32,6 @@ def evaluate_sets(
         if out:
             exhibits.append(marker.exhibits())
     if out:
-        write_report(
-            out,
-            task.template,
-            manifest=bundle.manifest,
-            advice=advise(evaluations),
-            sets=evaluations,
-            exhibits=exhibits,
-            faults=try_faults(trial, datasets[0], task, progress),
-        )
+        found = {"sets": evaluations, "exhibits": exhibits, "faults": try_faults(trial, datasets[0], first, progress)}
+        write_report(out, task.template, manifest=bundle.manifest, task=task, advice=advise(evaluations, task), **found)
     return evaluations

@@ -27,14 +27,14 @@ TRAINING = {"train", "training"}
 @dataclass(frozen=True)
 class Listing(Columns):
     heading: str
-    """That of the values."""
+    """The heading of the column of values."""
 
     @property
     def values(self) -> list[str]:
         return self.cells["value"]
 
     def by_image(self, values: Sequence[Value]) -> dict[Path, Value]:
-        """From a value for each row. A repeated row counts once."""
+        """Each image's value, from one for each row. A repeated row counts once."""
         found: dict[Path, Value] = {}
         spellings: dict[str, Path] = {}
         for row, (file, value) in enumerate(zip(self.files(self.cells["image"]), values, strict=True)):
@@ -70,17 +70,17 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
     """`headings` are those that the column of values may have, the surest first."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".zip"):
         raise SightcheckError(f"{path} is neither a folder nor a CSV file: unpack an archive, or save a sheet as CSV.")
-    sheet = open_csv(
+    table = open_csv(
         path,
         is_header=lambda row: bool(set(row) & set(PATH_HEADINGS) and set(row) & set(headings)) and not _is_data(row),
         is_data=_is_data,
     )
-    if not sheet:
+    if not table:
         raise SightcheckError(f"{path} lists no images: give it the columns `path` and `{headings[0]}`.")
-    image, value = _choose_columns(sheet, headings, classes)
-    _refuse_mixed_splits(sheet, value)
-    _refuse_second_labels(sheet, value)
-    columns = sheet.read({"image": image, "value": value})
+    image, value = _choose_columns(table, headings, classes)
+    _refuse_mixed_splits(table, value)
+    _refuse_second_labels(table, value)
+    columns = table.read({"image": image, "value": value})
     rows = [row for row, cell in enumerate(columns.cells["value"]) if cell]
     if not rows:
         raise SightcheckError(f"{path} has no row with a path and a {headings[0]}: fill both columns.")
@@ -88,26 +88,26 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
         line = columns.lines[columns.cells["value"].index("")]
         log.warning("Skipped %d rows of %s that have no %s, such as line %d.", skipped, path, headings[0], line)
     cells = {name: [column[row] for row in rows] for name, column in columns.cells.items()}
-    return Listing(path, [columns.lines[row] for row in rows], cells, _spaced(sheet.header[value]))
+    return Listing(path, [columns.lines[row] for row in rows], cells, _spaced(table.header[value]))
 
 
-def _refuse_mixed_splits(sheet: CsvTable, value: int) -> None:
+def _refuse_mixed_splits(table: CsvTable, value: int) -> None:
     """A whole data set's file would pass the images that the model has memorised for unseen ones."""
-    for place, heading in enumerate(sheet.header):
-        if place != value and _spaced(heading) in SPLIT_HEADINGS:
-            splits = set(map(loose, sheet.values[place]))
+    for column, heading in enumerate(table.header):
+        if column != value and _spaced(heading) in SPLIT_HEADINGS:
+            splits = set(map(loose, table.values[column]))
             if splits & TRAINING and splits - TRAINING:
                 raise SightcheckError(
-                    f"The column `{heading}` of {sheet.path} mixes training images with others: "
+                    f"The column `{heading}` of {table.path} mixes training images with others: "
                     "save the rows of each kind as a file of their own."
                 )
 
 
-def _refuse_second_labels(sheet: CsvTable, value: int) -> None:
-    for place, heading in enumerate(sheet.header):
+def _refuse_second_labels(table: CsvTable, value: int) -> None:
+    for column, heading in enumerate(table.header):
         numbered = re.fullmatch(r"(.+?)[ _.-]?\d", heading)
-        if numbered and numbered[1] == sheet.header[value] and sheet.values[place]:
-            raise SightcheckError(f"{sheet.path} has more labels in the column `{heading}`: {ONE_EACH}.")
+        if numbered and numbered[1] == table.header[value] and table.values[column]:
+            raise SightcheckError(f"{table.path} has more labels in the column `{heading}`: {ONE_EACH}.")
 
 
 def _is_data(row: list[str]) -> bool:
@@ -122,37 +122,37 @@ def _spaced(heading: str) -> str:
     return re.sub(r"[_-]", " ", heading)
 
 
-def _headed_values(sheet: CsvTable, headings: Sequence[str], classes: Collection[str]) -> int | None:
+def _headed_values(table: CsvTable, headings: Sequence[str], classes: Collection[str]) -> int | None:
     """Class names win over the numbers beside them, which need not be in the model's order."""
     forms = [form for heading in headings for form in (heading, heading.replace(" ", "_"))]
-    first, known = sheet.find(*forms), set(map(loose, classes))
-    others = [place for place, heading in enumerate(sheet.header) if heading in forms and place != first]
+    first, known = table.find(*forms), set(map(loose, classes))
+    others = [column for column, heading in enumerate(table.header) if heading in forms and column != first]
     if first is None or not others:
         return first
-    cells = [set(map(loose, column)) for column in sheet.values]
-    names = (place for place in others if cells[place] <= known and not all(map(str.isdecimal, cells[place])))
+    cells = [set(map(loose, values)) for values in table.values]
+    names = (column for column in others if cells[column] <= known and not all(map(str.isdecimal, cells[column])))
     return next(names, first) if all(map(str.isdecimal, cells[first])) else first
 
 
-def _choose_columns(sheet: CsvTable, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int]:
-    """The places of the images and the values: by heading, or else by what only one column holds."""
-    image = sheet.find("path", *PATH_HEADINGS)
-    value = _headed_values(sheet, headings, classes)
-    if image is not None and value is not None and sheet.header[image] == "path":
+def _choose_columns(table: CsvTable, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int]:
+    """The columns of the images and the values: by heading, or else by what only one column holds."""
+    image = table.find("path", *PATH_HEADINGS)
+    value = _headed_values(table, headings, classes)
+    if image is not None and value is not None and table.header[image] == "path":
         return image, value
 
-    filled = {place: cells for place, cells in enumerate(sheet.values) if cells}
-    files = [place for place, cells in filled.items() if place != value and _names_image(cells[0])]
+    filled = {column: cells for column, cells in enumerate(table.values) if cells}
+    files = [column for column, cells in filled.items() if column != value and _names_image(cells[0])]
     if image not in files and files:  # `frame` or `image` may head mere numbers
         image = files[0]
     if value is None:
-        others, known = [place for place in filled if place != image], set(map(loose, classes))
-        named = [place for place in others if set(map(loose, filled[place])) <= known]
+        others, known = [column for column in filled if column != image], set(map(loose, classes))
+        named = [column for column in others if set(map(loose, filled[column])) <= known]
         if len(others) > 1:  # indices look like any other numbers
-            others = [place for place in named if not filled[place][0].isdecimal()]
+            others = [column for column in named if not filled[column][0].isdecimal()]
         value = others[0] if len(others) == 1 else None
     if image is None or value is None:
         raise SightcheckError(
-            f"It is unclear which columns of {sheet.path} to read: head them `path` and `{headings[0]}`."
+            f"It is unclear which columns of {table.path} to read: head them `path` and `{headings[0]}`."
         )
     return image, value

@@ -11,7 +11,7 @@ from sightcheck.runtime.bundle.probe import Probe, respond
 from sightcheck.runtime.common.errors import SightcheckError
 
 SHARE = 0.02
-"""Of an output's length. TF32 and fp16 keep 11 bits, so each layer errs by about 0.05%."""
+"""The tolerance, as a share of an output's length. TF32 and fp16 keep 11 bits, so each layer errs by about 0.05%."""
 TRIALS, MARGIN = 8, 3.0
 
 

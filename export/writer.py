@@ -44,7 +44,7 @@ def _bundle_files(folder: Path) -> set[str]:
 
 
 def require_writable(folder: Path, model: Path) -> None:
-    """Asked before the long work. An earlier bundle may be replaced, but nothing else of the user's."""
+    """Refuses, before the long work, to replace anything of the user's but an earlier bundle."""
     if folder.exists():
         names = {entry.name for entry in folder.iterdir()} if folder.is_dir() else {folder.name + "/"}
         is_bundle = names == _bundle_files(folder) and model.resolve().parent != folder.resolve()

@@ -17,6 +17,7 @@ import torch_forms
 
 from sightcheck.export import specimens
 from sightcheck.export.doctor.comparisons import KERNELS, distance
+from sightcheck.export.segmentation.specimens import for_maps
 from sightcheck.kernels.cuda import forms
 from sightcheck.kernels.cuda.launch import readable
 from sightcheck.runtime.backends.cuda_base import each_array
@@ -31,7 +32,7 @@ CASES: list[tuple[str, str, Callable[[], tuple[Any, ...]]]] = [
         (
             "map_frames",
             f"{kind}, {size[0]} classes, {size[2][1]}x{size[2][0]}",
-            partial(specimens.for_maps, local, 1, *size),
+            partial(for_maps, local, 1, *size),
         )
         for kind, local in (("local", True), ("clusters", False))
         for size in (STREETS, CITY, MANY)

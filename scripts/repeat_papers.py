@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from sightcheck.export.classification.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
-from sightcheck.export.evaluation.calibration_metrics import measure_calibration
+from sightcheck.export.evaluation.calibration_metrics import CalibrationSums
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import infer_all
 from sightcheck.runtime.bundle.files import Bundle, load_bundle
@@ -111,7 +111,8 @@ def autoeval(bundle: Bundle, runner: GraphRunner, images: Array, labels: Array, 
 def calibration(bundle: Bundle, logits: Array, labels: Array) -> None:
     print(f"\n{'':24}{'ECE, %':>10}{'NLL':>10}")
     for name in "raw", *CALIBRATORS:
-        result = measure_calibration(load_calibrator(bundle, name).probabilities(logits), labels, logits.argmax(1))
+        (sums := CalibrationSums()).add(load_calibrator(bundle, name).probabilities(logits), labels, logits.argmax(1))
+        result = sums.result()
         print(f"{name:24}{100 * result.ece:10.2f}{result.nll:10.3f}")
 
 

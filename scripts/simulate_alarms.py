@@ -11,8 +11,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sightcheck.export.classification.inference import infer_dataset
-from sightcheck.export.dataset import read_dataset
+from sightcheck.export.classification.dataset import read_dataset
+from sightcheck.export.classification.inference import MAX_KEPT_IMAGES
 from sightcheck.export.fitting.edits import Pixels, reframe, to_image, to_pixels
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import load_bundle
@@ -49,8 +49,8 @@ class Camera:
         self.bundle, self.rng = load_bundle(bundle), np.random.default_rng(0)
         backend = open_backend(self.bundle, "cpu", 1)
         dataset = read_dataset(data, self.bundle.manifest.classes)
-        pool = infer_dataset(backend, dataset, "", lambda *_: None, keep_images=True)
-        self.images, self.labels = pool.kept_images, pool.labels[pool.kept_rows]
+        examples = dataset.thinned(MAX_KEPT_IMAGES).examples(self.bundle.manifest.preprocessing)
+        self.images, self.labels = map(np.array, zip(*examples.values(), strict=True))
         self.batch = Batch(backend, VIEWS, prepared=True)
 
     def new_stream(self) -> MonitoredStream:

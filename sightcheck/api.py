@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sightcheck.export.classification.options import MethodOptions
+from sightcheck.export.progress import Progress
+from sightcheck.export.registry import ExportOptions
 from sightcheck.fleet.options import CollectOptions, LabelOptions
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import takes
-from sightcheck.runtime.messages.method_names import DEFAULT
 from sightcheck.runtime.messages.report import DeviceReport, Report
 from sightcheck.runtime.service.options import RunOptions
-from sightcheck.runtime.session.options import ApproveOptions, EstimateOptions
+from sightcheck.runtime.session.options import ApproveOptions, DeviceOptions, EstimateOptions
 
 if TYPE_CHECKING:
     from sightcheck.export.doctor.findings import Diagnosis
     from sightcheck.export.evaluation.results import Evaluation
     from sightcheck.fleet.audits.screening import Standing
-    from sightcheck.runtime.bundle.manifest import Manifest, Precision
-    from sightcheck.runtime.frames.resize import Interpolation, Resize
+    from sightcheck.runtime.bundle.manifest import Manifest
     from sightcheck.runtime.monitor.hub import Hub
     from sightcheck.runtime.monitor.monitor import Monitor
     from sightcheck.runtime.tasks.frame_result import FrameResult
@@ -71,72 +70,17 @@ def _path(place: Path | str | None) -> Path | None:
     return None if place is None else Path(place)
 
 
+@takes(ExportOptions)
 def export(
-    model: Path | str,
-    data: Path | str,
-    out: Path | str,
-    *,
-    classes: Path | str | None = None,
-    mean: tuple[float, float, float] | None = None,
-    std: tuple[float, float, float] | None = None,
-    size: tuple[int, int] | None = None,
-    rescale: float | None = None,
-    bgr: bool | None = None,
-    resize: Resize | None = None,
-    crop: float | None = None,
-    interpolation: Interpolation | None = None,
-    reduce_labels: bool | None = None,
-    model_config: bool = True,
-    train_data: Path | str | None = None,
-    rules: Path | str | None = None,
-    mix: Mapping[str, float | str] | None = None,
-    watch: Sequence[str] = (),
-    effort: float = 1,
-    precision: Precision = "fp32",
-    max_loss: float = 2,
-    engine: Path | str | None = None,
-    compare: bool = False,
-    estimator: str = DEFAULT,
-    calibrator: str | None = MethodOptions.calibrator,
-    reclassify: bool = False,
-    tolerance: float | None = None,
-    companions: tuple[Path | str, Path | str] | None = None,
-    icos_confidence: float = MethodOptions.icos_confidence,
-    icos_support: int = MethodOptions.icos_support,
-    icos_trees: int = MethodOptions.icos_trees,
-    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    model: Path | str, data: Path | str, out: Path | str, *, progress: Progress = lambda *_: None, **options: Any
 ) -> Manifest:
     """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on.
 
     Preprocessing and classes that are None come from the model's metadata, or the config files beside it.
     """
-    from sightcheck.export.classification.mix import LiveMix
-    from sightcheck.export.engine import EngineBuilder
-    from sightcheck.export.graphs.precision import Converter
     from sightcheck.export.pipeline import export_bundle
-    from sightcheck.export.preprocessing.stated import Settings
 
-    builder = None if engine is None else EngineBuilder(engine)
-    manifest = export_bundle(
-        Path(model),
-        Path(data),
-        Path(out),
-        classes_file=_path(classes),
-        flags=Settings(size, resize, crop, interpolation, rescale, mean, std, bgr, reduce_labels),
-        model_config=model_config,
-        train_data=_path(train_data),
-        rules_file=_path(rules),
-        mix=LiveMix(mix or {}, [watch] if isinstance(watch, str) else watch),
-        effort=effort,
-        converter=Converter(precision, max_loss),
-        methods=MethodOptions(
-            compare, estimator, calibrator, reclassify, tolerance, companions, icos_confidence, icos_support, icos_trees
-        ),
-        progress=progress,
-    )
-    if builder:
-        builder.build(Path(out))
-    return manifest
+    return export_bundle(Path(model), Path(data), Path(out), ExportOptions(**options), progress)
 
 
 @takes(EstimateOptions)
@@ -178,24 +122,26 @@ def run(
     run_devices(Path(bundle), list(map(str, sources)), RunOptions(**options), on_report, stop, reload, systemd)
 
 
+@takes(DeviceOptions)
 def evaluate(
     bundle: Path | str,
     *data: Path | str,
     out: Path | str | None = None,
-    device: Path | str | None = None,
-    progress: Callable[[str, int, int], None] = lambda stage, done, total: None,
+    progress: Progress = lambda *_: None,
+    **options: Any,
 ) -> list[Evaluation]:
     """The truth beside every estimate and calibrator, for each labelled set. `out` gets an HTML report."""
     from sightcheck.export.evaluate import evaluate_sets
 
-    return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress, device)
+    return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress, DeviceOptions(**options).device)
 
 
-def doctor(bundle: Path | str | None = None, *, device: Path | str | None = None) -> Diagnosis:
+@takes(DeviceOptions)
+def doctor(bundle: Path | str | None = None, **options: Any) -> Diagnosis:
     """What is installed, and how each backend and CUDA kernel compares with the CPU. See its `passed`."""
     from sightcheck.export.doctor.pipeline import diagnose
 
-    return diagnose(_path(bundle), device)
+    return diagnose(_path(bundle), DeviceOptions(**options).device)
 
 
 @takes(CollectOptions)

@@ -1,12 +1,10 @@
-"""How progress, bundles and reports read in a terminal."""
+"""How progress and reports read in a terminal."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from sightcheck.api import DeviceReport, Manifest, Report
-from sightcheck.export.classification.summary import describe_methods
+from sightcheck.api import DeviceReport, Report
 from sightcheck.runtime.common.disk import Lines
 from sightcheck.runtime.messages.figures import title_of
 from sightcheck.runtime.messages.method_names import DEFAULT
@@ -30,51 +28,6 @@ def progress() -> Iterator[Callable[[str, int, int], None]]:
             bars.update(tasks[stage], completed=done)
 
         yield advance
-
-
-def describe_bundle(manifest: Manifest, folder: Path) -> str:
-    measured = manifest.measured
-    lines = {
-        "Bundle": f"{folder} ({manifest.model}, {len(manifest.classes)} classes)",
-        "Preprocessing": _describe_preprocessing(manifest),
-        "Taps": ", ".join(manifest.taps),
-        "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images; temperature {measured.temperature:.2f}",
-        **_describe_mix(manifest),
-        **_describe_precision(manifest),
-        "Usual pictures": "brightness {:.3f} to {:.3f}, sharpness {:.3f} to {:.3f}".format(
-            *measured.brightness, *measured.sharpness
-        ),
-        "Known limit": f"the estimate errs by about {100 * measured.left_out_error:.1f} points on edit families left "
-        f"out of the fit ({measured.meta_frames:,} edited images)",
-    } | describe_methods(manifest)
-    if segmentation := manifest.segmentation:
-        losses = ", ".join(f"{name} {loss:.3f}" for name, loss in segmentation.held_out_nll.items())
-        lines["Accuracy"] = (
-            f"{measured.accuracy:.1%} of pixels and mIoU {segmentation.miou:.1%}, on {measured.images:,} images"
-        )
-        lines["Calibrator"] = f"{segmentation.calibrator}. Held-out negative log-likelihood: {losses}"
-    return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
-
-
-def _describe_preprocessing(manifest: Manifest) -> str:
-    image = manifest.preprocessing
-    mean, std = (" ".join(f"{value:g}" for value in colour) for colour in (image.mean, image.std))
-    text = f"{image.framing.describe(image.shape)}, RGB divided by 255, mean {mean}, std {std}"
-    return text + ", then as BGR" * image.bgr + "; masks count from 1" * image.reduce_labels
-
-
-def _describe_mix(manifest: Manifest) -> dict[str, str]:
-    measured = manifest.measured
-    watched = (f"{each.name} ({each.share:.1%} of frames, recall {each.recall:.1%})" for each in measured.watched)
-    lines = {"Class mix": "as stated, which weighs the accuracy" if measured.mix else "", "Watched": ", ".join(watched)}
-    return {name: text for name, text in lines.items() if text}
-
-
-def _describe_precision(manifest: Manifest) -> dict[str, str]:
-    if (lost := manifest.measured.accuracy_lost) is None:
-        return {}
-    change = f"{'gains' if lost < 0 else 'loses'} {100 * abs(lost):.1f} points"
-    return {"Precision": f"{manifest.precision}, which {change} against fp32's {manifest.measured.accuracy + lost:.1%}"}
 
 
 def describe_shift(report: Report) -> str:

@@ -4,22 +4,23 @@ Tables also come in cross-fitted forms, each without one fold of the images and 
 Scored by those, the meta-set shows what the signals are worth on images and faults that the tables never saw.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import eigh, solve
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from sightcheck.export.classification.inference import Labelled, MetaSet
+from sightcheck.export.classification.inference import LabelledOutputs, MetaSet
 from sightcheck.export.dataset import even_rows
+from sightcheck.export.fitting.features import features_of
+from sightcheck.export.fitting.metaset import FOLDS
 from sightcheck.export.fitting.near_duplicates import first_rows
 from sightcheck.export.fitting.temperature import fit_temperature
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.context import ClassTables
 
-FOLDS = 5
 HEAD_AXES = 512
 """The opinions are fitted along this many main axes of the features."""
 SAMPLE = 10_000
@@ -30,20 +31,17 @@ MIN_IMAGES_A_CLASS = 3
 """With fewer on average, the vote abstains."""
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """Over some edited frames, the products of their coordinates with each of three things."""
+class _Sums(NamedTuple):
+    """Over some edited frames, the products of their coordinates with each of three things: [axes + 1, ...]."""
 
     coordinates: Array
     damage: Array
     classes: Array
 
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(self.coordinates + other.coordinates, self.damage + other.damage, self.classes + other.classes)
-
 
 class TableFitter:
-    def __init__(self, clean: Labelled, clean_features: Array, meta: MetaSet, meta_features: Array, early: int) -> None:
+    def __init__(self, clean: LabelledOutputs, meta: MetaSet) -> None:
+        meta_features = features_of(meta.outputs.taps, clean.features.scaler)
         self._labels = clean.labels[meta.rows]
         self._votes = clean.scenes.max() + 1 >= MIN_IMAGES_A_CLASS * len(set(clean.labels))
         self._groups = np.repeat([stream.groups for stream in meta.streams], [stream.frames for stream in meta.streams])
@@ -57,7 +55,7 @@ class TableFitter:
         self._common = {
             "temperature": self.temperature,
             "edit_temperature": temperature,
-            "early": early,
+            "early": clean.early,
             "kinship": _correlations(meta_logits[sample]),
         }
         self._damage = np.subtract(clean_logits[meta.rows], meta_logits, out=meta_logits)
@@ -69,18 +67,15 @@ class TableFitter:
         self._coordinates[:, :-1] = meta_features @ self._axes
 
         # Soft assignments give a mean even to a class without images.
-        shares, vectors = softmax(clean_logits, axis=1), np.hstack([clean_features, clean_logits])
-        self._means = [_class_means(shares[kept], vectors[kept], early) for kept in self._kept_images()]
-
-    def _kept_images(self) -> list[Array]:
-        """For each fold the images outside it, then all images."""
-        return [self.folds != fold for fold in range(FOLDS + 1)]
+        shares, vectors = softmax(clean_logits, axis=1), np.hstack([clean.features.features, clean_logits])
+        outside = (self.folds != fold for fold in range(FOLDS + 1))  # each fold's others, then all images
+        self._means = [_class_means(shares[kept], vectors[kept], clean.early) for kept in outside]
 
     def final(self) -> ClassTables:
         return self._tables(FOLDS, self._sums(np.arange(len(self._labels))))
 
     def cross_fitted(self, without_groups: int) -> list[ClassTables]:
-        """One for each fold, fitted without it."""
+        """The tables for each fold, fitted without it."""
         return self._cross_fit(without_groups) if without_groups else self._with_all_groups
 
     @cached_property
@@ -91,7 +86,7 @@ class TableFitter:
         allowed = self._groups & without_groups == 0
         sums = [self._sums(np.flatnonzero(allowed & (self._meta_folds == fold))) for fold in range(FOLDS)]
         others = [sums[:fold] + sums[fold + 1 :] for fold in range(FOLDS)]
-        return [self._tables(fold, sum(rest, first)) for fold, (first, *rest) in enumerate(others)]
+        return [self._tables(fold, _Sums._make(map(sum, zip(*rest, strict=True)))) for fold, rest in enumerate(others)]
 
     def _sums(self, frames: Array) -> _Sums:
         coordinates, classes = self._coordinates[frames], self._damage.shape[1]
@@ -119,7 +114,7 @@ class TableFitter:
         return ClassTables(**self._common, **self._means[fold], vote=vote, restore=restore)  # type: ignore[arg-type]
 
     def _head(self, weights: Array, at_mean: Array, mean: Array) -> Array:
-        """From the main axes back to the features: one row of weights and a bias for each class."""
+        """[classes, features + 1]: weights on the main axes turned into weights on the features, and a bias."""
         return np.ascontiguousarray(np.column_stack([(self._axes @ weights).T, at_mean - mean @ weights]), np.float32)
 
 
@@ -137,7 +132,7 @@ def _correlations(logits: Array) -> Array:
 
 
 def deal_folds(labels: Array, scenes: Array) -> Array:
-    """Each class's scenes are dealt evenly, the largest first."""
+    """[images]: each one's fold. Each class's scenes are dealt evenly, the largest first."""
     sizes = np.bincount(scenes)
     order = np.lexsort((np.random.default_rng(0).random(len(sizes)), -sizes, labels[first_rows(scenes)]))
     return np.asarray(np.argsort(order)[scenes] % FOLDS)

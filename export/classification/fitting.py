@@ -4,120 +4,95 @@ from pathlib import Path
 
 import numpy as np
 
+from sightcheck.export.classification import checks
 from sightcheck.export.classification.class_tables import TableFitter
-from sightcheck.export.classification.inference import Labelled, MetaSet, Progress, infer_dataset, infer_metaset
+from sightcheck.export.classification.dataset import read_dataset
+from sightcheck.export.classification.inference import LabelledOutputs, MetaSet, infer_dataset, infer_metaset
+from sightcheck.export.classification.metaset import plan_streams
 from sightcheck.export.classification.methods.companions import wrap_companions
-from sightcheck.export.classification.methods.fitting import Material, fit_methods
+from sightcheck.export.classification.methods.fitting import fit_methods
+from sightcheck.export.classification.methods.live import DefaultFit
 from sightcheck.export.classification.methods.reclassify import reclassify
 from sightcheck.export.classification.mix import LiveMix, draw_evenly
-from sightcheck.export.classification.options import MethodOptions
+from sightcheck.export.classification.options import ClassifierOptions
 from sightcheck.export.classification.replay import replay, replay_metaset
 from sightcheck.export.classification.tree import MAX_IMAGES, fit_tree
-from sightcheck.export.dataset import even_rows, read_dataset
-from sightcheck.export.fitting import checks
-from sightcheck.export.fitting.features import features_of, fit_scaler
-from sightcheck.export.fitting.fitted import Fitted, measure
+from sightcheck.export.dataset import even_rows
+from sightcheck.export.exporter import Fitted
+from sightcheck.export.fitting.checks import require_scenes
 from sightcheck.export.fitting.judge import fit_bias, fit_judge, leave_out
-from sightcheck.export.fitting.metaset import plan_streams
+from sightcheck.export.fitting.metaset import cost_of_frame
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.graphs.precision import Converter
-from sightcheck.export.preprocessing.search import labelled_reader, search_preprocessing
-from sightcheck.export.preprocessing.stated import Settings
+from sightcheck.export.graphs.precision import convert
+from sightcheck.export.options import FitOptions, InputOptions
+from sightcheck.export.preprocessing.search import SearchHooks, score_logits, search_preprocessing
+from sightcheck.export.progress import Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import Tree
 from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.stats.interval import ErrorModel
 
 REFERENCE_IMAGES = 5000
+SEARCH = SearchHooks(
+    score_logits, [InputOptions(resize="stretch"), *(InputOptions(resize="short-side", crop=c) for c in (1, 0.875))]
+)
 
 
-def fit_classifier(
-    graph: Graph,
-    data: Path,
-    classes: list[str],
-    train_data: Path | None,
-    flags: Settings,
-    methods: MethodOptions,
-    converter: Converter,
-    effort: float,
-    progress: Progress,
-    mix: LiveMix,
-) -> Fitted:
-    dataset = read_dataset(data, classes)
-    mix.rare(dataset.labels, classes)  # a slip is refused before the long work
-    training_set = read_dataset(train_data, classes).thinned(MAX_IMAGES) if train_data else None
-    companions = wrap_companions(methods.companions or (), graph)
-    methods.require_enough(len(dataset.paths))
-    doubts = search_preprocessing(graph, len(dataset.paths), labelled_reader(graph, dataset), flags, progress)
-    if methods.reclassify:
-        graph, dataset = reclassify(graph, dataset, methods.calibrator or "", progress)
+def fit_classifier(graph: Graph, data: Path, classes: list[str], all_options: FitOptions, progress: Progress) -> Fitted:
+    options = ClassifierOptions.within(all_options)
+    mix, dataset = LiveMix(options, classes), read_dataset(data, classes)
+    mix.rare(dataset.labels)  # a slip is refused before the long work
+    training_set = read_dataset(options.train_data, classes).thinned(MAX_IMAGES) if options.train_data else None
+    companions = wrap_companions(options.companions or (), graph)
+    options.require_enough(len(dataset.paths))
+    hints = search_preprocessing(graph, dataset, SEARCH, options, progress)
+    if options.reclassify:
+        graph, dataset = reclassify(graph, dataset, options.calibrator or "", progress)
 
-    def accuracy(content: bytes, stage: str) -> float:
-        return float(infer_dataset(graph.backend(content), dataset, stage, progress, False).right.mean())
+    def accuracy(form: Graph, stage: str) -> float:
+        return float(infer_dataset(form, dataset, stage, progress, False).right.mean())
 
-    graph = converter.convert(graph, dataset.paths, accuracy)
-    backend = graph.backend()
-    clean = infer_dataset(backend, dataset, "Inferring calibration images", progress, keep_images=True)
+    graph = convert(graph, dataset, options, accuracy)
+    clean = training = infer_dataset(graph, dataset, "Inferring calibration images", progress, keep_images=True)
     checks.require_one_label_each(clean, dataset.paths)
-    checks.require_sound(clean, classes, doubts)
-    clean = training = clean.grouped(graph.early_features)
-    checks.require_scenes(clean.scenes)
-    methods.require_enough(round(effective_count(clean.scenes)))
+    checks.require_sound(clean, classes, hints)
+    require_scenes(clean.scenes)
+    options.require_enough(round(effective_count(clean.scenes)))
     if training_set:
-        training = infer_dataset(backend, training_set, "Inferring training images", progress, methods.wants("icos"))
-        training = training.grouped(graph.early_features)
-    pixels = graph.preprocessing.height * graph.preprocessing.width
-    weights = mix.weights(clean.labels, classes)
+        training = infer_dataset(graph, training_set, "Inferring training images", progress, options.wants("icos"))
+    weights = mix.weights(clean.labels)
     kept_weights = None if weights is None else weights[clean.kept_rows]
-    streams = plan_streams(clean.labels[clean.kept_rows], graph.multiplications, pixels, effort, kept_weights)
-    meta = infer_metaset(backend, clean, streams, progress)
-    del backend
+    streams = plan_streams(clean.labels[clean.kept_rows], cost_of_frame(graph), options.effort, kept_weights)
+    meta = infer_metaset(graph.backend(), clean, streams, progress)
 
-    tree = fit_tree(training, graph.early_features)
-    tables, left_out_error, fitter = fit_tables(clean, meta, tree, graph.early_features, progress, weights)
-    image_stats, advice = clean.outputs.image_stats, doubts + checks.advise(clean, classes, left_out_error)
-    errors = int((~clean.right).sum())
-    measured = measure(image_stats, clean.scenes, errors, fitter.temperature, len(meta.rows), left_out_error, advice)
-    material = Material(graph, companions, clean, training, tables, fitter, len(meta.rows))
-    return Fitted(
-        graph, tables, mix.amend(measured, clean, classes), image_stats, *fit_methods(methods, material, progress)
-    )
+    fitter, frames = TableFitter(clean, meta), len(meta.rows)
+    tables, error = _fit_tables(clean, meta, fitter, fit_tree(training), weights, progress)
+    default = DefaultFit(graph, clean, training, tables, fitter, frames)
+    extras, methods = fit_methods(options, default, companions, progress)
+    measured = {"temperature": fitter.temperature, "meta_frames": frames, "left_out_error": error}
+    measured |= (of_mix := mix.measure(clean, fitter.temperature))
+    advice = hints + checks.advise(clean, classes, error) + mix.advise(of_mix["watched"])
+    return Fitted(graph, tables, clean.features, advice, measured, {"methods": methods}, extras)
 
 
-def fit_tables(
-    clean: Labelled, meta: MetaSet, tree: Tree, early: int, progress: Progress, weights: Array | None = None
-) -> tuple[Tables, float, TableFitter]:
-    """The tables, the error measured on left-out edit families, and what cross-fits the class tables."""
-    scaler = fit_scaler(clean.outputs.taps, clean.outputs.image_stats, clean.labels, clean.scenes, early)
-    features = features_of(clean.outputs.taps, scaler)
-    fitter = TableFitter(clean, features, meta, features_of(meta.outputs.taps, scaler), early)
-    streams = replay_metaset(clean, meta, scaler, fitter, progress)
-
+def _fit_tables(
+    clean: LabelledOutputs, meta: MetaSet, fitter: TableFitter, tree: Tree, weights: Array | None, progress: Progress
+) -> tuple[Tables, float]:
+    """The tables, and the error that was measured on left-out edit families."""
+    scaler, features, image_stats, scenes = clean.features
+    streams, embeddings = replay_metaset(clean, meta, fitter, progress), features[:, scaler.early :]
     rows = even_rows(len(features), REFERENCE_IMAGES)
     residuals = replay(clean.outputs, rows, fitter.folds[rows], scaler, fitter.cross_fitted(0))[0].residual
-    axes = fit_axes(features[:, early:], residuals, np.stack([stream.residual for stream in streams]))
-    shares = np.bincount(clean.outputs.logits.argmax(1), weights, clean.outputs.logits.shape[1])
+    axes = fit_axes(embeddings, residuals, np.stack([stream.residual for stream in streams]))
+    shares: Array = np.bincount(clean.outputs.logits.argmax(1), weights, clean.outputs.logits.shape[1])
     if weights is None:
-        reference = fit_reference(
-            clean.outputs.image_stats, shares / len(features), features[:, early:], residuals, axes
-        )
-        distinct = effective_count(clean.scenes[rows])
+        shares, distinct = shares / len(features), effective_count(scenes[rows])
     else:
-        drawn = draw_evenly(weights[rows], REFERENCE_IMAGES)
-        image_stats, embeddings = clean.outputs.image_stats[rows[drawn]], features[rows[drawn], early:]
-        reference = fit_reference(image_stats, shares, embeddings, residuals[drawn], axes)
-        distinct = effective_count(clean.scenes, weights)
-    reference = reference._replace(images=round(distinct))
+        drawn, distinct = draw_evenly(weights[rows], REFERENCE_IMAGES), effective_count(scenes, weights)
+        image_stats, embeddings, residuals = image_stats[rows[drawn]], embeddings[rows[drawn]], residuals[drawn]
+    reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct)
     bias_weights, left_out_error = fit_bias(leave_out(streams, fit_judge), 1, axes, reference)
-    tables = Tables(
-        scaler=scaler,
-        task=fitter.final(),
-        judge=fit_judge(streams),
-        tree=tree,
-        axes=axes,
-        reference=reference,
-        error_model=ErrorModel(bias_weights, checks.unchecked_variance(clean)),
-    )
-    return tables, left_out_error, fitter
+    error_model = ErrorModel(bias_weights, checks.unchecked_variance(clean))
+    return Tables(scaler, fitter.final(), fit_judge(streams), tree, axes, reference, error_model), left_out_error

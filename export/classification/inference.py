@@ -2,14 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from sightcheck.export.classification.metaset import render
 from sightcheck.export.dataset import Dataset, even_rows
-from sightcheck.export.fitting.metaset import StreamPlan, render
-from sightcheck.export.fitting.near_duplicates import find_scenes
+from sightcheck.export.fitting.features import ImageFeatures, fit_features
+from sightcheck.export.fitting.metaset import MAX_KEPT_BYTES, StreamPlan
+from sightcheck.export.graphs.graph import Graph
+from sightcheck.export.progress import Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS
 from sightcheck.runtime.backends.base import Backend, Outputs
@@ -20,26 +23,30 @@ from sightcheck.runtime.frames.frame import Frame
 
 log = logging.getLogger(__name__)
 
-Progress = Callable[[str, int, int], None]
-"""Takes a stage's name, and how much of it is done out of a total."""
-
-MAX_KEPT_IMAGES, MAX_KEPT_BYTES = 5000, 400e6
+MAX_KEPT_IMAGES = 5000
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledOutputs:
+    """The model's outputs for the readable images of a dataset, a row each."""
+
     outputs: Outputs
     labels: Array
+    early: int
+    """How many features come before the embedding."""
     kept_images: Array
-    """Some or all of the images, at the model's size, to build the meta-set from."""
+    """[kept, height, width, 3]: some or all of the images, as the model's input, to build the meta-set from."""
     kept_rows: Array
     dataset_rows: Array
-    """Those that were readable."""
-    scenes: Array
-    """Each image's. Until they are `grouped`, each has its own."""
+    """[kept] and [images]: the rows of the kept images here, and those of all images in the dataset."""
 
-    def grouped(self, early: int) -> "Labelled":
-        return replace(self, scenes=find_scenes(self.outputs.taps, self.outputs.image_stats, self.labels, early))
+    @cached_property
+    def features(self) -> ImageFeatures:
+        return fit_features(self.outputs.taps, self.outputs.image_stats, self.labels, self.early)
+
+    @property
+    def scenes(self) -> Array:
+        return self.features.scenes
 
     @property
     def distinct_errors(self) -> int:
@@ -57,7 +64,7 @@ class MetaSet:
     """Each stream's frames."""
     outputs: Outputs
     rows: Array
-    """The calibration image behind each frame."""
+    """[frames]: the calibration image behind each."""
 
 
 def _empty_outputs(backend: Backend, frames: int) -> Outputs:
@@ -74,8 +81,8 @@ def _finite(outputs: Outputs) -> Array:
     return np.asarray(np.isfinite(outputs.logits).all(1) & np.isfinite(outputs.taps).all(1))
 
 
-def infer_dataset(backend: Backend, dataset: Dataset, stage: str, progress: Progress, keep_images: bool) -> Labelled:
-    count = len(dataset.paths)
+def infer_dataset(graph: Graph, dataset: Dataset, stage: str, progress: Progress, keep_images: bool) -> LabelledOutputs:
+    count, backend = len(dataset.paths), graph.backend()
     keep = even_rows(count, keep_images * min(MAX_KEPT_IMAGES, int(MAX_KEPT_BYTES / np.prod(backend.image_shape))))
     slots, images = {row: slot for slot, row in enumerate(keep)}, np.zeros((len(keep), *backend.image_shape), np.uint8)
     outputs, readable, done = _empty_outputs(backend, count), np.zeros(count, bool), 0
@@ -99,17 +106,17 @@ def infer_dataset(backend: Backend, dataset: Dataset, stage: str, progress: Prog
         raise SightcheckError(
             f"The output for {dataset.paths[finite.argmin()]} is not finite: check the model, --mean and --std."
         )
-    return Labelled(
+    return LabelledOutputs(
         outputs=Outputs(*(array[readable] for array in outputs)),
         labels=dataset.labels[readable],
+        early=graph.early_features,
         kept_images=images if readable.all() else images[readable[keep]],
         kept_rows=(readable.cumsum() - 1)[keep[readable[keep]]],
         dataset_rows=np.flatnonzero(readable),
-        scenes=np.arange(readable.sum()),
     )
 
 
-def infer_metaset(backend: Backend, clean: Labelled, streams: list[StreamPlan], progress: Progress) -> MetaSet:
+def infer_metaset(backend: Backend, clean: LabelledOutputs, streams: list[StreamPlan], progress: Progress) -> MetaSet:
     rows = [clean.kept_rows[stream.rows].repeat(stream.repeats) for stream in streams]
     ends = np.cumsum([stream.frames for stream in streams]).tolist()
     spans = [slice(end - stream.frames, end) for end, stream in zip(ends, streams, strict=True)]

@@ -1,22 +1,25 @@
 """Marks a classifier's answers. It keeps a few numbers a frame, and no logits or images."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from sightcheck.export.dataset import Dataset, read_dataset
+from sightcheck.export.classification.advice import on_deferring, on_hand_off
+from sightcheck.export.classification.dataset import read_dataset
+from sightcheck.export.classification.metaset import render
+from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.blind import in_blind_order
 from sightcheck.export.evaluation.calibration_metrics import CalibrationSums
 from sightcheck.export.evaluation.confusion import tabulate_confusion
-from sightcheck.export.evaluation.marking import Scorer, oracle_probabilities, risk_curve
+from sightcheck.export.evaluation.marking import Advice, Marker, oracle_probabilities, risk_curve
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.ranking import Ranking
-from sightcheck.export.evaluation.results import ORACLE, RAW, SUREST, Accepted
-from sightcheck.export.fitting.edits import Edit
-from sightcheck.export.fitting.metaset import StreamPlan, render
+from sightcheck.export.evaluation.results import ORACLE, RAW, SUREST, Accepted, Evaluation
+from sightcheck.export.fitting.metaset import StreamPlan
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.runtime.backends.batch import Batch
@@ -43,17 +46,16 @@ ANSWER = np.dtype(
 )
 
 
-class ClassMarker:
-    template: ClassVar[str] = "classifier.html"
-    fewest_fault_images: ClassVar[int] = 50
-    skipped_edits: ClassVar[tuple[Edit, ...]] = ()
+class ClassMarker(Marker):
+    template, unit, accuracy_name = Path(__file__).with_name("evaluation.html"), "frame", "accuracy"
+    enough_images, fewest_fault_images = 100, 50
 
     @staticmethod
     def read(bundle: Bundle, source: Path) -> Dataset:
         return in_blind_order(read_dataset(source, bundle.manifest.classes))
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
-        self._bundle, self._dataset = bundle, dataset
+        super().__init__(bundle, dataset)
         self._calibrators = {name: load_calibrator(bundle, name) for name in (RAW, *held(bundle, CALIBRATORS))}
         self._sums = {name: CalibrationSums() for name in (*self._calibrators, ORACLE)}
         self._answers, self._count = np.zeros(len(dataset.paths), ANSWER), 0
@@ -81,10 +83,6 @@ class ClassMarker:
         labels = self._dataset.labels[answers["row"]]
         return answers, labels, answers["predicted"] == labels
 
-    @property
-    def accuracy(self) -> float:
-        return float(self._marked()[2].mean())
-
     def marks(self, report: Report, first: "ClassMarker") -> dict[str, Any]:
         (answers, _, right), methods = self._marked(), self._bundle.manifest.methods
         if (answers["predicted"] == NO_CLASS).all():
@@ -101,16 +99,15 @@ class ClassMarker:
             rules["vote"] = accepted(answers["vote"])
         kinds = ICOS_KINDS if errors and held(self._bundle, ["icos"]) else ()
         return {
-            "accuracy": self.accuracy,
-            "calibration": {name: sums.result()._asdict() for name, sums in self._sums.items()},
+            "accuracy": right.mean(),
+            "calibration": {name: sums.result() for name, sums in self._sums.items()},
             "missing": missing(self._bundle),
             "accepted": rules,
             "errors_found": {kind: self._found[kind] / errors for kind in kinds},
         }
 
     def exhibits(self) -> dict[str, Any]:
-        (answers, labels, right), classes = self._marked(), self._bundle.manifest.classes
-        risks = {}
+        (answers, labels, right), risks = self._marked(), {}
         for score in "confidence", "probability":
             ranking = Ranking()
             ranking.add(answers[score], right)
@@ -121,20 +118,27 @@ class ClassMarker:
         return {
             "reliability": {name: sums.bins for name, sums in self._sums.items()},
             "risks": risks,
-            "confusion": tabulate_confusion(Counter(pairs), classes),
+            "confusion": tabulate_confusion(Counter(pairs), self._classes),
             "mistakes": [self._mistake(answer) for answer in worst],
         }
 
-    def under_fault(self, plan: StreamPlan, images: Image) -> tuple[Iterable[Image], Scorer]:
-        return render(plan, images), ClassMarker(self._bundle, self._dataset)
+    def edit(self, plan: StreamPlan, images: Image, truths: Array) -> Iterable[tuple[Image, int]]:
+        return zip(render(plan, images), truths, strict=True)
+
+    def accuracy_of(self, answers: Iterable[tuple[FrameResult, int]]) -> float:
+        return float(np.mean([result.class_index == label for result, label in answers]))
+
+    @classmethod
+    def advise(cls, sets: list[Evaluation]) -> Iterator[Advice]:
+        return chain(on_hand_off(sets, cls.is_telling), on_deferring(sets))
 
     def _mistake(self, answer: Array) -> dict[str, Any]:
-        path, classes = self._dataset.paths[answer["row"]], self._bundle.manifest.classes
+        path, classes = self._dataset.paths[answer["row"]], self._classes
         return {
             "picture": as_picture(decode(path)),
             "file": as_text(path.relative_to(self._dataset.folder)),
             "truth": classes[self._dataset.labels[answer["row"]]],
-            "called": classes[answer["predicted"]],
+            "predicted": classes[answer["predicted"]],
             "confidence": answer["confidence"],
             "probability": answer["probability"],
         }

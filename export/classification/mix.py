@@ -1,17 +1,17 @@
 """The live class mix, as the user states it, and the rare classes that a device is to watch."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from unicodedata import normalize
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from sightcheck.export.classification.inference import Labelled
+from sightcheck.export.class_names import tidy_name
+from sightcheck.export.classification.inference import LabelledOutputs
+from sightcheck.export.classification.options import ClassifierOptions, Mix
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.bundle.manifest import Measured
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.wilson import wilson
 from sightcheck.runtime.stats.rare_classes import Watched
@@ -23,20 +23,16 @@ LEAST_IMAGES = 5
 MOST_FALSE = 0.15
 
 
-@dataclass(frozen=True)
 class LiveMix:
-    stated: Mapping[str, float | str]
-    """A share for some classes, or any amounts for all."""
-    watch: Sequence[str]
+    def __init__(self, options: ClassifierOptions, classes: list[str]) -> None:
+        self.stated, self.watch, self.classes = _by_class(options.mix), options.watch, classes
+        """`stated` holds a share for some classes, or any amounts for all."""
 
-    def __bool__(self) -> bool:
-        return bool(self.stated or self.watch)
-
-    def shares(self, labels: Array, classes: list[str]) -> Array:
-        """Classes that are left out divide the rest as they do in the folder."""
-        counts, shares = np.bincount(labels, minlength=len(classes)), np.full(len(classes), np.nan)
+    def shares(self, labels: Array) -> Array:
+        """[classes]: the live shares. Classes that are left out divide the rest as they do in the folder."""
+        counts, shares = np.bincount(labels, minlength=len(self.classes)), np.full(len(self.classes), np.nan)
         for name, share in self.stated.items():
-            shares[_index(name, classes, "--mix")] = _number(name, share)
+            shares[_index(name, self.classes, "--mix")] = _number(name, share)
         left_out, rest = np.isnan(shares), 1 - np.nansum(shares)
         if counts[left_out].any() and rest < -1e-6:
             raise SightcheckError(
@@ -46,72 +42,71 @@ class LiveMix:
         if np.count_nonzero(shares > 1e-9) < 2 and self.stated:
             raise SightcheckError("--mix leaves fewer than two classes: give a share above 0 to each that can occur.")
         for index in np.flatnonzero((shares > 0) & (counts == 0)):
-            raise SightcheckError(f"--mix expects {classes[index]!r}, of which --data has no image: add some.")
+            raise SightcheckError(f"--mix expects {self.classes[index]!r}, of which --data has no image: add some.")
         return np.asarray(shares / shares.sum())
 
-    def weights(self, labels: Array, classes: list[str]) -> Array | None:
-        """How much each image counts. They add up to 1."""
-        return self.shares(labels, classes)[labels] / np.bincount(labels)[labels] if self.stated else None
+    def weights(self, labels: Array) -> Array | None:
+        """[images]: how much each counts, adding up to 1. None unless a mix is stated."""
+        return self.shares(labels)[labels] / np.bincount(labels)[labels] if self.stated else None
 
-    def rare(self, labels: Array, classes: list[str]) -> list[int]:
+    def rare(self, labels: Array) -> list[int]:
         """The named classes, and the commonest of the rare ones."""
-        shares, counts = self.shares(labels, classes), np.bincount(labels, minlength=len(classes))
+        shares, counts = self.shares(labels), np.bincount(labels, minlength=len(self.classes))
         usable = (counts >= LEAST_IMAGES) & (shares > 0) & (counts < counts.sum())
-        named = [_index(name, classes, "--watch") for name in self.watch]
+        named = [_index(name, self.classes, "--watch") for name in self.watch]
         if len(named) > MOST_NAMED:
             raise SightcheckError(f"--watch names {len(named)} classes: name at most {MOST_NAMED}.")
-        for index in (index for index in named if not usable[index]):
+        for name in (self.classes[index] for index in named if not usable[index]):
             raise SightcheckError(
-                f"To watch {classes[index]!r}, give it {LEAST_IMAGES} images or more in --data, and a share above 0."
+                f"To watch {name!r}, give it {LEAST_IMAGES} images or more in --data, and a share above 0."
             )
         rare = (shares < RARE_SHARE) & (shares[shares < RARE_SHARE].sum() <= ALL_RARE_SHARE) & usable
         by_default = sorted(np.flatnonzero(rare).tolist(), key=lambda index: -shares[index])[:MOST_BY_DEFAULT]
         return sorted({*named, *by_default})
 
-    def amend(self, measured: Measured, clean: Labelled, classes: list[str]) -> Measured:
-        watched = self._measure_rare(clean, classes, measured.temperature)
-        changes = {"watched": watched, "advice": measured.advice + self._advise(watched)}
-        if (weights := self.weights(clean.labels, classes)) is None:
-            return measured.model_copy(update=changes)
-        error, mix = float(weights @ ~clean.right), self.shares(clean.labels, classes).tolist()
+    def measure(self, clean: LabelledOutputs, temperature: float) -> dict[str, Any]:
+        """The fields of `Measured` that depend on the mix."""
+        fields = {"errors": int((~clean.right).sum()), "watched": self._measure_rare(clean, temperature)}
+        if (weights := self.weights(clean.labels)) is None:
+            return fields
+        error, mix = float(weights @ ~clean.right), self.shares(clean.labels).tolist()
         most_error = wilson(error, effective_count(clean.scenes, weights))[1]
-        weighted = {"errors": error * measured.images, "most_error": most_error}
-        return measured.model_copy(update=changes | weighted | {"mix": mix})
+        return fields | {"errors": error * len(weights), "most_error": most_error, "mix": mix}
 
-    def _measure_rare(self, clean: Labelled, classes: list[str], temperature: float) -> list[Watched]:
+    def _measure_rare(self, clean: LabelledOutputs, temperature: float) -> list[Watched]:
         labels, logits, watched = clean.labels, clean.outputs.logits, []
-        shares = self.shares(labels, classes)
+        shares = self.shares(labels)
         weights = shares[labels] / np.bincount(labels)[labels]
-        for index in self.rare(labels, classes):
-            own, called = labels == index, logits.argmax(1) == index
-            if not (own & called).any():
+        for index in self.rare(labels):
+            own, predicted = labels == index, logits.argmax(1) == index
+            if not (own & predicted).any():
                 continue
             # A little lower, so that a device's float32 reaches a threshold that is one of these.
             confidence = softmax(logits / temperature, axis=1)[:, index].astype(float) - 1e-6
-            clear = float(np.median(confidence[own & called]))
+            clear = float(np.median(confidence[own & predicted]))
             images, others = effective_count(clean.scenes[own]), effective_count(clean.scenes[~own], weights[~own])
-            sure = _sure_confidence(confidence[called], weights[called], own[called], clear)
-            counted = called & (confidence >= sure)
+            sure = _sure_confidence(confidence[predicted], weights[predicted], own[predicted], clear)
+            counted = predicted & (confidence >= sure)
             found, mistaken = wilson(counted[own].mean(), images), wilson(weights[counted & ~own].sum(), others)
             watched.append(
                 Watched(
-                    name=classes[index],
+                    name=self.classes[index],
                     share=shares[index],
                     stated=bool(self.stated),
                     images=round(images),
-                    recall=called[own].mean(),
-                    false_rate=weights[called & ~own].sum(),
+                    recall=predicted[own].mean(),
+                    false_rate=weights[predicted & ~own].sum(),
                     clear_confidence=clear,
-                    clear_share=np.mean(confidence[own & called] >= clear),
+                    clear_share=np.mean(confidence[own & predicted] >= clear),
                     sure_confidence=sure,
                     sure_rate=shares[index] * found[0] + mistaken[0],
                 )
             )
         return watched
 
-    def _advise(self, watched: list[Watched]) -> list[str]:
+    def advise(self, watched: list[Watched]) -> list[str]:
         names = {each.name for each in watched}
-        never = [name for name in self.watch if normalize("NFC", name.strip()) not in names]
+        never = [name for name in self.watch if tidy_name(name) not in names]
         return [f"The model finds no image of {name!r}, so it cannot be watched." for name in never] + [
             f"Most predictions of {each.name!r} are false at its share of {each.share:.1%}, so its rate alarm may stay "
             "quiet even if every real one is missed. Audit its recall."
@@ -121,7 +116,7 @@ class LiveMix:
 
 
 def _sure_confidence(confidence: Array, weights: Array, right: Array, most: float) -> float:
-    """The least from which few of a class's predictions are false."""
+    """The least confidence from which few of a class's predictions are false."""
     for least in 0.0, *np.sort(confidence[confidence < most]).tolist():
         if np.average(~right[confidence >= least], weights=weights[confidence >= least]) <= MOST_FALSE:
             return least
@@ -129,12 +124,24 @@ def _sure_confidence(confidence: Array, weights: Array, right: Array, most: floa
 
 
 def draw_evenly(weights: Array, count: int) -> Array:
-    """Rows, each as often as its weight says."""
+    """Draws `count` rows, each as often as its weight says."""
     return np.asarray(weights.cumsum().searchsorted((np.arange(count) + 0.5) / count * weights.sum()))
 
 
+def _by_class(mix: Mix) -> Mapping[str, float | str]:
+    if isinstance(mix, Mapping):
+        return mix
+    shares = {}
+    for entry in mix:
+        name, equals, share = entry.rpartition("=")
+        if not equals or name.strip() in shares:
+            raise SightcheckError(f"--mix has {entry!r}: give it once for each class, as in --mix defect=2%.")
+        shares[name.strip()] = share
+    return shares
+
+
 def _index(name: str, classes: list[str], option: str) -> int:
-    if (name := normalize("NFC", name.strip())) not in classes:
+    if (name := tidy_name(name)) not in classes:
         raise SightcheckError(f"{option} names {name!r}, which is no class: spell it as in the class list.")
     return classes.index(name)
 

@@ -1,31 +1,37 @@
-"""Which optional methods export fits."""
+"""The options of `export` that only a classifier takes."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
 
+from sightcheck.export.options import FitOptions
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.messages.method_names import CALIBRATORS, DEFAULT, ESTIMATORS, PIXEL_CALIBRATORS
+from sightcheck.runtime.common.options import Help
+from sightcheck.runtime.messages.method_names import DEFAULT, ESTIMATORS
 
-BEST = "best"
 MAX_TREES = 10_000
 CONFIDENCE_LEVEL = 0.95
 
+Mix = Sequence[str] | Mapping[str, float | str]
+"""Entries such as `defect=2%`, or shares by class name."""
 
-@dataclass(frozen=True)
-class MethodOptions:
-    compare: bool = False
-    estimator: str = DEFAULT
-    calibrator: str | None = None
-    """By default a classifier takes one temperature, and a segmenter the best."""
-    reclassify: bool = False
-    tolerance: float | None = None
-    companions: tuple[Path | str, Path | str] | None = None
-    icos_confidence: float = 0.99
-    icos_support: int = 8
-    icos_trees: int = 1000
 
-    def __post_init__(self) -> None:
+class ClassifierOptions(FitOptions):
+    heading, ignored_elsewhere = "For classifiers", ("icos_confidence", "icos_support", "icos_trees")
+
+    train_data: Annotated[Path | None, Help("Training images, for the training-data invariants.")] = None
+    mix: Annotated[Mix, Help("A class's share of live frames, such as defect=2%.", "CLASS=SHARE")] = ()
+    watch: Annotated[Sequence[str], Help("Report this class's rate and recall.", "CLASS")] = ()
+    estimator: Annotated[str, Help(f"Fit one of {', '.join(ESTIMATORS)}.", "NAME")] = DEFAULT
+    reclassify: Annotated[bool, Help("Let vector or matrix scaling change the predicted class.")] = False
+    tolerance: Annotated[float | None, Help("The error to allow among accepted frames, such as 0.02.")] = None
+    companions: Annotated[tuple[Path, Path] | None, Help("Two more models, for the vote and CRO.", "A B")] = None
+    icos_confidence: Annotated[float, Help("The least share of one class in a leaf that ICOS keeps.")] = 0.99
+    icos_support: Annotated[int, Help("A leaf that ICOS keeps holds more images than this.")] = 8
+    icos_trees: Annotated[int, Help("The size of ICOS's forest.")] = 1000
+
+    def check(self) -> None:
         if self.estimator not in (DEFAULT, *ESTIMATORS):
             raise SightcheckError(f"--estimator is {self.estimator!r}: choose {', '.join((DEFAULT, *ESTIMATORS))}.")
         if self.reclassify and self.calibrator not in ("vector", "matrix"):
@@ -41,23 +47,11 @@ class MethodOptions:
         if not 1 <= self.icos_trees <= MAX_TREES:
             raise SightcheckError(f"--icos-trees is {self.icos_trees}: choose from 1 to {MAX_TREES}.")
 
-    def require_suited(self, to_segmenter: bool, train_data: Path | None) -> None:
-        if self.calibrator not in (None, *(names := (*(PIXEL_CALIBRATORS if to_segmenter else CALIBRATORS), BEST))):
-            raise SightcheckError(f"--calibrator is {self.calibrator!r}: choose {', '.join(names)}.")
-        for_classifiers = {
-            "--estimator": self.estimator != DEFAULT,
-            "--tolerance": self.tolerance,
-            "--companions": self.companions,
-            "--train-data": train_data,
-        }
-        if to_segmenter and (given := [option for option, value in for_classifiers.items() if value]):
-            raise SightcheckError(f"{given[0]} is for classifiers, and the model is a segmenter: leave it out.")
-
     def wants(self, estimator: str) -> bool:
         return self.compare or self.estimator == estimator
 
     def require_enough(self, images: int) -> None:
-        """Even without one error among them, it takes so many images to prove a tolerance."""
+        """A tolerance takes many images to prove, even without one error among them."""
         needed = math.log(1 - CONFIDENCE_LEVEL) / math.log1p(-self.tolerance) if self.tolerance else 0
         if images < needed:
             raise SightcheckError(

@@ -1,7 +1,6 @@
 """Replays cached outputs through the oracle's own scene and signal kernels, with cross-fitted tables."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from operator import add
 
@@ -9,7 +8,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sightcheck.export.classification.class_tables import TableFitter
-from sightcheck.export.classification.inference import Labelled, MetaSet, Progress
+from sightcheck.export.classification.inference import LabelledOutputs, MetaSet
+from sightcheck.export.fitting.judge import ReplayedStream
+from sightcheck.export.fitting.near_duplicates import effective_count
+from sightcheck.export.progress import Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.context import ClassTables, empty_context
 from sightcheck.kernels.scenes import POSITION_COLUMNS, SCENE, FeatureScaler, assign_scenes, no_scenes
@@ -21,27 +23,10 @@ MAX_FITTERS = 4
 """Each holds two sets of tables, which are large for many classes."""
 
 
-@dataclass(frozen=True)
-class Replayed:
-    """One stream of the meta-set."""
-
-    signals: Array
-    right: Array
-    """One row a frame. A segmenter's has an entry for each of the frame's rows of signals."""
-    confidence_gap: Callable[[float], float]
-    """From the stream's mean probability."""
-    residual: Array
-    class_shares: Array
-    """These two are means over the stream."""
-    effective_frames: float
-    groups: int
-    main_group: int | None
-
-
 def replay(
     outputs: Outputs, frames: Array, folds: Array, scaler: FeatureScaler, tables: list[ClassTables]
 ) -> tuple[Readings, Array]:
-    """Readings and places for one stream. Each frame is read with the tables of its fold."""
+    """One stream's readings, and its [frames, POSITION_COLUMNS]. Each frame is read with the tables of its fold."""
     logits, taps, image_stats = (array[frames] for array in outputs)
     features, positions = np.empty_like(taps), np.empty((len(frames), POSITION_COLUMNS), np.int64)
     assign_scenes(taps, image_stats, scaler, no_scenes(scaler), features, positions)
@@ -54,16 +39,16 @@ def replay(
 
 
 def _cross_fits(fitter: TableFitter, all_groups: list[int]) -> Iterator[tuple[int, list[ClassTables]]]:
-    """Side by side, on a thread each. NumPy and SciPy each have a BLAS, whose idle threads spin against the other's."""
+    """The fits run on a thread each. NumPy and SciPy each have a BLAS, whose idle threads spin against the other's."""
     with threadpool_limits(1):
         fits = in_order(fitter.cross_fitted, all_groups, min(usable_cores(), MAX_FITTERS))
         yield from zip(all_groups, fits, strict=True)
 
 
 def replay_metaset(
-    clean: Labelled, meta: MetaSet, scaler: FeatureScaler, fitter: TableFitter, progress: Progress
-) -> list[Replayed]:
-    replayed = []
+    clean: LabelledOutputs, meta: MetaSet, fitter: TableFitter, progress: Progress
+) -> list[ReplayedStream]:
+    replayed, scaler = [], clean.features.scaler
     for groups, tables in _cross_fits(fitter, sorted({stream.groups for stream in meta.streams})):
         for index, (stream, span) in enumerate(zip(meta.streams, meta.spans, strict=True)):
             if stream.groups != groups:
@@ -73,13 +58,13 @@ def replay_metaset(
             frames = np.tile(np.arange(span.start, span.stop), 2 if index % 3 else 1)
             readings, positions = replay(meta.outputs, frames, fitter.folds[meta.rows[frames]], scaler, tables)
             replayed.append(
-                Replayed(
+                ReplayedStream(
                     signals=readings.signals[-length:],
                     right=readings.prediction[-length:] == clean.labels[meta.rows[span]],
                     confidence_gap=partial(add, -float(readings.confidence.mean())),
                     residual=readings.residual.mean(0),
                     class_shares=np.bincount(readings.prediction, minlength=len(tables[0].prior)) / len(frames),
-                    effective_frames=length**2 / float((np.bincount(positions[:length, SCENE]) ** 2).sum()),
+                    effective_frames=effective_count(positions[:length, SCENE]),
                     groups=groups,
                     main_group=stream.main_group,
                 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from sightcheck.export.classification.inference import Labelled
+from sightcheck.export.classification.inference import LabelledOutputs
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.fitting.near_duplicates import first_rows
 from sightcheck.kernels.arrays import Array
@@ -17,11 +17,15 @@ MIN_RECORDS = 5
 MIN_PURITY, MIN_SUPPORT = 0.99, 9
 
 
-def fit_tree(training: Labelled, early: int) -> Tree:
-    rows = first_rows(training.scenes)  # or one scene's frames would pass for a rule's support
+def fit_tree(training: LabelledOutputs) -> Tree:
+    """One image stands for each scene, or one scene's frames would pass for a rule's support."""
+    return rules_on_embedding(training, first_rows(training.scenes), MIN_PURITY, MIN_SUPPORT)
+
+
+def rules_on_embedding(images: LabelledOutputs, rows: Array, min_purity: float, min_support: int) -> Tree:
     rows = rows[even_rows(len(rows), MAX_IMAGES)]
-    tree = grow_rules(training.outputs.taps[rows, early:], training.labels[rows], MIN_PURITY, MIN_SUPPORT, "sqrt")
-    return tree._replace(feature=tree.feature + early)
+    tree = grow_rules(images.outputs.taps[rows, images.early :], images.labels[rows], min_purity, min_support, "sqrt")
+    return tree._replace(feature=tree.feature + images.early)
 
 
 def grow_rules(features: Array, labels: Array, min_purity: float, min_support: int, max_features: str | None) -> Tree:
@@ -33,7 +37,7 @@ def grow_rules(features: Array, labels: Array, min_purity: float, min_support: i
 
 
 def tree_arrays(nodes: Any, classes: Array, min_purity: float, min_support: int) -> Tree:
-    """From scikit-learn's nodes. A leaf that is too mixed or too small claims nothing."""
+    """A tree from scikit-learn's nodes. A leaf that is too mixed or too small claims nothing."""
     shares = nodes.value[:, 0]
     kept = (shares.max(1) >= min_purity) & (nodes.n_node_samples >= min_support)
     return Tree(

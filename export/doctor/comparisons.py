@@ -10,8 +10,9 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from sightcheck.export import specimens
+from sightcheck.export.registry import exporters
+from sightcheck.export.specimens import FRAMES, KernelCases
 from sightcheck.kernels.invariants import check_samples
-from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.moments import slide_moments
 from sightcheck.kernels.pictures import measure_pictures
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS, Backend
@@ -21,11 +22,10 @@ from sightcheck.runtime.backends.start import start_backend
 
 TOLERANCE = 5e-5
 """Another order of fp32 sums stays well under this, and TF32 does not."""
-FRAMES = 3
 
-KERNELS: dict[Callable[..., None], Callable[[], list[tuple[Any, ...]]]] = {
+KERNELS: KernelCases = {
     measure_pictures: lambda: [specimens.for_pictures(FRAMES, (117, 203))],
-    map_frames: lambda: [specimens.for_maps(local, FRAMES, 7, (13, 21), (50, 81)) for local in (False, True)],
+    **{kernel: cases for exporter in exporters() for kernel, cases in exporter.kernels.items()},
     check_samples: lambda: [specimens.for_samples(100)],
     slide_moments: lambda: [specimens.for_moments(40, 70)],
 }
@@ -51,11 +51,10 @@ def _results(backend: Backend, frames: int) -> tuple[Any, ...]:
 
 
 def compare_backend(name: str, profile: Profile) -> float:
-    """A classifier and a segmenter. The CPU itself is held against ONNX's own reference, in NumPy."""
+    """The worst distance over each task's specimen. The CPU itself is held against ONNX's own reference."""
     distances = []
-    for mapping in None, specimens.mapping(local=True):
-        graph = specimens.graph(segmenter=mapping is not None)
-        backend = start_backend(name, graph, 1, mapping, profile)
+    for graph, post in (exporter.specimen() for exporter in exporters()):
+        backend = start_backend(name, graph, 1, post, profile)
         for frames in 1, FRAMES:
             actual = _results(backend, frames)
             if name == "cpu":
@@ -63,7 +62,7 @@ def compare_backend(name: str, profile: Profile) -> float:
                 expected = ReferenceEvaluator(onnx.load_from_string(graph)).run([LOGITS, TAPS], inputs)
                 distances.append(distance(actual[0][:2], expected))
             else:
-                distances.append(distance(actual, _results(CpuBackend(graph, 1, mapping), frames)))
+                distances.append(distance(actual, _results(CpuBackend(graph, 1, post), frames)))
     return float(np.max(distances))
 
 

@@ -14,7 +14,7 @@ class Check(BaseModel):
 class Diagnosis(BaseModel):
     versions: dict[str, str]
     providers: list[str]
-    """Those that ONNX Runtime was built with, which may still lack their libraries."""
+    """The providers that ONNX Runtime was built with, which may still lack their libraries."""
     device: str
     checks: list[Check]
 

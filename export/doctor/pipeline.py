@@ -9,12 +9,7 @@ from sightcheck.export.doctor.comparisons import KERNELS, TOLERANCE, compare_bac
 from sightcheck.export.doctor.findings import Check, Diagnosis
 from sightcheck.export.doctor.install import check_wheels, installed_versions
 from sightcheck.runtime.backends.onnx_session import onnxruntime
-from sightcheck.runtime.backends.profiles import (
-    Profile,
-    detect_profile,
-    has_gpu,
-    load_profile,
-)
+from sightcheck.runtime.backends.profiles import Profile, detect_profile, has_gpu, load_profile
 from sightcheck.runtime.backends.registry import BACKENDS
 from sightcheck.runtime.backends.start import choose_backend, describe_missing, missing_parts, start_backend
 from sightcheck.runtime.bundle.files import Bundle, load_bundle

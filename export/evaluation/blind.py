@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.fingerprints import EXTRA, Fingerprints, count_copies, take_fingerprints
-from sightcheck.export.evaluation.marking import Marker, Scorer
+from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.results import Evaluation
 from sightcheck.runtime.backends.batch import Batch, infer_all
 from sightcheck.runtime.common.errors import SightcheckError
@@ -19,7 +19,6 @@ from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.frame import Frame, as_text
 from sightcheck.runtime.frames.image_files import Unreadable, read_content
 from sightcheck.runtime.frames.tags import read_tags
-from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 from sightcheck.runtime.session.loaded_model import LoadedModel
 from sightcheck.runtime.session.options import ModelOptions
 
@@ -41,9 +40,8 @@ def in_blind_order(dataset: Dataset) -> Dataset:
 class BlindTrial:
     def __init__(self, folder: Path, device: Path | str | None = None) -> None:
         self.model = LoadedModel.open(folder, ModelOptions(device=device), every_method=True)
-        bundle, self.backend = self.model.bundle, self.model.backend
-        self.bundle = bundle
-        self._known = bundle.extra_tables(EXTRA, Fingerprints) if bundle.holds(EXTRA) else None
+        self.bundle, self.backend = self.model.bundle, self.model.backend
+        self._known = self.bundle.extra_tables(EXTRA, Fingerprints) if self.bundle.holds(EXTRA) else None
         if self._known is None:
             log.warning("Overlap with the calibration images could not be checked: export this older bundle again.")
 
@@ -54,19 +52,16 @@ class BlindTrial:
         names = (path.relative_to(folder).as_posix() for path in paths)
         return (Frame(paths[row], row, "", tags.get(name, {})) for row, name in enumerate(names))
 
-    def follow(
-        self, frames: Iterable[Frame], stream: MonitoredStream, scorer: Scorer, prepared: bool = False
-    ) -> Iterator[Batch]:
-        for batch in infer_all(self.backend, frames, usable_cores(), with_logits=True, prepared=prepared):
-            if results := stream.observe(batch):
-                scorer.add([int(frame.time) for frame in batch.frames], batch, results)
-            yield batch
+    def infer(self, frames: Iterable[Frame], prepared: bool = False) -> Iterator[Batch]:
+        return infer_all(self.backend, frames, usable_cores(), with_logits=True, prepared=prepared)
 
     def run(self, dataset: Dataset, marker: Marker, first: Marker, progress: Callable[[int, int], None]) -> Evaluation:
         name, prints, done = as_text(dataset.source), [], 0
         stream = self.model.new_stream(with_approved=False)
         with threadpool_limits(1):  # the methods' matrices are small, and idle BLAS threads would spin beside inference
-            for batch in self.follow(self.frames(dataset), stream, marker):
+            for batch in self.infer(self.frames(dataset)):
+                if results := stream.observe(batch):
+                    marker.add([int(frame.time) for frame in batch.frames], batch, results)
                 prints.append(take_fingerprints(batch.outputs.image_stats[: len(batch.frames)]).rows)
                 done += len(batch.frames) + len(batch.unreadable)
                 progress(done, len(dataset.paths))
@@ -79,9 +74,10 @@ class BlindTrial:
             log.warning(
                 "%s overlaps the calibration images (%d of %d): remove the copies.", name, overlap, report.frames
             )
-        return Evaluation(
+        return marker.result_type(
             data=name,
             model=report.model,
+            task=report.task,
             frames=report.frames,
             unreadable=report.since_last.unreadable,
             estimates=stream.estimates(),

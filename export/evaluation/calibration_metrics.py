@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sightcheck.export.evaluation.results import Scores
 from sightcheck.kernels.arrays import Array
 
 BINS = 15
@@ -27,20 +28,13 @@ class Bins(NamedTuple):
         return float((np.abs(self.right - self.confidence) / np.maximum(self.samples, 1)).max())
 
 
-class Calibration(NamedTuple):
-    ece: float
-    mce: float
-    nll: float
-    brier: float
-
-
 def bin_of(confidence: Array, bins: int = BINS) -> Array:
     """Bins of equal width hold their upper edge. The first also holds 0."""
     return np.asarray(np.clip(np.ceil(np.multiply(confidence, bins, dtype=float)) - 1, 0, bins - 1), np.intp)
 
 
-def sum_bins(places: Array, confidence: Array, right: Array, bins: int) -> Bins:
-    return Bins(*(np.bincount(places, weights, bins) for weights in (None, confidence, right)))
+def sum_bins(indices: Array, confidence: Array, right: Array, bins: int) -> Bins:
+    return Bins(*(np.bincount(indices, weights, bins) for weights in (None, confidence, right)))
 
 
 def reliability_bins(confidence: Array, right: Array, bins: int = BINS) -> Bins:
@@ -48,14 +42,14 @@ def reliability_bins(confidence: Array, right: Array, bins: int = BINS) -> Bins:
 
 
 class CalibrationSums:
-    """Takes a stream in parts of any size."""
+    """The sums behind ECE, MCE, NLL and the Brier score. It takes a stream in parts of any size."""
 
     def __init__(self) -> None:
         self._bins = np.zeros((len(Bins._fields), BINS))
         self._log_loss = self._squared_error = 0.0
 
     def add(self, probabilities: Array, labels: Array, predicted: Array | None = None) -> None:
-        """One row a sample. Give `predicted` where the answer is not always the most probable class."""
+        """`probabilities` is [samples, classes]. Give `predicted` where the answer need not be the most probable."""
         rows = np.arange(len(labels))
         predicted = probabilities.argmax(1) if predicted is None else predicted
         of_truth = probabilities[rows, labels].astype(float)
@@ -67,12 +61,6 @@ class CalibrationSums:
     def bins(self) -> Bins:
         return Bins(*self._bins)
 
-    def result(self) -> Calibration:
+    def result(self) -> Scores:
         bins, samples = self.bins, self.bins.samples.sum()
-        return Calibration(bins.ece, bins.mce, float(self._log_loss / samples), float(self._squared_error / samples))
-
-
-def measure_calibration(probabilities: Array, labels: Array, predicted: Array | None = None) -> Calibration:
-    sums = CalibrationSums()
-    sums.add(probabilities, labels, predicted)
-    return sums.result()
+        return Scores(ece=bins.ece, mce=bins.mce, nll=self._log_loss / samples, brier=self._squared_error / samples)

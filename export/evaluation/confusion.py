@@ -32,7 +32,9 @@ def tabulate_confusion(counts: Mapping[tuple[int, int], int], names: list[str]) 
     by_interest = list(dict.fromkeys(label for pair in (*mistakes, *sorted(pairs)) for label in pair))
     shown = sorted(by_interest) if len(by_interest) <= WHOLE else by_interest[:PART]
     return Confusion(
-        rows=[Row(names[truth], totals[truth], [pairs[truth, called] for called in shown]) for truth in shown],
+        rows=[Row(names[truth], totals[truth], [pairs[truth, predicted] for predicted in shown]) for truth in shown],
         classes=len(by_interest),
-        commonest=[(names[truth], names[called], pairs[truth, called]) for truth, called in mistakes[:COMMONEST]],
+        commonest=[
+            (names[truth], names[predicted], pairs[truth, predicted]) for truth, predicted in mistakes[:COMMONEST]
+        ],
     )

@@ -1,13 +1,15 @@
-"""The seam between a trial and a task's labels, and what the two tasks' markers share."""
+"""The seam between a trial and a task's labels, and what the markers share."""
 
-from collections.abc import Iterable
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.ranking import Ranking
+from sightcheck.export.evaluation.results import Evaluation
 from sightcheck.export.fitting.edits import Edit
 from sightcheck.export.fitting.metaset import StreamPlan
 from sightcheck.kernels.arrays import Array
@@ -19,42 +21,75 @@ from sightcheck.runtime.methods.calibrators import split_top
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
 COVERAGES = np.linspace(0.02, 1, 50)
+FLATTERING_OVERLAP = 0.02
 
 
-class Scorer(Protocol):
-    def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None: ...
-
-    @property
-    def accuracy(self) -> float | None:
-        """None if nothing had a label."""
+class Advice(NamedTuple):
+    level: Literal["good", "care", "stop"]
+    action: str
+    reason: str
 
 
-class Marker(Scorer, Protocol):
-    """A task's part. It alone holds one set's labels, and marks the answers as they stream by."""
+class Marker(ABC):
+    """A task's part in `evaluate`. It alone holds one set's labels, and marks the answers as they stream by."""
 
-    template: ClassVar[str]
+    template: ClassVar[Path]
     """Extends `report.html` with the task's sections."""
+    unit: ClassVar[str]
+    """What is right or wrong."""
+    accuracy_name: ClassVar[str]
+    enough_images: ClassVar[int]
+    """A smaller set proves little."""
     fewest_fault_images: ClassVar[int]
-    skipped_edits: ClassVar[tuple[Edit, ...]]
+    skipped_edits: ClassVar[tuple[Edit, ...]] = ()
+    result_type: ClassVar[type[Evaluation]] = Evaluation
+
+    def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
+        self._bundle, self._dataset, self._classes = bundle, dataset, bundle.manifest.classes
 
     @staticmethod
+    @abstractmethod
     def read(bundle: Bundle, source: Path) -> Dataset:
-        """In an order that tells nothing of the labels."""
+        """The labelled set, in an order that tells nothing of the labels."""
 
-    def __init__(self, bundle: Bundle, dataset: Dataset) -> None: ...
+    @abstractmethod
+    def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
+        """Marks the answers for these rows of the set."""
 
+    @abstractmethod
     def marks(self, report: Report, first: Any) -> dict[str, Any]:
-        """The task's own fields of `Evaluation`. `first` is the first set's marker, which may be this one."""
+        """The task's own fields of the evaluation. `first` is the first set's marker, which may be this one."""
 
+    @abstractmethod
     def exhibits(self) -> dict[str, Any]:
         """What the template draws."""
 
-    def under_fault(self, plan: StreamPlan, images: Image) -> tuple[Iterable[Image], Scorer]:
-        """The set's images, given at the model's size, as the plan edits them, and what scores the answers to those."""
+    @abstractmethod
+    def edit(self, plan: StreamPlan, images: Image, truths: Any) -> Iterable[tuple[Image, Any]]:
+        """Some of the set's `examples`, as the plan edits them."""
+
+    @abstractmethod
+    def accuracy_of(self, answers: Iterable[tuple[FrameResult, Any]]) -> float | None:
+        """The accuracy of results, each given with its edited truth. None if nothing had a label."""
+
+    @classmethod
+    @abstractmethod
+    def advise(cls, sets: list[Evaluation]) -> Iterator[Advice]:
+        """The advice that only this task gives."""
+
+    @staticmethod
+    def summary_lines(each: Evaluation) -> Iterable[str]:
+        """The task's own lines on one set, for a terminal."""
+        return ()
+
+    @classmethod
+    def is_telling(cls, each: Evaluation) -> bool:
+        """Any set can give a warning, but it takes enough new images to give an assurance."""
+        return each.frames >= cls.enough_images and (each.overlap or 0) < FLATTERING_OVERLAP * each.frames
 
 
 def oracle_probabilities(bundle: Bundle, logits: Array, predicted: Array, probability: Array) -> Array:
-    """The oracle speaks only of the predicted class. The others share the rest as under one temperature."""
+    """[samples, classes]. The oracle speaks only of the prediction; the others share the rest as by temperature."""
     shares = split_top(logits / bundle.manifest.measured.temperature)[1] * (1 - probability[:, None])
     shares[np.arange(len(shares)), predicted] = probability
     return np.asarray(shares)

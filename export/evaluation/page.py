@@ -18,7 +18,7 @@ PICTURE_SIDE = 160
 
 
 def require_report_file(path: Path) -> None:
-    """Asked before the long work."""
+    """Refuses, before the long work, a file that is not ours to write."""
     if path.exists() and not (path.is_file() and _is_empty_or_report(path)):
         raise SightcheckError(f"{path} exists and is not a report: give --out a new name, such as report.html.")
     require_writable_parent(path)
@@ -36,8 +36,8 @@ def as_picture(image: Image | None, side: int = PICTURE_SIDE) -> str:
     return "data:image/jpeg;base64," + base64.b64encode(cv2.imencode(".jpg", shrunk(image, side))[1].tobytes()).decode()
 
 
-def write_report(path: Path, template: str, **context: Any) -> None:
-    """Whole or not at all."""
+def write_report(path: Path, template: Path, **context: Any) -> None:
+    """Writes the report whole or not at all. The `template` may extend the shared ones."""
     pages = Environment(
         loader=PackageLoader("sightcheck.export.evaluation"),
         autoescape=True,
@@ -47,6 +47,6 @@ def write_report(path: Path, template: str, **context: Any) -> None:
     )
     pages.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
     pages.filters["points"] = lambda share, sign="": f"{100 * share:{sign}.1f}"
-    content = OPENING + pages.get_template(template).render(context).encode()
+    content = OPENING + pages.from_string(template.read_text("utf-8")).render(context).encode()
     require_report_file(path)
     write_whole(path.resolve(), content)

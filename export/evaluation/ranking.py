@@ -11,15 +11,15 @@ STEPS, MAX_LOG_ODDS = 2**16, 20
 
 
 class Ranking:
-    """Takes scores from 0 to 1, each marked right or not. Pass an unbounded distance `d` as `1 / (1 + d)`."""
+    """A histogram of scores from 0 to 1, each right or not. Pass an unbounded distance `d` as `1 / (1 + d)`."""
 
     def __init__(self) -> None:
         self._steps = np.zeros((len(Bins._fields), STEPS))
 
     def add(self, scores: Array, right: Array | bool) -> None:
         """To tell two streams apart, add the familiar one with True and the other with False."""
-        places = bin_of(np.clip(logit(scores) / (2 * MAX_LOG_ODDS) + 0.5, 0, 1), STEPS)
-        self._steps += sum_bins(places, scores, np.broadcast_to(right, scores.shape), STEPS)
+        steps = bin_of(np.clip(logit(scores) / (2 * MAX_LOG_ODDS) + 0.5, 0, 1), STEPS)
+        self._steps += sum_bins(steps, scores, np.broadcast_to(right, scores.shape), STEPS)
 
     def _running_sums(self) -> Array:
         """The fields of `Bins`, from zero and then from the highest score down."""

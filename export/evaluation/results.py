@@ -56,9 +56,12 @@ class Accepted(Message):
 
 
 class Evaluation(Message):
+    """A task with further fields gives its marker a subclass."""
+
     schema_version: Literal[1] = Field(default=1, alias="schema")
     data: str
     model: str
+    task: str = ""
     frames: int
     unreadable: int
     accuracy: Figure
@@ -76,14 +79,9 @@ class Evaluation(Message):
     errors_found: dict[str, Figure] = Field(default_factory=dict)
     """The share of the model's errors that each kind of ICOS invariant finds."""
     miou: MeanIoU | None = None
-    """This and the rest are a segmenter's."""
+    """This field and the rest are a segmenter's, and null in the lines of other tasks."""
     iou: dict[str, IoU] | None = None
     foreign: Figure | None = None
     """The share of labelled pixels whose class the model does not have."""
     ood: dict[str, Separation] | None = None
     ood_against: str | None = None
-
-    @property
-    def unit(self) -> str:
-        """What is right or wrong."""
-        return "pixel" if self.miou else "frame"

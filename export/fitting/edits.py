@@ -1,6 +1,6 @@
 """Families of image edits, chosen by what cameras suffer in general. The meta-set is built from them.
 
-An edit takes float pixels in 0..1 and a `Setting`.
+An edit takes float pixels in 0..1, as [height, width, 3], and a `EditParams`.
 """
 
 from collections.abc import Callable
@@ -17,13 +17,13 @@ Pixels = NDArray[Any]
 
 
 @dataclass(frozen=True)
-class Setting:
+class EditParams:
     strength: float
     """From 0, unchanged, to 1, which breaks most models."""
     knobs: tuple[float, ...]
-    """Four numbers in 0..1 that stay fixed for a stream, as a real fault keeps its look."""
+    """Four numbers in 0..1 that stay fixed for a stream, as a real fault keeps its character."""
     rng: np.random.Generator
-    """For what changes from frame to frame."""
+    """Draws what changes from frame to frame."""
     other: Pixels
     """Another calibration image."""
 
@@ -34,7 +34,7 @@ class Setting:
         return vivid if self.knobs[0] < 0.3 else np.full(3, vivid[0], np.float32)
 
 
-Edit = Callable[[Pixels, Setting], Pixels]
+Edit = Callable[[Pixels, EditParams], Pixels]
 
 
 def to_pixels(image: Image) -> Pixels:
@@ -67,17 +67,17 @@ def _smooth_noise(like: Pixels, cells: float, channels: int, rng: np.random.Gene
     return _resized(rng.standard_normal((side, side, channels), np.float32), like)
 
 
-def _texture(setting: Setting) -> Pixels:
+def _texture(params: EditParams) -> Pixels:
     """A repeated corner of the other image: its colours and texture without its object."""
-    height, width = setting.other.shape[:2]
-    corner = np.rot90(setting.other, 2 * int(setting.rng.integers(2)))[: height // 2 + 1, : width // 3 + 1]
+    height, width = params.other.shape[:2]
+    corner = np.rot90(params.other, 2 * int(params.rng.integers(2)))[: height // 2 + 1, : width // 3 + 1]
     return cv2.copyMakeBorder(corner, 0, height - corner.shape[0], 0, width - corner.shape[1], cv2.BORDER_REFLECT)
 
 
-def _outline(pixels: Pixels, setting: Setting) -> Pixels:
-    soft = cv2.GaussianBlur(_grey(pixels), (0, 0), 0.3 + 0.5 * setting.knobs[0] * _detail(pixels))
+def _outline(pixels: Pixels, params: EditParams) -> Pixels:
+    soft = cv2.GaussianBlur(_grey(pixels), (0, 0), 0.3 + 0.5 * params.knobs[0] * _detail(pixels))
     edges = cv2.morphologyEx(soft, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
-    return np.asarray(np.clip(edges / (2.5 * edges.mean() + 1e-3) - 0.5 * setting.knobs[1], 0, 1))
+    return np.asarray(np.clip(edges / (2.5 * edges.mean() + 1e-3) - 0.5 * params.knobs[1], 0, 1))
 
 
 def reframe(pixels: Pixels, degrees: float = 0, zoom: float = 1, right: float = 0, down: float = 0) -> Pixels:
@@ -87,213 +87,213 @@ def reframe(pixels: Pixels, degrees: float = 0, zoom: float = 1, right: float = 
     return cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
 
 
-def underexpose(pixels: Pixels, setting: Setting) -> Pixels:
-    return np.asarray(pixels * 0.06**setting.strength)
+def underexpose(pixels: Pixels, params: EditParams) -> Pixels:
+    return np.asarray(pixels * 0.06**params.strength)
 
 
-def overexpose(pixels: Pixels, setting: Setting) -> Pixels:
-    return pixels * (1 + 5 * setting.strength * setting.knobs[0]) + 0.7 * setting.strength * (1 - setting.knobs[0])
+def overexpose(pixels: Pixels, params: EditParams) -> Pixels:
+    return pixels * (1 + 5 * params.strength * params.knobs[0]) + 0.7 * params.strength * (1 - params.knobs[0])
 
 
-def bend_tones(pixels: Pixels, setting: Setting) -> Pixels:
-    return cv2.pow(pixels, 4.5 ** (setting.strength if setting.knobs[0] < 0.6 else -setting.strength))
+def bend_tones(pixels: Pixels, params: EditParams) -> Pixels:
+    return cv2.pow(pixels, 4.5 ** (params.strength if params.knobs[0] < 0.6 else -params.strength))
 
 
-def flatten(pixels: Pixels, setting: Setting) -> Pixels:
-    return _towards(pixels, pixels.mean(), 1 - 0.06**setting.strength)
+def flatten(pixels: Pixels, params: EditParams) -> Pixels:
+    return _towards(pixels, pixels.mean(), 1 - 0.06**params.strength)
 
 
-def harden(pixels: Pixels, setting: Setting) -> Pixels:
-    return _towards(pixels, pixels.mean(), -4 * setting.strength)
+def harden(pixels: Pixels, params: EditParams) -> Pixels:
+    return _towards(pixels, pixels.mean(), -4 * params.strength)
 
 
-def saturate(pixels: Pixels, setting: Setting) -> Pixels:
-    return _towards(pixels, _grey(pixels), setting.strength * (1 if setting.knobs[0] < 0.6 else -5))
+def saturate(pixels: Pixels, params: EditParams) -> Pixels:
+    return _towards(pixels, _grey(pixels), params.strength * (1 if params.knobs[0] < 0.6 else -5))
 
 
-def tint(pixels: Pixels, setting: Setting) -> Pixels:
-    return cv2.transform(pixels, np.diag(3 ** (setting.strength * (2 * np.array(setting.knobs[1:]) - 1))))
+def tint(pixels: Pixels, params: EditParams) -> Pixels:
+    return cv2.transform(pixels, np.diag(3 ** (params.strength * (2 * np.array(params.knobs[1:]) - 1))))
 
 
-def leak_channels(pixels: Pixels, setting: Setting) -> Pixels:
-    return _towards(pixels, np.roll(pixels, 1 if setting.knobs[0] < 0.5 else 2, axis=2), setting.strength)
+def leak_channels(pixels: Pixels, params: EditParams) -> Pixels:
+    return _towards(pixels, np.roll(pixels, 1 if params.knobs[0] < 0.5 else 2, axis=2), params.strength)
 
 
-def soften(pixels: Pixels, setting: Setting) -> Pixels:
-    return cv2.GaussianBlur(pixels, (0, 0), 0.3 + 2 * setting.strength * _detail(pixels))
+def soften(pixels: Pixels, params: EditParams) -> Pixels:
+    return cv2.GaussianBlur(pixels, (0, 0), 0.3 + 2 * params.strength * _detail(pixels))
 
 
-def lower_resolution(pixels: Pixels, setting: Setting) -> Pixels:
-    factor = 1 + 2.8 * setting.strength * _detail(pixels)
+def lower_resolution(pixels: Pixels, params: EditParams) -> Pixels:
+    factor = 1 + 2.8 * params.strength * _detail(pixels)
     size = (max(2, round(pixels.shape[1] / factor)), max(2, round(pixels.shape[0] / factor)))
     small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    return _resized(small, pixels, cv2.INTER_NEAREST if setting.knobs[0] < 0.4 else cv2.INTER_CUBIC)
+    return _resized(small, pixels, cv2.INTER_NEAREST if params.knobs[0] < 0.4 else cv2.INTER_CUBIC)
 
 
-def ghost(pixels: Pixels, setting: Setting) -> Pixels:
+def ghost(pixels: Pixels, params: EditParams) -> Pixels:
     """A second image from a window or filter in front of the lens."""
-    reach, angle = 5 * setting.strength * _detail(pixels) / len(pixels), 2 * np.pi * setting.knobs[0]
+    reach, angle = 5 * params.strength * _detail(pixels) / len(pixels), 2 * np.pi * params.knobs[0]
     return _towards(pixels, reframe(pixels, right=reach * np.cos(angle), down=reach * np.sin(angle)), 0.5)
 
 
-def denoise(pixels: Pixels, setting: Setting) -> Pixels:
-    radius = 1 + int(1.6 * setting.strength * _detail(pixels))
+def denoise(pixels: Pixels, params: EditParams) -> Pixels:
+    radius = 1 + int(1.6 * params.strength * _detail(pixels))
     return to_pixels(np.asarray(cv2.medianBlur(to_image(pixels), 2 * radius + 1)))
 
 
-def grain(pixels: Pixels, setting: Setting) -> Pixels:
-    cells = len(pixels) / (1 + 3 * max(0, 2 * setting.knobs[0] - 1))
-    noise = _smooth_noise(pixels, cells, 1 if setting.knobs[1] < 0.4 else 3, setting.rng)
-    return np.asarray(pixels + 0.22 * setting.strength * noise)
+def grain(pixels: Pixels, params: EditParams) -> Pixels:
+    cells = len(pixels) / (1 + 3 * max(0, 2 * params.knobs[0] - 1))
+    noise = _smooth_noise(pixels, cells, 1 if params.knobs[1] < 0.4 else 3, params.rng)
+    return np.asarray(pixels + 0.22 * params.strength * noise)
 
 
-def stick_pixels(pixels: Pixels, setting: Setting) -> Pixels:
-    stuck = setting.rng.random((*pixels.shape[:2], 1), np.float32) < 0.15 * setting.strength**1.5
-    return np.where(stuck, setting.rng.random(pixels.shape, np.float32).round(), pixels)
+def stick_pixels(pixels: Pixels, params: EditParams) -> Pixels:
+    stuck = params.rng.random((*pixels.shape[:2], 1), np.float32) < 0.15 * params.strength**1.5
+    return np.where(stuck, params.rng.random(pixels.shape, np.float32).round(), pixels)
 
 
-def band(pixels: Pixels, setting: Setting) -> Pixels:
+def band(pixels: Pixels, params: EditParams) -> Pixels:
     """Read-out noise, which whole rows share."""
-    return np.asarray(pixels + 0.18 * setting.strength * setting.rng.standard_normal((len(pixels), 1, 1), np.float32))
+    return np.asarray(pixels + 0.18 * params.strength * params.rng.standard_normal((len(pixels), 1, 1), np.float32))
 
 
-def oversharpen(pixels: Pixels, setting: Setting) -> Pixels:
-    return _towards(pixels, cv2.GaussianBlur(pixels, (0, 0), 0.8 + setting.knobs[0]), -8 * setting.strength)
+def oversharpen(pixels: Pixels, params: EditParams) -> Pixels:
+    return _towards(pixels, cv2.GaussianBlur(pixels, (0, 0), 0.8 + params.knobs[0]), -8 * params.strength)
 
 
-def compress(pixels: Pixels, setting: Setting) -> Pixels:
-    quality = round(60 * 0.04**setting.strength)
+def compress(pixels: Pixels, params: EditParams) -> Pixels:
+    quality = round(60 * 0.04**params.strength)
     _, encoded = cv2.imencode(".jpg", to_image(pixels), [cv2.IMWRITE_JPEG_QUALITY, quality])
     return to_pixels(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR)))
 
 
-def posterise(pixels: Pixels, setting: Setting) -> Pixels:
-    steps = 16 * 0.1**setting.strength
+def posterise(pixels: Pixels, params: EditParams) -> Pixels:
+    steps = 16 * 0.1**params.strength
     return np.asarray(np.rint(pixels * steps) / steps)
 
 
-def roll_camera(pixels: Pixels, setting: Setting) -> Pixels:
-    return reframe(pixels, degrees=60 * setting.strength * setting.rng.uniform(-1, 1))
+def roll_camera(pixels: Pixels, params: EditParams) -> Pixels:
+    return reframe(pixels, degrees=60 * params.strength * params.rng.uniform(-1, 1))
 
 
-def remount_camera(pixels: Pixels, setting: Setting) -> Pixels:
+def remount_camera(pixels: Pixels, params: EditParams) -> Pixels:
     """On its side, upside down or set to mirror. The scene's true class is the same, however it then reads."""
-    if setting.strength < 0.7:  # it has no mild form
+    if params.strength < 0.7:  # it has no mild form
         return pixels
-    turns = int(4 * setting.knobs[0])
+    turns = int(4 * params.knobs[0])
     return _resized(np.ascontiguousarray(np.rot90(pixels, turns) if turns else pixels[:, ::-1]), pixels)
 
 
-def zoom_camera(pixels: Pixels, setting: Setting) -> Pixels:
-    return reframe(pixels, zoom=(2.6 if setting.knobs[0] < 0.6 else 0.45) ** setting.strength)
+def zoom_camera(pixels: Pixels, params: EditParams) -> Pixels:
+    return reframe(pixels, zoom=(2.6 if params.knobs[0] < 0.6 else 0.45) ** params.strength)
 
 
-def pan_camera(pixels: Pixels, setting: Setting) -> Pixels:
-    right, down = 0.4 * setting.strength * setting.rng.uniform(-1, 1, 2)
+def pan_camera(pixels: Pixels, params: EditParams) -> Pixels:
+    right, down = 0.4 * params.strength * params.rng.uniform(-1, 1, 2)
     return reframe(pixels, right=right, down=down)
 
 
-def tilt_camera(pixels: Pixels, setting: Setting) -> Pixels:
+def tilt_camera(pixels: Pixels, params: EditParams) -> Pixels:
     height, width = pixels.shape[:2]
     corners = np.array([(0, 0), (width, 0), (0, height), (width, height)], np.float32)
-    moved = corners + 0.35 * setting.strength * setting.rng.uniform(-1, 1, (4, 2)) * (width, height)
+    moved = corners + 0.35 * params.strength * params.rng.uniform(-1, 1, (4, 2)) * (width, height)
     matrix = cv2.getPerspectiveTransform(corners, moved.astype(np.float32))
     return cv2.warpPerspective(pixels, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
 
 
-def shimmer(pixels: Pixels, setting: Setting) -> Pixels:
+def shimmer(pixels: Pixels, params: EditParams) -> Pixels:
     """Hot air or uneven glass."""
-    cells = 4 * 6 ** setting.knobs[0]
-    reach = setting.strength * len(pixels) * (0.02 + 0.22 / cells)
+    cells = 4 * 6 ** params.knobs[0]
+    reach = params.strength * len(pixels) * (0.02 + 0.22 / cells)
     rows, columns = np.indices(pixels.shape[:2], np.float32)
-    offset = reach * _smooth_noise(pixels, cells, 2, setting.rng)
+    offset = reach * _smooth_noise(pixels, cells, 2, params.rng)
     return cv2.remap(
         pixels, columns + offset[..., 0], rows + offset[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT
     )
 
 
-def _cover(pixels: Pixels, mask: Pixels, setting: Setting) -> Pixels:
-    return np.where(mask[..., None], _texture(setting) if setting.knobs[3] < 0.3 else setting.colour, pixels)
+def _cover(pixels: Pixels, mask: Pixels, params: EditParams) -> Pixels:
+    return np.where(mask[..., None], _texture(params) if params.knobs[3] < 0.3 else params.colour, pixels)
 
 
-def cover_patches(pixels: Pixels, setting: Setting) -> Pixels:
-    count = round(50 ** setting.knobs[2])
-    extent = np.ceil(np.array(pixels.shape[:2]) * 0.8 * setting.strength / np.sqrt(count)).astype(int)
+def cover_patches(pixels: Pixels, params: EditParams) -> Pixels:
+    count = round(50 ** params.knobs[2])
+    extent = np.ceil(np.array(pixels.shape[:2]) * 0.8 * params.strength / np.sqrt(count)).astype(int)
     mask = np.zeros(pixels.shape[:2], bool)
-    for top, left in setting.rng.integers(0, mask.shape - extent + 1, (count, 2)):
+    for top, left in params.rng.integers(0, mask.shape - extent + 1, (count, 2)):
         mask[top : top + extent[0], left : left + extent[1]] = True
-    return _cover(pixels, mask, setting)
+    return _cover(pixels, mask, params)
 
 
-def cover_side(pixels: Pixels, setting: Setting) -> Pixels:
+def cover_side(pixels: Pixels, params: EditParams) -> Pixels:
     rows, columns = np.indices(pixels.shape[:2])
-    angle = 2 * np.pi * setting.knobs[2]
+    angle = 2 * np.pi * params.knobs[2]
     along = (rows / pixels.shape[0] - 0.5) * np.sin(angle) + (columns / pixels.shape[1] - 0.5) * np.cos(angle)
-    return _cover(pixels, along > 0.5 - 0.7 * setting.strength - 0.6 * setting.strength**8, setting)
+    return _cover(pixels, along > 0.5 - 0.7 * params.strength - 0.6 * params.strength**8, params)
 
 
-def fence(pixels: Pixels, setting: Setting) -> Pixels:
-    pitch = max(4, len(pixels) * 0.07 * 5 ** setting.knobs[2])
-    rows, columns = (np.indices(pixels.shape[:2]) + setting.rng.uniform(0, pitch)) % pitch
-    return _cover(pixels, np.minimum(rows, columns) < 0.35 * setting.strength * pitch, setting)
+def fence(pixels: Pixels, params: EditParams) -> Pixels:
+    pitch = max(4, len(pixels) * 0.07 * 5 ** params.knobs[2])
+    rows, columns = (np.indices(pixels.shape[:2]) + params.rng.uniform(0, pitch)) % pitch
+    return _cover(pixels, np.minimum(rows, columns) < 0.35 * params.strength * pitch, params)
 
 
-def scratch(pixels: Pixels, setting: Setting) -> Pixels:
+def scratch(pixels: Pixels, params: EditParams) -> Pixels:
     mask = np.zeros(pixels.shape[:2], np.uint8)
-    path = setting.rng.random((2 + round(16 * setting.strength), 2)) * mask.shape[::-1]
+    path = params.rng.random((2 + round(16 * params.strength), 2)) * mask.shape[::-1]
     cv2.polylines(mask, [path.astype(np.int32)], False, 1, max(1, len(mask) // 70))
-    return _cover(pixels, mask, setting)
+    return _cover(pixels, mask, params)
 
 
-def reflect(pixels: Pixels, setting: Setting) -> Pixels:
-    if setting.knobs[0] < 0.4:
-        return _towards(pixels, setting.other, 0.5 * setting.strength)
-    return _towards(pixels, _texture(setting), 0.75 * setting.strength)
+def reflect(pixels: Pixels, params: EditParams) -> Pixels:
+    if params.knobs[0] < 0.4:
+        return _towards(pixels, params.other, 0.5 * params.strength)
+    return _towards(pixels, _texture(params), 0.75 * params.strength)
 
 
-def light_unevenly(pixels: Pixels, setting: Setting) -> Pixels:
-    light = _smooth_noise(pixels, 2 * 7 ** setting.knobs[0], 3 if setting.knobs[1] < 0.3 else 1, setting.rng)
-    return np.asarray(pixels * 3 ** (setting.strength * light))
+def light_unevenly(pixels: Pixels, params: EditParams) -> Pixels:
+    light = _smooth_noise(pixels, 2 * 7 ** params.knobs[0], 3 if params.knobs[1] < 0.3 else 1, params.rng)
+    return np.asarray(pixels * 3 ** (params.strength * light))
 
 
-def sketch(pixels: Pixels, setting: Setting) -> Pixels:
-    return _towards(pixels, 1 - _outline(pixels, setting), min(1, 0.2 + 1.2 * setting.strength))
+def sketch(pixels: Pixels, params: EditParams) -> Pixels:
+    return _towards(pixels, 1 - _outline(pixels, params), min(1, 0.2 + 1.2 * params.strength))
 
 
-def paint(pixels: Pixels, setting: Setting) -> Pixels:
-    flat = posterise(denoise(pixels, setting), setting)
-    return np.asarray(flat * (1 - setting.strength * _outline(pixels, setting)))
+def paint(pixels: Pixels, params: EditParams) -> Pixels:
+    flat = posterise(denoise(pixels, params), params)
+    return np.asarray(flat * (1 - params.strength * _outline(pixels, params)))
 
 
-def binarise(pixels: Pixels, setting: Setting) -> Pixels:
+def binarise(pixels: Pixels, params: EditParams) -> Pixels:
     grey = _grey(pixels)
-    return _towards(pixels, (grey > grey.mean()).astype(np.float32), min(1, 0.2 + setting.strength))
+    return _towards(pixels, (grey > grey.mean()).astype(np.float32), min(1, 0.2 + params.strength))
 
 
-def thicken(pixels: Pixels, setting: Setting) -> Pixels:
+def thicken(pixels: Pixels, params: EditParams) -> Pixels:
     """Light strokes grow at the cost of dark ones, or the reverse."""
-    side = 2 + int(1.8 * setting.strength * _detail(pixels))
-    operation = cv2.MORPH_DILATE if setting.knobs[0] < 0.5 else cv2.MORPH_ERODE
+    side = 2 + int(1.8 * params.strength * _detail(pixels))
+    operation = cv2.MORPH_DILATE if params.knobs[0] < 0.5 else cv2.MORPH_ERODE
     return cv2.morphologyEx(pixels, operation, np.ones((side, side), np.uint8))
 
 
-def swap_sensor(pixels: Pixels, setting: Setting) -> Pixels:
+def swap_sensor(pixels: Pixels, params: EditParams) -> Pixels:
     """An arbitrary response to colour and detail, such as infrared."""
-    sensor = np.random.default_rng(int(setting.knobs[0] * 2**32))
+    sensor = np.random.default_rng(int(params.knobs[0] * 2**32))
     seen = cv2.filter2D(cv2.transform(pixels, sensor.normal(np.eye(3), 0.7)), -1, sensor.normal(size=(3, 3)))
-    return _towards(pixels, (seen - seen.mean()) * pixels.std() / (seen.std() + 1e-3) + pixels.mean(), setting.strength)
+    return _towards(pixels, (seen - seen.mean()) * pixels.std() / (seen.std() + 1e-3) + pixels.mean(), params.strength)
 
 
-def replace_surroundings(pixels: Pixels, setting: Setting) -> Pixels:
+def replace_surroundings(pixels: Pixels, params: EditParams) -> Pixels:
     rows, columns = np.indices(pixels.shape[:2])
     radius = np.hypot(rows / pixels.shape[0] - 0.5, columns / pixels.shape[1] - 0.5)
-    return _cover(pixels, radius > 0.65 - 0.42 * setting.strength, setting)
+    return _cover(pixels, radius > 0.65 - 0.42 * params.strength, params)
 
 
-def step_back(pixels: Pixels, setting: Setting) -> Pixels:
-    height, width = (max(2, round(side * (1 - 0.62 * setting.strength))) for side in pixels.shape[:2])
-    top, left = (setting.rng.uniform(0.25, 0.75, 2) * (pixels.shape[0] - height, pixels.shape[1] - width)).astype(int)
-    scene = _cover(pixels, np.ones(pixels.shape[:2], bool), setting)
+def step_back(pixels: Pixels, params: EditParams) -> Pixels:
+    height, width = (max(2, round(side * (1 - 0.62 * params.strength))) for side in pixels.shape[:2])
+    top, left = (params.rng.uniform(0.25, 0.75, 2) * (pixels.shape[0] - height, pixels.shape[1] - width)).astype(int)
+    scene = _cover(pixels, np.ones(pixels.shape[:2], bool), params)
     scene[top : top + height, left : left + width] = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
     return scene
 

@@ -1,9 +1,12 @@
-"""Fits what is usual for the taps, and how close two frames must be to count as one scene."""
+"""Fits the feature scaler, groups images into scenes, and finds how close two frames must be to count as one scene."""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from sightcheck.export.fitting.near_duplicates import find_scenes
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.pictures import CELLS
+from sightcheck.kernels.pictures import CELLS, THUMBNAIL
 from sightcheck.kernels.scenes import FeatureScaler, make_key, standardise
 
 MAX_SCENE_STEP = 0.8
@@ -13,6 +16,18 @@ MISTAKEN_SHARE = 0.05
 """At most this share of unrelated images of one class pass for one scene."""
 
 
+class ImageFeatures(NamedTuple):
+    """What any task's fit knows of its labelled images, apart from the model's answers."""
+
+    scaler: FeatureScaler
+    features: Array
+    """[images, taps]."""
+    image_stats: Array
+    """[images, IMAGE_STAT_COLUMNS]."""
+    scenes: Array
+    """[images]. Near-duplicates share a number."""
+
+
 def features_of(taps: Array, scaler: FeatureScaler) -> Array:
     features = np.empty_like(taps)
     for tap, feature in zip(taps, features, strict=True):
@@ -20,7 +35,8 @@ def features_of(taps: Array, scaler: FeatureScaler) -> Array:
     return features
 
 
-def _scaler_and_keys(taps: Array, all_image_stats: Array, early: int) -> tuple[FeatureScaler, Array]:
+def fit_features(taps: Array, all_image_stats: Array, labels: Array, early: int) -> ImageFeatures:
+    """The first `early` of the taps come before the embedding. Only images with one label can share a scene."""
     spread = taps.std(0)
     # A channel that is all but silent on clean images must not turn a flicker into a huge score.
     for part in spread[:early], spread[early:]:
@@ -32,16 +48,8 @@ def _scaler_and_keys(taps: Array, all_image_stats: Array, early: int) -> tuple[F
     keys = np.empty((len(taps), CELLS + early), np.float32)
     for image_stats, feature, key in zip(all_image_stats, features, keys, strict=True):
         make_key(image_stats, feature, scaler, key)
-    return scaler, keys
-
-
-def scene_keys(taps: Array, all_image_stats: Array, early: int) -> Array:
-    return _scaler_and_keys(taps, all_image_stats, early)[1]
-
-
-def fit_scaler(taps: Array, all_image_stats: Array, labels: Array, scenes: Array, early: int) -> FeatureScaler:
-    scaler, keys = _scaler_and_keys(taps, all_image_stats, early)
+    scenes = find_scenes(keys, all_image_stats[:, THUMBNAIL:], labels)
     by_class = np.lexsort((np.random.default_rng(0).random(len(keys)), labels))
     steps = (np.diff(keys[by_class], axis=0) ** 2).sum(1)[np.diff(scenes[by_class]) != 0]
-    step = np.clip(np.quantile(steps, MISTAKEN_SHARE), MIN_SCENE_STEP, MAX_SCENE_STEP)
-    return scaler._replace(scene_step=float(step))
+    step = np.clip(np.quantile(steps, MISTAKEN_SHARE) if len(steps) else 0, MIN_SCENE_STEP, MAX_SCENE_STEP)
+    return ImageFeatures(scaler._replace(scene_step=float(step)), features, all_image_stats, scenes)

@@ -1,7 +1,8 @@
-"""Fits the per-frame model, then measures its error on edit families that it was fitted without."""
+"""Fits the judge, then measures its error on edit families that it was fitted without."""
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,6 @@ from scipy.optimize import minimize
 from scipy.stats import t as student
 from sklearn.linear_model import LogisticRegression
 
-from sightcheck.export.classification.replay import Replayed
 from sightcheck.export.fitting.metaset import GROUPS
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.judge import GATES, Judge, judge_frames
@@ -24,7 +24,25 @@ TAILS = 6
 """Degrees of freedom of the Student distribution fitted to the misses: most streams fare well, and a few badly."""
 
 
-def fit_judge(streams: list[Replayed], gates: int = GATES) -> Judge:
+@dataclass(frozen=True)
+class ReplayedStream:
+    """One stream of the meta-set, as the oracle read it."""
+
+    signals: Array
+    """[answers, signals]."""
+    right: Array
+    """[frames], or [frames, answers a frame]."""
+    confidence_gap: Callable[[float], float]
+    """Takes the stream's mean probability."""
+    residual: Array
+    class_shares: Array
+    """[features] and [classes]: means over the stream."""
+    effective_frames: float
+    groups: int
+    main_group: int | None
+
+
+def fit_judge(streams: list[ReplayedStream], gates: int = GATES) -> Judge:
     signals = np.concatenate([stream.signals for stream in streams])
     right = np.concatenate([stream.right.ravel() for stream in streams])
     centre, scale = signals.mean(0, dtype=float), signals.std(0, dtype=float) + 1e-6
@@ -32,11 +50,11 @@ def fit_judge(streams: list[Replayed], gates: int = GATES) -> Judge:
     scores = (signals.clip(*bounds) - centre) / scale
     terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in range(gates))])
     # A repeated frame teaches less than a new one.
-    worth = np.concatenate([np.full(s.right.size, math.sqrt(s.effective_frames / s.right.size)) for s in streams])
+    weights = np.concatenate([np.full(s.right.size, math.sqrt(s.effective_frames / s.right.size)) for s in streams])
     # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
     terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
     # The weights carry the penalty, since its own parameter has another name from scikit-learn 1.10 on.
-    model = LogisticRegression(solver="newton-cholesky").fit(terms, right, np.append(worth, [1, 1]) / PENALTY)
+    model = LogisticRegression(solver="newton-cholesky").fit(terms, right, np.append(weights, [1, 1]) / PENALTY)
     return Judge(centre, scale, bounds, model.coef_.reshape(1 + gates, -1), float(model.intercept_[0]))
 
 
@@ -49,7 +67,7 @@ def probabilities(signals: Array, judge: Judge) -> Array:
 class LeftOut(NamedTuple):
     """A stream as judged by a fit without its main edit. The arrays have one entry a frame."""
 
-    stream: Replayed
+    stream: ReplayedStream
     probability: Array
     truth: Array
 
@@ -58,7 +76,7 @@ class LeftOut(NamedTuple):
         return float(np.mean(self.probability * (1 - self.probability)))
 
 
-def leave_out(streams: list[Replayed], fit: Callable[[list[Replayed]], Judge]) -> list[LeftOut]:
+def leave_out(streams: list[ReplayedStream], fit: Callable[[list[ReplayedStream]], Judge]) -> list[LeftOut]:
     left_out = []
     for group in range(GROUPS):
         judge = fit([stream for stream in streams if not stream.groups >> group & 1])
@@ -77,14 +95,14 @@ def fit_bias(left_out: list[LeftOut], scatter: float, axes: Axes, reference: Ref
         mix = mix_change(stream.class_shares, reference, stream.effective_frames / scatter)
         terms = bias_terms(judged.variance, stream.confidence_gap(mean), shift, mix)
         records.append((mean - judged.truth.mean(), scatter * judged.variance, stream.effective_frames, terms))
-    miss, doubts, frames, all_terms = map(np.array, zip(*records, strict=True))
+    miss, variances, frames, all_terms = map(np.array, zip(*records, strict=True))
 
     def loss(log_weights: Array) -> float:
-        variance = (doubts + 1e-3 * scatter) / frames + all_terms @ np.exp(log_weights)
+        variance = (variances + 1e-3 * scatter) / frames + all_terms @ np.exp(log_weights)
         return float(np.mean(np.log(variance) + (TAILS + 1) * np.log1p(miss**2 / variance / TAILS)))
 
     count = all_terms.shape[1]
     weights = np.exp(minimize(loss, np.full(count, -3.0), bounds=[(-6 + math.log(scatter), 2)] * count).x)
     weights *= (student.ppf(0.95, TAILS) / NORMAL_90) ** 2  # so that a normal interval has the same reach
-    mean_error = np.mean(np.sqrt(doubts / DEFAULT_FRAMES + all_terms @ weights)) * math.sqrt(2 / math.pi)
+    mean_error = np.mean(np.sqrt(variances / DEFAULT_FRAMES + all_terms @ weights)) * math.sqrt(2 / math.pi)
     return weights, float(mean_error)

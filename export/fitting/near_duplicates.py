@@ -7,14 +7,13 @@ Each is judged against the usual one in its class, since distinct parts before a
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from sightcheck.export.fitting.features import scene_keys
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.pictures import CELLS, ONE_LEVEL, THUMBNAIL
+from sightcheck.kernels.pictures import CELLS, ONE_LEVEL
 
 STILL_LEVELS = 0.4
 """Thumbnails closer than this root mean square, in grey levels, differ by noise alone."""
 COPY_SHARE, STEP_SHARE = 0.05, 0.7
-"""Of the usual square distance: for any two images, and for neighbours in name order."""
+"""Shares of the usual square distance: for any two images, and for neighbours in name order."""
 CROWD, CROWDING = 500, 0.3
 """In a larger class, the nearest of the distinct images comes closer, by about this power of its size."""
 CHANCE_STEPS = 0.02
@@ -22,13 +21,12 @@ CHANCE_STEPS = 0.02
 NEARBY = 60
 """Chance is measured within so many images, so that daylight drifting over distinct parts joins none."""
 MAX_VARIANCE, MAX_SHARE = 1.0, 0.2
-"""Of a scene's keys, and of all images. They cut a long drive into enough scenes for the folds."""
+"""Limits on a scene: of its keys, and of all images. They cut a long drive into enough scenes for the folds."""
 SEARCH_AXES, SEARCH_ROWS, LAGS = 64, 256, 16
 
 
-def find_scenes(taps: Array, image_stats: Array, labels: Array, early: int) -> Array:
-    """Each image's scene, numbered as they first appear. The images of each class are in name order."""
-    keys, thumbnails = scene_keys(taps, image_stats, early), image_stats[:, THUMBNAIL:]
+def find_scenes(keys: Array, thumbnails: Array, labels: Array) -> Array:
+    """[images]: each one's scene, numbered as they first appear. The images of each class are in name order."""
     stills, links, steps = ([np.zeros((0, 2), np.intp)] for _ in range(3))
     chances, short = [np.zeros(0)], [np.zeros(0, bool)]
     for label in np.flatnonzero(np.bincount(labels) > 1):
@@ -103,7 +101,7 @@ def _beyond_chance(chances: Array) -> Array:
 
 
 def _join(keys: Array, stills: Array, links: Array) -> Array:
-    """Stills always. Then the closest links first, unless the scene would grow too varied or large."""
+    """Joins the [pairs, 2] of `stills`, then the closest `links` unless a scene would grow too varied or large."""
     scenes, sums, squares = DisjointSet(range(len(keys))), keys.copy(), np.square(keys).sum(1)
     for index, pair in enumerate(np.vstack([stills, links[np.argsort(_distances(keys, links))]]).tolist()):
         one, other = scenes[pair[0]], scenes[pair[1]]

@@ -24,7 +24,7 @@ def _second_moments(rows: Array) -> Array:
 
 
 def fit_axes(embeddings: Array, clean_residuals: Array, moves: Array) -> Axes:
-    """`moves` holds the mean residual of each stream of the meta-set."""
+    """The first two have a row an image. `moves` is [streams, features]: each meta-set stream's mean residual."""
     variances, directions = eigh(_second_moments(embeddings - embeddings.mean(0)))
     # The kept variance sums to 1, so that distances compare between models.
     embedding = _leading(directions, EMBEDDING_AXES) / np.float32(np.sqrt(variances[-EMBEDDING_AXES:].sum() + 1e-9))
@@ -36,15 +36,16 @@ def fit_axes(embeddings: Array, clean_residuals: Array, moves: Array) -> Axes:
 
 
 def fit_reference(
-    all_image_stats: Array, class_shares: Array, embeddings: Array, clean_residuals: Array, axes: Axes
+    all_image_stats: Array, class_shares: Array, embeddings: Array, clean_residuals: Array, axes: Axes, images: float
 ) -> Reference:
+    """`class_shares` is [classes], and the other arrays have a row an image. They count as `images` distinct ones."""
     image_stats = np.empty((len(embeddings), IMAGE_STAT_COUNT))
     for measures, scores in zip(all_image_stats, image_stats, strict=True):
         log_image_stats(measures, scores)
     points = embeddings @ axes.embedding.T
     variances, directions = eigh(_second_moments(points - points.mean(0)))
     return Reference(
-        images=len(image_stats),
+        images=round(images),
         image_stats=image_stats.mean(0),
         image_stat_spread=image_stats.std(0),
         blank_spread=min(ONE_LEVEL, float(np.quantile(all_image_stats[:, THUMBNAIL:].std(1), 0.01)) / 2),

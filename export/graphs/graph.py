@@ -1,7 +1,8 @@
-"""Wraps a user's ONNX model into a bundle's graph: uint8 frames in, float32 logits and pooled taps out."""
+"""A user's ONNX model, and the bundle's graph that wraps it: uint8 frames in, float32 logits and pooled taps out."""
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,29 +10,26 @@ import onnx
 from onnx import TensorProto, helper, inliner, version_converter
 
 from sightcheck.export.graphs.builder import Builder
-from sightcheck.export.graphs.inputs import Colour, ImageInput, choose_preprocessing, fold_preprocessing, image_input
-from sightcheck.export.graphs.layers import Layers, Shapes, prune
-from sightcheck.export.graphs.outputs import add_logits, add_taps, class_scores, possible_scores, refuse_boxes
-from sightcheck.export.segmentation.graph import add_cells, add_pixel_logits, choose_grid, pixel_scores
+from sightcheck.export.graphs.inputs import ImageInput, choose_preprocessing, fold_preprocessing, image_input
+from sightcheck.export.graphs.layers import Layers, Shapes
+from sightcheck.export.graphs.outputs import declare_outputs, possible_scores
+from sightcheck.export.options import InputOptions
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.maps import Upsampling
-from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS, Backend
+from sightcheck.runtime.backends.base import IMAGES, LOGITS, Backend, PostProcessor
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
-from sightcheck.runtime.bundle.manifest import Precision, Preprocessing
+from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.errors import SightcheckError, brief
-from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
 
 MAX_MODEL_BYTES = 2**31 - 2**20
 OLDEST_OPSET = 7
-"""That ONNX Runtime runs."""
+"""The oldest that ONNX Runtime runs."""
 
 
 @dataclass(frozen=True)
 class Conversion:
     """What `--precision` did."""
 
-    precision: Precision = "fp32"
     accuracy_lost: float | None = None
     tensorrt: bytes | None = None
     advice: list[str] = field(default_factory=list)
@@ -39,6 +37,7 @@ class Conversion:
 
 @dataclass(frozen=True)
 class Graph:
+    task: str
     content: bytes
     image: ImageInput
     """What the model inside takes."""
@@ -46,73 +45,74 @@ class Graph:
     classes: int
     taps: list[str]
     tap_widths: list[int]
-    early_features: int
     multiplications: int
-    upsampling: Upsampling | None
-    """None for a classifier."""
+    post_processor: PostProcessor | None = None
+    """The task's post-processing, before any calibration."""
     conversion: Conversion = field(default_factory=Conversion)
 
-    def backend(self, content: bytes | None = None, mapping: MapMaker | None = None) -> Backend:
-        """On one thread, for whole frames. `content` is another form of the same graph."""
-        return CpuBackend(content or self.content, 1, mapping).framed(self.preprocessing.framing)
+    @property
+    def early_features(self) -> int:
+        """How many features come before the embedding, which is the last tap."""
+        return sum(self.tap_widths[:-1])
+
+    def backend(self) -> Backend:
+        """A CPU backend on one thread, which takes whole frames."""
+        return CpuBackend(self.content, 1, self.post_processor).framed(self.preprocessing.framing)
 
 
-def wrap_model(path: Path, mean: Colour, std: Colour, size: tuple[int, int] | None, bgr: bool = False) -> Graph:
-    model = load_model(path)
-    graph, builder = model.graph, Builder(model.graph)
-    refuse_boxes(graph, path)
-    image = image_input(graph, path)
-    preprocessing = choose_preprocessing(image, mean, std, size, bgr)
-    fold_preprocessing(graph, builder, image, preprocessing)
-    frames = np.random.default_rng(0).integers(0, 256, (2, preprocessing.height, preprocessing.width, 3), np.uint8)
+class UserModel:
+    """A user's model on its way to a `Graph`: `add_input` gives it a bundle's input, and a task then the outputs."""
 
-    seen: dict[str, Array] = {}
+    def __init__(self, path: Path) -> None:
+        self.path, self.proto = path, load_model(path)
+        self.graph, self.builder = self.proto.graph, Builder(self.proto.graph)
+        self.chooses_boxes = any("NonMaxSuppression" in n.op_type or "NMS" in n.op_type for n in self.graph.node)
+        self._probed: dict[str, Array] = {}
 
-    def probe(tensors: list[str]) -> dict[str, Array]:
-        if not seen.keys() >= set(tensors):
-            seen.update(_probe(model, tensors, frames[:1], path))
-        return {name: seen[name] for name in tensors}
+    @cached_property
+    def image(self) -> ImageInput:
+        return image_input(self.graph, self.path)
 
-    outputs, size, upsampling = probe(possible_scores(graph)), frames.shape[1:3], None
-    if scores := pixel_scores(graph, outputs):
-        logits_shape, upsampling = add_pixel_logits(graph, builder, scores, size, probe, path)
-    else:
-        scores, classes = add_logits(graph, builder, class_scores(graph, outputs, path), probe, path)
-        logits_shape = (classes,)
-    layers = Layers(graph, IMAGES, LOGITS if upsampling else scores)
-    # The tensors themselves would all be held at once, which for a large input takes gigabytes.
-    measured = {builder.add("Shape", name): name for name in layers.of_interest()}
-    shapes = {measured[name]: tuple(shape.tolist()) for name, shape in probe(list(measured)).items()}
-    if upsampling:
-        maps, grid = layers.feature_maps(shapes), choose_grid(size)
-        taps, widths = list(maps), add_cells(builder, maps, grid)
-        _declare_outputs(graph, {LOGITS: logits_shape, TAPS: (sum(widths),), CELLS: (sum(widths), *grid)})
-    else:
-        chosen = layers.taps(shapes)
-        taps, widths = [tap.tensor for tap in chosen], add_taps(builder, chosen)
-        _declare_outputs(graph, {LOGITS: logits_shape, TAPS: (sum(widths),)})
-    if not _takes_batches(model, frames):
-        for value in *graph.input, *graph.output:
-            value.type.tensor_type.shape.dim[0].dim_value = 1
-    return Graph(
-        content=model.SerializeToString(),
-        image=image,
-        preprocessing=preprocessing,
-        classes=logits_shape[0],
-        taps=taps,
-        tap_widths=widths,
-        early_features=sum(widths[:-1]),
-        multiplications=layers.multiplications(shapes),
-        upsampling=upsampling,
-    )
+    def add_input(self, settings: InputOptions) -> None:
+        self.preprocessing = choose_preprocessing(self.image, settings)
+        fold_preprocessing(self.builder, self.image, self.preprocessing)
+        self._frames = np.random.default_rng(0).integers(0, 256, (2, *self.preprocessing.shape), np.uint8)
+        outputs = self.probe(possible_scores(self.graph))
+        self.outputs = {name: array for name, array in outputs.items() if isinstance(array, np.ndarray)}
+        """The model's own outputs for one image, by which a task recognises it."""
 
+    def probe(self, tensors: list[str]) -> dict[str, Array]:
+        """These tensors for one image. A real run gives shapes that inference from the graph alone often cannot."""
+        if not self._probed.keys() >= set(tensors):
+            del self.graph.output[:]
+            self.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
+            self.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1  # shapes known ahead hold no tensor
+            try:
+                arrays = open_session(self.proto.SerializeToString()).run(tensors, {IMAGES: self._frames[:1]})
+            except Exception as error:  # ONNX Runtime's errors share no base
+                raise SightcheckError(
+                    f"ONNX Runtime cannot run {self.path} on one image ({brief(error)}): "
+                    "export it again, with opset 17 and a batch size that is 1 or dynamic."
+                ) from None
+            self._probed.update(zip(tensors, arrays, strict=True))
+        return {name: self._probed[name] for name in tensors}
 
-def _declare_outputs(graph: onnx.GraphProto, shapes: Shapes) -> None:
-    graph.input[0].type.tensor_type.shape.dim[0].dim_param = "frames"
-    del graph.output[:]
-    for name, shape in shapes.items():
-        graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["frames", *shape]))
-    prune(graph)
+    def describe_outputs(self) -> str:
+        return ", ".join(f"{name} {list(array.shape)}" for name, array in self.outputs.items())
+
+    def shapes_in(self, layers: Layers) -> Shapes:
+        """Only shapes are probed. The tensors would all be held at once, which for a large input takes gigabytes."""
+        measured = {self.builder.add("Shape", name): name for name in layers.of_interest()}
+        return {measured[name]: tuple(shape.tolist()) for name, shape in self.probe(list(measured)).items()}
+
+    def finish(self, task: str, outputs: Shapes, taps: list[str], widths: list[int], multiplications: int) -> Graph:
+        """The graph with these outputs, each given with one frame's shape."""
+        declare_outputs(self.graph, outputs)
+        if not _takes_batches(self.proto, self._frames):
+            for value in *self.graph.input, *self.graph.output:
+                value.type.tensor_type.shape.dim[0].dim_value = 1
+        content, classes = self.proto.SerializeToString(), outputs[LOGITS][0]
+        return Graph(task, content, self.image, self.preprocessing, classes, taps, widths, multiplications)
 
 
 def _external_bytes(weights: TensorProto) -> int:
@@ -151,20 +151,6 @@ def load_model(path: Path) -> onnx.ModelProto:
     model.ir_version = max(model.ir_version, 4)  # from 4, weights need not be listed as inputs
     del model.graph.value_info[:]  # they may fix the batch size
     return model
-
-
-def _probe(model: onnx.ModelProto, tensors: list[str], frames: Array, path: Path) -> dict[str, Array]:
-    """A real run gives shapes that inference from the graph alone often cannot."""
-    del model.graph.output[:]
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
-    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1  # shapes that are known ahead hold no tensor
-    try:
-        return dict(zip(tensors, open_session(model.SerializeToString()).run(tensors, {IMAGES: frames}), strict=True))
-    except Exception as error:  # ONNX Runtime's errors share no base
-        raise SightcheckError(
-            f"ONNX Runtime cannot run {path} on one image ({brief(error)}): "
-            "export it again, with opset 17 and a batch size that is 1 or dynamic."
-        ) from None
 
 
 def _takes_batches(model: onnx.ModelProto, frames: Array) -> bool:

@@ -8,6 +8,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from sightcheck.export.graphs.builder import Builder
+from sightcheck.export.options import InputOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES
 from sightcheck.runtime.bundle.manifest import Preprocessing
@@ -16,8 +17,6 @@ from sightcheck.runtime.common.errors import SightcheckError
 MAX_SIDE = 4096
 ELEMENTS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.UINT8}
 ORDER, CENTRE, SPREAD = (f"sightcheck/{name}" for name in ("order", "centre", "spread"))
-
-Colour = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class ImageInput:
     channel_axis: int | None
     """1 or 3. A grey model may have none."""
     size: tuple[int, int]
-    """0 where symbolic."""
+    """Height and width, each 0 where it is symbolic."""
 
     @property
     def takes_bytes(self) -> bool:
@@ -36,7 +35,7 @@ class ImageInput:
         return self.element == TensorProto.UINT8
 
     def constants(self, preprocessing: Preprocessing) -> dict[str, Array]:
-        """Those of the graph that depend on the preprocessing."""
+        """The graph's constants that depend on the preprocessing."""
         step = -1 if preprocessing.bgr else 1
         centre, spread = (
             (255 * np.array(colour[: self.channels])[::step]).astype(np.float32).reshape(-1, 1, 1)
@@ -66,7 +65,7 @@ def image_input(graph: onnx.GraphProto, path: Path) -> ImageInput:
 
 
 def _dimensions(value: onnx.ValueInfoProto) -> list[int]:
-    """0 where symbolic."""
+    """The tensor's shape, with 0 where it is symbolic."""
     return [max(0, dimension.dim_value) for dimension in value.type.tensor_type.shape.dim]
 
 
@@ -83,10 +82,8 @@ def _layout(shape: list[int]) -> tuple[int, int | None, tuple[int, int]] | None:
     return None
 
 
-def choose_preprocessing(
-    image: ImageInput, mean: Colour, std: Colour, size: tuple[int, int] | None, bgr: bool
-) -> Preprocessing:
-    height, width = size or image.size
+def choose_preprocessing(image: ImageInput, settings: InputOptions) -> Preprocessing:
+    (height, width), (mean, std) = settings.size or image.size, settings.colours()
     if not (0 < height <= MAX_SIDE and 0 < width <= MAX_SIDE):
         raise SightcheckError(f"The model's input size is open: give --size HEIGHT WIDTH, each up to {MAX_SIDE}.")
     if any(stated not in (0, chosen) for stated, chosen in zip(image.size, (height, width), strict=True)):
@@ -95,13 +92,11 @@ def choose_preprocessing(
         raise SightcheckError("--mean and --std must be finite, and --std above 0: give those used in training.")
     if image.takes_bytes:
         mean, std = (0, 0, 0), (1 / 255,) * 3
-    return Preprocessing(height=height, width=width, mean=mean, std=std, bgr=bgr and image.channels == 3)
+    return Preprocessing(height=height, width=width, mean=mean, std=std, bgr=bool(settings.bgr) and image.channels == 3)
 
 
-def fold_preprocessing(
-    graph: onnx.GraphProto, builder: Builder, image: ImageInput, preprocessing: Preprocessing
-) -> None:
-    body, size = list(graph.node), [preprocessing.height, preprocessing.width]
+def fold_preprocessing(builder: Builder, image: ImageInput, preprocessing: Preprocessing) -> None:
+    graph, body, size = builder.graph, list(builder.graph.node), [preprocessing.height, preprocessing.width]
     del graph.node[:]
     for name, array in image.constants(preprocessing).items():
         builder.constant(array, name)

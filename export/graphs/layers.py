@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 import onnx
 
@@ -56,7 +57,7 @@ class Layers:
     def _has_weights(self, node: onnx.NodeProto) -> bool:
         return node.op_type in CONVOLUTIONS | PRODUCTS and not self._carrying.issuperset(node.input)
 
-    def _waists(self) -> Iterator[tuple[str, onnx.NodeProto]]:
+    def _bottlenecks(self) -> Iterator[tuple[str, onnx.NodeProto]]:
         """Tensors that everything flows through, such as the ends of residual blocks, with the layer before each."""
         last_use = {name: index for index, node in enumerate(self.nodes) for name in _reads(node)}
         alive, layer = {self._image}, None
@@ -91,7 +92,7 @@ class Layers:
         """The tensors whose shapes `taps` and `multiplications` need."""
         ends = [name for node in self.weighted for name in (node.input[0], _weights(node), node.output[0])]
         embedding = [self._embedding()] if self.weighted else []
-        return list(dict.fromkeys([self._logits, *embedding, *ends, *(name for name, _ in self._waists())]))
+        return list(dict.fromkeys([self._logits, *embedding, *ends, *(name for name, _ in self._bottlenecks())]))
 
     def taps(self, shapes: Shapes) -> list[Tap]:
         """Up to three feature maps at even depths, then the embedding."""
@@ -100,14 +101,14 @@ class Layers:
             return [logits]
         *body, head = self.weighted
         axes = self._channel_axes()
-        # The last waist after each layer is past its activation, so a tap there leaves fused kernels whole.
+        # The last bottleneck after each layer is past its activation, so a tap there splits no fused kernel.
         maps: dict[str, Tap] = {}
-        for name, layer in self._waists():
+        for name, layer in self._bottlenecks():
             tap = Tap(name, shapes[name], axes.get(name, 1))
             if tap.can_pool and layer is not head and math.prod(tap.shape) > tap.channels:
                 maps[layer.output[0]] = tap
         early = list(maps.values())
-        if len(early) < min(len(TAP_DEPTHS), len(body) / 3):  # long skip connections leave few waists
+        if len(early) < min(len(TAP_DEPTHS), len(body) / 3):  # long skip connections leave few bottlenecks
             outputs = (Tap(layer.output[0], shapes[layer.output[0]], _usual_axis(layer)) for layer in body)
             early = [tap for tap in outputs if tap.can_pool]
         if len(early) > len(TAP_DEPTHS):
@@ -116,7 +117,7 @@ class Layers:
         return [*early, embedding if embedding.can_pool else logits]
 
     def feature_maps(self, shapes: Shapes) -> Shapes:
-        """For a segmenter: what convolutions read at even depths, the last one's input included.
+        """The tensors that convolutions read at even depths, the last one's input included.
 
         Those tensors are past their activations. Without any, the logits stand in.
         """
@@ -141,6 +142,13 @@ def prune(graph: onnx.GraphProto) -> None:
             needed |= _reads(graph.node[index])
         else:
             del graph.node[index]
+
+
+def sort_nodes(graph: onnx.GraphProto) -> None:
+    """Puts each node after those that it reads from."""
+    sources = {name: sorted(_reads(node)) for node in graph.node for name in node.output if name}
+    rank = {name: index for index, name in enumerate(TopologicalSorter(sources).static_order())}
+    graph.node.sort(key=lambda node: min(rank[name] for name in node.output if name))
 
 
 def _reads(node: onnx.NodeProto) -> set[str]:

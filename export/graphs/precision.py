@@ -1,23 +1,21 @@
 """`--precision`: converts a bundle's graph to fp16 or int8, and measures what that costs in accuracy."""
 
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
-import numpy as np
 import onnx
 from onnx import TensorProto, helper, version_converter
 
-from sightcheck.export.dataset import even_rows
+from sightcheck.export.dataset import Dataset
 from sightcheck.export.graphs.graph import Conversion, Graph
-from sightcheck.export.graphs.layers import Layers, prune
+from sightcheck.export.graphs.layers import Layers, prune, sort_nodes
+from sightcheck.export.options import FitOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES
-from sightcheck.runtime.bundle.manifest import Precision, Preprocessing
 from sightcheck.runtime.common.errors import SightcheckError, brief
-from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.messages.model_terms import Precision
 
 RANGE_IMAGES = 100
 """The ranges of int8 activations are taken from this many calibration images."""
@@ -26,47 +24,39 @@ NARROW_TYPES = {TensorProto.FLOAT16, TensorProto.BFLOAT16}
 QUANTISERS = {"DequantizeLinear", "DynamicQuantizeLinear"}
 
 
-@dataclass(frozen=True)
-class Converter:
-    precision: Precision
-    max_loss: float
-    """In points of accuracy."""
+def convert(graph: Graph, dataset: Dataset, options: FitOptions, accuracy: Callable[[Graph, str], float]) -> Graph:
+    """`accuracy` scores a graph on the calibration images, and takes a name for its progress bar."""
+    if (precision := options.precision) == "fp32":
+        return graph
+    model = onnx.load_from_string(graph.content)
+    is_quantised = QUANTISERS & {node.op_type for node in model.graph.node}
+    if is_quantised or any(tensor.data_type in NARROW_TYPES for tensor in model.graph.initializer):
+        raise SightcheckError("The model is not fp32 to begin with: leave out --precision to keep it as it is.")
+    original = accuracy(graph, "Scoring fp32")
+    samples = dataset.thinned(RANGE_IMAGES if precision == "int8" else 0).examples(graph.preprocessing).values()
+    try:
+        content, tensorrt = _forms(model, precision, [image[None] for image, _ in samples])
+    except Exception as error:  # the converters raise whatever they meet
+        raise SightcheckError(f"The model cannot become {precision} ({brief(error)}): use fp32.") from None
 
-    def __post_init__(self) -> None:
-        if self.precision not in get_args(Precision):
-            raise SightcheckError(f"--precision is {self.precision!r}: choose from {', '.join(get_args(Precision))}.")
-        if not 0 <= self.max_loss <= 100:
-            raise SightcheckError(f"--max-loss is {self.max_loss}: give points of accuracy from 0 to 100, such as 2.")
+    def loss_of(form: bytes, name: str) -> float:
+        return original - accuracy(replace(graph, content=form), f"Scoring {name}")
 
-    def convert(self, graph: Graph, images: list[Path], accuracy: Callable[[bytes, str], float]) -> Graph:
-        """`accuracy` scores a graph on the calibration images, and takes a name for its progress bar."""
-        if self.precision == "fp32":
-            return graph
-        model = onnx.load_from_string(graph.content)
-        is_quantised = QUANTISERS & {node.op_type for node in model.graph.node}
-        if is_quantised or any(tensor.data_type in NARROW_TYPES for tensor in model.graph.initializer):
-            raise SightcheckError("The model is not fp32 to begin with: leave out --precision to keep it as it is.")
-        original = accuracy(graph.content, "Scoring fp32")
-        try:
-            content, tensorrt = _forms(model, self.precision, _samples(graph.preprocessing, images))
-        except Exception as error:  # the converters raise whatever they meet
-            raise SightcheckError(f"The model cannot become {self.precision} ({brief(error)}): use fp32.") from None
+    def excess(lost: float) -> str:
+        text = f"loses {100 * lost:.1f} points of fp32's {original:.1%}, and the limit is {options.max_loss:g}"
+        return text if round(100 * lost, 6) > options.max_loss else ""
 
-        def excess(lost: float) -> str:
-            text = f"loses {100 * lost:.1f} points of fp32's {original:.1%}, and the limit is {self.max_loss:g}"
-            return text if round(100 * lost, 6) > self.max_loss else ""
-
-        lost, advice = original - accuracy(content, f"Scoring {self.precision}"), []
-        if excess(lost):
-            raise SightcheckError(f"As {self.precision} the model {excess(lost)}: raise --max-loss, or --precision.")
-        if tensorrt and (problem := excess(original - accuracy(tensorrt, "Scoring TensorRT's form"))):
-            tensorrt, advice = None, [f"The int8 form for TensorRT is left out: it {problem}. Use fp16 there."]
-        return replace(graph, content=content, conversion=Conversion(self.precision, lost, tensorrt, advice))
+    lost, advice = loss_of(content, precision), []
+    if excess(lost):
+        raise SightcheckError(f"As {precision} the model {excess(lost)}: raise --max-loss, or --precision.")
+    if tensorrt and (problem := excess(loss_of(tensorrt, "TensorRT's form"))):
+        tensorrt, advice = None, [f"The int8 form for TensorRT is left out: it {problem}. Use fp16 there."]
+    return replace(graph, content=content, conversion=Conversion(lost, tensorrt, advice))
 
 
-def _forms(model: onnx.ModelProto, precision: Precision, samples: Iterable[Array]) -> tuple[bytes, bytes | None]:
+def _forms(model: onnx.ModelProto, precision: Precision, samples: list[Array]) -> tuple[bytes, bytes | None]:
     """The graph to fit the oracle on, and its other form if TensorRT needs one."""
-    from sightcheck.export.graphs.quantisation import for_cpu, for_tensorrt
+    from sightcheck.export.graphs.quantisation import int8_forms
 
     model = _folded(model)
     layers = Layers(model.graph, IMAGES, model.graph.output[0].name)
@@ -78,12 +68,12 @@ def _forms(model: onnx.ModelProto, precision: Precision, samples: Iterable[Array
     body = layers.nodes[names.index(layers.weighted[0].name) : names.index(layers.weighted[-1].name)]
     if precision == "fp16":
         return _tidied(_as_fp16(model, body)), None
-    parts = model, body, {node.name for node in layers.weighted}, list(samples)
-    return _tidied(for_cpu(*parts)), _tidied(for_tensorrt(*parts))
+    for_cpu, for_tensorrt = int8_forms(model, body, {node.name for node in layers.weighted}, samples)
+    return _tidied(for_cpu), _tidied(for_tensorrt)
 
 
 def _folded(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With constants and batch normalisation folded into the weights, and a name for each node."""
+    """The model with constants and batch normalisation folded into the weights, and a name for each node."""
     from onnxruntime.quantization import quant_pre_process
 
     if any(not opset.domain and opset.version < PER_CHANNEL_OPSET for opset in model.opset_import):
@@ -111,18 +101,9 @@ def _as_fp16(model: onnx.ModelProto, body: list[onnx.NodeProto]) -> onnx.ModelPr
     return model
 
 
-def _samples(preprocessing: Preprocessing, images: list[Path]) -> Iterator[Array]:
-    for row in even_rows(len(images), RANGE_IMAGES):
-        if (image := decode(images[row])) is not None:
-            preprocessing.framing.fit_into(sample := np.empty(preprocessing.shape, np.uint8), image)
-            yield sample[None]
-
-
 def _tidied(model: onnx.ModelProto) -> bytes:
     """The converters append nodes out of order, and declare operator sets that they do not use."""
-    from onnxruntime.quantization.onnx_model import ONNXModel
-
-    ONNXModel(model).topological_sort()
+    sort_nodes(model.graph)
     prune(model.graph)
     domains = {"", *(node.domain for node in model.graph.node)}
     used = [opset for opset in model.opset_import if opset.domain in domains]

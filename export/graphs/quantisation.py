@@ -18,38 +18,29 @@ from sightcheck.runtime.backends.base import IMAGES
 WEIGHT_LEVELS = 64
 """The quantiser's reduced range. Without VNNI, x86 adds two products in 16 bits, and 2 * 255 * 64 just fits."""
 PRODUCTS = ["Gemm", "MatMul"]
+LAYERS = ["Conv", *PRODUCTS]
 FOLLOWERS = {"Add", "Clip", "Concat", "MaxPool", "Relu", "Resize"}
 """These stay in int8 between convolutions. Elsewhere, as in a transformer's trunk, 8 bits are too few."""
+FOR_TENSORRT = {"ActivationSymmetric": True, "QuantizeBias": False, "OpTypesToExcludeOutputQuantization": LAYERS}
+"""Zero points of 0, and biases in fp32. TensorRT fuses a layer with all up to the next quantiser."""
 
 
-def for_cpu(
+def int8_forms(
     model: onnx.ModelProto, body: list[onnx.NodeProto], weighted: set[str], samples: list[Array]
-) -> onnx.ModelProto:
-    """Unsigned activations absorb each ReLU. Without that, ONNX Runtime leaves the convolution before it in fp32."""
-    model = copy.deepcopy(model)
-    recast_stem(model.graph, body[0].name)
-    return _quantise(model, _chosen(body, weighted), samples, QuantType.QUInt8)
-
-
-def for_tensorrt(
-    model: onnx.ModelProto, body: list[onnx.NodeProto], weighted: set[str], samples: list[Array]
-) -> onnx.ModelProto:
-    """Signed with zero points of 0, and biases in fp32. TensorRT fuses a layer with all up to the next quantiser."""
-    return _quantise(
-        copy.deepcopy(model),
-        [node for node in _chosen(body, weighted) if node.name in weighted],
-        samples,
-        QuantType.QInt8,
-        ActivationSymmetric=True,
-        QuantizeBias=False,
-        OpTypesToExcludeOutputQuantization=["Conv", *PRODUCTS],
-    )
+) -> tuple[onnx.ModelProto, onnx.ModelProto]:
+    """The forms for the CPU and for TensorRT. Each of the `samples` is [1, height, width, 3]."""
+    chosen, recast = _chosen(body, weighted), copy.deepcopy(model)
+    recast_stem(recast.graph, body[0].name)
+    # Unsigned activations absorb each ReLU. Without that, ONNX Runtime leaves the convolution before it in fp32.
+    for_cpu = _quantise(recast, chosen, samples, QuantType.QUInt8)
+    layers = [node for node in chosen if node.name in weighted]
+    return for_cpu, _quantise(model, layers, samples, QuantType.QInt8, **FOR_TENSORRT)
 
 
 def _chosen(body: list[onnx.NodeProto], weighted: set[str]) -> list[onnx.NodeProto]:
     chosen, floats = [], set[str]()
     for node in body:
-        is_layer = node.name in weighted and node.op_type in ("Conv", *PRODUCTS)
+        is_layer = node.name in weighted and node.op_type in LAYERS
         follows = node.op_type in FOLLOWERS and floats.isdisjoint(node.input)
         if is_layer or follows:
             chosen.append(node)

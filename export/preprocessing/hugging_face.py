@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from sightcheck.export.graphs.outputs import ONE_LABEL
-from sightcheck.export.preprocessing.stated import UNIT_SCALE, Settings, Stated
+from sightcheck.export.options import UNIT_SCALE, InputOptions, ModelConfig
 from sightcheck.export.preprocessing.timm import AnyColour
-from sightcheck.runtime.frames.resize import Interpolation
+from sightcheck.runtime.messages.model_terms import Interpolation
 
 RESAMPLES: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 SHORT_SIDED = ("bit", "clip", "convnext", "levit", "mobilenet", "mobilevit", "poolformer")
@@ -51,7 +51,7 @@ def is_hugging_face(config: dict[str, Any]) -> bool:
     return bool(config.keys() & {"id2label", "transformers_version", "problem_type"})
 
 
-def read_config(fields: dict[str, Any], origin: str) -> Stated:
+def read_config(fields: dict[str, Any], origin: str) -> ModelConfig:
     config = _Config.model_validate(fields)
     names = [name for _, name in sorted(config.id2label.items())]
     refusal = None
@@ -61,14 +61,14 @@ def read_config(fields: dict[str, Any], origin: str) -> Stated:
         refusal = f"gives amounts, as {origin} says, which is not supported: give a classifier or a segmenter."
     unnamed = all(re.fullmatch(r"LABEL_\d+", name) for name in names)
     width = config.hidden_sizes[-1] if config.hidden_sizes else config.hidden_size
-    return Stated(origin, Settings(), None if unnamed else names, refusal, len(names) or None, width)
+    return ModelConfig(origin, InputOptions(), None if unnamed else names, refusal, len(names) or None, width)
 
 
-def read_processor(fields: dict[str, Any], config: dict[str, Any]) -> Settings:
+def read_processor(fields: dict[str, Any], config: dict[str, Any]) -> InputOptions:
     """Early files do not name their processor, which then follows from the model's type."""
     processor = _Processor.model_validate(fields)
     kind = fields.get("image_processor_type") or fields.get("feature_extractor_type") or config.get("model_type")
-    return Settings(
+    return InputOptions(
         **_framing(processor, str(kind).lower()),
         **_colours(processor),
         bgr=processor.do_flip_channel_order or None,

@@ -4,11 +4,12 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
 
-from sightcheck.export.graphs.inputs import Colour
-from sightcheck.export.preprocessing.stated import IMAGENET_MEAN, IMAGENET_STD, Settings, Stated
-from sightcheck.runtime.frames.resize import Interpolation, Resize
+from sightcheck.export.options import IMAGENET_MEAN, IMAGENET_STD, Colour, InputOptions, ModelConfig
+from sightcheck.runtime.messages.model_terms import Interpolation, Resize
 
 RESIZES: dict[str, Resize] = {"center": "short-side", "squash": "stretch"}
+SHARED_KEYS = {"interpolation", "mean", "std"}
+"""These mean the same as our options."""
 
 
 def _for_each_channel(value: Any) -> Any:
@@ -42,7 +43,7 @@ def is_timm(config: dict[str, Any]) -> bool:
     return "pretrained_cfg" in config or config.keys() >= {"architecture", "input_size"}
 
 
-def read_timm(config: dict[str, Any], origin: str, model_size: tuple[int, int] | None) -> Stated:
+def read_timm(config: dict[str, Any], origin: str, model_size: tuple[int, int] | None) -> ModelConfig:
     """Early versions kept the keys of `pretrained_cfg` at the top."""
     pictures, head = _Pictures.model_validate(config.get("pretrained_cfg", config)), _Head.model_validate(config)
     size, crop = pictures.input_size[1:], pictures.crop_pct or 0.875
@@ -51,7 +52,7 @@ def read_timm(config: dict[str, Any], origin: str, model_size: tuple[int, int] |
     resize = RESIZES.get(pictures.crop_mode or "center")
     if resize is None or crop > 1:
         raise ValueError("it pads the picture, which sightcheck does not")
-    settings = Settings(size, resize, crop, pictures.interpolation, mean=pictures.mean, std=pictures.std)
+    settings = InputOptions(size=size, resize=resize, crop=crop, **pictures.model_dump(include=SHARED_KEYS))
     names = head.label_names or head.labels
     outputs = len(names) if names else head.num_classes
-    return Stated(origin, settings, names, outputs=outputs, width=head.num_features)
+    return ModelConfig(origin, settings, names, outputs=outputs, width=head.num_features)

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 
 from sightcheck.export.fitting.temperature import fit_temperature
 from sightcheck.export.segmentation.descent import descend
-from sightcheck.export.segmentation.inference import Seen
+from sightcheck.export.segmentation.inference import FrameSample
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.temperatures import COLDEST, IMAGE_LEAF, LEAVES, SIDE, Temperatures, one_temperature
 from sightcheck.runtime.tasks.segmentation.scorer import Calibrators
@@ -19,10 +19,10 @@ SAMPLE, BATCH, MAX_STEPS, RATE = 100_000, 512, 4000, 0.01
 HELD_OUT_FOLD = 2
 
 
-class Pixels:
+class PixelSamples:
     """The sampled pixels of some frames."""
 
-    def __init__(self, frames: list[Seen], is_clean: Array) -> None:
+    def __init__(self, frames: list[FrameSample], is_clean: Array) -> None:
         self.taps = np.stack([frame.taps for frame in frames])
         self.patches = np.concatenate([frame.patches for frame in frames])
         self.labels = np.concatenate([frame.patch_labels for frame in frames])
@@ -31,7 +31,7 @@ class Pixels:
         self.is_clean = is_clean
 
     def mixture(self, frames: Array) -> Array:
-        """Pixels of the frames where this is true: first clean ones, then as many edited ones."""
+        """Rows of pixels from the frames where the mask is true: first clean ones, then as many edited ones."""
         rng = np.random.default_rng(0)
         kinds = (np.flatnonzero((frames & kind)[self.frames]) for kind in (self.is_clean, ~self.is_clean))
         return np.concatenate([rng.choice(pool, SAMPLE) for pool in kinds])
@@ -56,7 +56,7 @@ def _convolve(patches: Array, table: Temperatures) -> Array:
 
 
 def _tree(sums: Array) -> tuple[Array, Array]:
-    """The temperatures, and their slopes along each of the nine sums."""
+    """The [pixels] temperatures, and their slopes along each of the [pixels, 9] sums."""
     gates, slopes = expit(sums[:, LEAVES:IMAGE_LEAF]).T, np.empty_like(sums)
     first, second, third, fourth, *_, image = sums.T
     left, right = second + gates[0] * (first - second), fourth + gates[1] * (third - fourth)
@@ -68,7 +68,7 @@ def _tree(sums: Array) -> tuple[Array, Array]:
     return np.maximum(of_logits + gates[3] * (image - of_logits), COLDEST), slopes
 
 
-def _fit_clusters(pixels: Pixels, frames: Array, rows: Array, overall: Temperatures) -> Temperatures:
+def _fit_clusters(pixels: PixelSamples, frames: Array, rows: Array, overall: Temperatures) -> Temperatures:
     spread = pixels.taps[frames & pixels.is_clean].std(0)
     weights = 1 / (spread + 0.15 * spread.mean() + 1e-12)
     centres = KMeans(CLUSTERS, n_init=2, random_state=0).fit(pixels.taps[frames] * weights).cluster_centers_ / weights
@@ -80,8 +80,8 @@ def _fit_clusters(pixels: Pixels, frames: Array, rows: Array, overall: Temperatu
     return table
 
 
-def _fit_tree(pixels: Pixels, rows: Array, overall: Temperatures) -> Temperatures:
-    """Starts at the one temperature. The weights move in units that suit any scale of logits."""
+def _fit_tree(pixels: PixelSamples, rows: Array, overall: Temperatures) -> Temperatures:
+    """The tree starts at the one temperature. The weights move in units that suit any scale of logits."""
     rng, level, classes = np.random.default_rng(0), overall.levels[0], pixels.logits.shape[1]
     is_leaf = (np.arange(IMAGE_LEAF + 1) < LEAVES) | (np.arange(IMAGE_LEAF + 1) == IMAGE_LEAF)
     units = np.where(is_leaf, level, 1).astype(np.float32)
@@ -114,7 +114,7 @@ def _fit_tree(pixels: Pixels, rows: Array, overall: Temperatures) -> Temperature
     return table()
 
 
-def fit_calibrators(pixels: Pixels, frames: Array) -> Calibrators:
+def fit_calibrators(pixels: PixelSamples, frames: Array) -> Calibrators:
     rows = pixels.mixture(frames)
     clean, overall = (
         one_temperature(fit_temperature(pixels.logits[part], pixels.labels[part]), pixels.taps.shape[1])
@@ -123,7 +123,7 @@ def fit_calibrators(pixels: Pixels, frames: Array) -> Calibrators:
     return Calibrators(clean, _fit_clusters(pixels, frames, rows, overall), _fit_tree(pixels, rows, overall))
 
 
-def held_out_nll(pixels: Pixels, folds: Array) -> dict[str, float]:
+def held_out_nll(pixels: PixelSamples, folds: Array) -> dict[str, float]:
     rows, losses = pixels.mixture(folds == HELD_OUT_FOLD), {}
     for name, table in fit_calibrators(pixels, folds != HELD_OUT_FOLD)._asdict().items():
         scores = log_softmax(pixels.logits[rows] / pixels.temperatures(table, rows)[:, None], axis=1)

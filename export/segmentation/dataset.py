@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from sightcheck.export.dataset import even_rows
+from sightcheck.export.dataset import Dataset
 from sightcheck.export.listing import read_listing
 from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.warn_once import WarnOnce
 from sightcheck.runtime.frames.image_files import (
@@ -33,16 +34,17 @@ QUARTER_TURNS = range(5, 9)
 
 
 @dataclass(frozen=True)
-class MaskedSet:
-    source: Path
-    """A folder or a CSV file."""
-    images: list[Path]
-    masks: list[Path]
+class MaskedSet(Dataset):
+    """Each label is the path of a mask."""
 
-    def thinned(self, count: int) -> "MaskedSet":
-        """At most `count` images, evenly spread."""
-        rows = even_rows(len(self.images), count)
-        return MaskedSet(self.source, [self.images[row] for row in rows], [self.masks[row] for row in rows])
+    classes: int
+    """A mask that holds a number from this on is refused, apart from `IGNORED`."""
+
+    def mask(self, row: int, picture_shape: tuple[int, ...], preprocessing: Preprocessing) -> Array:
+        return read_mask(self.labels[row], self.classes, self.paths[row], picture_shape, preprocessing.reduce_labels)
+
+    def truth(self, row: int, picture_shape: tuple[int, ...], preprocessing: Preprocessing) -> Array:
+        return resize_mask(self.mask(row, picture_shape, preprocessing), preprocessing.shape)
 
 
 def _by_name(folder: Path) -> dict[str, Path]:
@@ -54,20 +56,20 @@ def _by_name(folder: Path) -> dict[str, Path]:
     return files
 
 
-def read_masked_set(source: Path) -> MaskedSet:
-    found = _read_listed(source) if source.is_file() else _read_folders(source)
-    require_full_range(found.images)
-    return found
+def read_masked_set(source: Path, classes: int = IGNORED) -> MaskedSet:
+    """The images come in name order, as `estimate` reads them."""
+    masks = _read_listed(source) if source.is_file() else _read_folders(source)
+    require_full_range(list(masks))
+    return MaskedSet(source, list(masks), np.array(list(masks.values())), classes)
 
 
-def _read_listed(path: Path) -> MaskedSet:
+def _read_listed(path: Path) -> dict[Path, Path]:
     listing = read_listing(path, MASK_HEADINGS)
     masks = listing.by_image(listing.files(listing.values))
-    images = sorted(masks, key=name_order)
-    return MaskedSet(path, images, [masks[image] for image in images])
+    return {image: masks[image] for image in sorted(masks, key=name_order)}
 
 
-def _read_folders(folder: Path) -> MaskedSet:
+def _read_folders(folder: Path) -> dict[Path, Path]:
     if not ((folder / "images").is_dir() and (folder / "masks").is_dir()):
         raise SightcheckError(
             f"The model scores each pixel, and so is taken for a segmenter: give {folder} the two folders images and "
@@ -78,7 +80,7 @@ def _read_folders(folder: Path) -> MaskedSet:
         raise SightcheckError(f"{folder / 'images'} holds no images: put them there, and their masks in masks.")
     if alone := [name for name in images if name not in masks]:
         raise SightcheckError(f"{images[alone[0]]} has no mask: save it as {folder / 'masks' / alone[0]}.png.")
-    return MaskedSet(folder, list(images.values()), [masks[name] for name in images])
+    return {image: masks[name] for name, image in images.items()}
 
 
 def _orientation(file: Image.Image) -> int:
@@ -107,7 +109,7 @@ def _upright(mask: Image.Image, image: Path) -> Image.Image:
 def read_mask(
     path: Path, classes: int, image: Path, image_shape: tuple[int, ...], reduce_labels: bool = False
 ) -> Array:
-    """Class numbers at the mask's own size. OpenCV would turn a palette's numbers into colours."""
+    """Class numbers as uint8 [height, width], at the mask's own size. OpenCV would give a palette's colours."""
     try:
         with opened(content := read_content(path)) as file:
             if file.format == "JPEG" or (file.format == "WEBP" and b"VP8L" not in content):

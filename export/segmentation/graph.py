@@ -1,7 +1,7 @@
 """The output side of a segmenter's graph: logits at their own resolution, pooled taps, and features for each cell."""
 
 import math
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -10,24 +10,18 @@ from scipy.linalg import eigh
 
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.graphs.builder import Builder
+from sightcheck.export.graphs.graph import Graph, UserModel
 from sightcheck.export.graphs.layers import Layers
-from sightcheck.export.graphs.outputs import (
-    ROUNDINGS,
-    Probe,
-    as_logits,
-    behind,
-    is_probabilities,
-    refuse_amounts,
-    refuse_several_labels,
-    two_logits,
-)
+from sightcheck.export.graphs.outputs import ROUNDINGS, add_logits, behind, is_probabilities
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import FEATURES
 from sightcheck.kernels.maps import Upsampling
 from sightcheck.kernels.scenes import SQUASH
+from sightcheck.kernels.temperatures import one_temperature
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.tasks.segmentation.map_maker import CELLS
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
+from sightcheck.runtime.tasks.segmentation.task import SegmentationTask
 
 MAX_CLASSES = 255
 GRID_CELLS, TAP_CHANNELS = 660, 96
@@ -35,24 +29,32 @@ MOVES, RESIZES = {"Identity", "Cast", "Transpose"}, {"Resize", "Upsample"}
 ENDINGS = {"Softmax", "LogSoftmax", "Sigmoid", *MOVES}
 
 
-def pixel_scores(graph: onnx.GraphProto, outputs: dict[str, Array]) -> str | None:
-    """The output with a score for each class and pixel, if the model is a segmenter. It may have auxiliary heads."""
-    floats = {name: array for name, array in outputs.items() if getattr(array, "dtype", np.dtype(int)).kind == "f"}
-    shapes = {array.shape for array in floats.values()}
-    if len(shapes) != 1 or len(shape := shapes.pop()) != 4 or sorted(shape)[2] == 1:
+def wrap_segmenter(model: UserModel) -> Graph | None:
+    """A segmenter's float outputs all have a score for each class and pixel. The deepest is no auxiliary head."""
+    floats = {name: array for name, array in model.outputs.items() if array.dtype.kind == "f"}
+    forms = {array.shape for array in floats.values()}
+    if len(forms) != 1 or len(form := forms.pop()) != 4 or sorted(form)[2] == 1:
         return None
-    return max(floats, key=lambda name: len(Layers(graph, IMAGES, name).weighted))
+    scores = max(floats, key=lambda name: len(Layers(model.graph, IMAGES, name).weighted))
+    logits, upsampling = _add_pixel_logits(model, scores, size := model.preprocessing.shape[:2])
+
+    layers, side = Layers(model.graph, IMAGES, LOGITS), max(2.0, math.sqrt(math.prod(size) / GRID_CELLS))
+    maps = layers.feature_maps(shapes := model.shapes_in(layers))
+    widths = _add_cells(model.builder, maps, grid := (max(1, round(size[0] / side)), max(1, round(size[1] / side))))
+    outputs = {LOGITS: logits, TAPS: (sum(widths),), CELLS: (sum(widths), *grid)}
+    graph = model.finish(SegmentationTask.name, outputs, list(maps), widths, layers.multiplications(shapes))
+    return replace(graph, post_processor=MapMaker(one_temperature(1, sum(widths)), upsampling))
 
 
 def _class_axis(array: Array, size: tuple[int, int]) -> int:
-    """The other two axes have the picture's proportions."""
+    """1 or 3, of an array of four axes. The two that are left beside the batch have the picture's proportions."""
     mismatch = [
         abs(math.log(rows * size[1] / (columns * size[0]))) for rows, columns in (array.shape[2:], array.shape[1:3])
     ]
     return 1 if mismatch[0] <= mismatch[1] else 3
 
 
-def _positions(count: int, source: int) -> list[Array]:
+def positions(count: int, source: int) -> list[Array]:
     """Where `count` pixels lie among `source` ones: with centres aligned, with corners aligned, or from the origin."""
     steps = np.arange(count)
     ways = (steps + 0.5) * source / count - 0.5, steps * (source - 1) / max(count - 1, 1), steps * source / count
@@ -63,48 +65,34 @@ def _interpolation(positions: Array, source: int) -> Array:
     return np.asarray(np.maximum(0, 1 - abs(positions[:, None] - np.arange(source))))
 
 
-def _own_resolution(graph: onnx.GraphProto, scores: str, size: tuple[int, int], probe: Probe) -> tuple[str, int]:
-    """The logits before a final softmax and bilinear upsampling, and which of the `_positions` that one uses."""
-    maker = behind(graph, scores, ENDINGS)
+def _own_resolution(model: UserModel, scores: str, size: tuple[int, int]) -> tuple[str, int]:
+    """The logits before a final softmax and bilinear upsampling, and which of the `positions` that one uses."""
+    maker = behind(model.graph, scores, ENDINGS)
     scores = maker.output[0]
-    if maker.op_type in RESIZES and behind(graph, name := maker.input[0], MOVES).op_type != "Sigmoid":
-        coarse, fine = (np.moveaxis(array, _class_axis(array, size), 1) for array in probe([name, scores]).values())
+    if maker.op_type in RESIZES and behind(model.graph, name := maker.input[0], MOVES).op_type != "Sigmoid":
+        coarse, fine = (np.moveaxis(each, _class_axis(each, size), 1) for each in model.probe([name, scores]).values())
         if fine.shape[2:] == size and not is_probabilities(coarse):
             plane = coarse[0].std((1, 2), dtype=float).argmax()  # a flat one would suit every way
             coarse, fine = coarse[0, plane], fine[0, plane]
-            for way, axes in enumerate(zip(*map(_positions, size, coarse.shape), strict=True)):
+            for way, axes in enumerate(zip(*map(positions, size, coarse.shape), strict=True)):
                 down, across = map(_interpolation, axes, coarse.shape)
                 if np.allclose(down @ coarse @ across.T, fine, 5e-3, 1e-3 * float(fine.std(dtype=float))):
                     return name, way
     return scores, 0
 
 
-def add_pixel_logits(
-    graph: onnx.GraphProto, builder: Builder, scores: str, size: tuple[int, int], probe: Probe, path: Path
-) -> tuple[tuple[int, ...], Upsampling]:
-    """The logits' shape, and how the model's mask comes from them."""
-    ending = behind(graph, scores, MOVES | RESIZES | ROUNDINGS)
-    scores, way = _own_resolution(graph, scores, size, probe)
-    example = probe([scores])[scores]
-    logits = builder.add("Cast", scores, to=TensorProto.FLOAT)
+def _add_pixel_logits(model: UserModel, output: str, size: tuple[int, int]) -> tuple[tuple[int, ...], Upsampling]:
+    """Gives one frame's shape of the logits, and how the model's mask comes from them."""
+    scores, way = _own_resolution(model, output, size)
+    example, logits = model.probe([scores])[scores], model.builder.add("Cast", scores, to=TensorProto.FLOAT)
     if _class_axis(example, size) == 3:
-        logits, example = builder.add("Transpose", logits, perm=[0, 3, 1, 2]), np.moveaxis(example, 3, 1)
+        logits, example = model.builder.add("Transpose", logits, perm=[0, 3, 1, 2]), np.moveaxis(example, 3, 1)
     _, classes, height, width = example.shape
     if classes > MAX_CLASSES:
-        raise SightcheckError(f"{path} has {classes} classes: use a segmenter with at most {MAX_CLASSES}.")
-    if classes == 1:
-        refuse_amounts(maker := behind(graph, scores, MOVES | RESIZES | ROUNDINGS).op_type, path)
-        logits, classes = two_logits(builder, logits, maker == "Sigmoid", rank=4), 2
-    else:
-        refuse_several_labels(graph, ending, path)
-        logits = as_logits(builder, logits, example)
-    builder.add("Identity", logits, output=LOGITS)
-    return (classes, height, width), Upsampling(_positions(size[0], height)[way], _positions(size[1], width)[way])
-
-
-def choose_grid(size: tuple[int, int]) -> tuple[int, int]:
-    side = max(2.0, math.sqrt(math.prod(size) / GRID_CELLS))
-    return max(1, round(size[0] / side)), max(1, round(size[1] / side))
+        raise SightcheckError(f"{model.path} has {classes} classes: use a segmenter with at most {MAX_CLASSES}.")
+    ending = behind(model.graph, scores if classes == 1 else output, MOVES | RESIZES | ROUNDINGS)
+    classes = add_logits(model.builder, logits, example, ending, model.path)
+    return (classes, height, width), Upsampling(positions(size[0], height)[way], positions(size[1], width)[way])
 
 
 def _area_weights(count: int, source: int) -> Array:
@@ -113,7 +101,7 @@ def _area_weights(count: int, source: int) -> Array:
     return np.asarray(np.diff(covered, axis=0) * count / source, np.float32)
 
 
-def add_cells(builder: Builder, maps: dict[str, tuple[int, ...]], grid: tuple[int, int]) -> list[int]:
+def _add_cells(builder: Builder, maps: dict[str, tuple[int, ...]], grid: tuple[int, int]) -> list[int]:
     """Pools these feature maps on the grid, and over the whole picture for the taps. Gives each one's width."""
     pooled, widths = [], []
     for name, (_, channels, *sides) in maps.items():
@@ -135,7 +123,7 @@ def add_cells(builder: Builder, maps: dict[str, tuple[int, ...]], grid: tuple[in
 
 
 def project_cells(content: bytes, sample: Array) -> bytes:
-    """The graph with each cell reduced to its main axes, and the energy off them. `sample` holds a cell in each row."""
+    """The graph with each cell reduced to its main axes, and the energy off them. `sample` is [cells, taps]."""
     centre, spread = sample.mean(0), sample.std(0)
     scale = 1 / (SQUASH * (spread + 0.15 * spread.mean() + 1e-12))
     scores = (sample - centre) * scale

@@ -3,17 +3,16 @@
 import logging
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from sightcheck.export.classification.inference import MAX_KEPT_BYTES, Progress
 from sightcheck.export.dataset import even_rows
-from sightcheck.export.fitting.metaset import StreamPlan
+from sightcheck.export.fitting.metaset import MAX_KEPT_BYTES, StreamPlan
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_mask, resize_mask
+from sightcheck.export.progress import Progress
+from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES, render
 from sightcheck.export.segmentation.pixel_metrics import PixelConfusion
 from sightcheck.kernels.arrays import Array
@@ -24,7 +23,6 @@ from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import in_order, usable_cores
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.tasks.segmentation.map_maker import Segmented
 from sightcheck.runtime.tasks.segmentation.scorer import at_points, middles, points_of
@@ -35,59 +33,51 @@ CLEAN_PATCH_VALUES, EDITED_PATCH_VALUES = 40e6, 110e6
 """Bounds on the samples for the calibrators."""
 
 
-class Seen(NamedTuple):
-    """One frame."""
+class FrameSample(NamedTuple):
+    """What the fits keep of one frame."""
 
     taps: Array
     image_stats: Array
     cells: Array
+    """float16 [FEATURES + 1, rows, columns]."""
     points: Points
     truth: Array
-    """At the points."""
+    """The labels at the points, in the shape of their classes."""
     patches: Array
     """For some labelled pixels, all that the local temperature reads: [pixels, classes + 3, SIDE, SIDE]."""
     patch_labels: Array
 
 
-@dataclass(frozen=True)
-class Clean:
-    frames: list[Seen]
+class CleanSamples(NamedTuple):
+    """What the fits keep of the calibration images."""
+
+    frames: list[FrameSample]
     confusion: PixelConfusion
     kept_rows: Array
     kept_images: Image
     kept_masks: Array
-    """Some or all of them, at the model's size, to build the meta-set from."""
-
-
-def read_pair(dataset: MaskedSet, graph: Graph, row: int) -> tuple[Image, Array] | None:
-    """An image and its mask at the model's size, if it is readable and has a labelled pixel. Neither is cropped."""
-    if (picture := decode(dataset.images[row])) is None:
-        return None
-    own = graph.preprocessing
-    mask = read_mask(dataset.masks[row], graph.classes, dataset.images[row], picture.shape, own.reduce_labels)
-    own.framing.fit_into(image := np.empty(own.shape, np.uint8), picture)
-    mask = resize_mask(mask, own.shape)
-    return (image, mask) if (mask != IGNORED).any() else None
+    """[kept, height, width]. Some or all of the images and masks are kept, to build the meta-set from."""
 
 
 def read_pairs(dataset: MaskedSet, graph: Graph) -> Iterator[tuple[Image, Array]]:
-    read = partial(read_pair, dataset, graph)
-    for row, pair in enumerate(in_order(read, range(len(dataset.images)), usable_cores())):
-        if pair:
+    """Each image and its mask at the model's size, if it is readable and has a labelled pixel."""
+    read = partial(dataset.example, preprocessing=graph.preprocessing)
+    for row, pair in enumerate(in_order(read, range(len(dataset.paths)), usable_cores())):
+        if pair and (pair[1] != IGNORED).any():
             yield pair
         else:
-            log.warning("Skipped %s, which is unreadable or has no labelled pixel.", dataset.images[row])
+            log.warning("Skipped %s, which is unreadable or has no labelled pixel.", dataset.paths[row])
 
 
-class _Looker(threading.local):
-    """Each thread gets buffers of its own."""
+class _FrameSampler(threading.local):
+    """Infers a frame and samples it. Each thread gets buffers of its own."""
 
     def __init__(self, backend: Backend, patch_values: float) -> None:
         self._batch = Batch(backend, 1)
         self._patches = int(np.clip(patch_values / ((backend.classes + 3) * SIDE**2), 2, 1000))
 
-    def look(self, image: Image, mask: Array, rng: np.random.Generator) -> tuple[Seen, Array] | None:
-        """With the predicted mask. None if an output is not finite."""
+    def sample(self, image: Image, mask: Array, rng: np.random.Generator) -> tuple[FrameSample, Array] | None:
+        """The frame's sample and its predicted mask. None if an output is not finite."""
         logits, taps, image_stats = (array[0] for array in self._batch.infer([Frame(image, 0, "")]).outputs)
         segmented = cast(Segmented, self._batch.processed)
         cells = segmented.cells[0]
@@ -95,8 +85,8 @@ class _Looker(threading.local):
             return None
         patches = self._sample_patches(logits, image, mask, rng)
         points = points_of(segmented, 0), at_points(mask, cells)
-        seen = Seen(taps.copy(), image_stats.copy(), cells.astype(np.float16), *points, *patches)
-        return seen, segmented.maps.mask[0].copy()
+        sample = FrameSample(taps.copy(), image_stats.copy(), cells.astype(np.float16), *points, *patches)
+        return sample, segmented.maps.mask[0].copy()
 
     def _sample_patches(
         self, logits: Array, image: Image, mask: Array, rng: np.random.Generator
@@ -115,39 +105,44 @@ class _Looker(threading.local):
         return np.ascontiguousarray(planes.swapaxes(0, 1)), labels[chosen]
 
 
-def infer_clean(graph: Graph, backend: Backend, dataset: MaskedSet, progress: Progress) -> Clean:
-    count, frames, confusion = len(dataset.images), list[Seen](), PixelConfusion(backend.classes)
+def infer_clean(graph: Graph, dataset: MaskedSet, stage: str, progress: Progress) -> CleanSamples:
+    count, frames, confusion, backend = len(dataset.paths), [], PixelConfusion(graph.classes), graph.backend()
     keep, kept = set(even_rows(count, max(20, int(MAX_KEPT_BYTES / np.prod(backend.image_shape))))), {}
-    looker = _Looker(backend, CLEAN_PATCH_VALUES / count)
+    sampler = _FrameSampler(backend, CLEAN_PATCH_VALUES / count)
 
-    def infer(job: tuple[int, tuple[Image, Array]]) -> tuple[Seen, Array, Image, Array]:
+    def infer(job: tuple[int, tuple[Image, Array]]) -> tuple[FrameSample, Array, Image, Array]:
         row, pair = job
-        if not (result := looker.look(*pair, np.random.default_rng(row))):
+        if not (result := sampler.sample(*pair, np.random.default_rng(row))):
             raise SightcheckError("The model's output is not finite: check the model, --mean and --std.")
         return *result, *pair
 
     pairs = enumerate(read_pairs(dataset, graph))
-    for row, (seen, predicted, image, mask) in enumerate(in_order(infer, pairs, usable_cores())):
-        frames.append(seen)
+    for row, (sample, predicted, image, mask) in enumerate(in_order(infer, pairs, usable_cores())):
+        frames.append(sample)
         confusion.add(predicted, mask)
         if row in keep:
             kept[row] = image, mask
-        progress("Inferring calibration images", row + 1, count)
+        progress(stage, row + 1, count)
     images, masks = (np.array([pair[part] for pair in kept.values()]) for part in (0, 1))
-    return Clean(frames, confusion, np.array(list(kept)), images, masks)
+    return CleanSamples(frames, confusion, np.array(list(kept)), images, masks)
 
 
-def infer_metaset(backend: Backend, clean: Clean, streams: list[StreamPlan], progress: Progress) -> list[list[Seen]]:
+def infer_metaset(
+    backend: Backend, clean: CleanSamples, streams: list[StreamPlan], progress: Progress
+) -> list[list[FrameSample]]:
     """Each stream's frames. Those that overflow on an extreme edit, or keep no label, are left out."""
-    looker, total = _Looker(backend, EDITED_PATCH_VALUES / STREAM_FRAMES / len(streams)), STREAM_FRAMES * len(streams)
+    sampler, total = (
+        _FrameSampler(backend, EDITED_PATCH_VALUES / STREAM_FRAMES / len(streams)),
+        STREAM_FRAMES * len(streams),
+    )
 
-    def infer(stream: StreamPlan) -> list[Seen]:
+    def infer(stream: StreamPlan) -> list[FrameSample]:
         rng = np.random.default_rng(stream.seed)
-        results = [looker.look(*pair, rng) for pair in render(stream, clean.kept_images, clean.kept_masks)]
+        results = [sampler.sample(*pair, rng) for pair in render(stream, clean.kept_images, clean.kept_masks)]
         return [result[0] for result in results if result and (result[0].truth != IGNORED).any()]
 
     frames = []
-    for seen in in_order(infer, streams, usable_cores()):
-        frames.append(seen)
+    for samples in in_order(infer, streams, usable_cores()):
+        frames.append(samples)
         progress("Inferring edited images", STREAM_FRAMES * len(frames), total)
     return frames

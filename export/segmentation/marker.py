@@ -1,24 +1,22 @@
 """Marks a segmenter's answers. It keeps sums, a few numbers a frame, and the maps of the worst few frames."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from sightcheck.export.dataset import Dataset
+from sightcheck.export.evaluation.advice import CLOSE, name_sets
 from sightcheck.export.evaluation.confusion import tabulate_confusion
-from sightcheck.export.evaluation.marking import Scorer, risk_curve
+from sightcheck.export.evaluation.marking import Advice, Marker, risk_curve
 from sightcheck.export.evaluation.page import as_picture
-from sightcheck.export.evaluation.results import ORACLE, IoU, MeanIoU
-from sightcheck.export.fitting.checks import require_two_classes
-from sightcheck.export.fitting.edits import Edit, step_back
+from sightcheck.export.evaluation.results import ORACLE, Evaluation, IoU, MeanIoU
+from sightcheck.export.fitting.edits import step_back
 from sightcheck.export.fitting.metaset import StreamPlan
-from sightcheck.export.segmentation.dataset import IGNORED, read_mask, read_masked_set, resize_mask
-from sightcheck.export.segmentation.masks import MovedMasks, answer_to
+from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_masked_set, resize_mask
 from sightcheck.export.segmentation.metaset import render
-from sightcheck.export.segmentation.pixel_metrics import PixelConfusion
+from sightcheck.export.segmentation.pixel_metrics import PixelConfusion, require_two_classes
 from sightcheck.export.segmentation.pixel_scores import PixelScorer
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import Batch
@@ -31,8 +29,6 @@ from sightcheck.runtime.messages.report import Interval, Report
 from sightcheck.runtime.tasks.frame_result import FrameResult
 from sightcheck.runtime.tasks.segmentation.draw_masks import FULL_WARNING, PALETTE, RED, paint
 from sightcheck.runtime.tasks.segmentation.pixel_maps import PixelMaps
-from sightcheck.runtime.tasks.segmentation.scorer import SegmenterTables
-from sightcheck.runtime.tasks.segmentation.task import Segmentation
 
 MISTAKES, PICTURE_SIDE = 4, 480
 
@@ -46,48 +42,44 @@ class _Mistake(NamedTuple):
     wrong: Array
 
 
-class PixelMarker:
-    template: ClassVar[str] = "segmenter.html"
-    fewest_fault_images: ClassVar[int] = 12
-    skipped_edits: ClassVar[tuple[Edit, ...]] = (step_back,)  # a mask cannot follow it
+def _answer_to(result: FrameResult, mask: Array) -> Array:
+    """The predicted classes at the mask's size. An output that is not finite names no class."""
+    if result.class_index is None:
+        return np.full_like(mask, IGNORED)
+    return resize_mask(cast(PixelMaps, result.maps).mask, mask.shape)
+
+
+class PixelMarker(Marker):
+    template, unit, accuracy_name = Path(__file__).with_name("evaluation.html"), "pixel", "pixel accuracy"
+    enough_images, fewest_fault_images = 20, 12  # a mask says more than one label
+    skipped_edits = (step_back,)  # a mask cannot follow it
+    _dataset: MaskedSet
 
     @staticmethod
     def read(bundle: Bundle, source: Path) -> Dataset:
-        """In name order, as `estimate` reads them. Each label is the path of a mask."""
-        found = read_masked_set(source)
-        return Dataset(source, found.images, np.array(found.masks))
+        return read_masked_set(source)  # numbers beyond the model's classes are foreign objects
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
-        self._manifest, self._dataset, self._classes = bundle.manifest, dataset, bundle.manifest.classes
-        self._confusion = PixelConfusion(len(self._classes))
-        self._scorer = PixelScorer(bundle, cast(SegmenterTables, bundle.tables.task))
+        super().__init__(bundle, dataset)
+        self._confusion, self._scorer = PixelConfusion(len(self._classes)), PixelScorer(bundle, bundle.tables.task)
         self._labelled = self._ignored = 0
         self._worst: list[_Mistake] = []
 
-    def _mask(self, row: int, image_shape: tuple[int, ...]) -> Array:
-        """Values beyond the classes are foreign ones."""
-        reduce_labels = self._manifest.preprocessing.reduce_labels
-        return read_mask(self._dataset.labels[row], IGNORED, self._dataset.paths[row], image_shape, reduce_labels)
-
     def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
         for frame, (row, result) in enumerate(zip(rows, results, strict=True)):
-            mask, maps = self._mask(row, batch.shapes[frame]), cast(PixelMaps, result.maps)
-            self._confusion.add(answer_to(result, mask), mask)
+            mask = self._dataset.mask(row, batch.shapes[frame], self._bundle.manifest.preprocessing)
+            self._confusion.add(_answer_to(result, mask), mask)
             self._ignored += (ignored := int(np.count_nonzero(mask == IGNORED)))
             self._labelled += mask.size - ignored
             if result.class_index is None:
                 continue
-            self._scorer.add(batch, frame, maps, mask)
+            self._scorer.add(batch, frame, maps := cast(PixelMaps, result.maps), mask)
             truth = resize_mask(mask, maps.mask.shape)
             known = truth < len(self._classes)
             if (wrong := known & (maps.mask != truth)).any():
                 weight, error = maps.confidence[wrong].sum() / known.sum(), wrong.sum() / known.sum()
                 self._worst.append(_Mistake(weight, row, 1 - error, result, wrong))
                 self._worst = sorted(self._worst, key=lambda mistake: -mistake.weight)[:MISTAKES]
-
-    @property
-    def accuracy(self) -> float | None:
-        return self._confusion.accuracy
 
     def marks(self, report: Report, first: "PixelMarker") -> dict[str, Any]:
         source, estimated = self._dataset.source, report.iou or {}
@@ -97,13 +89,13 @@ class PixelMarker:
             )
         if self._ignored and self._labelled == self._confusion.pixels[0]:  # white may have been meant as a class
             require_two_classes(self._confusion.pixels, f"The masks of {source}")
-        calibration = {name: result._asdict() for name, sums in self._scorer.sums.items() if (result := sums.result())}
+        calibration = {name: result for name, sums in self._scorer.sums.items() if (result := sums.result())}
         if not calibration:
             raise SightcheckError(f"The model's output is not finite on {source}: check the images.")
         true = {self._classes[index]: iou for index, iou in self._confusion.iou.items()}
         names = [name for name in self._classes if name in true or name in estimated]
         return {
-            "accuracy": self.accuracy,
+            "accuracy": self._confusion.accuracy,
             "calibration": calibration,
             "miou": MeanIoU(truth=miou, **dict(cast(Interval, report.miou))),
             "iou": {name: IoU(truth=true.get(name), estimate=estimated.get(name)) for name in names},
@@ -114,8 +106,8 @@ class PixelMarker:
 
     def exhibits(self) -> dict[str, Any]:
         sums, counts, pixels = self._scorer.sums, self._confusion.counts, self._confusion.pixels
-        scores = {"confidence": cast(Segmentation, self._manifest.segmentation).calibrator, "probability": ORACLE}
-        pairs = {(truth, called): int(counts[truth, called]) for truth, called in np.argwhere(counts).tolist()}
+        scores = {"confidence": self._bundle.task.record.calibrator, "probability": ORACLE}
+        pairs = {(truth, predicted): int(counts[truth, predicted]) for truth, predicted in np.argwhere(counts).tolist()}
         return {
             "reliability": {name: each.plain.bins for name, each in sums.items()},
             "risks": {score: risk_curve(sums[name].ranking) for score, name in scores.items()},
@@ -138,13 +130,41 @@ class PixelMarker:
                     "probability": result.probability,
                 }
 
-    @cached_property
-    def _small_masks(self) -> Array:
-        shape, masks = (self._manifest.preprocessing.height, self._manifest.preprocessing.width), []
-        for row, image in enumerate(map(decode, self._dataset.paths)):
-            masks.append(resize_mask(self._mask(row, np.shape(cast(Image, image))), shape))
-        return np.stack(masks)
+    def edit(self, plan: StreamPlan, images: Image, truths: Array) -> Iterable[tuple[Image, Array]]:
+        return render(plan, images, truths)
 
-    def under_fault(self, plan: StreamPlan, images: Image) -> tuple[Iterable[Image], Scorer]:
-        scorer = MovedMasks(len(self._classes))
-        return scorer.images(render(plan, images, self._small_masks)), scorer
+    def accuracy_of(self, answers: Iterable[tuple[FrameResult, Array]]) -> float | None:
+        confusion = PixelConfusion(len(self._classes))
+        for result, mask in answers:
+            confusion.add(_answer_to(result, mask), mask)
+        return confusion.accuracy
+
+    @classmethod
+    def advise(cls, sets: list[Evaluation]) -> Iterator[Advice]:
+        if strange := [each for each in sets if each.foreign]:
+            yield Advice(
+                "care",
+                f"Check that the masks of {name_sets(strange)} number the classes as the model does.",
+                f"Up to {max(each.foreign or 0 for each in strange):.1%} of a set's pixels have a number beyond the "
+                "model's classes. They are taken for foreign objects, and left out of accuracy, IoU and calibration.",
+            )
+        figures = [(abs((each.miou.estimate or 0) - each.miou.truth), each, each.miou) for each in sets if each.miou]
+        outside = [(miss, each, m) for miss, each, m in figures if not (m.low or 0) <= m.truth <= (m.high or 0)]
+        if wrong := [figure for figure in outside if figure[0] > CLOSE]:
+            _, worst, miou = max(wrong, key=lambda figure: figure[0])
+            yield Advice(
+                "care",
+                f"Do not rely on the estimated mIoU for images like {name_sets([figure[1] for figure in wrong])}.",
+                f"On {name_sets([worst])} it is {miou.estimate:.1%} ({miou.low:.1%} to {miou.high:.1%}), "
+                f"and the truth is {miou.truth:.1%}.",
+            )
+
+    @staticmethod
+    def summary_lines(each: Evaluation) -> Iterator[str]:
+        if miou := each.miou:
+            estimated = f"{miou.estimate:.1%} ({miou.low:.1%} to {miou.high:.1%})"
+            yield f"  mIoU:           true {miou.truth:.1%}, estimated {estimated}"
+        for kind, remark in ("image", f" (AUROC against {each.ood_against})"), ("region", " (AUROC)"):
+            found = {name: getattr(separation, kind) for name, separation in (each.ood or {}).items()}
+            if figures := [f"{name} {auroc:.2f}" for name, auroc in found.items() if auroc is not None]:
+                yield f"  {kind.capitalize() + ' OOD:':16}{', '.join(figures)}{remark}"

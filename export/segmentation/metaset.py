@@ -6,9 +6,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from sightcheck.export.classification.class_tables import FOLDS
-from sightcheck.export.fitting.edits import FAMILIES, Setting, shimmer, step_back, to_image, to_pixels
-from sightcheck.export.fitting.metaset import StreamPlan, cost_of_frame, draw_families, draw_recipe
+from sightcheck.export.fitting.edits import FAMILIES, EditParams, shimmer, step_back, to_image, to_pixels
+from sightcheck.export.fitting.metaset import FOLDS, StreamPlan, draw_families, draw_recipe
 from sightcheck.export.segmentation.dataset import resize_mask
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image
@@ -25,9 +24,9 @@ def folds_of(scenes: Array, kept_rows: Array) -> Array:
     return np.asarray(kept.searchsorted(scenes).clip(max=len(kept) - 1) * FOLDS // len(kept))
 
 
-def plan_streams(folds: Array, multiplications: int, pixels: int, effort: float) -> list[StreamPlan]:
-    """Each draws on one fold of the kept images."""
-    frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost_of_frame(multiplications, pixels) ** 0.6)
+def plan_streams(folds: Array, cost: float, effort: float) -> list[StreamPlan]:
+    """Each stream draws on one fold. `folds` has an entry for each kept image."""
+    frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost**0.6)
     streams = []
     for seed in range(max(100, round(frames / STREAM_FRAMES))):
         rng, pool = np.random.default_rng(seed), np.flatnonzero(folds == seed % FOLDS)
@@ -51,10 +50,10 @@ def render(stream: StreamPlan, images: Image, masks: Array) -> Iterator[tuple[Im
         other = to_pixels(images[rng.integers(len(images))])
         for step in recipe:
             seed = rng.integers(2**32)
-            setting = Setting(step.strength, step.knobs, np.random.default_rng(seed), other)
-            pixels = np.clip(step.edit(pixels, setting), 0, 1, dtype=np.float32)
+            params = EditParams(step.strength, step.knobs, np.random.default_rng(seed), other)
+            pixels = np.clip(step.edit(pixels, params), 0, 1, dtype=np.float32)
             if step.edit in CAMERA_MOVES:  # the same move of a picture of coordinates tells where pixels went
-                places = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=2, dtype=np.float32)
-                places = step.edit(places, replace(setting, rng=np.random.default_rng(seed)))
-                mask = cv2.remap(mask, places[..., 0], places[..., 1], cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
+                origins = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=2, dtype=np.float32)
+                origins = step.edit(origins, replace(params, rng=np.random.default_rng(seed)))
+                mask = cv2.remap(mask, origins[..., 0], origins[..., 1], cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
         yield to_image(pixels), mask

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import softmax
 
 from sightcheck.export.segmentation.descent import descend
-from sightcheck.export.segmentation.inference import Seen
+from sightcheck.export.segmentation.inference import FrameSample
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import HIDDEN, INPUTS, Network, describe_cells
 from sightcheck.kernels.points import PER_SIDE
@@ -14,7 +14,7 @@ RATE, DECAY = 4e-3, 1e-3
 
 
 class NetworkTrainer:
-    def __init__(self, frames: list[Seen], classes: int) -> None:
+    def __init__(self, frames: list[FrameSample], classes: int) -> None:
         rng, (_, rows, columns) = np.random.default_rng(0), frames[0].cells.shape
         described = np.empty((rows * columns, INPUTS), np.float32)
         self._inputs = np.ones((len(frames), CELLS_A_FRAME, INPUTS + 1), np.float32)  # the ones feed the bias
@@ -27,7 +27,7 @@ class NetworkTrainer:
             inputs[:, :-1], labels[:] = described[chosen], np.minimum(truth[chosen], classes)
 
     def train(self, frames: Array) -> Network:
-        """On the frames with these numbers."""
+        """A network trained on the frames with these numbers."""
         rng, rows = np.random.default_rng(0), np.arange(BATCH)
         hidden = rng.normal(0, INPUTS**-0.5, (INPUTS + 1, HIDDEN)).astype(np.float32)
         output = rng.normal(0, 0.1, (HIDDEN + 1, self._outputs)).astype(np.float32)

@@ -21,7 +21,7 @@ from sightcheck.runtime.tasks.segmentation.scorer import SegmenterTables, middle
 
 
 def _between(planes: Array, rows: Array, columns: Array) -> Array:
-    """[..., height, width] read bilinearly at these places, which make the last axis."""
+    """[..., height, width] read bilinearly at these positions, which make the last axis."""
     (down, top), (across, left) = np.modf(rows), np.modf(columns)
     flat, width = planes.reshape(*planes.shape[:-2], -1), planes.shape[-1]
     upper = top.astype(np.intp) * width + left.astype(np.intp)
@@ -33,7 +33,7 @@ def _between(planes: Array, rows: Array, columns: Array) -> Array:
 
 
 class PixelScorer:
-    """Pixels are sampled at the mask's own size. Higher scores mean more trust."""
+    """Scores each confidence on pixels that are sampled at the mask's own size. Higher means more trust."""
 
     def __init__(self, bundle: Bundle, tables: SegmenterTables) -> None:
         self._bundle, self._upsampling, self._classes = bundle, tables.upsampling, len(bundle.manifest.classes)
@@ -46,9 +46,9 @@ class PixelScorer:
 
     def add(self, batch: Batch, frame: int, maps: PixelMaps, mask: Array) -> None:
         rows, columns, labels = self._sample(mask, maps.mask.shape)
-        known, places = labels < self._classes, (self._upsampling.rows[rows], self._upsampling.columns[columns])
+        known, positions = labels < self._classes, (self._upsampling.rows[rows], self._upsampling.columns[columns])
         coarse, image, taps = (a[frame : frame + 1] for a in (batch.outputs.logits, batch.images, batch.outputs.taps))
-        logits, calibrated = _between(coarse[0], *places).T, empty_maps(coarse, self._upsampling)
+        logits, calibrated = _between(coarse[0], *positions).T, empty_maps(coarse, self._upsampling)
         predicted = logits.argmax(1)
 
         def rank(name: str, of_image: float, of_pixels: Array) -> None:
@@ -61,7 +61,7 @@ class PixelScorer:
 
         for name, table in self._calibrators.items():
             map_frames(coarse, image, taps, table, self._upsampling, calibrated)
-            temperatures = _between(calibrated.temperatures[0], *places)
+            temperatures = _between(calibrated.temperatures[0], *positions)
             score(name, calibrated.confidence.mean(), softmax(logits / temperatures[:, None], axis=1))
         probability = np.minimum(maps.probability[rows, columns], 1)
         score(ORACLE, maps.probability.mean(), oracle_probabilities(self._bundle, logits, predicted, probability))
@@ -72,8 +72,8 @@ class PixelScorer:
         labelled, known = mask != IGNORED, mask < self._classes
         rate = SAMPLED_PIXELS / (np.count_nonzero(labelled) or 1)
         kinds = known, labelled & ~known
-        places = [sample_pixels(kind, self._rng, math.ceil(rate * np.count_nonzero(kind))) for kind in kinds]
-        rows, columns = np.divmod(np.concatenate(places), mask.shape[1])
+        indices = [sample_pixels(kind, self._rng, math.ceil(rate * np.count_nonzero(kind))) for kind in kinds]
+        rows, columns = np.divmod(np.concatenate(indices), mask.shape[1])
         to_row, to_column = map(middles, mask.shape, shape)
         return to_row[rows], to_column[columns], mask[rows, columns]
 

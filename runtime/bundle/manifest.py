@@ -2,14 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
 from sightcheck.runtime.bundle.method_records import Methods
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.frames.resize import STRETCH, Framing, Interpolation, Resize
+from sightcheck.runtime.frames.resize import STRETCH, Framing
 from sightcheck.runtime.frames.rules import Rules
+from sightcheck.runtime.messages.model_terms import Interpolation, Precision, Resize
 from sightcheck.runtime.messages.report import Message
 from sightcheck.runtime.stats.rare_classes import Watched
 from sightcheck.runtime.tasks.registry import TASKS
@@ -18,8 +19,6 @@ from sightcheck.runtime.tasks.segmentation.task import Segmentation
 FORMAT = 2
 MANIFEST_FILE = "manifest.json"
 MAX_MANIFEST_BYTES = 16 << 20
-
-Precision = Literal["fp32", "fp16", "int8"]
 
 
 class Preprocessing(Message):

@@ -3,15 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from sightcheck.runtime.frames.images import Image, halve, resize_into
-
-Resize = Literal["stretch", "short-side"]
-Interpolation = Literal["fast", "nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
-"""`fast` is OpenCV's. The others are Pillow's, with which the training libraries resize."""
+from sightcheck.runtime.messages.model_terms import Interpolation, Resize
 
 FILTER_REACH = 3
 """The widest filter reads this many of the model's pixels beyond the crop."""

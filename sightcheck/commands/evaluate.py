@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from sightcheck.commands.options import BundleFolder, Config, Device
+from sightcheck.commands.options import BundleFolder, Config, takes_options
+from sightcheck.runtime.session.options import DeviceOptions
 
 
 class DataTakesSeveral(TyperCommand):
@@ -20,6 +21,7 @@ class DataTakesSeveral(TyperCommand):
         return super().parse_args(context, spread)
 
 
+@takes_options(DeviceOptions)
 def evaluate(
     bundle: BundleFolder,
     data: Annotated[
@@ -27,13 +29,13 @@ def evaluate(
     ],
     json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each set.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write a report here.", metavar="REPORT.html")] = None,
-    device: Device = None,
     config: Config = None,
+    **options: Any,
 ) -> None:
     """Check the model, its calibration and the estimate against labelled images."""
     from sightcheck import api, terminal
-    from sightcheck.export.evaluation.summary import summarise
+    from sightcheck.export.summary import describe_evaluations
 
     with terminal.progress() as progress:
-        evaluations = api.evaluate(bundle, *data, out=out, device=device, progress=progress)
-    print("\n".join(each.model_dump_json() for each in evaluations) if json else summarise(evaluations, out))
+        evaluations = api.evaluate(bundle, *data, out=out, progress=progress, **options)
+    print("\n".join(each.model_dump_json() for each in evaluations) if json else describe_evaluations(evaluations, out))

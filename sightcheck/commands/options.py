@@ -72,10 +72,4 @@ Sources = Annotated[
         help="Folders of images, videos, camera numbers, RTSP URLs, csi:N or gst:PIPELINE.", metavar="SOURCE..."
     ),
 ]
-Device = Annotated[
-    str | None,
-    typer.Option(
-        help="A device profile's name or TOML file, or cuda or tensorrt.", metavar="PROFILE", show_default="detected"
-    ),
-]
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each report.")]

@@ -14,6 +14,7 @@ from rich.table import Table
 from sightcheck import api, terminal
 from sightcheck.demo import data_files
 from sightcheck.demo.data_files import Bytes
+from sightcheck.export.summary import describe_bundle
 
 WINDOW = 300
 Condition = Callable[[Bytes], Bytes]
@@ -47,7 +48,7 @@ def export_bundle(scratch: Path) -> Path:
     data = data_files.write_class_folders(scratch / "images", *data_files.read_split("calibration"))
     with terminal.progress() as progress:
         manifest = api.export(data_files.MODEL, data, bundle, classes=data_files.CLASSES, progress=progress)
-    print(terminal.describe_bundle(manifest, bundle), end="\n\n")
+    print(describe_bundle(manifest, bundle), end="\n\n")
     return bundle
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from fashion import stream_split, write_frames
 from forms import PAIR, tinted, write_model
+from graphs import wrap_file
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.export.graphs.graph import wrap_model
 from sightcheck.runtime.methods.companions import GraphRunner
 
 pytestmark = pytest.mark.slow
@@ -60,7 +60,7 @@ def test_one_sigmoid_gives_the_estimate_of_two_classes(tmp_path_factory, tmp_pat
 
 def outputs(path, *forms):
     options = write_model(path, *forms)
-    graph = wrap_model(path, (0, 0, 0), (1, 1, 1), options.get("size"))
+    graph = wrap_file(path, size=options.get("size"))
     logits, taps = GraphRunner(graph.backend()).infer(tinted(stream_split(20)[0]))
     return np.hstack([logits - logits.mean(1, keepdims=True), taps])
 

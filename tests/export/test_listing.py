@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from sightcheck.export.dataset import classes_from_folders, read_dataset
+from sightcheck.export.classification.dataset import classes_from_folders, read_dataset
 from sightcheck.export.segmentation.dataset import read_masked_set
 from sightcheck.runtime.common.errors import SightcheckError
 
@@ -130,4 +130,4 @@ def test_the_labels_can_name_the_classes(saved):
 @pytest.mark.parametrize("text", ["Mask;Image\nday\\9.png;day\\10.JPG", "day/10.JPG,day/9.png"])
 def test_a_segmenters_file_pairs_images_with_masks(saved, text):
     found = read_masked_set(saved(text))
-    assert [path.name for path in found.images + found.masks] == ["10.JPG", "9.png"]
+    assert [path.name for path in (*found.paths, *found.labels)] == ["10.JPG", "9.png"]

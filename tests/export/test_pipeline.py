@@ -1,3 +1,4 @@
+import hashlib
 import json
 
 import numpy as np
@@ -7,7 +8,10 @@ from fashion import CLASSES, export, stream_split, watch
 
 from sightcheck.api import Monitor, SightcheckError, estimate
 from sightcheck.demo import data_files
+from sightcheck.export.pipeline import version_of
 from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.bundle.manifest import Manifest
+from sightcheck.runtime.frames.rules import Rules
 
 pytestmark = pytest.mark.slow
 
@@ -54,6 +58,35 @@ def test_the_same_inputs_give_the_same_bundle_and_may_replace_it(few_images, tmp
     export(few_images, tmp_path / "bundle")
     assert {path.name: path.read_bytes() for path in (tmp_path / "bundle").iterdir()} == first
     assert [path.name for path in tmp_path.iterdir()] == ["bundle"]
+
+
+def test_the_version_is_a_hash_of_canonical_json(bundle):
+    manifest = load_bundle(bundle).manifest
+    assert manifest.model == f"model-{version_of(manifest)}"
+    picture = {"height": 2, "width": 3, "mean": [0, 0, 0], "std": [1, 1, 1]}
+    small = {"sha256": {"b": "2", "a": "1"}, "classes": ["b\u00e9", "a"], "preprocessing": picture, "rules": {}}
+    text = (
+        rb'{"classes":["b\u00e9","a"],"measured":null,"preprocessing":{"height":2,"mean":[0.0,0.0,0.0],'
+        rb'"std":[1.0,1.0,1.0],"width":3},"rules":{},"sha256":{"a":"1","b":"2"},"task":"classification"}'
+    )
+    assert version_of(Manifest(**manifest.model_dump() | small)) == hashlib.sha256(text).hexdigest()[:8]
+
+
+def test_the_version_changes_with_what_decides_the_answers_and_with_nothing_else(full_bundle):
+    manifest = load_bundle(full_bundle).manifest
+
+    def renamed_by(**changes):
+        return version_of(manifest.model_copy(update=changes)) != version_of(manifest)
+
+    class Later(Manifest):
+        new_field: int = 0
+
+    assert version_of(Later(**manifest.model_dump())) == version_of(manifest)
+    assert not renamed_by(measured=manifest.measured.model_copy(update={"advice": ["Other words."]}))
+    assert renamed_by(classes=manifest.classes[::-1]) and renamed_by(rules=Rules())
+    assert renamed_by(sha256=manifest.sha256 | {"tables.onnx": "0"})
+    assert renamed_by(preprocessing=manifest.preprocessing.model_copy(update={"crop": 0.9}))
+    assert renamed_by(methods=manifest.methods.model_copy(update={"hand_off": None}))
 
 
 def test_a_hundred_images_work_with_a_wider_interval(few_images, bundle, clean_frames, tmp_path):

@@ -167,5 +167,5 @@ def test_export_refuses_bad_choices_before_the_long_work(calibration, tmp_path, 
 
 
 def test_a_segmenter_is_no_companion(calibration, segmenter_bundle, tmp_path):
-    with pytest.raises(api.SightcheckError, match="is a segmenter"):
+    with pytest.raises(api.SightcheckError, match="is no classifier"):
         export(calibration, tmp_path / "bundle", companions=(segmenter_bundle.with_name("streets.onnx"),) * 2)

@@ -4,6 +4,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from sightcheck.export.options import InputOptions
+from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.runtime.backends.onnx_session import open_session
 
 CLASSES = 5
@@ -116,3 +118,7 @@ def mlp():
 def tensors(net, names, image):
     """What the untouched model computes from its own kind of input."""
     return open_session(net.model(*names).SerializeToString()).run(names, {"image": image.astype(net.dtype)})
+
+
+def wrap_file(path, mean=None, std=None, size=None, bgr=None):
+    return wrap_as_stated(path, InputOptions(mean=mean, std=std, size=size, bgr=bgr), read_files=False)[0]

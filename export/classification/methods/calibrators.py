@@ -9,8 +9,8 @@ from scipy.special import betaln, expit, log_softmax, logit, softmax
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
 
+from sightcheck.export.classification.checks import ENOUGH_ERRORS
 from sightcheck.export.evaluation.calibration_metrics import BINS, reliability_bins
-from sightcheck.export.fitting.checks import ENOUGH_ERRORS
 from sightcheck.export.fitting.temperature import fit_temperature
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.bundle.method_records import HeldOut
@@ -54,7 +54,7 @@ def fit_scaling(logits: Array, labels: Array, most_axes: int, penalty: float = P
 
 
 def fit_platt(odds: Array, right: Array) -> Platt:
-    """With Platt's smoothed targets, which keep the fit finite on a set without errors."""
+    """Platt's smoothed targets keep the fit finite on a set without errors."""
     target = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
     model, weights = LogisticRegression(tol=1e-8), 1e6 * np.append(target, 1 - target)  # these drown the penalty
     model.fit(np.tile(odds, 2)[:, None], np.repeat([1, 0], len(odds)), weights)
@@ -63,8 +63,8 @@ def fit_platt(odds: Array, right: Array) -> Platt:
 
 def _count(edges: Array, odds: Array, right: Array) -> tuple[Array, Array, Array]:
     """For each bin, its right and wrong predictions, and the confidence at its middle."""
-    places, ends = np.searchsorted(edges, odds), np.r_[0, expit(edges), 1]
-    rights, wrongs = (np.bincount(places, outcome, len(edges) + 1) for outcome in (right, ~right))
+    bins, ends = np.searchsorted(edges, odds), np.r_[0, expit(edges), 1]
+    rights, wrongs = (np.bincount(bins, outcome, len(edges) + 1) for outcome in (right, ~right))
     return rights, wrongs, (ends[:-1] + ends[1:]) / 2
 
 
@@ -118,5 +118,5 @@ def held_out(name: str, logits: Array, labels: Array, folds: Array) -> HeldOut:
 
 
 def best_calibrator(results: dict[str, HeldOut], errors: int) -> str:
-    """By the Brier score, since a constant confidence has a perfect ECE. Without errors, the boldest would win."""
+    """The best by Brier score, since a constant confidence has a perfect ECE. Without errors the boldest would win."""
     return min(FITS, key=lambda name: results[name].brier) if errors >= ENOUGH_ERRORS else "temperature"

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sightcheck.export.classification.inference import Labelled
-from sightcheck.export.graphs.graph import Graph, load_model, wrap_model
-from sightcheck.export.graphs.inputs import image_input
+from sightcheck.export.classification.graph import wrap_classifier
+from sightcheck.export.classification.inference import LabelledOutputs
+from sightcheck.export.graphs.graph import Graph, UserModel
+from sightcheck.export.options import InputOptions
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import usable_cores
@@ -13,14 +14,14 @@ from sightcheck.runtime.methods.companions import GraphRunner
 
 
 def wrap_companions(paths: Sequence[Path | str], model: Graph) -> dict[Path, Graph]:
-    """They take the model's preprocessing, and its size if theirs is open."""
+    """The companions take the model's preprocessing, and its size if theirs is open."""
     own = model.preprocessing
     companions: dict[Path, Graph] = {}
     for path in map(Path, paths):
-        size = None if all(image_input(load_model(path).graph, path).size) else (own.height, own.width)
-        graph = wrap_model(path, own.mean, own.std, size, own.bgr)
-        if graph.upsampling:
-            raise SightcheckError(f"{path} is a segmenter: give companions that are classifiers, like the model.")
+        size = None if all((companion := UserModel(path)).image.size) else own.shape[:2]
+        companion.add_input(InputOptions(size=size, mean=own.mean, std=own.std, bgr=own.bgr))
+        if not (graph := wrap_classifier(companion)):
+            raise SightcheckError(f"{path} is no classifier: give companions that are classifiers, like the model.")
         if graph.classes != model.classes:
             raise SightcheckError(
                 f"{path} has {graph.classes} classes, and the model {model.classes}: give companions for its classes."
@@ -31,7 +32,7 @@ def wrap_companions(paths: Sequence[Path | str], model: Graph) -> dict[Path, Gra
     return companions
 
 
-def measure_companion(path: Path, graph: Graph, clean: Labelled) -> float:
+def measure_companion(path: Path, graph: Graph, clean: LabelledOutputs) -> float:
     predicted = GraphRunner(CpuBackend(graph.content, usable_cores())).predict(clean.kept_images)
     accuracy = float((predicted == clean.labels[clean.kept_rows]).mean())
     if accuracy < clean.right.mean() / 2:

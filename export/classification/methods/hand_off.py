@@ -25,8 +25,8 @@ def fit_hand_off(probability: Array, right: Array, scenes: Array, tolerance: flo
     """
     order = np.argsort(-probability)
     probability, counts = probability[order], running_counts(scenes[order])
-    worth = counts / np.arange(1, len(counts) + 1)
-    errors, expected = worth * np.cumsum(~right[order]), worth * np.cumsum(1 - probability)
+    weights = counts / np.arange(1, len(counts) + 1)
+    errors, expected = weights * np.cumsum(~right[order]), weights * np.cumsum(1 - probability)
     ends = np.flatnonzero(np.diff(probability, append=-1))  # ties are kept or reviewed together
     if not len(ends := ends[probability[ends] >= LOWEST_THRESHOLD]):
         return HandOff(tolerance=tolerance, threshold=None, kept=0, bound=1)

@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 
-from sightcheck.export.classification.inference import Labelled
-from sightcheck.export.classification.options import MethodOptions
-from sightcheck.export.classification.tree import MAX_IMAGES, grow_rules, tree_arrays
+from sightcheck.export.classification.inference import LabelledOutputs
+from sightcheck.export.classification.options import ClassifierOptions
+from sightcheck.export.classification.tree import MAX_IMAGES, grow_rules, rules_on_embedding, tree_arrays
 from sightcheck.export.dataset import even_rows
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.forest import Forest
@@ -22,40 +22,30 @@ def _joined(trees: list[Tree]) -> Forest:
     return Forest(nodes, np.cumsum([0, *(len(tree.feature) for tree in trees)]))
 
 
-def _rules_on_pixels(training: Labelled, options: MethodOptions) -> Forest:
-    pixels, labels = training.kept_images.reshape(len(training.kept_rows), -1), training.labels[training.kept_rows]
-    return _joined([grow_rules(pixels, labels, options.icos_confidence, options.icos_support + 1, None)])
-
-
-def _rules_on_embedding(images: Labelled, rows: Array, early: int, options: MethodOptions) -> Forest:
-    rows = rows[even_rows(len(rows), MAX_IMAGES)]
-    embeddings, labels = images.outputs.taps[rows, early:], images.labels[rows]
-    tree = grow_rules(embeddings, labels, options.icos_confidence, options.icos_support + 1, "sqrt")
-    return _joined([tree._replace(feature=tree.feature + early)])
-
-
-def _judges(clean: Labelled, rows: Array, trees: int) -> Forest:
+def _judges(clean: LabelledOutputs, rows: Array, trees: int) -> Forest:
     rows = rows[even_rows(len(rows), MAX_IMAGES)]
     model = RandomForestClassifier(trees, criterion="entropy", n_jobs=usable_cores(), random_state=0)
     model.fit(softmax(clean.outputs.logits[rows]), ~clean.right[rows])
     return _joined([tree_arrays(tree.tree_, model.classes_.astype(int), 0, 0) for tree in model.estimators_])
 
 
-def fit_icos(clean: Labelled, training: Labelled, early: int, options: MethodOptions) -> Icos:
+def fit_icos(clean: LabelledOutputs, training: LabelledOutputs, options: ClassifierOptions) -> Icos:
     """The paper's tree reads the pixels of small training images. From large or few images, such a tree's pure leaves
     are mostly luck, so there it reads the embedding.
     """
-    _, height, width, _ = clean.kept_images.shape
+    (_, height, width, _), limits = clean.kept_images.shape, (options.icos_confidence, options.icos_support + 1)
     if on_pixels := training is not clean and height * width <= MAX_PIXELS:
-        rules = _rules_on_pixels(training, options)
+        pixels = training.kept_images.reshape(len(training.kept_rows), -1)
+        rules = grow_rules(pixels, training.labels[training.kept_rows], *limits, None)
     else:
-        rules = _rules_on_embedding(training, np.arange(len(training.labels)), early, options)
-    return Icos(rules, on_pixels, _judges(clean, np.arange(len(clean.labels)), options.icos_trees))
+        rules = rules_on_embedding(training, np.arange(len(training.labels)), *limits)
+    return Icos(_joined([rules]), on_pixels, _judges(clean, np.arange(len(clean.labels)), options.icos_trees))
 
 
 def refit_icos(
-    whole: Icos, clean: Labelled, training: Labelled, rows: Array, early: int, options: MethodOptions
+    whole: Icos, clean: LabelledOutputs, training: LabelledOutputs, rows: Array, options: ClassifierOptions
 ) -> Icos:
-    """From only these rows of the calibration images. A small forest votes much as a large one does."""
-    rules = _rules_on_embedding(clean, rows, early, options) if training is clean else whole.rules
+    """ICOS from only these rows of the calibration images. A small forest votes much as a large one does."""
+    limits = options.icos_confidence, options.icos_support + 1
+    rules = _joined([rules_on_embedding(clean, rows, *limits)]) if training is clean else whole.rules
     return Icos(rules, whole.on_pixels, _judges(clean, rows, min(options.icos_trees, 100)))

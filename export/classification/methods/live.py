@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.export.classification.inference import Labelled, Progress
+from sightcheck.export.classification.class_tables import TableFitter
+from sightcheck.export.classification.inference import LabelledOutputs
+from sightcheck.export.classification.metaset import plan_stream, render
 from sightcheck.export.classification.methods.autoeval import embed, fit_distance, fit_line, fit_network, summarise
 from sightcheck.export.classification.methods.icos import fit_icos, refit_icos
-from sightcheck.export.classification.options import MethodOptions
-from sightcheck.export.fitting.metaset import plan_stream, render
+from sightcheck.export.classification.options import ClassifierOptions
+from sightcheck.export.graphs.graph import Graph
+from sightcheck.export.progress import Progress
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.common.threads import in_order, usable_cores
 from sightcheck.runtime.messages.method_names import margins_of
@@ -31,29 +33,34 @@ FOLDS = 4
 SETS_A_MARGIN = 80
 
 
+class DefaultFit(NamedTuple):
+    """What the oracle's own fit leaves for the optional methods."""
+
+    graph: Graph
+    clean: LabelledOutputs
+    training: LabelledOutputs
+    """`clean` itself, without --train-data."""
+    tables: Tables
+    fitter: TableFitter
+    meta_frames: int
+
+
 class SampleSet(NamedTuple):
     summary: WindowSums
     accuracy: float
     icos: float
 
 
-def fit_live(
-    backend: Backend,
-    clean: Labelled,
-    training: Labelled,
-    tables: Tables,
-    frames: int,
-    options: MethodOptions,
-    progress: Progress,
-) -> Iterator[tuple[str, NamedTuple]]:
-    """Tables by name, from about `frames` edited images."""
+def fit_live(default: DefaultFit, options: ClassifierOptions, progress: Progress) -> Iterator[tuple[str, NamedTuple]]:
+    """The estimators' tables by name, from about as many edited images as the meta-set has."""
+    (_, clean, training, tables, _, frames), backend = default, default.graph.backend()
     size = int(np.clip(frames // USUAL_SETS, MIN_SET_FRAMES, DEFAULT_FRAMES))
     count, labels = max(MIN_SETS, frames // size), clean.labels[clean.kept_rows]
-    halves, early, unseen_by = clean.scenes % 2, tables.scaler.early, []
+    halves, unseen_by = clean.scenes % 2, []
     if options.wants("icos"):
         progress("Growing ICOS's trees", 0, 1)
-        yield "icos", (icos := fit_icos(clean, training, early, options))
-        unseen_by = [refit_icos(icos, clean, training, np.flatnonzero(halves != h), early, options) for h in (0, 1)]
+        yield "icos", (icos := fit_icos(clean, training, options))
+        unseen_by = [refit_icos(icos, clean, training, np.flatnonzero(halves != h), options) for h in (0, 1)]
         progress("Growing ICOS's trees", 1, 1)
 
     def sample(index: int) -> SampleSet:
@@ -66,9 +73,8 @@ def fit_live(
         for half, icos in enumerate(unseen_by):
             if (own := halves[clean.kept_rows[rows]] == half).any():
                 passed += int(np.sum(~icos.violations(images[own], logits[own], taps[own], ~own[own]).any(1)))
-        return SampleSet(
-            summarise(embed(taps, tables)), float(np.mean(logits.argmax(1) == labels[rows])), passed / size
-        )
+        right = logits.argmax(1) == labels[rows]
+        return SampleSet(summarise(embed(taps, tables)), float(right.mean()), passed / size)
 
     sets = []
     for sample_set in in_order(sample, range(count), usable_cores()):

@@ -5,7 +5,7 @@ from itertools import pairwise, product
 import numpy as np
 from scipy.linalg import eigh
 
-from sightcheck.export.classification.inference import Labelled
+from sightcheck.export.classification.inference import LabelledOutputs
 from sightcheck.export.dataset import even_rows
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.methods.selfchecker import Densities, SelfChecker, alarms
@@ -34,7 +34,7 @@ def fit_densities(taps: Array, labels: Array, widths: list[int]) -> Densities:
     return Densities(taps.mean(0), axes, points, (points**2).sum(1), classes, starts)
 
 
-def fit_selfchecker(clean: Labelled, training: Labelled, widths: list[int]) -> SelfChecker:
+def fit_selfchecker(clean: LabelledOutputs, training: LabelledOutputs, widths: list[int]) -> SelfChecker:
     rows = np.argsort(training.labels, kind="stable")[even_rows(len(training.labels), MAX_POINTS)]
     densities = fit_densities(training.outputs.taps[rows], training.labels[rows], widths)
     if training is not clean:

@@ -4,8 +4,8 @@ import unicodedata
 
 import pytest
 
-from sightcheck.export.classification.class_names import told_apart
-from sightcheck.export.dataset import classes_from_folders, has_names_of_its_own, read_classes, read_dataset
+from sightcheck.export.class_names import read_classes, told_apart
+from sightcheck.export.classification.dataset import classes_from_folders, has_names_of_its_own, read_dataset
 from sightcheck.runtime.common.errors import SightcheckError
 
 

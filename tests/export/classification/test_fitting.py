@@ -3,17 +3,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from fashion import CLASSES
+from graphs import wrap_file
 from scipy.special import softmax
 
 from sightcheck.demo import data_files
 from sightcheck.export.classification.class_tables import TableFitter
+from sightcheck.export.classification.dataset import read_dataset
 from sightcheck.export.classification.inference import infer_dataset, infer_metaset
-from sightcheck.export.dataset import read_dataset
-from sightcheck.export.fitting.features import features_of, fit_scaler
-from sightcheck.export.fitting.metaset import plan_streams
+from sightcheck.export.classification.metaset import plan_streams
 from sightcheck.export.fitting.temperature import fit_temperature
-from sightcheck.export.graphs.graph import wrap_model
-from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 
 
 @pytest.mark.parametrize("truth", [0.02, 0.7, 40])
@@ -31,13 +29,10 @@ def test_a_set_without_errors_does_not_give_certainty():
 
 
 def test_cross_fitted_opinions_never_see_the_labels_of_their_fold_or_of_their_edits(calibration):
-    graph = wrap_model(data_files.MODEL, (0, 0, 0), (1, 1, 1), None)
-    backend, early = CpuBackend(graph.content, 1), graph.early_features
-    clean = infer_dataset(backend, read_dataset(calibration, CLASSES).thinned(300), "", print, keep_images=True)
-    meta = infer_metaset(backend, clean, plan_streams(clean.labels, 1, 1, 0.05), print)
-    scaler = fit_scaler(clean.outputs.taps, clean.outputs.image_stats, clean.labels, clean.scenes, early)
-    features = features_of(clean.outputs.taps, scaler), features_of(meta.outputs.taps, scaler)
-    fitter = TableFitter(clean, features[0], meta, features[1], early)
+    graph = wrap_file(data_files.MODEL)
+    clean = infer_dataset(graph, read_dataset(calibration, CLASSES).thinned(300), "", print, keep_images=True)
+    meta = infer_metaset(graph.backend(), clean, plan_streams(clean.labels, 1e-6, 0.05), print)
+    fitter = TableFitter(clean, meta)
     honest = fitter.cross_fitted(without_groups=1)
 
     # Frames that the first fold's tables must not see are passed off as other images of the same folds.
@@ -45,6 +40,6 @@ def test_cross_fitted_opinions_never_see_the_labels_of_their_fold_or_of_their_ed
     rows, first_of_fold = meta.rows.copy(), np.unique(fitter.folds, return_index=True)[1]
     hidden = (fitter.folds[rows] == 0) | (groups & 1 == 1)
     rows[hidden] = first_of_fold[fitter.folds[rows[hidden]]]
-    misled = TableFitter(clean, features[0], replace(meta, rows=rows), features[1], early).cross_fitted(1)
+    misled = TableFitter(clean, replace(meta, rows=rows)).cross_fitted(1)
     assert np.allclose(misled[0].vote, honest[0].vote, atol=1e-4)
     assert not np.allclose(misled[1].vote, honest[1].vote, atol=1e-2)

@@ -23,8 +23,10 @@ def test_an_output_that_is_not_finite_is_wrong_and_spoils_no_figure(full_bundle,
         return marker
 
     marker = mark(spoilt=4)
-    assert marker.accuracy == right[4:].sum() / 10
-    assert np.isfinite([list(scores.values()) for scores in marker.marks(None, marker)["calibration"].values()]).all()
+    assert marker.marks(None, marker)["accuracy"] == right[4:].sum() / 10
+    assert np.isfinite(
+        [list(dict(scores).values()) for scores in marker.marks(None, marker)["calibration"].values()]
+    ).all()
     assert len(marker.exhibits()["mistakes"]) == (~right[4:]).sum()
     with pytest.raises(SightcheckError, match="not finite"):
         mark(spoilt=10).marks(None, marker)

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from sightcheck.export.fitting.edits import FAMILIES, Setting, to_image, to_pixels
-from sightcheck.export.fitting.metaset import plan_stream, plan_streams, render
+from sightcheck.export.classification.metaset import plan_stream, plan_streams, render
+from sightcheck.export.fitting.edits import FAMILIES, EditParams, to_image, to_pixels
+from sightcheck.export.fitting.metaset import cost_of_frame
 
 EDITS = [edit for family in FAMILIES.values() for edit in family]
 
@@ -15,7 +18,7 @@ def test_an_edit_keeps_the_shape_and_spares_its_input(edit, size):
     changed = False
     for strength in 0, 1, *rng.random(6).tolist():
         pixels = to_pixels(image)
-        edited = edit(pixels, Setting(strength, tuple(rng.random(4).tolist()), rng, to_pixels(other)))
+        edited = edit(pixels, EditParams(strength, tuple(rng.random(4).tolist()), rng, to_pixels(other)))
         assert edited.shape == image.shape
         assert np.isfinite(edited).all()
         assert np.array_equal(to_image(pixels), image)
@@ -40,7 +43,8 @@ def test_streams_vary_in_edits_mix_and_repeats_and_render_alike_each_time():
 
 def test_a_costly_model_gets_fewer_streams_and_effort_buys_more():
     def count(multiplications, effort):
-        return len(plan_streams(np.arange(50) % 5, multiplications, 224 * 224, effort))
+        graph = SimpleNamespace(multiplications=multiplications, preprocessing=SimpleNamespace(height=224, width=224))
+        return len(plan_streams(np.arange(50) % 5, cost_of_frame(graph), effort))
 
     assert count(4e9, 1) < 0.7 * count(5e8, 1)
     assert count(4e9, 2) == pytest.approx(2 * count(4e9, 1), abs=1)

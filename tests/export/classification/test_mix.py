@@ -1,18 +1,27 @@
 import numpy as np
 import pytest
 
-from sightcheck.commands.line_options import read_mix
 from sightcheck.export.classification.mix import LiveMix
+from sightcheck.export.classification.options import ClassifierOptions
 from sightcheck.runtime.common.errors import SightcheckError
 
 CLASSES, LABELS = ["a=b", "good", "fine", "unseen"], np.repeat([0, 1, 2], [100, 300, 100])
 
 
 @pytest.mark.parametrize(
-    "entries", [["a=b=2%"], [" a=b = 0.02 "], ["a=b=2 %", "good=73.5%"], ["a=b=4", "good=147", "fine=49"]]
+    "entries",
+    [
+        "a=b=2%",
+        {"a=b": 0.02},
+        {"a=b": "2%"},
+        ["a=b=2%"],
+        [" a=b = 0.02 "],
+        ["a=b=2 %", "good=73.5%"],
+        ["a=b=4", "good=147", "fine=49"],
+    ],
 )
 def test_ways_to_write_one_mix(entries):
-    assert LiveMix(read_mix(entries), ()).shares(LABELS, CLASSES) == pytest.approx([0.02, 0.735, 0.245, 0])
+    assert LiveMix(ClassifierOptions(mix=entries), CLASSES).shares(LABELS) == pytest.approx([0.02, 0.735, 0.245, 0])
 
 
 @pytest.mark.parametrize(
@@ -30,7 +39,7 @@ def test_ways_to_write_one_mix(entries):
 )
 def test_slips_are_refused(entries, watch, words):
     with pytest.raises(SightcheckError, match=words):
-        LiveMix(read_mix(entries), watch).rare(LABELS, CLASSES)
+        LiveMix(ClassifierOptions(mix=entries, watch=watch), CLASSES).rare(LABELS)
 
 
 @pytest.mark.parametrize(
@@ -39,4 +48,4 @@ def test_slips_are_refused(entries, watch, words):
 )
 def test_by_default_a_class_is_rare_only_beside_dominant_ones(counts, rare):
     labels = np.repeat(np.arange(len(counts)), counts)
-    assert LiveMix({}, ()).rare(labels, list(map(str, range(len(counts))))) == rare
+    assert LiveMix(ClassifierOptions(), list(map(str, range(len(counts))))).rare(labels) == rare

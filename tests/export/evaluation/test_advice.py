@@ -1,5 +1,6 @@
 import pytest
 
+from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.evaluation.advice import advise
 from sightcheck.export.evaluation.results import Evaluation
 
@@ -43,9 +44,11 @@ def hand_off(share, error, **changes):
     ],
 )
 def test_the_advice_follows_the_findings(found, openings):
-    assert all(item.action.startswith(opening) for item, opening in zip(advise([found]), openings, strict=True))
+    assert all(
+        item.action.startswith(opening) for item, opening in zip(advise([found], ClassMarker), openings, strict=True)
+    )
 
 
 def test_many_sets_take_no_more_lines():
-    [item] = advise([evaluation(data=name) for name in "abcde"])
+    [item] = advise([evaluation(data=name) for name in "abcde"], ClassMarker)
     assert item.action == 'Trust the monitor for images like "a", "b" and 3 more sets.'

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from calibration import figures, measure_calibration
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import log_loss
 
@@ -7,7 +8,6 @@ from sightcheck.export.evaluation.calibration_metrics import (
     BINS,
     CalibrationSums,
     bin_of,
-    measure_calibration,
     reliability_bins,
 )
 
@@ -29,11 +29,11 @@ def test_metrics_agree_with_scikit_learn(seed):
     counts = np.histogram(confidence, BINS, (0, 1))[0]
     gaps = np.abs(accuracy - mean_confidence)
 
-    measured = measure_calibration(probabilities, labels)
-    assert measured.ece == pytest.approx(np.average(gaps, weights=counts[counts > 0]))
-    assert measured.mce == pytest.approx(gaps.max())
-    assert measured.nll == pytest.approx(log_loss(labels, probabilities, labels=range(6)))
-    assert measured.brier == pytest.approx(((probabilities - np.eye(6)[labels]) ** 2).sum(1).mean())
+    ece, mce, nll, brier = measure_calibration(probabilities, labels)
+    assert ece == pytest.approx(np.average(gaps, weights=counts[counts > 0]))
+    assert mce == pytest.approx(gaps.max())
+    assert nll == pytest.approx(log_loss(labels, probabilities, labels=range(6)))
+    assert brier == pytest.approx(((probabilities - np.eye(6)[labels]) ** 2).sum(1).mean())
 
 
 def test_certainty_scores_best_when_right_and_worst_when_wrong():
@@ -48,7 +48,7 @@ def test_bins_hold_their_upper_edge_and_zero():
 
 
 def test_confidence_is_that_of_the_given_answer():
-    assert measure_calibration(np.array([[0.3, 0.7]]), np.array([0]), np.array([0])).ece == pytest.approx(0.7)
+    assert measure_calibration(np.array([[0.3, 0.7]]), np.array([0]), np.array([0]))[0] == pytest.approx(0.7)
 
 
 def test_a_stream_in_parts_scores_as_the_whole():
@@ -56,4 +56,4 @@ def test_a_stream_in_parts_scores_as_the_whole():
     sums = CalibrationSums()
     for rows in np.split(np.arange(400), [1, 1, 150]):
         sums.add(probabilities[rows], labels[rows])
-    assert sums.result() == pytest.approx(measure_calibration(probabilities, labels))
+    assert figures(sums.result()) == pytest.approx(measure_calibration(probabilities, labels))

@@ -8,7 +8,7 @@ from fashion import CLASSES, SHOES, stream_split, write_frames
 
 from sightcheck import api
 from sightcheck.demo.data_files import write_class_folders
-from sightcheck.export.dataset import read_dataset
+from sightcheck.export.classification.dataset import read_dataset
 from sightcheck.export.evaluation import faults
 from sightcheck.export.evaluation.blind import in_blind_order
 from sightcheck.export.evaluation.calibration_metrics import reliability_bins

@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import streets
 from fashion import export
+from graphs import wrap_file
 
 from sightcheck.api import SightcheckError
 from sightcheck.demo import data_files
-from sightcheck.export.classification.class_tables import FOLDS, deal_folds
+from sightcheck.export.classification.class_tables import deal_folds
 from sightcheck.export.fitting.edits import reframe, to_image, to_pixels
-from sightcheck.export.fitting.near_duplicates import effective_count, find_scenes, running_counts
-from sightcheck.export.graphs.graph import wrap_model
+from sightcheck.export.fitting.features import fit_features
+from sightcheck.export.fitting.metaset import FOLDS
+from sightcheck.export.fitting.near_duplicates import effective_count, running_counts
 from sightcheck.export.segmentation.metaset import folds_of
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import load_bundle
@@ -35,12 +37,12 @@ def filmed(images, frames, shake):
 
 @pytest.fixture(scope="module")
 def scenes_of():
-    graph = wrap_model(data_files.MODEL, (0, 0, 0), (1, 1, 1), None)
+    graph = wrap_file(data_files.MODEL)
 
     def scenes_of(images, labels):
         frames = [Frame(image if image.ndim == 3 else np.dstack([image] * 3), 0, "") for image in images]
         outputs = Batch(graph.backend(), len(images)).infer(frames).outputs
-        return find_scenes(outputs.taps, outputs.image_stats, labels.astype(int), graph.early_features)
+        return fit_features(outputs.taps, outputs.image_stats, labels.astype(int), graph.early_features).scenes
 
     return scenes_of
 

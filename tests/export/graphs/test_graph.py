@@ -14,12 +14,12 @@ from graphs import (
     tensors,
     token_mixing,
     token_model,
+    wrap_file,
 )
 from numpy.testing import assert_allclose
 from onnx import TensorProto, helper
 from scipy.special import log_softmax
 
-from sightcheck.export.graphs.graph import wrap_model
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
@@ -42,7 +42,7 @@ def path(tmp_path):
 def wrap(path):
     def save_and_wrap(model, size=None, std=STD, **saving):
         onnx.save(model, path, **saving)
-        return wrap_model(path, MEAN, std, size)
+        return wrap_file(path, MEAN, std, size)
 
     return save_and_wrap
 
@@ -114,7 +114,7 @@ def test_greyscale_input_without_a_channel_axis(wrap):
 
 def test_a_bgr_model_takes_its_mean_and_std_in_rgb_order(path):
     onnx.save((net := plain_cnn()).model(), path)
-    assert_logits(wrap_model(path, MEAN, STD, None, bgr=True), net, PLANES[:, ::-1])
+    assert_logits(wrap_file(path, MEAN, STD, None, bgr=True), net, PLANES[:, ::-1])
 
 
 def test_an_input_of_signed_bytes_is_refused(wrap):
@@ -171,7 +171,7 @@ def test_external_weights_are_taken_into_the_graph(wrap, path):
     graph = wrap(net.model(), save_as_external_data=True, location="weights.bin", size_threshold=0)
     path.with_name("weights.bin").unlink()
     assert_logits(graph, net)
-    assert "keep any file of weights beside it" in refusal(wrap_model, path, MEAN, STD, None)
+    assert "keep any file of weights beside it" in refusal(wrap_file, path, MEAN, STD, None)
 
 
 def test_weights_listed_as_inputs_are_not_taken_for_images(wrap):
@@ -279,7 +279,7 @@ def test_wide_taps_keep_evenly_spread_channels(wrap):
 def test_a_file_that_is_no_model_is_refused(path, content, words):
     if content is not None:
         path.write_bytes(content)
-    message = refusal(wrap_model, path, MEAN, STD, None)
+    message = refusal(wrap_file, path, MEAN, STD, None)
     assert words in message
     assert str(path) in message
 

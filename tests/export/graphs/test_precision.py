@@ -6,14 +6,15 @@ import onnx
 import pytest
 import streets
 from fashion import export, sightcheck, stream_split, watch, write_frames
-from graphs import HEIGHT, WIDTH, Net, attention, plain_cnn, residual_cnn, token_model
+from graphs import HEIGHT, WIDTH, Net, attention, plain_cnn, residual_cnn, token_model, wrap_file
 from onnx import TensorProto, numpy_helper
 
 from sightcheck import api
 from sightcheck.demo import data_files
-from sightcheck.export.graphs.graph import wrap_model
-from sightcheck.export.graphs.precision import Converter
+from sightcheck.export.dataset import Dataset
+from sightcheck.export.graphs.precision import convert
 from sightcheck.export.graphs.quantisation import WEIGHT_LEVELS, round_evenly
+from sightcheck.export.options import FitOptions
 from sightcheck.runtime.backends.base import IMAGES
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import onnxruntime, open_session
@@ -26,12 +27,12 @@ FRAMES = np.random.default_rng(0).integers(0, 256, (20, HEIGHT, WIDTH, 3), np.ui
 
 @pytest.fixture
 def converted(tmp_path):
-    images = list(write_frames(tmp_path / "images", FRAMES).iterdir())
+    images = Dataset(tmp_path, list(write_frames(tmp_path / "images", FRAMES).iterdir()), np.zeros(len(FRAMES)))
 
     def both(net, precision, accuracy=lambda graph, name: 0.9, max_loss=2):
         onnx.save(net.model(), tmp_path / "model.onnx")
-        original = wrap_model(tmp_path / "model.onnx", (0.4, 0.5, 0.6), (0.2, 0.3, 0.2), None)
-        return original.content, Converter(precision, max_loss).convert(original, images, accuracy)
+        original = wrap_file(tmp_path / "model.onnx", (0.4, 0.5, 0.6), (0.2, 0.3, 0.2), None)
+        return original.content, convert(original, images, FitOptions(precision=precision, max_loss=max_loss), accuracy)
 
     return both
 

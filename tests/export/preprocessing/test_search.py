@@ -4,14 +4,15 @@ import cv2
 import numpy as np
 import onnx
 import pytest
-from fashion import stream_split
-from graphs import Net
+from fashion import stream_split, write_frames
+from graphs import Net, wrap_file
 from onnx import compose
 
 from sightcheck.demo import data_files
-from sightcheck.export.graphs.graph import wrap_model
+from sightcheck.export.classification.fitting import SEARCH
+from sightcheck.export.dataset import Dataset
+from sightcheck.export.options import IMAGENET_MEAN, IMAGENET_STD, InputOptions
 from sightcheck.export.preprocessing.search import search_preprocessing
-from sightcheck.export.preprocessing.stated import IMAGENET_MEAN, IMAGENET_STD, Settings
 from sightcheck.runtime.common.errors import SightcheckError
 
 GREY, LABELS = stream_split(300)
@@ -28,13 +29,10 @@ def search(tmp_path):
         (front := compose.add_prefix(onnx.shape_inference.infer_shapes(net.model()), "front")).ir_version = 8
         demo.ir_version = 8
         onnx.save(compose.merge_models(front, demo, [("frontunit", "image")]), tmp_path / "model.onnx")
-        graph = wrap_model(tmp_path / "model.onnx", *Settings(**flags).colours(), None)
-
-        def read(row, framing):
-            framing.fit_into(image := np.empty((28, 28, 3), np.uint8), images[row])
-            return image, labels[row]
-
-        return search_preprocessing(graph, len(images), read, Settings(**flags), lambda *_: None)
+        graph = wrap_file(tmp_path / "model.onnx", *InputOptions(**flags).colours(), None)
+        folder = write_frames(tmp_path / "images", images)
+        dataset = Dataset(folder, [folder / f"frame{row}.png" for row in range(len(images))], labels)
+        return search_preprocessing(graph, dataset, SEARCH, InputOptions(**flags), lambda *_: None)
 
     return run
 

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from graphs import CLASSES, Net, plain_cnn
 
-from sightcheck.export.preprocessing.stated import Settings
+from sightcheck.export.options import InputOptions
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.errors import SightcheckError
@@ -34,7 +34,7 @@ def wrap(tmp_path, caplog):
         onnx.helper.set_model_props(model, metadata or {})
         (tmp_path / place).mkdir(exist_ok=True)
         onnx.save(model, path := tmp_path / place / "model.onnx")
-        graph, stated = wrap_as_stated(path, Settings(**flags), True)
+        graph, stated = wrap_as_stated(path, InputOptions(**flags), True)
         return graph.preprocessing, stated.names
 
     return save_and_wrap
@@ -162,10 +162,10 @@ def test_a_segmenter_is_never_cropped(wrap, caplog):
 
 def test_the_files_can_be_left_unread(wrap, tmp_path):
     wrap(TIMM)
-    assert wrap_as_stated(tmp_path / "model.onnx", Settings(), False)[0].preprocessing.framing == STRETCH
+    assert wrap_as_stated(tmp_path / "model.onnx", InputOptions(), False)[0].preprocessing.framing == STRETCH
 
 
 @pytest.mark.parametrize("flags", [{"crop": 224}, {"resize": "pad"}, {"interpolation": "best"}, {"rescale": 0}])
 def test_a_flag_out_of_range_is_refused(flags):
     with pytest.raises(SightcheckError, match=f"--{next(iter(flags))} is"):
-        Settings(**flags)
+        InputOptions(**flags)

@@ -4,6 +4,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
+from calibration import measure_calibration
 from fashion import json_lines, sightcheck
 from graphs import tensors
 from scipy.special import softmax
@@ -12,7 +13,7 @@ from streets import CLASSES, as_input, scenes, segmenter, write_set
 
 from sightcheck import api
 from sightcheck.export.evaluation.blind import BlindTrial
-from sightcheck.export.evaluation.calibration_metrics import measure_calibration, reliability_bins
+from sightcheck.export.evaluation.calibration_metrics import reliability_bins
 from sightcheck.export.segmentation.marker import MISTAKES, PixelMarker
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
@@ -81,8 +82,9 @@ def test_an_output_that_is_not_finite_is_wrong_and_spoils_no_figure(segmenter_bu
     batch, stream = Batch(trial.backend, 2).infer(trial.frames(dataset)), MonitoredStream(trial.bundle, "cpu", None)
     batch.processed.cells[0] = batch.outputs.logits[0] = np.nan
     (marker := PixelMarker(trial.bundle, dataset)).add([0, 1], batch, results := stream.observe(batch))
-    assert marker.accuracy == (results[1].maps.mask == MASKS[1]).sum() / KNOWN[:2].sum()
-    assert np.isfinite([list(s.values()) for s in marker.marks(stream.report(), marker)["calibration"].values()]).all()
+    marks = marker.marks(stream.report(), marker)
+    assert marks["accuracy"] == (results[1].maps.mask == MASKS[1]).sum() / KNOWN[:2].sum()
+    assert np.isfinite([list(dict(scores).values()) for scores in marks["calibration"].values()]).all()
 
 
 def test_unusable_files_are_left_out_or_named(segmenter_bundle, tmp_path):

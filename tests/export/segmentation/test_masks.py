@@ -7,7 +7,7 @@ from PIL import Image
 from streets import export, scenes, write_set
 
 from sightcheck.api import SightcheckError
-from sightcheck.export.fitting.metaset import Step, StreamPlan
+from sightcheck.export.fitting.metaset import EditStep, StreamPlan
 from sightcheck.export.segmentation.dataset import read_mask, read_masked_set
 from sightcheck.export.segmentation.metaset import CAMERA_MOVES, render
 
@@ -78,7 +78,7 @@ def test_images_find_their_masks_by_name(tmp_path):
     write_set(tmp_path, *scenes(0, 3))
     (tmp_path / "images/001.png").rename(tmp_path / "images/001.JPG")
     (tmp_path / "images/000.png").unlink()
-    assert [mask.name for mask in read_masked_set(tmp_path).masks] == ["001.png", "002.png"]
+    assert [mask.name for mask in read_masked_set(tmp_path).labels] == ["001.png", "002.png"]
     (tmp_path / "masks/002.png").unlink()
     with pytest.raises(SightcheckError, match=r"002\.png has no mask"):
         read_masked_set(tmp_path)
@@ -116,6 +116,6 @@ def test_reduced_masks_count_from_one(tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_a_mask_follows_its_picture_through_crops_and_moves(edit, seed):
     masks = cv2.resize(np.minimum(MASK, 2), (192, 128), interpolation=cv2.INTER_NEAREST)[None]
-    stream = StreamPlan(np.zeros(2, int), 1, (), [[Step(edit, 0.9, (seed / 4,) * 4)]] * 2, seed)
+    stream = StreamPlan(np.zeros(2, int), 1, (), [[EditStep(edit, 0.9, (seed / 4,) * 4)]] * 2, seed)
     for image, mask in render(stream, np.stack([100 * masks] * 3, axis=3), masks):
         assert (np.rint(image[..., 0] / 100) == mask).mean() > 0.96

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from calibration import figures, measure_calibration
 from sklearn.metrics import accuracy_score, jaccard_score
 
-from sightcheck.export.evaluation.calibration_metrics import measure_calibration, reliability_bins
+from sightcheck.export.evaluation.calibration_metrics import reliability_bins
 from sightcheck.export.segmentation.pixel_metrics import PixelCalibrationSums, PixelConfusion, sample_pixels
 
 
@@ -40,4 +41,4 @@ def test_calibration_in_parts_follows_its_definitions(classes):
 
     by_class = [reliability_bins(probabilities[:, label], labels == label).ece for label in range(classes)]
     assert sums.result().classwise_ece == pytest.approx(np.mean(by_class))
-    assert sums.result()[:4] == pytest.approx(measure_calibration(probabilities, labels))
+    assert figures(sums.result()) == pytest.approx(measure_calibration(probabilities, labels))

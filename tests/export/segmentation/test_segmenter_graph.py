@@ -1,18 +1,15 @@
 import numpy as np
 import onnx
 import pytest
-from graphs import tensors
+from graphs import tensors, wrap_file
 from streets import HEIGHT, WIDTH, as_input, coarse_segmenter, scenes, upsample
 
 from sightcheck.api import SightcheckError
-from sightcheck.export.graphs.graph import wrap_model
 from sightcheck.export.segmentation.graph import project_cells
 from sightcheck.kernels.cells import FEATURES
-from sightcheck.kernels.temperatures import one_temperature
 from sightcheck.runtime.backends.base import IMAGES
-from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
-from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS
 
 IMAGES_SEEN = scenes(0, 3)[0]
 HALF, WHOLE = (HEIGHT // 2, WIDTH // 2), (HEIGHT, WIDTH)
@@ -20,13 +17,11 @@ HALF, WHOLE = (HEIGHT // 2, WIDTH // 2), (HEIGHT, WIDTH)
 
 def wrapped(net, tmp_path, *outputs):
     onnx.save(net.model(*outputs), tmp_path / "model.onnx")
-    return wrap_model(tmp_path / "model.onnx", (0, 0, 0), (1, 1, 1), None)
+    return wrap_file(tmp_path / "model.onnx")
 
 
 def inferred(graph):
-    bound = CpuBackend(graph.content, 1, MapMaker(one_temperature(1, sum(graph.tap_widths)), graph.upsampling)).bind(
-        IMAGES_SEEN
-    )
+    bound = graph.backend().bind(IMAGES_SEEN)
     bound.infer()
     return bound.outputs.logits, bound.processed.maps
 

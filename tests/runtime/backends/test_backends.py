@@ -12,6 +12,7 @@ from sightcheck import api
 from sightcheck.demo.data_files import write_class_folders
 from sightcheck.export import specimens
 from sightcheck.export.doctor.comparisons import TOLERANCE, compare_backend, distance
+from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
@@ -68,7 +69,8 @@ def test_a_monitor_gives_the_cpus_maps(device, segmenter_bundle):
 
 @pytest.mark.parametrize("fixed", [False, True], ids=["engine takes two", "model takes one"])
 def test_threads_with_batches_of_every_size_get_their_own_results(device, fixed):
-    model, mapping = onnx.load_from_string(specimens.graph(segmenter=True)), specimens.mapping(local=True)
+    graph, mapping = exporter_for("segmentation").specimen()
+    model = onnx.load_from_string(graph)
     for tensor in (*model.graph.input, *model.graph.output) if fixed else ():
         tensor.type.tensor_type.shape.dim[0].dim_value = 1
     graph, images = model.SerializeToString(), specimens.pictures(12, specimens.SIZE)

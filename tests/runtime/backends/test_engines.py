@@ -5,7 +5,7 @@ import tensorrt_stand_in
 from fashion import export
 
 from sightcheck import api
-from sightcheck.export import specimens
+from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.backends.start import start_backend
 from sightcheck.runtime.bundle.files import load_bundle
@@ -16,9 +16,8 @@ pytestmark = pytest.mark.slow
 
 
 def start(profile=PLAIN, segmenter=False):
-    return start_backend(
-        "tensorrt", specimens.graph(segmenter), 1, (segmenter and specimens.mapping(True)) or None, profile
-    )
+    graph, post = exporter_for("segmentation" if segmenter else "classification").specimen()
+    return start_backend("tensorrt", graph, 1, post, profile)
 
 
 def test_an_engine_is_built_once_without_tf32_and_within_the_profiles_workspace(simulated, tmp_path):

@@ -6,12 +6,12 @@ from scipy.special import softmax
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KernelDensity
 
-from sightcheck.export.classification.inference import Labelled
+from sightcheck.export.classification.inference import LabelledOutputs
 from sightcheck.export.classification.methods.autoeval import squared_loss
 from sightcheck.export.classification.methods.icos import fit_icos
 from sightcheck.export.classification.methods.live import fit_margins
 from sightcheck.export.classification.methods.selfchecker import fit_densities
-from sightcheck.export.classification.options import MethodOptions
+from sightcheck.export.classification.options import ClassifierOptions
 from sightcheck.runtime.backends.base import Outputs
 from sightcheck.runtime.methods.autoeval import Weights
 from sightcheck.runtime.stats.interval import Estimate
@@ -22,11 +22,11 @@ def bright_or_dark(count=200):
     rng, labels = np.random.default_rng(0), np.arange(count) % 2
     images = (200 * labels[:, None, None, None] + rng.integers(50, size=(count, 2, 2, 3))).astype(np.uint8)
     logits = np.float32(2 * np.eye(3)[labels] + rng.normal(size=(count, 3)))
-    return Labelled(Outputs(logits, logits, logits), labels, images, *[np.arange(count)] * 3)
+    return LabelledOutputs(Outputs(logits, logits, logits), labels, 0, images, *[np.arange(count)] * 2)
 
 
 def violations(data, logits, **options):
-    icos = fit_icos(data, replace(data), 0, MethodOptions(icos_trees=15, **options))
+    icos = fit_icos(data, replace(data), ClassifierOptions(icos_trees=15, **options))
     return icos.violations(data.kept_images, logits, logits, np.zeros(len(logits), bool))
 
 

@@ -1,15 +1,38 @@
-"""Finds a class by what users call it, where real class lists hold synonyms, ids and names that occur twice."""
+"""Reads class lists, and finds a class by what users call it. Real lists hold synonyms, ids and repeated names."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
 
 from sightcheck.runtime.common.csv_files import loose
+from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folder_names import folder_name
+from sightcheck.runtime.common.text_files import read_text
 
+MAX_CLASSES_MEGABYTES = 1
 WORDNET_ID = re.compile(r"n\d{8}\b")
 PADDING = re.compile(r"^0+(?=\d+$)")
 NUMBERED = re.compile(r" \(\d+\)$")
+
+
+def tidy_name(text: str) -> str:
+    """macOS stores the accents of folder names as characters of their own."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def read_classes(path: Path, outputs: int) -> list[str]:
+    if path.is_dir() or not path.exists():  # a pipe will do
+        raise SightcheckError(f"There is no file {path}: give a text file with one class name a line.")
+    classes = [tidy_name(line) for line in read_text(path, MAX_CLASSES_MEGABYTES).rstrip().splitlines()]
+    if "" in classes:
+        raise SightcheckError(f"Line {classes.index('') + 1} of {path} is empty: give that class a name.")
+    if len(classes) != outputs:
+        raise SightcheckError(
+            f"{path} names {len(classes)} classes, but the model has {outputs}: give one name a line, in output order."
+        )
+    return classes
 
 
 def told_apart(names: list[str]) -> list[str]:
@@ -33,9 +56,8 @@ def _plain(name: str) -> str:
 class ClassFinder:
     def __init__(self, classes: list[str]) -> None:
         self._classes = classes
-        self._tables: list[
-            tuple[Callable[[str], str], dict[str, list[int]]]
-        ] = [  # the strictest first: a cardigan is no Cardigan
+        # The strictest first: a cardigan is no Cardigan.
+        self._tables: list[tuple[Callable[[str], str], dict[str, list[int]]]] = [
             (str, self._table(lambda name: [name])),
             (str, self._table(lambda name: [folder_name(name)])),
             (str, self._table(_synonyms)),
@@ -51,21 +73,21 @@ class ClassFinder:
         return table
 
     def named(self, label: str) -> list[int]:
-        """The classes that it could mean."""
+        """The classes that the label could mean."""
         return next((found for form, table in self._tables if (found := table.get(form(label)))), [])
 
     def counted(self, label: str) -> list[int]:
-        """The class that it is the index of, if any."""
+        """The class whose index the label is, if any."""
         text = loose(label)
         return [int(text)] if text.isdecimal() and len(text) < 10 and int(text) < len(self._classes) else []
 
     def read(self, labels: Collection[str]) -> dict[str, list[int]]:
-        """As names, unless they only make sense as indices. A stray folder with a number is then no class."""
+        """Each label's classes: by name, unless only indices make sense. A stray folder with a number is no class."""
         named, counted = ({label: find(label) for label in labels} for find in (self.named, self.counted))
         return counted if all(counted.values()) and not any(named.values()) else named
 
     def problem(self, label: str) -> str:
-        """With a label that means no class, or several."""
+        """What is wrong with a label that means no class, or several."""
         if len(found := self.named(label)) > 1:
             first, second = (self._classes[index] for index in found[:2])
             if first == second:

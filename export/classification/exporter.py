@@ -1,0 +1,79 @@
+"""What export, `evaluate` and `doctor` ask of classifiers."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sightcheck.export import specimens
+from sightcheck.export.classification.dataset import classes_from_folders, has_names_of_its_own
+from sightcheck.export.classification.fitting import fit_classifier
+from sightcheck.export.classification.graph import wrap_classifier
+from sightcheck.export.classification.marker import ClassMarker
+from sightcheck.export.exporter import Exporter
+from sightcheck.export.options import InputOptions, ModelConfig
+from sightcheck.runtime.backends.base import LOGITS
+from sightcheck.runtime.bundle.files import extra_file
+from sightcheck.runtime.bundle.manifest import Manifest
+from sightcheck.runtime.bundle.method_records import HandOff
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS
+
+
+def _as_ultralytics(size: tuple[int, int] | None) -> InputOptions:
+    plain = InputOptions(size=size, resize="short-side", interpolation="bilinear", mean=(0, 0, 0), std=(1, 1, 1))
+    return replace(plain, resize="stretch") if size and size[0] != size[1] else plain
+
+
+def _suit_input(config: ModelConfig, flags: InputOptions) -> InputOptions:
+    if flags.reduce_labels:
+        raise SightcheckError("--reduce-labels is for a segmenter's masks: leave it out for a classifier.")
+    return replace(config.settings, reduce_labels=None)
+
+
+def _name_classes(data: Path, own: list[str] | None, count: int) -> list[str]:
+    return own if own and not has_names_of_its_own(data, own) else classes_from_folders(data, count)
+
+
+def _describe(manifest: Manifest) -> dict[str, str]:
+    measured, methods, lines = manifest.measured, manifest.methods, {}
+    if measured.mix:
+        lines["Class mix"] = "as stated, which weighs the accuracy"
+    if watched := [f"{each.name} ({each.share:.1%} of frames, recall {each.recall:.1%})" for each in measured.watched]:
+        lines["Watched"] = ", ".join(watched)
+    if estimators := [name for name in ESTIMATORS if extra_file(name) in manifest.sha256]:
+        lines["Estimators"] = ", ".join(estimators + ["cro"] * bool(methods.companions))
+    if methods.companions:
+        lines["Companions"] = "right on {:.1%} and {:.1%}".format(*methods.companions)
+    if methods.reclassified_by:
+        lines["Reclassified"] = f"by {methods.reclassified_by} scaling, which took half of the images"
+    if methods.calibration:
+        lines["Calibrator"] = f"{methods.calibrator}. On held-out folds:"
+        lines |= {f"  {name}": f"ECE {of.ece:.2%}, Brier {of.brier:.4f}" for name, of in methods.calibration.items()}
+    if methods.hand_off:
+        lines["Hand-off"] = _describe_hand_off(methods.hand_off)
+    return lines
+
+
+def _describe_hand_off(hand_off: HandOff) -> str:
+    if hand_off.threshold is None:
+        return (
+            f"EVERY FRAME WILL BE REVIEWED. These images prove an error of {hand_off.bound:.1%} on the surest frames, "
+            f"not {hand_off.tolerance:.1%}: raise --tolerance, or add images."
+        )
+    return (
+        f"keeps {hand_off.kept:.1%} of these images, those with a probability from {hand_off.threshold:.3f}; "
+        f"their error is at most {hand_off.bound:.2%}, with 95% confidence"
+    )
+
+
+EXPORTER = Exporter(
+    wrap=wrap_classifier,
+    output_form="a classifier's [images, classes]",
+    ultralytics={"classify": _as_ultralytics},
+    suit_input=_suit_input,
+    calibrators=CALIBRATORS,
+    name_classes=_name_classes,
+    fit=fit_classifier,
+    describe=_describe,
+    marker=ClassMarker,
+    specimen=lambda: (specimens.graph({LOGITS: "pooled"}), None),
+)

@@ -1,0 +1,96 @@
+"""The output side of a classifier's graph: a row of logits, and pooled taps."""
+
+import numpy as np
+import onnx
+from onnx import TensorProto
+
+from sightcheck.export.dataset import even_rows
+from sightcheck.export.graphs.builder import Builder
+from sightcheck.export.graphs.graph import Graph, UserModel
+from sightcheck.export.graphs.layers import Layers, Shapes, Tap
+from sightcheck.export.graphs.outputs import ONE_LABEL, REPACKAGINGS, ROUNDINGS, add_logits, behind
+from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.tasks.classification import ClassificationTask
+
+MAX_CLASSES = 4096
+EARLY_CHANNELS, EMBEDDING_CHANNELS = 256, 1024
+"""Wider taps keep this many channels, which bounds the oracle's tables and time."""
+
+
+def wrap_classifier(model: UserModel) -> Graph | None:
+    if not (scores := _class_scores(model)):
+        return None
+    ending, builder = behind(model.graph, scores, REPACKAGINGS | ROUNDINGS), model.builder
+    # Probabilities have lost what fp16 or int8 rounded to 0 or 1, so the scores before them are taken.
+    if ending.op_type in {"Softmax", "LogSoftmax", "Sigmoid"}:
+        scores = ending.input[0]
+    example = model.probe([scores])[scores]
+    if max(example.shape, default=1) < example.size:
+        raise SightcheckError(f"{model.path} gives several sets of probabilities. {ONE_LABEL}")
+    if example.size == 1 and ending.op_type == "Sigmoid":  # the one score now comes from before it
+        ending = onnx.NodeProto()
+    row = builder.add("Cast", builder.add("Reshape", scores, np.array([-1, example.size])), to=TensorProto.FLOAT)
+    classes = add_logits(builder, row, example.reshape(1, -1), ending, model.path)
+
+    layers = Layers(model.graph, IMAGES, scores)
+    taps = layers.taps(shapes := model.shapes_in(layers))
+    widths, names = _add_taps(builder, taps), [tap.tensor for tap in taps]
+    outputs: Shapes = {LOGITS: (classes,), TAPS: (sum(widths),)}
+    return model.finish(ClassificationTask.name, outputs, names, widths, layers.multiplications(shapes))
+
+
+def _class_scores(model: UserModel) -> str | None:
+    """The output that holds a score for each class, or one score for two, if the model is a classifier."""
+    floats = {name: array for name, array in model.outputs.items() if array.dtype.kind == "f"}
+    layers = {name: Layers(model.graph, IMAGES, name).weighted for name, array in floats.items() if _is_row(array)}
+    has_boxes = any(array.ndim == 3 and array.shape[2] == 4 for array in model.outputs.values())
+    if has_boxes or model.chooses_boxes or not layers:  # beside boxes, a row holds their scores
+        return None
+    # Some models also give their embedding, which has fewer layers behind it.
+    heads = [name for name, own in layers.items() if not any(_leads_to(own, other) for other in layers.values())]
+    scores = max(heads, key=lambda name: (floats[name].size > 1, len(layers[name])))
+    if floats[scores].size == 1 and any(layers[name] != layers[scores] for name in heads):
+        raise SightcheckError(f"{model.path} gives {model.describe_outputs()}. {ONE_LABEL}")
+    if (classes := floats[scores].size) > MAX_CLASSES:
+        raise SightcheckError(f"{model.path} has {classes} classes: use a model with at most {MAX_CLASSES}.")
+    return scores
+
+
+def _is_row(array: Array) -> bool:
+    return array.size == 1 or (array.ndim > 1 and array.shape[1] == array.size > 1)
+
+
+def _leads_to(layers: list[onnx.NodeProto], others: list[onnx.NodeProto]) -> bool:
+    return {layer.output[0] for layer in layers} < {layer.output[0] for layer in others}
+
+
+def _add_taps(builder: Builder, taps: list[Tap]) -> list[int]:
+    """Pools the taps into one output, and gives the number of columns that each fills."""
+    *early, embedding = taps
+    # The deepest early tap keeps its four quadrants apart: where things are gives an opinion that the model lacks.
+    pooled = [_pool(builder, tap, EARLY_CHANNELS, quadrants=tap is early[-1]) for tap in early]
+    pooled.append(_pool(builder, embedding, EMBEDDING_CHANNELS, quadrants=False))
+    builder.add("Concat", *(name for name, _ in pooled), output=TAPS, axis=1)
+    return [width for _, width in pooled]
+
+
+def _pool(builder: Builder, tap: Tap, most_channels: int, quadrants: bool) -> tuple[str, int]:
+    """The name and width of the tap's means."""
+    tensor, rank, parts = builder.add("Cast", tap.tensor, to=TensorProto.FLOAT), len(tap.shape), 1
+    if rank > 2:
+        order = [tap.batch_axis, tap.channel_axis % rank]
+        order += [axis for axis in range(rank) if axis not in order]
+        if order != sorted(order):
+            tensor = builder.add("Transpose", tensor, perm=order)
+        sides = [tap.shape[axis] for axis in order[2:]]
+        if quadrants:
+            halves, strides = [(side + 1) // 2 for side in sides], [max(1, side // 2) for side in sides]
+            tensor = builder.add("AveragePool", tensor, kernel_shape=halves, strides=strides)
+            parts = 2 ** sum(side > 1 for side in sides)
+        else:
+            tensor = builder.add("GlobalAveragePool", tensor)
+    if tap.channels > most_channels:
+        tensor = builder.add("Gather", tensor, even_rows(tap.channels, most_channels).astype(np.int64), axis=1)
+    return builder.add("Flatten", tensor), parts * min(tap.channels, most_channels)

@@ -1,0 +1,57 @@
+"""The interface between export and a task. `registry.py` lists the tasks."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sightcheck.export.evaluation.marking import Marker
+from sightcheck.export.fitting.features import ImageFeatures
+from sightcheck.export.graphs.graph import Graph, UserModel
+from sightcheck.export.options import FitOptions, InputOptions, ModelConfig
+from sightcheck.export.preprocessing.ultralytics import Conventions
+from sightcheck.export.progress import Progress
+from sightcheck.export.specimens import KernelCases
+from sightcheck.runtime.backends.base import PostProcessor
+from sightcheck.runtime.bundle.manifest import Manifest
+from sightcheck.runtime.bundle.tables import Tables
+
+
+class Fitted(NamedTuple):
+    """What a task's fit hands over to be written."""
+
+    graph: Graph
+    tables: Tables
+    calibration: ImageFeatures
+    advice: list[str]
+    measured: dict[str, Any]
+    """The fields of `Measured` that do not follow from the above."""
+    records: dict[str, Any]
+    """The task's own fields of the manifest."""
+    extras: Mapping[str, bytes] = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exporter:
+    """All that `export`, `evaluate` and `doctor` ask of a task."""
+
+    wrap: Callable[[UserModel], Graph | None]
+    """Makes a bundle's graph of a model that has one of the task's forms. Any other is left as it is."""
+    output_form: str
+    """How a refusal describes the outputs that `wrap` knows."""
+    may_choose_boxes: bool = False
+    """Whether its graphs may hold non-maximum suppression."""
+    ultralytics: Conventions = field(default_factory=dict)
+    suit_input: Callable[[ModelConfig, InputOptions], InputOptions]
+    """Gives what the task takes of the config's preprocessing, and refuses flags that do not suit it."""
+    calibrators: tuple[str, ...]
+    name_classes: Callable[[Path, list[str] | None, int], list[str]]
+    """Gives the class names from the labelled data, the model's own names if it has any, and the number of classes."""
+    fit: Callable[[Graph, Path, list[str], FitOptions, Progress], Fitted]
+    """Takes the graph, the labelled data and the class names."""
+    describe: Callable[[Manifest], dict[str, str]]
+    """Gives the task's lines of export's summary, by heading. Each replaces a shared line of that heading."""
+    marker: type[Marker]
+    specimen: Callable[[], tuple[bytes, PostProcessor | None]]
+    """Gives a random graph with the task's outputs, and its post-processing, on which `doctor` checks a backend."""
+    kernels: KernelCases = field(default_factory=dict)

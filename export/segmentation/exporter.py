@@ -1,0 +1,54 @@
+"""What export, `evaluate` and `doctor` ask of segmenters."""
+
+import logging
+from dataclasses import replace
+from typing import cast
+
+from sightcheck.export.exporter import Exporter
+from sightcheck.export.options import InputOptions, ModelConfig
+from sightcheck.export.preprocessing.model_config import framing_of
+from sightcheck.export.segmentation.fitting import fit_segmenter
+from sightcheck.export.segmentation.graph import wrap_segmenter
+from sightcheck.export.segmentation.marker import PixelMarker
+from sightcheck.export.segmentation.specimens import for_maps, mapping
+from sightcheck.export.specimens import FRAMES, graph
+from sightcheck.kernels.maps import map_frames
+from sightcheck.runtime.backends.base import LOGITS
+from sightcheck.runtime.bundle.manifest import Manifest
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.messages.method_names import PIXEL_CALIBRATORS
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS
+from sightcheck.runtime.tasks.segmentation.task import Segmentation
+
+log = logging.getLogger(__name__)
+
+
+def _suit_input(config: ModelConfig, flags: InputOptions) -> InputOptions:
+    if not framing_of(flags).keeps_all:
+        raise SightcheckError("A segmenter's mask covers the whole frame: leave out --crop and --resize.")
+    if not framing_of(config.settings).keeps_all:
+        log.warning("A segmenter's mask covers the whole frame, so the crop of %s is left out.", config.origin)
+    return replace(config.settings, resize=None, crop=None)
+
+
+def _describe(manifest: Manifest) -> dict[str, str]:
+    measured, own = manifest.measured, cast(Segmentation, manifest.segmentation)
+    losses = ", ".join(f"{name} {loss:.3f}" for name, loss in own.held_out_nll.items())
+    return {
+        "Accuracy": f"{measured.accuracy:.1%} of pixels and mIoU {own.miou:.1%}, on {measured.images:,} images",
+        "Calibrator": f"{own.calibrator}. Held-out negative log-likelihood: {losses}",
+    }
+
+
+EXPORTER = Exporter(
+    wrap=wrap_segmenter,
+    output_form="a segmenter's one [images, classes, height, width]",
+    suit_input=_suit_input,
+    calibrators=PIXEL_CALIBRATORS,
+    name_classes=lambda data, own, count: own or list(map(str, range(count))),
+    fit=fit_segmenter,
+    describe=_describe,
+    marker=PixelMarker,
+    specimen=lambda: (graph({LOGITS: "scores", CELLS: "cells"}), mapping(local=True)),
+    kernels={map_frames: lambda: [for_maps(local, FRAMES, 7, (13, 21), (50, 81)) for local in (False, True)]},
+)
