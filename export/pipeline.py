@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 
 from sightcheck.export.class_names import read_classes, told_apart
-from sightcheck.export.engine import build_engine, tensorrt_profile
 from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting.near_duplicates import effective_count
@@ -20,18 +19,23 @@ from sightcheck.export.registry import TASK_OPTIONS, exporter_for
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.export.writer import require_writable, tables_graph, write_folder
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
+from sightcheck.runtime.backends.profiles import load_profile
+from sightcheck.runtime.backends.start import choose_backend
 from sightcheck.runtime.bundle import probe
 from sightcheck.runtime.bundle.files import MODEL_FILE, TABLES_FILE, TENSORRT_EXTRA, content_hash, extra_file
 from sightcheck.runtime.bundle.manifest import FORMAT, MANIFEST_FILE, Manifest, Measured
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.rules import AllowedClasses, Rules, read_rules
+from sightcheck.runtime.session.loaded_model import LoadedModel
+from sightcheck.runtime.session.options import ModelOptions
 from sightcheck.runtime.tasks.registry import TASKS
 
 log = logging.getLogger(__name__)
 
 
 def export_bundle(model: Path, data: Path, out: Path, options: FitOptions, progress: Progress) -> Manifest:
-    engine = None if options.engine is None else tensorrt_profile(options.engine)  # refused before the long work
+    if engine := None if options.engine is None else load_profile(options.engine).only("tensorrt"):
+        choose_backend(engine)  # refused before the long work
     graph, config = wrap_as_stated(model, InputOptions.within(options), options.model_config)
     require_writable(out, model)
     classes = read_classes(options.classes, graph.classes) if options.classes else _name_classes(graph, config, data)
@@ -60,8 +64,11 @@ def export_bundle(model: Path, data: Path, out: Path, options: FitOptions, progr
     )
     manifest = manifest.model_copy(update={"model": f"{model.stem}-{version_of(manifest)}"})
     write_folder(out, files | {MANIFEST_FILE: manifest.model_dump_json(indent=1).encode()})
-    if engine:
-        build_engine(out, engine)
+    try:
+        if engine:  # loading builds it into this machine's cache
+            LoadedModel.open(out, ModelOptions(), profile=engine)
+    except SightcheckError as error:
+        raise SightcheckError(f"The bundle {out} was written, but has no working engine. {error}") from None
     return manifest
 
 

@@ -20,7 +20,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from sightcheck import fleet
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.toml import read_toml
+from sightcheck.runtime.common.text_files import read_toml
 from sightcheck.runtime.messages.protocol import MAX_NAME_LENGTH, MONITOR_SEPARATOR, topic_name
 
 AUTHORITY = """

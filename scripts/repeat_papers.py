@@ -20,9 +20,8 @@ from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.messages.method_names import CALIBRATORS
 from sightcheck.runtime.methods.base import MethodInputs
-from sightcheck.runtime.methods.catalogue import load_calibrator
 from sightcheck.runtime.methods.companions import GraphRunner
-from sightcheck.runtime.methods.selection import select_all
+from sightcheck.runtime.methods.selection import load_calibrator, select_all
 
 SWAPS, SWAPPED_SHARE, TAG_NOISE = 100, 0.2, 0.1
 SEED_IMAGES = 300

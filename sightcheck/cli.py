@@ -7,15 +7,9 @@ import sys
 
 import typer
 
-from sightcheck.commands.approve import approve
-from sightcheck.commands.audit import audit
-from sightcheck.commands.collect import collect
-from sightcheck.commands.demo import demo
-from sightcheck.commands.doctor import doctor
-from sightcheck.commands.estimate import estimate
-from sightcheck.commands.evaluate import DataTakesSeveral, evaluate
-from sightcheck.commands.export import export
-from sightcheck.commands.run import run
+from sightcheck.commands.device import approve, estimate, run
+from sightcheck.commands.server import audit, collect
+from sightcheck.commands.workstation import DataTakesSeveral, demo, doctor, evaluate, export
 from sightcheck.runtime.common.errors import SightcheckError
 
 app = typer.Typer(

@@ -80,17 +80,10 @@ def describe_report(report: Report) -> str:
     return f"{label}  {', '.join(filter(None, parts))}"
 
 
-def printer(as_json: bool) -> Callable[[Report], None]:
-    return lambda report: print(_line(report, as_json), flush=True)
-
-
-def lasting_printer(as_json: bool) -> Callable[[Report], None]:
-    """For a run, which goes on when its output lies on a full disk."""
+def printer(as_json: bool, lasting: bool = False) -> Callable[[Report], None]:
+    """A `lasting` printer goes on when its output lies on a full disk."""
     if sys.stdout is None:  # it was closed
         return lambda report: None
-    lines, encoding = Lines(sys.stdout.fileno(), "standard output"), sys.stdout.encoding
-    return lambda report: lines.write(f"{_line(report, as_json)}\n".encode(encoding, "backslashreplace"))
-
-
-def _line(report: Report, as_json: bool) -> str:
-    return report.model_dump_json() if as_json else describe_report(report)
+    lines, encoding = Lines(sys.stdout.fileno(), "standard output", lasting), sys.stdout.encoding
+    describe = Report.model_dump_json if as_json else describe_report
+    return lambda report: lines.write(f"{describe(report)}\n".encode(encoding, "backslashreplace"))

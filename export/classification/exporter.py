@@ -12,8 +12,7 @@ from sightcheck.export.exporter import Exporter
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.runtime.backends.base import LOGITS
 from sightcheck.runtime.bundle.files import extra_file
-from sightcheck.runtime.bundle.manifest import Manifest
-from sightcheck.runtime.bundle.method_records import HandOff
+from sightcheck.runtime.bundle.manifest import HandOff, Manifest
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS
 

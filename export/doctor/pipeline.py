@@ -11,10 +11,9 @@ from sightcheck.export.doctor.install import check_wheels, installed_versions
 from sightcheck.runtime.backends.onnx_session import onnxruntime
 from sightcheck.runtime.backends.profiles import Profile, detect_profile, has_gpu, load_profile
 from sightcheck.runtime.backends.registry import BACKENDS
-from sightcheck.runtime.backends.start import choose_backend, describe_missing, missing_parts, start_backend
+from sightcheck.runtime.backends.start import choose_backend, describe_missing, missing_parts
 from sightcheck.runtime.bundle.files import Bundle, load_bundle
-from sightcheck.runtime.bundle.open_backend import graph_for
-from sightcheck.runtime.bundle.probe import EXTRA, check_probe
+from sightcheck.runtime.bundle.probe import EXTRA
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.session.loaded_model import LoadedModel
 from sightcheck.runtime.session.options import ModelOptions
@@ -70,7 +69,5 @@ def _agreement(compare: Callable[..., float], *arguments: object) -> str:
 
 
 def _run_bundle(bundle: Bundle, name: str, profile: Profile) -> str:
-    backend = start_backend(name, graph_for(name, bundle), 1, bundle.task.post_processor, profile)
-    check_probe(bundle, backend)
-    LoadedModel(bundle, backend, None, ModelOptions()).load_kernels()
+    LoadedModel.open(bundle.graph.parent, ModelOptions(), profile=profile.only(name)).load_kernels()
     return "it runs, and matches its probe" if bundle.holds(EXTRA) else "it runs, but is too old to have a probe"

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from sightcheck import device_configs
 from sightcheck.runtime.backends.registry import BACKENDS, CPU
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
-from sightcheck.runtime.common.toml import read_toml
+from sightcheck.runtime.common.text_files import read_toml
 
 MAX_BATCH = 16
 
@@ -41,6 +41,9 @@ class Profile(BaseModel):
 
     def batch_size(self, height: int, width: int) -> int:
         return max(1, min(MAX_BATCH, self.batch_pixels // (height * width)))
+
+    def only(self, backend: str) -> "Profile":
+        return self.model_copy(update={"backends": [backend]})
 
 
 PLAIN = Profile()
@@ -74,12 +77,14 @@ def detect_profile() -> str:
     return "rtx" if has_gpu() else "cpu"
 
 
-def load_profile(device: Path | str | None) -> Profile:
+def load_profile(device: Profile | Path | str | None) -> Profile:
     """By name, from a file, or detected. A backend's name gives the detected profile with that backend alone."""
+    if isinstance(device, Profile):
+        return device
     shipped, name = shipped_profiles(), str(device).strip().lower()
     if device is None or name in BACKENDS.keys() - shipped:
         detected = read_profile(shipped[detect_profile()])
-        return detected if device is None else detected.model_copy(update={"backends": [name]})
+        return detected if device is None else detected.only(name)
     if name not in shipped and not os.path.isfile(device):  # noqa: PTH113 (Path raises on a name that is too long)
         names = ", ".join(shipped | BACKENDS)
         raise SightcheckError(f"There is no device profile {str(device)!r}: give a TOML file, or one of {names}.")

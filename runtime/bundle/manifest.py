@@ -6,15 +6,43 @@ from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
-from sightcheck.runtime.bundle.method_records import Methods
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.resize import STRETCH, Framing
 from sightcheck.runtime.frames.rules import Rules
+from sightcheck.runtime.messages.method_names import CalibratorName
 from sightcheck.runtime.messages.model_terms import Interpolation, Precision, Resize
+from sightcheck.runtime.messages.protocol import Share
 from sightcheck.runtime.messages.report import Message
 from sightcheck.runtime.stats.rare_classes import Watched
 from sightcheck.runtime.tasks.registry import TASKS
 from sightcheck.runtime.tasks.segmentation.task import Segmentation
+
+
+class HeldOut(Message):
+    """How well a calibrator's confidence told right from wrong predictions, on folds that it was not fitted on."""
+
+    ece: float
+    brier: float
+
+
+class HandOff(Message):
+    tolerance: Share
+    threshold: Share | None
+    """The lowest probability to accept. None if the calibration images prove none safe: every frame is reviewed."""
+    kept: Share
+    bound: Share
+    """With 95% confidence, the error among such kept frames is no higher."""
+
+
+class Methods(Message):
+    calibrator: CalibratorName = "temperature"
+    calibration: dict[str, HeldOut] = {}
+    reclassified_by: str | None = None
+    """The calibrator that is part of the graph, and so may have changed predictions."""
+    hand_off: HandOff | None = None
+    companions: list[Share] = []
+    """The accuracy of each."""
+
 
 FORMAT = 2
 MANIFEST_FILE = "manifest.json"

@@ -4,7 +4,7 @@ import logging
 from pathlib import Path
 
 from sightcheck.runtime.backends.base import Backend
-from sightcheck.runtime.backends.profiles import load_profile
+from sightcheck.runtime.backends.profiles import Profile, load_profile
 from sightcheck.runtime.backends.registry import BACKENDS, CPU
 from sightcheck.runtime.backends.start import choose_backend, start_backend
 from sightcheck.runtime.bundle.files import Bundle
@@ -21,7 +21,9 @@ def graph_for(name: str, bundle: Bundle) -> Path:
     return bundle.extra_graph(name)
 
 
-def open_backend(bundle: Bundle, device: Path | str | None, threads: int, running: Backend | None = None) -> Backend:
+def open_backend(
+    bundle: Bundle, device: Profile | Path | str | None, threads: int, running: Backend | None = None
+) -> Backend:
     """A named device runs as its profile says, or is an error.
 
     A GPU that was merely detected may be passed by, unless the model that this one replaces is `running` on it.

@@ -50,10 +50,10 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 class Lines:
-    """Writes to a file descriptor, unbuffered. Lines that the disk refuses are left out whole."""
+    """Writes to a file descriptor, unbuffered. If it is `lasting`, lines that the disk refuses are left out whole."""
 
-    def __init__(self, descriptor: int, name: object) -> None:
-        self._descriptor, self._name, self._warn = descriptor, name, WarnOnce(log)
+    def __init__(self, descriptor: int, name: object, lasting: bool) -> None:
+        self._descriptor, self._name, self._lasting, self._warn = descriptor, name, lasting, WarnOnce(log)
 
     def write(self, lines: bytes) -> None:
         done = 0
@@ -61,7 +61,7 @@ class Lines:
             while done < len(lines):
                 done += os.write(self._descriptor, lines[done:])
         except OSError as error:
-            if not is_disk_trouble(error):
+            if not (self._lasting and is_disk_trouble(error)):
                 raise
             if torn := done - lines.rfind(b"\n", 0, done) - 1:
                 with suppress(OSError):

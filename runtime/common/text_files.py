@@ -1,6 +1,10 @@
-"""Reads the text files that users write, up to a limit."""
+"""Reads the text and TOML files that users write, up to a limit."""
 
+import unicodedata
 from pathlib import Path
+from typing import Any
+
+import tomli
 
 from sightcheck.runtime.common.errors import SightcheckError
 
@@ -19,3 +23,10 @@ def read_text(path: Path, megabytes: int) -> str:
     except UnicodeDecodeError:
         raise SightcheckError(f"{path} is not UTF-8 text: save it as UTF-8.") from None
     return text
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(unicodedata.normalize("NFC", read_text(path, megabytes=1)))
+    except (tomli.TOMLDecodeError, RecursionError) as error:
+        raise SightcheckError(f"{path} is not valid TOML: {error}. Correct it.") from None

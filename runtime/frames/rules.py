@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from sightcheck.kernels import invariants
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
-from sightcheck.runtime.common.toml import read_toml
+from sightcheck.runtime.common.text_files import read_toml
 from sightcheck.runtime.messages.protocol import Share
 
 

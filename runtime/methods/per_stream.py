@@ -11,14 +11,14 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.hand_off import accept_frames, no_recent
 from sightcheck.kernels.invariants import ALLOWED_CLASS, OUTPUT
 from sightcheck.runtime.backends.batch import Batch
-from sightcheck.runtime.bundle.method_records import HandOff
+from sightcheck.runtime.bundle.manifest import HandOff
 from sightcheck.runtime.messages.method_names import DEFAULT, ICOS_KINDS
 from sightcheck.runtime.methods.base import Estimator, Margins, MethodInputs
 from sightcheck.runtime.methods.calibrators import Calibrator, confidence_of
 from sightcheck.runtime.methods.companions import ALL_AGREE, GraphRunner, vote
 from sightcheck.runtime.oracle.further_methods import MethodFindings
 from sightcheck.runtime.oracle.scoring import Verdicts
-from sightcheck.runtime.outputs.review_folder import ReviewFolder
+from sightcheck.runtime.outputs.rolling_folder import ReviewFolder
 from sightcheck.runtime.stats.interval import Estimate
 from sightcheck.runtime.stats.window import WindowSums
 from sightcheck.runtime.stats.window_limits import DEFAULT_FRAMES, WindowLimits

@@ -19,9 +19,8 @@ from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.idle.count import Idle
 from sightcheck.runtime.frames.images import Image, as_bgr
 from sightcheck.runtime.messages.report import Report
-from sightcheck.runtime.monitor.crops import read_crops, read_tracks
+from sightcheck.runtime.monitor.crops import TrackNumbers, read_crops, read_tracks
 from sightcheck.runtime.monitor.stall_watch import StallWatch
-from sightcheck.runtime.monitor.tracks import TrackNumbers
 from sightcheck.runtime.monitor.verify_engine import Verifier
 from sightcheck.runtime.session.camera_session import CameraModel, CameraSession
 from sightcheck.runtime.session.loaded_model import LoadedModel

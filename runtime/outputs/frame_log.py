@@ -16,32 +16,16 @@ WriteFrames = Callable[[str, list[FrameResult]], None]
 
 
 @contextmanager
-def frame_log(path: Path | None) -> Iterator[WriteFrames]:
-    """Yields a function that takes a source's name and results. Without a path, it does nothing."""
-    if path is None:
-        yield lambda source, results: None
-        return
-    _require_ours(path)
-    with path.open("w", encoding="utf-8") as file:
-
-        def write(source: str, results: list[FrameResult]) -> None:
-            file.writelines(_line(source, result) for result in results)
-            file.flush()
-
-        yield write
-
-
-@contextmanager
-def lasting_frame_log(path: Path | None, append: bool) -> Iterator[WriteFrames]:
-    """For a run, which goes on when its disk is full or read-only."""
+def frame_log(path: Path | None, lasting: bool = False, append: bool = False) -> Iterator[WriteFrames]:
+    """Yields a function that takes a source's name and results. A `lasting` log outlives a full or read-only disk."""
     with ExitStack() as stack:
         lines = None
         try:
             if path:
                 _require_ours(path)
-                lines = Lines(stack.enter_context(path.open("ab" if append else "wb")).fileno(), path)
+                lines = Lines(stack.enter_context(path.open("ab" if append else "wb")).fileno(), path, lasting)
         except OSError as error:
-            if not is_disk_trouble(error):
+            if not (lasting and is_disk_trouble(error)):
                 raise
             log.warning("Cannot open %s (%s). This run's frames are not written.", path, error.strerror)
 

@@ -164,3 +164,17 @@ def _remove_if_ours(picture: Path) -> None:
         if picture.stem.endswith(digest(picture.read_bytes(), note.read_bytes())):
             picture.unlink()
             note.unlink()
+
+
+class ReviewFolder(RollingFolder):
+    """The frames that a person should look at."""
+
+    kind, option = "review", "--review"
+
+    def offer(self, frames: list[Frame], results: list[FrameResult]) -> None:
+        for frame, result in zip(frames, results, strict=True):
+            if result.decision == "review":
+                self.keep(frame, result)
+
+    def encode(self, image: Image | Path, result: FrameResult) -> tuple[str, bytes]:
+        return (image.suffix, image.read_bytes()) if isinstance(image, Path) else (".jpg", as_jpeg(image))

@@ -13,6 +13,7 @@ import numpy as np
 
 from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.bundle.external_backend import ExternalBackend
 from sightcheck.runtime.bundle.files import Bundle, load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
@@ -64,12 +65,14 @@ class LoadedModel:
         threads: int = 1,
         *,
         running: "LoadedModel | None" = None,
+        profile: Profile | None = None,
         engine: str | None = None,
         every_method: bool = False,
     ) -> "LoadedModel":
         """Raises only RefusedError, and leaves untouched the `running` model that this one may replace.
 
-        With the name of an `engine` of the user's own, the graph is not opened.
+        A `profile` overrides the options' device. With the name of an `engine` of the user's own,
+        the graph is not opened.
         """
         with checking("files"):
             bundle = load_bundle(folder)
@@ -77,7 +80,7 @@ class LoadedModel:
             if engine:
                 backend: Backend = ExternalBackend(bundle, engine)
             else:
-                backend = open_backend(bundle, options.device, threads, running.backend if running else None)
+                backend = open_backend(bundle, profile or options.device, threads, running.backend if running else None)
         with checking("options"):
             selection = _select_methods(bundle, options, every_method)
             if selection and running and running.selection:

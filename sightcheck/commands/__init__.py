@@ -1,1 +1,1 @@
-"""One module a command. Each imports what it needs only when it runs."""
+"""The commands, by the machine that they run on. They import heavy libraries only when they run."""

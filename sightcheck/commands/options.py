@@ -36,7 +36,7 @@ def _use_config(context: typer.Context, path: Path | None) -> None:
     """The file's values become the defaults, so the environment and the command line override them."""
     if path is None:
         return
-    from sightcheck.runtime.common.toml import read_toml
+    from sightcheck.runtime.common.text_files import read_toml
 
     commands, settings = cast(TyperGroup, context.find_root().command).commands, read_toml(path)
     commands = {**commands, **cast(TyperGroup, commands["audit"]).commands}

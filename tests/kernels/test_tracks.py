@@ -12,7 +12,7 @@ from sightcheck.kernels.scenes import (
     no_scenes,
 )
 from sightcheck.kernels.tracks import MAX_TRACKS, assign_tracks, no_tracks
-from sightcheck.runtime.monitor.tracks import LOST_AFTER_FRAMES, TrackNumbers
+from sightcheck.runtime.monitor.crops import LOST_AFTER_FRAMES, TrackNumbers
 
 TAPS = 24
 STANDARD = FeatureScaler(np.zeros(TAPS, np.float32), np.ones(TAPS, np.float32), 16, 0.25, 0.3)

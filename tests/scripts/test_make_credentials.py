@@ -16,7 +16,7 @@ from sqlalchemy import select
 
 from sightcheck.fleet import schema
 from sightcheck.fleet.database import open_database
-from sightcheck.runtime.common.toml import read_toml
+from sightcheck.runtime.common.text_files import read_toml
 from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC, topic, topic_name

@@ -17,9 +17,8 @@ from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS, ICOS_KINDS, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.calibrators import confidence_of
-from sightcheck.runtime.methods.catalogue import load_calibrator, missing
 from sightcheck.runtime.methods.companions import GraphRunner, vote
-from sightcheck.runtime.methods.selection import select_all
+from sightcheck.runtime.methods.selection import load_calibrator, missing, select_all
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 
 IMAGES, LABELS = stream_split(300)

@@ -13,7 +13,7 @@ from sightcheck.export.classification.checks import ENOUGH_ERRORS
 from sightcheck.export.evaluation.calibration_metrics import BINS, reliability_bins
 from sightcheck.export.fitting.temperature import fit_temperature
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.bundle.method_records import HeldOut
+from sightcheck.runtime.bundle.manifest import HeldOut
 from sightcheck.runtime.methods.calibrators import (
     Binning,
     Calibrator,

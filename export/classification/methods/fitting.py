@@ -19,7 +19,7 @@ from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import BEST
 from sightcheck.export.progress import Progress
 from sightcheck.export.writer import tables_graph
-from sightcheck.runtime.bundle.method_records import HandOff, HeldOut, Methods
+from sightcheck.runtime.bundle.manifest import HandOff, HeldOut, Methods
 from sightcheck.runtime.messages.method_names import CALIBRATORS, COMPANIONS, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.calibrators import Temperature, confidence_of
 from sightcheck.runtime.methods.confidence import MeanConfidence, ThresholdedConfidence

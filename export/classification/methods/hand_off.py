@@ -6,7 +6,7 @@ from scipy.stats import beta
 from sightcheck.export.classification.options import CONFIDENCE_LEVEL
 from sightcheck.export.fitting.near_duplicates import running_counts
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.bundle.method_records import HandOff
+from sightcheck.runtime.bundle.manifest import HandOff
 
 LOWEST_THRESHOLD = 0.5
 """A frame that is more likely wrong than right is reviewed, whatever slack the others leave."""

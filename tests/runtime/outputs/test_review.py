@@ -8,7 +8,7 @@ import pytest
 from sightcheck.api import FrameResult, SightcheckError
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.outputs import rolling_folder
-from sightcheck.runtime.outputs.review_folder import ReviewFolder
+from sightcheck.runtime.outputs.rolling_folder import ReviewFolder
 
 
 def offer(folder, numbers, decision="review", flush=True):

@@ -1,12 +1,21 @@
-"""`sightcheck audit`."""
+"""The fleet's commands: `collect` and `audit`."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from sightcheck import api
 from sightcheck.commands.options import Config, takes_options
-from sightcheck.fleet.options import LabelOptions
+from sightcheck.commands.signals import stop_on_signal
+from sightcheck.fleet.options import CollectOptions, LabelOptions
+
+
+@takes_options(CollectOptions)
+def collect(config: Config = None, **options: Any) -> None:
+    """Store a fleet's reports, serve its dashboard and send its alerts."""
+    with stop_on_signal() as stop:
+        api.collect(stop=stop, systemd=True, **options)
 
 
 def merge(
@@ -15,8 +24,6 @@ def merge(
     config: Config = None,
 ) -> None:
     """Merge a crowd's labels or boxes, and grade its workers."""
-    from sightcheck import api
-
     standings = api.audit_merge(labels, out)
     names = [standing.worker if standing.worker.isprintable() else ascii(standing.worker) for standing in standings]
     width = min(40, max(map(len, ["worker", *names])))
@@ -32,8 +39,6 @@ def labels(
     **options: Any,
 ) -> None:
     """Write the frames that people have labelled as a folder of labelled images."""
-    from sightcheck import api
-
     written, labelled = api.audit_labels(out, **options)
     print(f"Wrote {written:,} of {labelled:,} labelled frames to {out}.")
     if written < labelled:

@@ -1,12 +1,15 @@
-"""`sightcheck estimate`."""
+"""The commands that run a bundle: `estimate`, `run` and `approve`."""
 
 from typing import Annotated, Any
 
 import typer
 
+from sightcheck import api, terminal
 from sightcheck.commands.options import BundleFolder, Config, Json, Sources, takes_options
+from sightcheck.commands.signals import reload_on_signal, stop_on_signal
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.session.options import EstimateOptions
+from sightcheck.runtime.service.options import RunOptions
+from sightcheck.runtime.session.options import ApproveOptions, EstimateOptions
 
 UNDER_MIN_ACCURACY = 3
 """The exit code. 1 is for errors, and 2 for usage."""
@@ -24,8 +27,6 @@ def estimate(
     **options: Any,
 ) -> None:
     """Estimate the accuracy on each source, over all its frames."""
-    from sightcheck import api, terminal
-
     if min_accuracy is not None and not 0 <= min_accuracy <= 1:
         raise SightcheckError(f"--min-accuracy is {min_accuracy}: give an accuracy from 0 to 1, such as 0.85.")
     reports = api.estimate(bundle, *sources, on_report=terminal.printer(json), **options)
@@ -39,3 +40,24 @@ def estimate(
     if under := [source for source, value in estimates if value is not None and value < min_accuracy]:
         typer.echo(f"Under --min-accuracy {min_accuracy}: {', '.join(under)}", err=True)
         raise typer.Exit(UNDER_MIN_ACCURACY)
+
+
+@takes_options(RunOptions)
+def run(bundle: BundleFolder, sources: Sources, json: Json = False, config: Config = None, **options: Any) -> None:
+    """Monitor cameras or recordings with a rolling window, and report as they go."""
+    with stop_on_signal() as stop, reload_on_signal() as reload:
+        show = terminal.printer(json, lasting=True)
+        api.run(bundle, *sources, on_report=show, stop=stop, reload=reload, systemd=True, **options)
+
+
+@takes_options(ApproveOptions)
+def approve(
+    bundle: BundleFolder,
+    source: Annotated[str, typer.Argument(help="Unlabelled frames of the condition: a folder, video or camera.")],
+    name: Annotated[str, typer.Option(help="What reports call it, such as night.")],
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Record a condition as normal, so that it is no longer called a shift."""
+    path = api.approve(bundle, source, name, **options)
+    print(f"Approved in {path}. Restart any run that should know of it; delete the file to withdraw it.")

@@ -1,0 +1,92 @@
+"""The commands that make and check a bundle: `export`, `evaluate`, `doctor` and `demo`."""
+
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from sightcheck import api, terminal
+from sightcheck.commands.options import BundleFolder, Config, takes_options
+from sightcheck.commands.signals import stop_on_signal
+from sightcheck.export.registry import ExportOptions
+from sightcheck.runtime.session.options import DeviceOptions
+
+
+@takes_options(ExportOptions)
+def export(
+    model: Annotated[Path, typer.Argument(help="An ONNX classifier or segmenter.")],
+    data: Annotated[Path, typer.Option(help="Class folders, images and masks, or CSV. Not used in training.")],
+    out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Make a bundle from a model and labelled images."""
+    from sightcheck.export.summary import describe_bundle
+
+    with terminal.progress() as progress:
+        manifest = api.export(model, data, out, progress=progress, **options)
+    print(describe_bundle(manifest, out))
+
+
+class DataTakesSeveral(TyperCommand):
+    """Reads `--data a b` as `--data a --data b`, which is the only form that Typer knows."""
+
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        for word in args:
+            follows_data = spread[-2:-1] == ["--data"] or (spread and spread[-1].startswith("--data="))
+            spread += ["--data", word] if follows_data and not word.startswith("-") else [word]
+        return super().parse_args(context, spread)
+
+
+@takes_options(DeviceOptions)
+def evaluate(
+    bundle: BundleFolder,
+    data: Annotated[
+        list[Path], typer.Option(help="Labelled sets: class folders, images/ and masks/, or CSV.", metavar="PATH...")
+    ],
+    json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each set.")] = False,
+    out: Annotated[Path | None, typer.Option(help="Write a report here.", metavar="REPORT.html")] = None,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Check the model, its calibration and the estimate against labelled images."""
+    from sightcheck.export.summary import describe_evaluations
+
+    with terminal.progress() as progress:
+        evaluations = api.evaluate(bundle, *data, out=out, progress=progress, **options)
+    print("\n".join(each.model_dump_json() for each in evaluations) if json else describe_evaluations(evaluations, out))
+
+
+@takes_options(DeviceOptions)
+def doctor(
+    bundle: Annotated[Path | None, typer.Argument(help="Also try this bundle on each backend.")] = None,
+    json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """List what is installed, and check each backend and CUDA kernel against the CPU. Exits with 1 if one fails."""
+    diagnosis = api.doctor(bundle, **options)
+    print(diagnosis.model_dump_json() if json else diagnosis.summary())
+    if not diagnosis.passed:
+        raise typer.Exit(1)
+
+
+def demo(
+    serve: Annotated[bool, typer.Option("--serve", help="Run a simulated fleet with its dashboard.")] = False,
+    port: Annotated[int, typer.Option(help="The dashboard's port.", show_default="a free one")] = 0,
+    config: Config = None,
+) -> None:
+    """Export a small model, then watch it as conditions worsen and recover."""
+    from sightcheck.demo.serve import serve_fleet
+    from sightcheck.demo.show import export_bundle, show
+
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle = export_bundle(Path(scratch))
+        if serve:
+            with stop_on_signal() as stop:
+                serve_fleet(bundle, Path(scratch), port, stop)
+        else:
+            show(bundle)
