@@ -1,11 +1,11 @@
-"""Writing thousands of rows at once. SQLAlchemy's and psycopg's work for each row would cost more than all the rest."""
+"""Handling thousands of rows at once. SQLAlchemy's and psycopg's work for each would cost more than all the rest."""
 
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Column, ColumnElement, Connection, Table, bindparam, column, func, literal, select
+from sqlalchemy import Column, ColumnElement, Connection, Select, Table, bindparam, column, func, literal, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 Row = dict[str, Any]
@@ -44,3 +44,9 @@ def one_of(connection: Connection, key: Column[str], values: Iterable[str]) -> C
     if connection.dialect.name == "sqlite":
         return key.in_(select(func.json_each(to_json(list(values)).decode()).table_valued("value")))
     return key == func.any(literal(list(values), postgresql.ARRAY(key.type)))
+
+
+def distinct_values(connection: Connection, query: Select[Any]) -> dict[str, list[str]]:
+    """For each of the query's columns, its different texts in order, as a page's filters offer them."""
+    rows, names = connection.execute(query.distinct()).mappings().all(), query.selected_columns.keys()
+    return {name: sorted({row[name] for row in rows if row[name]}, key=str.casefold) for name in names}

@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError
 from sightcheck.fleet.audits.estimates import AuditEstimator, Comparison, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
-from sightcheck.fleet.bulk import Row
+from sightcheck.fleet.bulk import Row, distinct_values
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.protocol import Count
 from sightcheck.runtime.net.http_server import Body, read_json
@@ -37,16 +37,13 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
             estimator = AuditEstimator(connection, start)
             ends = range((int(now) // DAY + 1) * DAY, int(start), -step)
             waiting = select(func.count()).where(*asked.conditions(), samples.c.wanted.is_not(None))
-            recent = samples.c.time >= start
+            recent = select(*samples.c[tuple(Scope.model_fields)]).where(samples.c.time >= start)
             values = {
                 "whole": estimator.compare(asked, start, now),
                 "recalls": estimator.recalls(asked, start, now),
                 "steps": [(end - step, estimator.compare(asked, max(start, end - step), end)) for end in ends][::-1],
                 "waiting": connection.scalar(waiting),
-                "options": {
-                    name: sorted(filter(None, connection.scalars(select(samples.c[name]).where(recent).distinct())))
-                    for name in Scope.model_fields
-                },
+                "options": distinct_values(connection, recent),
                 "labellers": _labellers(connection),
             }
         return render("audits.html", chosen=asked.model_dump(), periods=PERIODS, day=_day, **values)

@@ -94,11 +94,3 @@ def worst_first(chosen: Filter, now: float) -> Select[Any]:
     rank = case({state: index for index, state in enumerate(STATES)}, value=state_at(now))
     change = func.coalesce(devices.c.estimate - func.coalesce(devices.c.baseline, 1), -1)
     return device_rows(now).where(*chosen.conditions(now)).order_by(rank, change, devices.c.device)
-
-
-def choices(connection: Connection) -> dict[str, list[str]]:
-    pairs = connection.execute(select(devices.c.site, devices.c.model).distinct()).all()
-    return {
-        "site": sorted({site for site, _ in pairs if site}, key=str.casefold),
-        "model": sorted({model for _, model in pairs}, key=str.casefold),
-    }

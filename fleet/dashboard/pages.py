@@ -22,9 +22,10 @@ from sightcheck.fleet.arrivals import MAX_FIGURES, Name, read_fields
 from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
 from sightcheck.fleet.audits.operating import operator_routes
 from sightcheck.fleet.audits.schema import disagreements
+from sightcheck.fleet.bulk import distinct_values
 from sightcheck.fleet.dashboard.api import unknown_device
 from sightcheck.fleet.dashboard.history import read_history
-from sightcheck.fleet.dashboard.overview import Filter, choices, device_rows, summarise, worst_first
+from sightcheck.fleet.dashboard.overview import Filter, device_rows, summarise, worst_first
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
 from sightcheck.fleet.schema import devices, set_aside
 from sightcheck.runtime.common.clock import DAY
@@ -83,7 +84,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
             pages = max(1, math.ceil(total / PAGE_SIZE))
             page = min(asked.page, pages)
             rows = connection.execute(worst_first(asked, now).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)).all()
-            options = choices(connection)
+            options = distinct_values(connection, select(devices.c.site, devices.c.model))
         chosen = asked.model_dump(exclude={"page"})
         figures = sorted({name for model in models.values() for name in model.further})[:MAX_FIGURES]
         values = {"chosen": chosen, "options": options, "whole": whole, "models": models, "figures": figures}
