@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sightcheck.runtime.common.csv_files import loose
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.folder_names import folder_name
+from sightcheck.runtime.common.folders import folder_name
 from sightcheck.runtime.common.text_files import read_text
 
 MAX_CLASSES_MEGABYTES = 1

@@ -8,7 +8,7 @@ from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.faults import try_faults
 from sightcheck.export.evaluation.page import require_report_file, write_report
 from sightcheck.export.evaluation.results import Evaluation
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.common.errors import SightcheckError
 

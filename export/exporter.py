@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.fitting.features import ImageFeatures
 from sightcheck.export.graphs.graph import Graph, UserModel
-from sightcheck.export.options import FitOptions, InputOptions, ModelConfig
+from sightcheck.export.options import FitOptions, InputOptions, ModelConfig, Progress
 from sightcheck.export.preprocessing.ultralytics import Conventions
-from sightcheck.export.progress import Progress
 from sightcheck.export.specimens import KernelCases
 from sightcheck.runtime.backends.base import PostProcessor
 from sightcheck.runtime.bundle.manifest import Manifest

@@ -1,6 +1,7 @@
 """The options of `export` that suit every task. A task's own are in its folder."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args
@@ -9,8 +10,11 @@ from typing_extensions import Self
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help, Options
-from sightcheck.runtime.messages.method_names import CALIBRATORS, PIXEL_CALIBRATORS
-from sightcheck.runtime.messages.model_terms import Interpolation, Precision, Resize
+from sightcheck.runtime.messages.choices import CALIBRATORS, PIXEL_CALIBRATORS, Interpolation, Precision, Resize
+
+Progress = Callable[[str, int, int], None]
+"""Takes a stage's name, and how much of it is done out of a total."""
+
 
 UNIT_SCALE, LEAST_CROP = 1 / 255, 0.25
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

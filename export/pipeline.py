@@ -12,9 +12,8 @@ from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.options import BEST, FitOptions, InputOptions, ModelConfig
+from sightcheck.export.options import BEST, FitOptions, InputOptions, ModelConfig, Progress
 from sightcheck.export.probe import make_probe
-from sightcheck.export.progress import Progress
 from sightcheck.export.registry import TASK_OPTIONS, exporter_for
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.export.writer import require_writable, tables_graph, write_folder

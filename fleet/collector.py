@@ -14,8 +14,8 @@ from sightcheck.fleet.database import database_name, first_line
 from sightcheck.fleet.options import CollectOptions
 from sightcheck.fleet.schema import reports
 from sightcheck.fleet.store import store
-from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.common.threads import Backoff
 from sightcheck.runtime.messages import protocol
 from sightcheck.runtime.net.mqtt import Broker, MqttSession, Will
 

@@ -17,9 +17,9 @@ from sightcheck.fleet.collector import Collector
 from sightcheck.fleet.dashboard.app import collector_app
 from sightcheck.fleet.database import database_name, first_line, open_database
 from sightcheck.fleet.options import CollectOptions
+from sightcheck.runtime.common.errors import WarnOnce
 from sightcheck.runtime.common.systemd import NEVER, notifying
 from sightcheck.runtime.common.threads import in_background
-from sightcheck.runtime.common.warn_once import WarnOnce
 from sightcheck.runtime.net.http_server import serve_app
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.recording import Recording
-from sightcheck.runtime.messages.method_names import DEFAULT, LIVE_ESTIMATORS
+from sightcheck.runtime.messages.choices import DEFAULT, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.options import LiveMethodOptions
 from sightcheck.runtime.methods.selection import select, select_all
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream

@@ -18,7 +18,7 @@ from sightcheck.runtime.backends.batch import infer_all
 from sightcheck.runtime.bundle.files import Bundle, load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.frames.recording import Recording
-from sightcheck.runtime.messages.method_names import CALIBRATORS
+from sightcheck.runtime.messages.choices import CALIBRATORS
 from sightcheck.runtime.methods.base import MethodInputs
 from sightcheck.runtime.methods.companions import GraphRunner
 from sightcheck.runtime.methods.selection import load_calibrator, select_all

@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.export.registry import ExportOptions
 from sightcheck.fleet.options import CollectOptions, LabelOptions
 from sightcheck.runtime.common.errors import SightcheckError
@@ -64,10 +64,6 @@ __all__ = [
     "export",
     "run",
 ]
-
-
-def _path(place: Path | str | None) -> Path | None:
-    return None if place is None else Path(place)
 
 
 @takes(ExportOptions)
@@ -133,7 +129,9 @@ def evaluate(
     """The truth beside every estimate and calibrator, for each labelled set. `out` gets an HTML report."""
     from sightcheck.export.evaluate import evaluate_sets
 
-    return evaluate_sets(Path(bundle), list(map(Path, data)), _path(out), progress, DeviceOptions(**options).device)
+    return evaluate_sets(
+        Path(bundle), list(map(Path, data)), Path(out) if out else None, progress, DeviceOptions(**options).device
+    )
 
 
 @takes(DeviceOptions)
@@ -141,7 +139,7 @@ def doctor(bundle: Path | str | None = None, **options: Any) -> Diagnosis:
     """What is installed, and how each backend and CUDA kernel compares with the CPU. See its `passed`."""
     from sightcheck.export.doctor.pipeline import diagnose
 
-    return diagnose(_path(bundle), DeviceOptions(**options).device)
+    return diagnose(Path(bundle) if bundle else None, DeviceOptions(**options).device)
 
 
 @takes(CollectOptions)

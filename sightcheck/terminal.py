@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 from sightcheck.api import DeviceReport, Report
 from sightcheck.runtime.common.disk import Lines
+from sightcheck.runtime.messages.choices import DEFAULT
 from sightcheck.runtime.messages.figures import title_of
-from sightcheck.runtime.messages.method_names import DEFAULT
 from sightcheck.runtime.messages.report import Camera, RareClass
 
 

@@ -10,7 +10,7 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.listing import Listing, read_listing
 from sightcheck.runtime.common.csv_files import loose
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.folder_walk import is_hidden
+from sightcheck.runtime.common.folders import is_hidden
 from sightcheck.runtime.frames.image_files import images_under, is_image, name_order, require_full_range
 
 NAME_HEADINGS, INDEX_HEADINGS = ("class name", "label name"), ("class index", "label index")

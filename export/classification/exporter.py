@@ -14,7 +14,7 @@ from sightcheck.runtime.backends.base import LOGITS
 from sightcheck.runtime.bundle.files import extra_file
 from sightcheck.runtime.bundle.manifest import HandOff, Manifest
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS
+from sightcheck.runtime.messages.choices import CALIBRATORS, ESTIMATORS
 
 
 def _as_ultralytics(size: tuple[int, int] | None) -> InputOptions:

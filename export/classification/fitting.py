@@ -26,9 +26,8 @@ from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.graphs.precision import convert
-from sightcheck.export.options import FitOptions, InputOptions
+from sightcheck.export.options import FitOptions, InputOptions, Progress
 from sightcheck.export.preprocessing.search import SearchHooks, score_logits, search_preprocessing
-from sightcheck.export.progress import Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import Tree
 from sightcheck.runtime.bundle.tables import Tables

@@ -12,7 +12,7 @@ from sightcheck.export.dataset import Dataset, even_rows
 from sightcheck.export.fitting.features import ImageFeatures, fit_features
 from sightcheck.export.fitting.metaset import MAX_KEPT_BYTES, StreamPlan
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS
 from sightcheck.runtime.backends.base import Backend, Outputs

@@ -28,7 +28,7 @@ from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.frame import as_text
 from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.images import Image
-from sightcheck.runtime.messages.method_names import CALIBRATORS, ICOS_KINDS
+from sightcheck.runtime.messages.choices import CALIBRATORS, ICOS_KINDS
 from sightcheck.runtime.messages.report import Report
 from sightcheck.runtime.methods.selection import held, load_calibrator, missing
 from sightcheck.runtime.tasks.frame_result import FrameResult

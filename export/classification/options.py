@@ -8,7 +8,7 @@ from typing import Annotated
 from sightcheck.export.options import FitOptions
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help
-from sightcheck.runtime.messages.method_names import DEFAULT, ESTIMATORS
+from sightcheck.runtime.messages.choices import DEFAULT, ESTIMATORS
 
 MAX_TREES = 10_000
 CONFIDENCE_LEVEL = 0.95

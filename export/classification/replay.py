@@ -11,7 +11,7 @@ from sightcheck.export.classification.class_tables import TableFitter
 from sightcheck.export.classification.inference import LabelledOutputs, MetaSet
 from sightcheck.export.fitting.judge import ReplayedStream
 from sightcheck.export.fitting.near_duplicates import effective_count
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.context import ClassTables, empty_context
 from sightcheck.kernels.scenes import POSITION_COLUMNS, SCENE, FeatureScaler, assign_scenes, no_scenes

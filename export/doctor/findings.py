@@ -1,5 +1,8 @@
-"""What `doctor` finds."""
+"""What `doctor` finds, and its checks of what is installed."""
 
+import platform
+import re
+from importlib.metadata import distributions
 from typing import Literal
 
 from pydantic import BaseModel, computed_field
@@ -28,3 +31,29 @@ class Diagnosis(BaseModel):
         lines = [f"{name:<24}{value}" for name, value in facts.items()]
         marks = {"passed": "passed", "failed": "FAILED", "skipped": "skipped"}
         return "\n".join([*lines, "", *(f"{marks[c.status]:<9}{c.name:<27}{c.detail}" for c in self.checks)])
+
+
+WORTH_LISTING = re.compile(
+    r"sightcheck|numpy|numba(-cuda)?|onnx|onnxruntime.*|opencv.*|tensorrt|pycuda|cuda-bindings|nvidia-cudnn.*"
+)
+ONE_FOLDER = re.compile(r"onnxruntime(-(gpu|directml|openvino|rocm|migraphx|qnn|cann|training|silicon))?")
+"""These wheels all write the folder `onnxruntime`."""
+
+
+def installed_versions() -> dict[str, str]:
+    # Of two copies, the one that comes first on the path is imported.
+    found = {(each.name or "").lower().replace("_", "-"): each.version for each in reversed(list(distributions()))}
+    listed = {name: version for name, version in sorted(found.items()) if WORTH_LISTING.fullmatch(name)}
+    return {"python": f"{platform.python_version()} on {platform.system()} {platform.machine()}", **listed}
+
+
+def check_wheels() -> Check:
+    by_folder: dict[str, set[str]] = {}
+    for each in distributions():
+        if ONE_FOLDER.fullmatch(name := (each.name or "").lower().replace("_", "-")):
+            by_folder.setdefault(str(each.locate_file("")), set()).add(name)
+    names = sorted(next(iter(by_folder.values()), ()))
+    if len(names) > 1:
+        detail = f"{' and '.join(names)} overwrite each other: uninstall them all, then install one."
+        return Check(name="ONNX Runtime wheels", status="failed", detail=detail)
+    return Check(name="ONNX Runtime wheels", status="passed", detail=f"no clash: {', '.join(names)}")

@@ -6,8 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from sightcheck.export.doctor.comparisons import KERNELS, TOLERANCE, compare_backend, compare_kernel
-from sightcheck.export.doctor.findings import Check, Diagnosis
-from sightcheck.export.doctor.install import check_wheels, installed_versions
+from sightcheck.export.doctor.findings import Check, Diagnosis, check_wheels, installed_versions
 from sightcheck.runtime.backends.onnx_session import onnxruntime
 from sightcheck.runtime.backends.profiles import Profile, detect_profile, has_gpu, load_profile
 from sightcheck.runtime.backends.registry import BACKENDS

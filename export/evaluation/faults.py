@@ -12,7 +12,7 @@ from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.fitting.edits import FAMILIES
 from sightcheck.export.fitting.metaset import EditStep, StreamPlan
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.runtime.messages.report import Accuracy
 
 STRENGTH, KNOBS = 0.7, (0.35, 0.1, 0.8, 0.5)

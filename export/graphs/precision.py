@@ -15,7 +15,7 @@ from sightcheck.export.options import FitOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES
 from sightcheck.runtime.common.errors import SightcheckError, brief
-from sightcheck.runtime.messages.model_terms import Precision
+from sightcheck.runtime.messages.choices import Precision
 
 RANGE_IMAGES = 100
 """The ranges of int8 activations are taken from this many calibration images."""

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from sightcheck.export.graphs.outputs import ONE_LABEL
 from sightcheck.export.options import UNIT_SCALE, InputOptions, ModelConfig
 from sightcheck.export.preprocessing.timm import AnyColour
-from sightcheck.runtime.messages.model_terms import Interpolation
+from sightcheck.runtime.messages.choices import Interpolation
 
 RESAMPLES: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 SHORT_SIDED = ("bit", "clip", "convnext", "levit", "mobilenet", "mobilevit", "poolformer")

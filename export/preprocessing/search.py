@@ -17,8 +17,7 @@ from scipy.special import softmax
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.fitting.checks import MIN_KAPPA, kappa
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.options import IMAGENET_MEAN, IMAGENET_STD, InputOptions
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import IMAGENET_MEAN, IMAGENET_STD, InputOptions, Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS
 from sightcheck.runtime.backends.onnx_session import open_session

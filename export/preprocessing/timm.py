@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator
 
 from sightcheck.export.options import IMAGENET_MEAN, IMAGENET_STD, Colour, InputOptions, ModelConfig
-from sightcheck.runtime.messages.model_terms import Interpolation, Resize
+from sightcheck.runtime.messages.choices import Interpolation, Resize
 
 RESIZES: dict[str, Resize] = {"center": "short-side", "squash": "stretch"}
 SHARED_KEYS = {"interpolation", "mean", "std"}

@@ -8,8 +8,8 @@ from scipy.special import expit, log_softmax, softmax
 from sklearn.cluster import KMeans
 
 from sightcheck.export.fitting.temperature import fit_temperature
-from sightcheck.export.segmentation.descent import descend
 from sightcheck.export.segmentation.inference import FrameSample
+from sightcheck.export.segmentation.network import descend
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.temperatures import COLDEST, IMAGE_LEAF, LEAVES, SIDE, Temperatures, one_temperature
 from sightcheck.runtime.tasks.segmentation.scorer import Calibrators

@@ -13,8 +13,7 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.listing import read_listing
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.bundle.manifest import Preprocessing
-from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.frames.image_files import (
     Unreadable,
     images_under,

@@ -16,7 +16,7 @@ from sightcheck.kernels.maps import map_frames
 from sightcheck.runtime.backends.base import LOGITS
 from sightcheck.runtime.bundle.manifest import Manifest
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.messages.method_names import PIXEL_CALIBRATORS
+from sightcheck.runtime.messages.choices import PIXEL_CALIBRATORS
 from sightcheck.runtime.tasks.segmentation.map_maker import CELLS
 from sightcheck.runtime.tasks.segmentation.task import Segmentation
 

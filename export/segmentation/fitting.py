@@ -16,9 +16,8 @@ from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.graphs.precision import convert
-from sightcheck.export.options import FitOptions
+from sightcheck.export.options import FitOptions, Progress
 from sightcheck.export.preprocessing.search import ImageScores, SearchHooks, score_logits, search_preprocessing
-from sightcheck.export.progress import Progress
 from sightcheck.export.segmentation import oracle
 from sightcheck.export.segmentation.calibrators import PixelSamples, fit_calibrators, held_out_nll
 from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set

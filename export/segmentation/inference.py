@@ -11,7 +11,7 @@ import numpy as np
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.fitting.metaset import MAX_KEPT_BYTES, StreamPlan
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES, render
 from sightcheck.export.segmentation.pixel_metrics import PixelConfusion

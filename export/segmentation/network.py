@@ -1,13 +1,26 @@
 """Trains the second opinion, whole or without some images and edits."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from scipy.special import softmax
 
-from sightcheck.export.segmentation.descent import descend
 from sightcheck.export.segmentation.inference import FrameSample
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import HIDDEN, INPUTS, Network, describe_cells
 from sightcheck.kernels.points import PER_SIDE
+
+
+def descend(parameters: Sequence[Array], gradients: Callable[[], Sequence[Array]], steps: int, rate: float) -> None:
+    """Adam (Kingma and Ba, 2015) on `parameters`, in place. The rate falls to almost nothing over the second half."""
+    means, squares = ([np.zeros_like(array) for array in parameters] for _ in range(2))
+    for step in range(1, steps + 1):
+        size = np.float32(rate * min(1, 2.01 - 2 * step / steps) * (1 - 0.99**step) ** 0.5)
+        for array, gradient, mean, square in zip(parameters, gradients(), means, squares, strict=True):
+            mean += 0.1 * (gradient - mean)
+            square += 0.01 * (gradient * gradient - square)
+            array -= size * mean / (np.sqrt(square) + 1e-8)
+
 
 CELLS_A_FRAME, BATCH, MAX_STEPS = 80, 768, 3000
 RATE, DECAY = 4e-3, 1e-3

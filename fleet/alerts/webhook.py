@@ -19,9 +19,9 @@ from sqlalchemy import Connection, Engine, func, select
 from sightcheck.fleet.alerts.messages import describe
 from sightcheck.fleet.alerts.schema import alerts, webhooks
 from sightcheck.fleet.bulk import Row, insert_rows
-from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import Backoff
 from sightcheck.runtime.common.urls import parse_url
 
 log = logging.getLogger(__name__)

@@ -20,7 +20,7 @@ from sightcheck.fleet.database import open_database
 from sightcheck.fleet.options import LabelOptions
 from sightcheck.runtime.common.disk import drafted
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.folder_names import folder_name
+from sightcheck.runtime.common.folders import folder_name
 from sightcheck.runtime.messages.audit_sample import AT_POINTS, MODEL_NUMBERING, WHOLE_IMAGE, image_format
 
 IGNORE = 255

@@ -9,8 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.resize import STRETCH, Framing
 from sightcheck.runtime.frames.rules import Rules
-from sightcheck.runtime.messages.method_names import CalibratorName
-from sightcheck.runtime.messages.model_terms import Interpolation, Precision, Resize
+from sightcheck.runtime.messages.choices import CalibratorName, Interpolation, Precision, Resize
 from sightcheck.runtime.messages.protocol import Share
 from sightcheck.runtime.messages.report import Message
 from sightcheck.runtime.stats.rare_classes import Watched

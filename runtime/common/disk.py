@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import WarnOnce
 
 log = logging.getLogger(__name__)
 

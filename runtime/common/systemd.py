@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from sightcheck.runtime.common.errors import WarnOnce
 from sightcheck.runtime.common.threads import in_background
-from sightcheck.runtime.common.warn_once import WarnOnce
 
 log = logging.getLogger(__name__)
 

@@ -1,12 +1,14 @@
-"""Threads: those that work until they are told to stop, and pools that keep their results in order."""
+"""Threads that work until they are told to stop, pools that keep their order, and pauses."""
 
 import os
+import random
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import TypeVar
 
 GLANCE_SECONDS = 0.05
@@ -51,3 +53,16 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+@dataclass
+class Backoff:
+    """Pauses that double from `first` to `longest` seconds, with jitter so that a fleet does not retry in step."""
+
+    longest: float
+    first: float = 1.0
+    failures: int = 0
+
+    def pause(self) -> float:
+        self.failures += 1
+        return min(self.first * 2.0 ** min(self.failures - 1, 30), self.longest) * random.uniform(0.5, 1)

@@ -13,8 +13,7 @@ from typing import Generic, TypeVar
 
 from sightcheck.runtime.common.clock import uptime
 from sightcheck.runtime.common.disk import is_disk_trouble, is_read_only
-from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.delivery.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.messages.audit_sample import Sample
 from sightcheck.runtime.messages.protocol import Acknowledgement, Wait, covers, topic_name

@@ -4,7 +4,7 @@ import logging
 import time
 from typing import Any
 
-from sightcheck.runtime.common.backoff import Backoff
+from sightcheck.runtime.common.threads import Backoff
 from sightcheck.runtime.delivery.outbox import Outbox
 from sightcheck.runtime.delivery.outbox_file import Entry
 from sightcheck.runtime.messages.protocol import Acknowledgement, covers, stamp

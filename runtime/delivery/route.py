@@ -1,5 +1,6 @@
 """The way of a device's reports out of the frame loop: to the disk, then to the caller and the broker."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -9,9 +10,9 @@ from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.outbox import Outbox, outbox_path
 from sightcheck.runtime.delivery.uplink import Uplink
 from sightcheck.runtime.messages.audit_sample import MAX_WAITING, Sample
+from sightcheck.runtime.messages.figures import BY_CLASS
 from sightcheck.runtime.messages.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES
 from sightcheck.runtime.messages.report import DeviceReport
-from sightcheck.runtime.messages.shorten import shorten
 from sightcheck.runtime.net.mqtt import Broker
 
 
@@ -77,3 +78,20 @@ def deliver(
         outbox.finish()
         delivery.turn(None)
     delivery.turn(None)  # what the disk refused, a collector may have taken at the last moment
+
+
+def shorten(report: DeviceReport, size: int) -> DeviceReport:
+    """Leave the best classes out of the figures by class until the report has `size` bytes. All else stays."""
+    if len(report.model_dump_json().encode()) <= size:
+        return report
+    tables = {field: table for field in BY_CLASS if (table := getattr(report, field))}
+    figures = {name: figure for table in tables.values() for name, figure in table.items()}
+    weakest_first = sorted(figures, key=figures.__getitem__)
+
+    def keeping(count: int) -> DeviceReport:
+        names = weakest_first[:count]
+        kept = {field: {name: table[name] for name in names if name in table} for field, table in tables.items()}
+        return report.model_copy(update=kept | {"classes_left_out": len(figures) - count})
+
+    too_many = bisect_right(range(len(figures)), size, key=lambda count: len(keeping(count).model_dump_json().encode()))
+    return keeping(max(too_many - 1, 0))

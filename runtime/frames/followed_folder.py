@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sightcheck.runtime.common.clock import Moment
-from sightcheck.runtime.common.folder_walk import walk
+from sightcheck.runtime.common.errors import WarnOnce
+from sightcheck.runtime.common.folders import walk
 from sightcheck.runtime.common.threads import in_order, usable_cores
-from sightcheck.runtime.common.warn_once import WarnOnce
 from sightcheck.runtime.frames.frame import Frame, as_text
 from sightcheck.runtime.frames.image_files import (
     MAX_BYTES,

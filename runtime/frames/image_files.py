@@ -15,9 +15,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.folder_walk import walk
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
+from sightcheck.runtime.common.folders import walk
 from sightcheck.runtime.frames.images import Image
 
 if TYPE_CHECKING:

@@ -16,9 +16,8 @@ from typing import TYPE_CHECKING
 import cv2
 import numpy as np
 
-from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.threads import pause
+from sightcheck.runtime.common.threads import Backoff, pause
 from sightcheck.runtime.common.urls import parse_url, public_name
 from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.frame import Frame

@@ -11,8 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.frames.frame import Frame, as_text
 from sightcheck.runtime.frames.image_files import (
     FOREIGN_SUFFIXES,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sightcheck.runtime.frames.images import Image, halve, resize_into
-from sightcheck.runtime.messages.model_terms import Interpolation, Resize
+from sightcheck.runtime.messages.choices import Interpolation, Resize
 
 FILTER_REACH = 3
 """The widest filter reads this many of the model's pixels beyond the crop."""

@@ -1,4 +1,4 @@
-"""The estimator seam: a method scores each frame, and reads a window's means of those scores as an accuracy."""
+"""Estimators: each scores every frame, and reads a window's means of those scores as an accuracy."""
 
 import math
 from typing import NamedTuple, Protocol
@@ -49,3 +49,27 @@ class Margins(NamedTuple):
         if default.extrapolated or not low <= default.value <= high:
             low, high = min(low, default.low), max(high, default.high)
         return max(0.0, low), min(1.0, high)
+
+
+class MeanConfidence(NamedTuple):
+    """Average confidence, or with an offset, the difference of confidences (DoC; Guillory et al., 2021)."""
+
+    offset: float
+
+    def scores(self, inputs: MethodInputs) -> Array:
+        return inputs.confidence[:, None]
+
+    def read(self, means: Array, summary: WindowSums) -> float:
+        return float(np.clip(means[0] + self.offset, 0, 1))
+
+
+class ThresholdedConfidence(NamedTuple):
+    """ATC (Garg et al., 2022)."""
+
+    threshold: float
+
+    def scores(self, inputs: MethodInputs) -> Array:
+        return inputs.confidence[:, None] >= self.threshold
+
+    def read(self, means: Array, summary: WindowSums) -> float:
+        return float(means[0])

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from sightcheck.runtime.common.options import Help, Options
-from sightcheck.runtime.messages.method_names import DEFAULT, LIVE_ESTIMATORS
+from sightcheck.runtime.messages.choices import DEFAULT, LIVE_ESTIMATORS
 
 
 class LiveMethodOptions(Options):

@@ -12,7 +12,7 @@ from sightcheck.kernels.hand_off import accept_frames, no_recent
 from sightcheck.kernels.invariants import ALLOWED_CLASS, OUTPUT
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.manifest import HandOff
-from sightcheck.runtime.messages.method_names import DEFAULT, ICOS_KINDS
+from sightcheck.runtime.messages.choices import DEFAULT, ICOS_KINDS
 from sightcheck.runtime.methods.base import Estimator, Margins, MethodInputs
 from sightcheck.runtime.methods.calibrators import Calibrator, confidence_of
 from sightcheck.runtime.methods.companions import ALL_AGREE, GraphRunner, vote
@@ -42,10 +42,6 @@ class Selection:
 
     def follow(self, limits: WindowLimits | None) -> "StreamMethods":
         return StreamMethods(self, limits)
-
-    def flush(self) -> None:
-        if self.review:
-            self.review.flush()
 
 
 class _WindowedScores:

@@ -5,12 +5,11 @@ from collections.abc import Iterable
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.messages.method_names import COMPANIONS, DEFAULT, ESTIMATORS, LIVE_ESTIMATORS, margins_of
+from sightcheck.runtime.messages.choices import COMPANIONS, DEFAULT, ESTIMATORS, LIVE_ESTIMATORS, margins_of
 from sightcheck.runtime.methods.autoeval import AutoEvalLine, AutoEvalNetwork
-from sightcheck.runtime.methods.base import Estimator, Margins
+from sightcheck.runtime.methods.base import Estimator, Margins, MeanConfidence, ThresholdedConfidence
 from sightcheck.runtime.methods.calibrators import Binning, Calibrator, Isotonic, Platt, Scaling, Temperature
 from sightcheck.runtime.methods.companions import CrossReference, GraphRunner
-from sightcheck.runtime.methods.confidence import MeanConfidence, ThresholdedConfidence
 from sightcheck.runtime.methods.icos import Icos
 from sightcheck.runtime.methods.options import LiveMethodOptions
 from sightcheck.runtime.methods.per_stream import Selection

@@ -4,7 +4,7 @@ import atexit
 import logging
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,7 @@ class HubOptions(ReportOptions, ServerOptions):
     """Those of `run` that concern no single camera."""
 
 
-class Hub:
+class Hub(AbstractContextManager["Hub"]):
     """Reports for each `Monitor(..., hub=hub, name=NAME)` as the device `ID:NAME`. The options are those of `run`."""
 
     @takes(HubOptions)
@@ -51,9 +51,6 @@ class Hub:
         self._thread = threading.Thread(target=self._report, name="sightcheck-hub", daemon=True)
         self._thread.start()
         atexit.register(self.close)
-
-    def __enter__(self) -> "Hub":
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -84,7 +84,9 @@ class Monitor:
         given = {} if triggered is False else self._read(outputs, 1)
         with self._lock:
             number, time = self._begin_frame(time)
-            frame = Frame(image, time, str(number), self._tags(tags), triggered=triggered, rgb=self._rgb)
+            frame = Frame(
+                image, time, str(number), {**self._session.tags, **(tags or {})}, triggered=triggered, rgb=self._rgb
+            )
             results = self._score(self._session.model.batch, [frame], given)
         return results[0] if results else FrameResult(frame.name, time, None, None, math.nan, math.nan, (), idle=True)
 
@@ -101,7 +103,7 @@ class Monitor:
         images = read_crops(crops, self._rgb)
         ids, given = read_tracks(tracks, len(images)), self._read(outputs, len(images)) if images else {}
         with self._lock:
-            (number, time), tags = self._begin_frame(time), self._tags(tags)
+            (number, time), tags = self._begin_frame(time), {**self._session.tags, **(tags or {})}
             self._session.stream.input.crop_counts.append((time, len(images)))
             frames = [
                 Frame(image, time, f"{number}.{index}", tags, track=self._tracks.number(track, number), rgb=self._rgb)
@@ -158,7 +160,7 @@ class Monitor:
         limits = self._options.window_limits()
         loaded = LoadedModel.open(folder, self._options, usable_cores(), running=running, engine=self._engine)
         model = CameraModel.new(loaded, limits, self._name)
-        loaded.load_kernels(tracks=True)
+        loaded.load_kernels()
         return model
 
     def _start_model(self) -> None:
@@ -175,9 +177,6 @@ class Monitor:
         if (outputs is None) == bool(self._external):
             raise SightcheckError("`outputs` go with `Monitor(..., engine=NAME)`: give both, or neither.")
         return self._external.read(outputs, frames) if self._external and outputs is not None else {}
-
-    def _tags(self, tags: Tags | None) -> Tags:
-        return {**self._session.tags, **(tags or {})}
 
     def _begin_frame(self, time: float | None) -> tuple[int, float]:
         now = uptime()

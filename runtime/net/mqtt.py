@@ -14,11 +14,9 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from sightcheck.runtime.common.backoff import Backoff
-from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.threads import pause
+from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
+from sightcheck.runtime.common.threads import Backoff, pause
 from sightcheck.runtime.common.urls import parse_url, public_name
-from sightcheck.runtime.common.warn_once import WarnOnce
 from sightcheck.runtime.net.options import BrokerOptions
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,7 @@ from sightcheck.kernels.window import BROKEN, RESIDUAL
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.bundle.tables import stored_name
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.folder_names import folder_name
+from sightcheck.runtime.common.folders import folder_name
 from sightcheck.runtime.common.state_folder import default_state_folder
 from sightcheck.runtime.messages.report import Cause
 from sightcheck.runtime.stats.shift import Reference, find_cause

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
 from sightcheck.runtime.backends.batch import Batch
-from sightcheck.runtime.messages.method_names import DEFAULT
+from sightcheck.runtime.messages.choices import DEFAULT
 from sightcheck.runtime.oracle.scoring import Verdicts
 from sightcheck.runtime.stats.interval import Estimate
 from sightcheck.runtime.stats.window import WindowSums

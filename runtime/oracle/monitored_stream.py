@@ -12,7 +12,7 @@ from sightcheck.kernels.window import BROKEN, ONE
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.frames.freeze_watch import FreezeWatch
-from sightcheck.runtime.messages.method_names import DEFAULT
+from sightcheck.runtime.messages.choices import DEFAULT
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Accuracy, Camera, Report, Shift
 from sightcheck.runtime.oracle.approved_conditions import Condition

@@ -1,7 +1,7 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import bind
 from sightcheck.kernels.invariants import Samples, check_samples
 from sightcheck.kernels.judge import judge_blanks
-from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, assign_scenes, no_scenes
+from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, no_scenes
 from sightcheck.kernels.tracks import assign_tracks, no_tracks
 from sightcheck.kernels.window import ROW_COLUMNS, Evidence, make_rows
 from sightcheck.runtime.backends.base import Outputs, Step
@@ -34,20 +34,12 @@ class Verdicts(NamedTuple):
     broken: Array
 
 
-class Scored(NamedTuple):
-    verdicts: Verdicts
-    fields: Sequence[Mapping[str, Any]]
-    """The task's own fields of each frame's result."""
-    totals: Array
-    """[3]: the batch's answers, those expected to be right, and the truths expected to be missed."""
-
-
 class _Plan(NamedTuple):
     """Buffers for one batch size, and the kernels bound to them."""
 
     samples: Samples
-    assign_scenes: Callable[[list[int]], None]
-    """Takes the frames' track numbers."""
+    track_numbers: Array
+    assign_scenes: Step
     task: ScoringSteps
     checks: list[Step]
     sums: list[Step]
@@ -64,7 +56,7 @@ class Oracle:
         self._allowed = AllowedClasses(manifest.rules, manifest.classes)
         self._invariant_limits = manifest.rules.limits.for_kernel()
         self._scenes = no_scenes(self._tables.scaler)
-        self._tracks = cache(no_tracks)
+        self._tracks = no_tracks()
         self._scorer = bundle.task.new_scorer()
         self._alarm = quiet_alarm(floor, self._tables.error_model.scatter)
         self._plans: dict[int, _Plan] = {}
@@ -76,15 +68,17 @@ class Oracle:
     def alarm(self) -> bool:
         return bool(self._alarm.state[RAISED])
 
-    def observe(self, batch: Batch, frozen: Sequence[bool]) -> Scored:
+    def observe(self, batch: Batch, frozen: Sequence[bool]) -> tuple[Verdicts, Sequence[Mapping[str, Any]], Array]:
+        """Also gives each frame's own fields of its result, and the batch's answers predicted, right and missed."""
         times = [frame.time for frame in batch.frames]
         if len(times) not in self._plans:
             self._plans[len(times)] = self._plan(batch.outputs)
-        samples, assign, task, checks, sums, advance_window, verdicts = self._plans[len(times)]
+        samples, numbers, assign, task, checks, sums, advance_window, verdicts = self._plans[len(times)]
         _, samples.taps[:], samples.image_stats[:] = batch.outputs
         samples.frozen[:] = frozen
         self._allowed.fill(samples.allowed, [frame.tags for frame in batch.frames])
-        assign([frame.track for frame in batch.frames])
+        numbers[:] = [frame.track for frame in batch.frames]
+        assign()
         task.read(batch)
         for step in checks:
             step()
@@ -92,25 +86,11 @@ class Oracle:
         for step in sums:
             step()
         advance_window(times, times[-1])
-        return Scored(verdicts, fields, task.amounts.totals)
-
-    def _assigner(self, taps: Array, *others: object) -> Callable[[list[int]], None]:
-        numbers, by_appearance = np.zeros(len(taps), np.int64), bind(assign_scenes, taps, *others)
-        known = self._tracks  # holding `self` would make a cycle, and keep a replaced model's tables in memory
-        by_tracks = cache(lambda: bind(assign_tracks, numbers, known(), taps, *others))
-
-        def assign(tracks: list[int]) -> None:
-            if any(tracks):
-                numbers[:] = tracks
-                by_tracks()()
-            else:
-                by_appearance()
-
-        return assign
+        return verdicts, fields, task.amounts.totals
 
     def _plan(self, outputs: Outputs) -> _Plan:
         taps, stats = np.zeros_like(outputs.taps), np.zeros_like(outputs.image_stats)
-        tables, frames = self._tables, len(taps)
+        tables, scaler, scenes, frames = self._tables, self._tables.scaler, self._scenes, len(taps)
         scoring = Scoring(
             features=(features := np.zeros_like(taps)),
             positions=(positions := np.zeros((frames, POSITION_COLUMNS), np.int64)),
@@ -131,7 +111,8 @@ class Oracle:
             sums.append(partial(self.rare.observe, prediction, scoring.confidence, positions[:, RANK]))
         return _Plan(
             samples=samples,
-            assign_scenes=self._assigner(taps, stats, tables.scaler, self._scenes, features, positions),
+            track_numbers=(numbers := np.zeros(frames, np.int64)),
+            assign_scenes=bind(assign_tracks, numbers, self._tracks, taps, stats, scaler, scenes, features, positions),
             task=task,
             checks=[
                 bind(judge_blanks, stats, tables.reference.blank_spread, 1 / self._classes, probability, blank),

@@ -4,9 +4,8 @@ import itertools
 import logging
 import random
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from time import time
@@ -36,18 +35,6 @@ RARE_DRAWS = 0.15
 MAX_IMAGE_BYTES = 300_000
 LOSSLESS_PIXELS = 160 * 160
 Fields = dict[str, Any]
-
-
-@contextmanager
-def sampling(
-    per_day: int, outbox: Outbox[Sample] | None, manifest: Manifest, device: str, site: str | None
-) -> Iterator["Sampler | None"]:
-    """Without an outbox, there is no sampler."""
-    if outbox is None:
-        yield None
-        return
-    with closing(Sampler(per_day, outbox, manifest, device, site)) as sampler:
-        yield sampler
 
 
 def require_short_names(manifest: Manifest) -> None:

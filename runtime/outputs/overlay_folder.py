@@ -18,11 +18,7 @@ from sightcheck.runtime.tasks.frame_result import FrameResult
 
 SaveOverlays = Callable[[str, list[Frame], list[FrameResult]], None]
 """Takes a source's name, some of its frames and their results."""
-NAME_BYTES = 100
-
-
-def _save_none(source: str, frames: list[Frame], results: list[FrameResult]) -> None:
-    pass
+OPTION, NAME_BYTES = "--overlays", 100
 
 
 def require_drawing(bundle: Bundle) -> None:
@@ -30,11 +26,6 @@ def require_drawing(bundle: Bundle) -> None:
         raise SightcheckError(
             f"{bundle.graph.parent} holds a {bundle.task.noun}, which has nothing to draw: leave out --overlays."
         )
-
-
-def _prepare(folder: Path, specs: Sequence[str]) -> None:
-    require_outside(folder, _OverlayFolder.option, specs)
-    make_folder(folder, _OverlayFolder.option)
 
 
 def _overlay(image: Image | Path | None, result: FrameResult) -> bytes:
@@ -52,9 +43,10 @@ def _plain(name: str) -> str:
 def every_overlay(folder: Path | None, bundle: Bundle, specs: Sequence[str]) -> SaveOverlays:
     """A name ends in a hash of the picture, so no file need ever be replaced."""
     if folder is None:
-        return _save_none
+        return lambda *_: None
     require_drawing(bundle)
-    _prepare(folder, specs)
+    require_outside(folder, OPTION, specs)
+    make_folder(folder, OPTION)
 
     def save(source: str, frames: list[Frame], results: list[FrameResult]) -> None:
         for frame, result in zip(frames, results, strict=True):
@@ -73,7 +65,7 @@ def every_overlay(folder: Path | None, bundle: Bundle, specs: Sequence[str]) -> 
 
 
 class _OverlayFolder(RollingFolder):
-    kind, option = "overlay", "--overlays"
+    kind, option = "overlay", OPTION
 
     def encode(self, image: Image | Path, result: FrameResult) -> tuple[str, bytes]:
         return ".jpg", _overlay(image, result)
@@ -83,11 +75,11 @@ class _OverlayFolder(RollingFolder):
 def some_overlays(wanted: PacedOutputOptions, specs: Sequence[str]) -> Iterator[SaveOverlays]:
     """Each source is paced by its frames' clock. On leaving, the folder is complete."""
     if wanted.overlays is None:
-        yield _save_none
+        yield lambda *_: None
         return
     if not wanted.overlay_every >= 0:
         raise SightcheckError(f"--overlay-every is {wanted.overlay_every}: give a number of seconds, 0 or more.")
-    _prepare(wanted.overlays, specs)
+    require_outside(wanted.overlays, OPTION, specs)
     folder, due = _OverlayFolder(wanted.overlays, wanted.overlay_limit), dict[str, float]()
 
     def save(source: str, frames: list[Frame], results: list[FrameResult]) -> None:

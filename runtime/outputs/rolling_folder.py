@@ -19,8 +19,7 @@ import cv2
 import numpy as np
 
 from sightcheck.runtime.common.disk import is_disk_trouble, is_read_only
-from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.tasks.frame_result import FrameResult

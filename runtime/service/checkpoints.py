@@ -19,7 +19,7 @@ from pydantic_core import from_json
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.clock import DAY, Moment
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import WarnOnce
 from sightcheck.runtime.delivery.outbox import outbox_path
 from sightcheck.runtime.delivery.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.frames.followed_folder import FileVersion, FollowedFolder

@@ -3,17 +3,19 @@
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from typing import NamedTuple
 
 from sightcheck.runtime.common.systemd import NEVER
+from sightcheck.runtime.delivery.outbox import Outbox
 from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.live_source import LiveSource
+from sightcheck.runtime.messages.audit_sample import Sample
 from sightcheck.runtime.messages.report import Camera, DeviceReport
 from sightcheck.runtime.oracle.counters import DROPPED
-from sightcheck.runtime.outputs.audit_sampler import Sampler, sampling
+from sightcheck.runtime.outputs.audit_sampler import Sampler
 from sightcheck.runtime.outputs.frame_log import WriteFrames
 from sightcheck.runtime.outputs.overlay_folder import SaveOverlays
 from sightcheck.runtime.service.bundle_watcher import BundleWatcher
@@ -52,9 +54,7 @@ class FrameLoop:
         with (
             checkpoints(reporter, options, folder) as (keep, resumed_at),
             deliver(options, sinks.on_report, options.audit_budget != 0, patient=options.once) as delivery,
-            sampling(
-                options.audit_budget, delivery.samples, session.stream.bundle.manifest, options.name, options.site
-            ) as sampler,
+            self._sampling(delivery.samples) as sampler,
             closing(self._turns(resumed_at)) as turns,
         ):
             for turn in turns:
@@ -70,6 +70,14 @@ class FrameLoop:
                     delivery.turn(keep(reporter.next_report(), True))
                     self._switch(sampler)
             delivery.turn(keep(reporter.next_report(), True))
+
+    def _sampling(self, outbox: Outbox[Sample] | None) -> AbstractContextManager[Sampler | None]:
+        options, manifest = self._options, self._session.stream.bundle.manifest
+        return (
+            closing(Sampler(options.audit_budget, outbox, manifest, options.name, options.site))
+            if outbox
+            else nullcontext()
+        )
 
     def _turns(self, start: float | None) -> Generator[Turn, None, None]:
         if isinstance(self._feed, list):

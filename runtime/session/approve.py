@@ -12,7 +12,7 @@ from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.bundle.tables import stored_name
 from sightcheck.runtime.common.disk import write_whole
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.folder_names import folder_name
+from sightcheck.runtime.common.folders import folder_name
 from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.live_source import frames_of, open_source
 from sightcheck.runtime.oracle.approved_conditions import (

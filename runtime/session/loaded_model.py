@@ -107,18 +107,18 @@ class LoadedModel:
         folder, region = self.options.background_of(camera), self.options.region
         return Background(folder, region, self.backend.image_shape) if folder or region else None
 
-    def load_kernels(self, tracks: bool = False) -> None:
+    def load_kernels(self) -> None:
         """Scores a frame on a stream that is thrown away, so that the first real one is on time."""
         trim_memory()
-        blank = Frame(np.zeros(self.backend.image_shape, np.uint8), 0.0, "", track=tracks)
+        blank = Frame(np.zeros(self.backend.image_shape, np.uint8), 0.0, "")
         methods = replace(self.selection, review=None).follow(None) if self.selection else None
         stream = MonitoredStream(self.bundle, self.backend.name, None, None, methods)
         stream.observe(Batch(self.backend, 1).infer([blank]))
 
     def flush(self) -> None:
         """Waits until the review folder is written."""
-        if self.selection:
-            self.selection.flush()
+        if self.selection and self.selection.review:
+            self.selection.review.flush()
 
 
 def _select_methods(bundle: Bundle, options: LiveMethodOptions, every_method: bool) -> "Selection | None":

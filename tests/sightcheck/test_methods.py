@@ -15,7 +15,7 @@ from sightcheck.runtime.backends.batch import infer_all
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.recording import Recording
-from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS, ICOS_KINDS, LIVE_ESTIMATORS
+from sightcheck.runtime.messages.choices import CALIBRATORS, ESTIMATORS, ICOS_KINDS, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.calibrators import confidence_of
 from sightcheck.runtime.methods.companions import GraphRunner, vote
 from sightcheck.runtime.methods.selection import load_calibrator, missing, select_all

@@ -16,13 +16,12 @@ from sightcheck.export.classification.replay import replay
 from sightcheck.export.dataset import even_rows
 from sightcheck.export.fitting.judge import probabilities
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.options import BEST
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import BEST, Progress
 from sightcheck.export.writer import tables_graph
 from sightcheck.runtime.bundle.manifest import HandOff, HeldOut, Methods
-from sightcheck.runtime.messages.method_names import CALIBRATORS, COMPANIONS, LIVE_ESTIMATORS
+from sightcheck.runtime.messages.choices import CALIBRATORS, COMPANIONS, LIVE_ESTIMATORS
+from sightcheck.runtime.methods.base import MeanConfidence, ThresholdedConfidence
 from sightcheck.runtime.methods.calibrators import Temperature, confidence_of
-from sightcheck.runtime.methods.confidence import MeanConfidence, ThresholdedConfidence
 
 MAX_CALIBRATED_LOGITS = 5_000_000
 

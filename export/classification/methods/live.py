@@ -16,11 +16,11 @@ from sightcheck.export.classification.methods.autoeval import embed, fit_distanc
 from sightcheck.export.classification.methods.icos import fit_icos, refit_icos
 from sightcheck.export.classification.options import ClassifierOptions
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.common.threads import in_order, usable_cores
-from sightcheck.runtime.messages.method_names import margins_of
+from sightcheck.runtime.messages.choices import margins_of
 from sightcheck.runtime.methods.base import Margins
 from sightcheck.runtime.methods.companions import GraphRunner
 from sightcheck.runtime.stats.window import WindowSums

@@ -11,7 +11,7 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.fitting.checks import require_scenes
 from sightcheck.export.graphs.builder import Builder
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.progress import Progress
+from sightcheck.export.options import Progress
 from sightcheck.runtime.backends.base import LOGITS
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.folder_names import folder_name
+from sightcheck.runtime.common.folders import folder_name
 from sightcheck.runtime.common.options import Help, Options
 
 Region = tuple[float, float, float, float]

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from sightcheck.runtime.messages.choices import PixelCalibratorName
 from sightcheck.runtime.messages.figures import ACCURACY
-from sightcheck.runtime.messages.method_names import PixelCalibratorName
 from sightcheck.runtime.messages.report import Interval, Message
 from sightcheck.runtime.stats.interval import Estimate
 from sightcheck.runtime.stats.window import WindowSums

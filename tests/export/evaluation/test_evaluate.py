@@ -12,7 +12,7 @@ from sightcheck.export.classification.dataset import read_dataset
 from sightcheck.export.evaluation import faults
 from sightcheck.export.evaluation.blind import in_blind_order
 from sightcheck.export.evaluation.calibration_metrics import reliability_bins
-from sightcheck.runtime.messages.method_names import CALIBRATORS, ESTIMATORS
+from sightcheck.runtime.messages.choices import CALIBRATORS, ESTIMATORS
 
 FORMAT_1 = Path(__file__).parents[2] / "data" / "bundle-format-1"
 

@@ -8,7 +8,7 @@ from kernel_forms import require_gpu
 
 from sightcheck import api
 from sightcheck.export.doctor import pipeline
-from sightcheck.export.doctor.install import check_wheels
+from sightcheck.export.doctor.findings import check_wheels
 from sightcheck.runtime.backends.registry import BACKENDS
 
 

@@ -8,8 +8,8 @@ import pytest
 from broker import mosquitto
 from processes import free_port, wait_until
 
-from sightcheck.runtime.common.backoff import Backoff
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import Backoff
 from sightcheck.runtime.net.mqtt import Broker, Will
 from sightcheck.runtime.net.options import BrokerOptions
 

@@ -1,4 +1,5 @@
 import os
+from contextlib import closing
 from types import SimpleNamespace
 
 import cv2
@@ -28,7 +29,7 @@ def run(tmp_path, monkeypatch):
         monkeypatch.setattr(module, "time", lambda: MIDNIGHT + now)
         now = times[0]
         with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
-            with module.sampling(per_day, outbox, MANIFEST, "gate", None) as drawing:
+            with closing(module.Sampler(per_day, outbox, MANIFEST, "gate", None)) as drawing:
                 for index, now in enumerate(times):
                     result = FrameResult("", now, "dog", 1, 0.9, 0.5 if index % 2 else 1.0, ())
                     drawing.turn([Frame(image, now, "")], [result])
@@ -70,7 +71,7 @@ def test_without_a_collector_no_frame_leaves_the_device(tmp_path):
     with mosquitto() as port, subscriber(port, "sightcheck/+/sample", "sightcheck/+/online") as next_message:
         options = ReportOptions(mqtt=f"mqtt://127.0.0.1:{port}", state=tmp_path, id="gate")
         with deliver(options, print, audits=True) as delivery:
-            with module.sampling(24, delivery.samples, MANIFEST, "gate", None) as drawing:
+            with closing(module.Sampler(24, delivery.samples, MANIFEST, "gate", None)) as drawing:
                 drawing.turn([Frame(GREY, 0, "")], [FrameResult("", 0, "dog", 1, 0.9, 0.9, ())])
             assert next_message().payload == b"online"
             assert delivery.samples.waiting() == 1

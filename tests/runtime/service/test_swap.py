@@ -5,7 +5,7 @@ import threading
 import urllib.request
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import groupby
 from pathlib import Path
 from types import SimpleNamespace
@@ -241,7 +241,7 @@ def test_audit_frames_keep_the_name_and_classes_of_the_model_that_saw_them(bundl
     image, sent = stream_split(1)[0][0], []
     result = api.Monitor(bundle).observe(image)
     outbox = SimpleNamespace(path=tmp_path / "outbox", add=sent.append, safe=list, finish=list)
-    with audit_sampler.sampling(24, outbox, first, "gate", None) as drawing:
+    with closing(audit_sampler.Sampler(24, outbox, first, "gate", None)) as drawing:
         drawing.turn([Frame(image, 0, "")], [result])
         drawing.change_model(second)
         drawing.turn([Frame(image, 0, "")], [result._replace(class_index=1)])

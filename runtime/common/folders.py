@@ -1,12 +1,14 @@
-"""Which folders under a folder count. Links are followed, and no folder is read twice."""
+"""Which folders under a folder count, and names that are safe for one."""
 
+import hashlib
 import logging
 import os
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from sightcheck.runtime.common.warn_once import WarnOnce
+from sightcheck.runtime.common.errors import WarnOnce
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +22,7 @@ def is_hidden(name: str) -> bool:
 
 
 def walk(root: Path, on_error: Callable[[OSError], None]) -> Iterator[tuple[Path, list[os.DirEntry[str]]]]:
-    """Each folder with its entries that are not folders. Links come last, so that `latest` takes no day's name."""
+    """Each folder once, with its files. Links are followed last, so that `latest` takes no day's name."""
     waiting, seen = deque([root]), set()
     while waiting:
         folder = waiting.popleft()
@@ -53,3 +55,15 @@ def _leads_up(link: Path) -> bool:
     """Such a link would bring in the other classes' folders, or the whole disk."""
     target = link.resolve()
     return any(above.resolve().is_relative_to(target) for above in Path(os.path.abspath(link)).parents)  # noqa: PTH100
+
+
+UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^[.\s]|[.\s]$|^_(?=_MACOSX)')
+MAX_BYTES = 200
+
+
+def folder_name(name: str) -> str:
+    """The name itself where it can be. Otherwise one that no system hides or reads as a path, and no other name has."""
+    safe = UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", name)
+    if not 0 < len(safe.encode()) <= MAX_BYTES:
+        return f"{safe[:40]}%-{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return safe

@@ -7,8 +7,7 @@ from reports import device_report
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.delivery.options import ReportOptions
-from sightcheck.runtime.delivery.route import deliver
-from sightcheck.runtime.messages.shorten import shorten
+from sightcheck.runtime.delivery.route import deliver, shorten
 
 MINUTE_BYTES, MESSAGE_BYTES = 550, 250
 """What the link adds to a minute with its report, by scripts/measure_data_use.py, and to one more report."""

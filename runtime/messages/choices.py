@@ -1,6 +1,12 @@
-"""The methods' names, which options and reports use. An extra of the same name holds each one's tables."""
+"""The names that options, manifests and reports share. They lie here so that `--help` loads no heavy library."""
 
 from typing import Literal, get_args
+
+Precision = Literal["fp32", "fp16", "int8"]
+Resize = Literal["stretch", "short-side"]
+Interpolation = Literal["fast", "nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
+"""`fast` is OpenCV's. The others are Pillow's, with which the training libraries resize."""
+
 
 CalibratorName = Literal["temperature", "vector", "matrix", "platt", "histogram", "isotonic", "bbq"]
 
