@@ -16,8 +16,8 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"page", "full_bundle", "postgres_server"} & set(item.fixturenames) or re.search(
-            "postgresql|full_bundle", item.name
+        if {"page", "browser", "full_bundle", "postgres_server"} & set(item.fixturenames) or re.search(
+            "postgresql|full_bundle|simulator", item.name
         ):
             item.add_marker("slow")
 

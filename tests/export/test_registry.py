@@ -40,6 +40,7 @@ def test_another_tasks_option_is_refused(tmp_path, option):
         streets.export(tmp_path, **option)
 
 
+@pytest.mark.slow
 def test_a_settings_file_gives_a_tasks_options(tmp_path):
     with pytest.raises(SightcheckError, match="--calibrator"):  # it writes the model and its data, and stops
         streets.export(tmp_path, calibrator="none")

@@ -3,6 +3,7 @@ import subprocess
 import sys
 from datetime import datetime, timezone
 
+import pytest
 from fleets import receiver
 from http_client import ask
 from processes import free_port, wait_until
@@ -14,6 +15,7 @@ from sightcheck.runtime.delivery.route import deliver
 TOKEN = "s3cret-of-16-chars"
 
 
+@pytest.mark.slow
 def test_an_alarm_and_then_silence_go_from_a_device_to_the_webhook(tmp_path):
     broker_port, config = free_port(), tmp_path / "collector.toml"
     command = [sys.executable, "-m", "sightcheck", "collect", "--config", config, "--broker-port", str(broker_port)]

@@ -82,6 +82,7 @@ def test_the_longest_window_of_the_largest_values_is_exact():
     assert (products * STEPS**2).astype(np.int64).tolist() == exact_products(rows, 3).tolist()
 
 
+@pytest.mark.slow
 def test_a_hundred_million_frames_and_a_nan_leave_no_drift():
     frames, length, batch = 10**8, MAX_FRAMES, 25_000  # a batch fits the ring, so every frame goes in and comes out
     random = np.random.default_rng(0)

@@ -68,6 +68,7 @@ def test_options_come_from_a_file_then_the_environment_then_the_line(bundle, cle
     assert [floor(), floor(SIGHTCHECK_FLOOR="0.3"), floor("--floor", 0.4, SIGHTCHECK_FLOOR="0.3")] == [0.2, 0.3, 0.4]
 
 
+@pytest.mark.slow
 def test_bad_input_gets_one_line_and_loses_nothing(bundle, calibration, clean_frames, tmp_path):
     (tmp_path / "empty").mkdir()
     (tmp_path / "typo.toml").write_text("flor = 0.5")

@@ -96,6 +96,7 @@ def test_the_vote_ranks_agreement_and_accepts_only_unanimity(full_bundle, clean_
     }
 
 
+@pytest.mark.slow
 def test_a_calibrator_gives_the_confidence_and_leaves_the_class(bundle, calibration, clean_frames, tmp_path):
     export(calibration, tmp_path / "bundle", calibrator="isotonic", estimator="atc")
     loaded, logits = load_bundle(tmp_path / "bundle"), logits_of(bundle)
@@ -106,6 +107,7 @@ def test_a_calibrator_gives_the_confidence_and_leaves_the_class(bundle, calibrat
     assert [frame["confidence"] for frame in frames] == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_reclassifying_changes_some_classes_and_is_measured_on_other_images(bundle, calibration, tmp_path):
     manifest = export(calibration, tmp_path / "bundle", calibrator="matrix", reclassify=True)
     assert manifest.measured.images == load_bundle(bundle).manifest.measured.images // 2

@@ -28,6 +28,7 @@ def test_a_set_without_errors_does_not_give_certainty():
     assert 0.98 < confidence < 0.995
 
 
+@pytest.mark.slow
 def test_cross_fitted_opinions_never_see_the_labels_of_their_fold_or_of_their_edits(calibration):
     graph = wrap_file(data_files.MODEL)
     clean = infer_dataset(graph, read_dataset(calibration, CLASSES).thinned(300), "", print, keep_images=True)

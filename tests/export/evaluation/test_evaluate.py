@@ -14,6 +14,8 @@ from sightcheck.export.evaluation.blind import in_blind_order
 from sightcheck.export.evaluation.calibration_metrics import reliability_bins
 from sightcheck.runtime.messages.choices import CALIBRATORS, ESTIMATORS
 
+pytestmark = pytest.mark.slow
+
 FORMAT_1 = Path(__file__).parents[2] / "data" / "bundle-format-1"
 
 

@@ -78,6 +78,7 @@ def test_counts_and_a_segmenters_folds_follow_the_scenes(seed):
     assert set(folds[kept]) == set(range(FOLDS))
 
 
+@pytest.mark.slow
 def test_frames_count_as_their_scenes_in_widths_bounds_and_advice(tmp_path):
     data = data_files.write_class_folders(tmp_path / "data", filmed(IMAGES[:60], 8, 0.5), LABELS[:60].repeat(8))
     measured = export(data, tmp_path / "bundle").measured
@@ -89,6 +90,7 @@ def test_frames_count_as_their_scenes_in_widths_bounds_and_advice(tmp_path):
         export(data, tmp_path / "bundle", tolerance=0.02)
 
 
+@pytest.mark.slow
 def test_a_segmenter_is_told_of_its_repeats(tmp_path):
     images, masks = streets.scenes(0, 10)
     streets.write_set(tmp_path / "data", filmed(images, 4, 0), masks.repeat(4, axis=0))

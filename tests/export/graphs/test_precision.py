@@ -129,6 +129,7 @@ def test_bad_options_are_refused(calibration, tmp_path, options):
         export(calibration, tmp_path / "bundle", **options)
 
 
+@pytest.mark.slow
 def test_an_int8_bundle_states_its_loss_and_runs(bundle, calibration, tmp_path):
     options = ["--classes", data_files.CLASSES, "--effort", 0.05, "--precision", "INT8"]
     result = sightcheck("export", data_files.MODEL, "--data", calibration, "--out", tmp_path / "int8", *options)
@@ -143,6 +144,7 @@ def test_an_int8_bundle_states_its_loss_and_runs(bundle, calibration, tmp_path):
     assert watch(monitor, *stream_split(300)) == pytest.approx(monitor.report().accuracy.estimate, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_segmenter_is_converted_with_its_cells(tmp_path):
     measured = streets.export(tmp_path, precision="int8").measured
     assert abs(measured.accuracy_lost) < 0.01 < 0.5 < measured.accuracy

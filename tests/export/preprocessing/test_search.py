@@ -78,6 +78,7 @@ def test_a_missing_crop_is_found(search):
         search(images=wide)
 
 
+@pytest.mark.slow
 def test_always_giving_the_commonest_answer_is_not_taken_for_better(search):
     for label in range(10):
         assert search(images=IMAGES[:40], labels=np.where(np.arange(40) < 38, label, LABELS[:40])) == []

@@ -18,6 +18,8 @@ from sightcheck.export.segmentation.marker import MISTAKES, PixelMarker
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 
+pytestmark = pytest.mark.slow
+
 IMAGES, MASKS = scenes(700, 20)
 DUSK, KNOWN = (IMAGES * 0.55).astype(np.uint8), MASKS != 255
 METHODS = ["raw", "temperature", "clusters", "local", "oracle"]

@@ -1,5 +1,6 @@
 import random
 import time
+from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
@@ -36,7 +37,7 @@ def test_a_watched_class_is_drawn_more_often_and_its_chance_says_so(tmp_path, mo
     watched = SimpleNamespace(watched=[SimpleNamespace(name="dent", rate=0.02)])
     manifest = SimpleNamespace(model="v1", classes=["good", "dent"], measured=watched)
     with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
-        with audit_sampler.sampling(200, outbox, manifest, "gate", None) as drawing:
+        with closing(audit_sampler.Sampler(200, outbox, manifest, "gate", None)) as drawing:
             for index in ([1] + [0] * 49) * 40:
                 result = FrameResult("", 0, manifest.classes[index], index, 1, 1, ())
                 drawing.turn([Frame(np.zeros((8, 8, 3), np.uint8), 0, "")], [result])

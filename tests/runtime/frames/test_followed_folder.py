@@ -124,6 +124,7 @@ def test_tags_beside_the_photos_apply(camera):
     assert [line["probability"] > 0 for line in camera.lines()] == [x["prediction"] in SHOES for x in camera.lines()]
 
 
+@pytest.mark.slow
 def test_following_goes_on_until_it_is_stopped(bundle, tmp_path):
     (photos := tmp_path / "photos").mkdir()
     reports, stop = [], threading.Event()

@@ -56,6 +56,7 @@ def test_dusk_lowers_the_estimates_and_raises_the_alarm_until_it_passes(segmente
     assert (report.shift.status, report.accuracy.alarm) == ("stable", False)
 
 
+@pytest.mark.slow
 def test_the_chosen_calibrator_and_the_oracle_beat_one_temperature_at_dusk(segmenter_bundle, tmp_path):
     assert export(tmp_path, calibrator="temperature").segmentation.calibrator == "temperature"
     chosen, plain = (watch(api.Monitor(bundle), DUSK)[0] for bundle in (segmenter_bundle, tmp_path / "bundle"))
@@ -63,6 +64,7 @@ def test_the_chosen_calibrator_and_the_oracle_beat_one_temperature_at_dusk(segme
     assert ece(chosen, "probability") < 0.75 * ece(plain, "confidence")
 
 
+@pytest.mark.slow
 def test_a_model_far_better_than_its_second_opinion_is_trusted_on_clean_frames(tmp_path):
     images = np.concatenate([scenes(0, 40)[0], IMAGES])
     own = tensors(segmenter(), ["fine"], as_input(images))[0].argmax(1).astype(np.uint8)
