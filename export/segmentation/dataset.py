@@ -15,7 +15,9 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.frames.image_files import (
+    QUARTER_TURNS,
     Unreadable,
+    exif_orientation,
     images_under,
     name_order,
     opened,
@@ -28,8 +30,6 @@ _warn = WarnOnce(logging.getLogger(__name__))
 
 IGNORED = 255
 MASK_HEADINGS = ("mask", "mask path", "label", "annotation", "target")
-QUARTER_TURNS = range(5, 9)
-"""The EXIF orientations that swap height and width."""
 
 
 @dataclass(frozen=True)
@@ -82,16 +82,11 @@ def _read_folders(folder: Path) -> dict[Path, Path]:
     return {image: masks[name] for name, image in images.items()}
 
 
-def _orientation(file: Image.Image) -> int:
-    """Pillow would decode a whole PNG in search of a tag."""
-    return int(file.getexif().get(ExifTags.Base.Orientation, 1)) if "exif" in file.info or file.format != "PNG" else 1
-
-
 def _upright(mask: Image.Image, image: Path) -> Image.Image:
     """A mask without a tag was drawn on the upright picture, unless its shape shows that it was not."""
-    if _orientation(mask) == 1:
+    if exif_orientation(mask) == 1:
         with opened(read_content(image)) as picture:
-            turn, (width, height) = _orientation(picture), picture.size
+            turn, (width, height) = exif_orientation(picture), picture.size
         if turn in QUARTER_TURNS and width != height:
             if (mask.width - mask.height) * (width - height) > 0 and picture.format != "TIFF":  # that size is upright
                 mask.getexif()[ExifTags.Base.Orientation] = turn

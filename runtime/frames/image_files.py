@@ -20,6 +20,7 @@ from sightcheck.runtime.common.folders import walk
 from sightcheck.runtime.frames.images import Image
 
 if TYPE_CHECKING:
+    from PIL.Image import Image as PillowImage
     from PIL.ImageFile import ImageFile
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,8 @@ NARROW_LEVELS = 2**14
 """A 16-bit picture that stays under this is dark, or holds 10 to 14 bits. Nothing in the file tells which."""
 NARROW_ADVICE = "If the camera gives 10, 12 or 14 bits, scale them to the full 16, or save 8-bit images"
 
+EXIF_ORIENTATION, QUARTER_TURNS = 0x0112, range(5, 9)
+"""The tag, and its values that swap height and width."""
 JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 NETPBM_TOP_LEVEL = re.compile(rb"P[56](?:(?:\s|#.*\n)+(\d{1,9})){3}")
 
@@ -141,6 +144,11 @@ def opened(content: bytes) -> Iterator["ImageFile"]:
         raise _too_many_pixels() from None
     except (OSError, SyntaxError, ValueError, struct.error):
         raise Unreadable(DAMAGED) from None
+
+
+def exif_orientation(file: "PillowImage") -> int:
+    """Pillow would decode a whole PNG in search of a tag."""
+    return int(file.getexif().get(EXIF_ORIENTATION, 1)) if "exif" in file.info or file.format != "PNG" else 1
 
 
 def _too_many_pixels() -> Unreadable:

@@ -1,0 +1,1 @@
+"""All that export, `evaluate` and `doctor` know of detectors."""

@@ -1,0 +1,1 @@
+"""The formats in which labelling tools save boxes. `../labels.py` lists them."""

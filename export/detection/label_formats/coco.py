@@ -1,0 +1,102 @@
+"""COCO JSON: one file that holds a split's images, boxes and classes."""
+
+import mmap
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from sightcheck.export.detection.label_formats.files import DataFolder
+from sightcheck.export.detection.label_formats.splits import by_split, held_out, split_of
+from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels, problem
+from sightcheck.runtime.common.errors import SightcheckError, first_problem
+from sightcheck.runtime.common.text_files import read_text
+
+MAX_MEGABYTES = 256
+
+Id = Annotated[str, BeforeValidator(lambda value: value if value is None else str(value).removesuffix(".0"))]
+"""Converters write one id as 7, 7.0 and "7"."""
+
+
+class CocoRecord(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class CocoImage(CocoRecord):
+    id: Id
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class CocoCategory(CocoRecord):
+    id: Id
+    name: str
+    supercategory: str | None = None
+
+
+class CocoAnnotation(CocoRecord):
+    image_id: Id
+    category_id: Id
+    bbox: tuple[float, float, float, float]
+    iscrowd: bool | None = None
+    ignore: bool | None = None
+
+
+class CocoFile(CocoRecord):
+    images: list[CocoImage]
+    annotations: list[CocoAnnotation]
+    categories: list[CocoCategory]
+    info: Any = None
+
+
+def read(source: Path, folder: DataFolder) -> StatedLabels | None:
+    files = [file for file in folder.files(".json") if _is_coco(file)] if source.is_dir() else [source]
+    if not files:
+        return None
+    # COCO itself, and Datumaro, keep files of keypoints and of stuff beside those of the boxes.
+    files = [file for file in files if file.name.startswith("instances")] or files
+    if len(files := held_out(by_split(files, folder.root), source)) > 1:
+        raise SightcheckError(f"{source} holds both {files[0]} and {files[1]}: give one of those files in its place.")
+    return _read_file(files[0], folder)
+
+
+def _is_coco(path: Path) -> bool:
+    if not path.stat().st_size:
+        return False
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(b'"file_name"') >= 0 and content.find(b'"annotations"') >= 0
+
+
+def _read_file(path: Path, folder: DataFolder) -> StatedLabels:
+    try:
+        coco = CocoFile.model_validate_json(read_text(path, MAX_MEGABYTES))
+    except ValidationError as error:
+        raise SightcheckError(
+            f"{path} is not COCO JSON ({first_problem(error)}): correct it, or export the labels as COCO."
+        ) from None
+    names: dict[str, str] = {}
+    for number, category in enumerate(coco.categories, 1):
+        if names.setdefault(category.id, category.name) != category.name:
+            raise problem(f"Category {number}", path, f"repeats the id {category.id}: give each class its own")
+    # Label Studio states the size of the stored pixels, yet draws on the upright picture.
+    sized = not (isinstance(coco.info, dict) and coco.info.get("contributor") == "Label Studio")
+    images, paths, split = dict[Path, StatedImage](), dict[str, Path](), split_of(path, folder.root)
+    for number, entry in enumerate(coco.images, 1):
+        image = folder.image(entry.file_name, f"Image {number}", path, split)
+        if paths.get(entry.id) != image and (entry.id in paths or image in images):
+            raise problem(f"Image {number}", path, "repeats an earlier one's id or file: list each image once")
+        size = (entry.width, entry.height) if sized and entry.width and entry.height else None
+        paths[entry.id], images[image] = image, StatedImage(path, [], size)
+    for number, note in enumerate(coco.annotations, 1):
+        place, (left, top, width, height) = f"Annotation {number}", note.bbox
+        if note.image_id not in paths:
+            raise problem(place, path, f"has the image_id {note.image_id}, which `images` lacks: add it there")
+        if note.category_id not in names:
+            raise problem(place, path, f"has the category_id {note.category_id}, which `categories` lacks: add it")
+        corners, ignored = (left, top, left + width, top + height), bool(note.iscrowd or note.ignore)
+        images[paths[note.image_id]].boxes.append(StatedBox(corners, names[note.category_id], ignored, place))
+    # Roboflow lists the project's name as a category above the classes.
+    above = {category.supercategory for category in coco.categories}
+    classes = [each.name for each in coco.categories if not (each.supercategory == "none" and each.name in above)]
+    return StatedLabels(folder.root, images, classes)

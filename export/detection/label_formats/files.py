@@ -1,0 +1,158 @@
+"""Finds a data set's files from what its labels call them, which was often written on another machine."""
+
+import logging
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from unicodedata import normalize
+
+from sightcheck.export.detection.label_formats.splits import (
+    TRAINING,
+    UNNAMED,
+    by_split,
+    held_out,
+    split_named,
+    split_of,
+)
+from sightcheck.export.detection.label_formats.stated import problem
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.folders import is_hidden, walk
+from sightcheck.runtime.common.text_files import read_text
+from sightcheck.runtime.frames.image_files import converted_originals, is_image
+
+log = logging.getLogger(__name__)
+
+KIND_FOLDERS = {"images", "jpegimages", "labels", "annotations"}
+"""These part images from labels, and say nothing of which image is meant."""
+MASK_FOLDERS = {"segmentationclass", "segmentationobject", "masks"}
+MAX_LIST_MEGABYTES = 64
+
+
+def path_parts(stated: str) -> list[str]:
+    return [part for part in stated.strip().replace("\\", "/").split("/") if part not in ("", ".", "..")]
+
+
+def absolute(path: Path) -> Path:
+    return Path(os.path.abspath(path))  # noqa: PTH100 - `resolve` would leave a linked folder's data set
+
+
+def root_of(folder: Path) -> Path:
+    """The data set's folder, from one such as `images/val` or `Annotations`, whose other half lies beside it."""
+    if folder.match("ImageSets/Main"):
+        return folder.parents[1]
+    is_split = split_named([folder.name]) != UNNAMED
+    kind = folder.parent if is_split and folder.parent.name.lower() in KIND_FOLDERS else folder
+    return kind.parent if kind.name.lower() in KIND_FOLDERS else folder
+
+
+class DataFolder:
+    """The files under `root`."""
+
+    def __init__(self, root: Path) -> None:
+        def refuse(error: OSError) -> None:
+            raise SightcheckError(f"Cannot read {error.filename}: {error.strerror}. Check the path.")
+
+        self.root, self._files = root, list[Path]()
+        for parent, entries in walk(root, refuse):
+            names = {entry.name for entry in entries if not is_hidden(entry.name)}
+            self._files += [parent / name for name in sorted(names - converted_originals(names))]
+
+    def files(self, *suffixes: str) -> list[Path]:
+        return [file for file in self._files if file.name.lower().endswith(suffixes)]
+
+    @cached_property
+    def images(self) -> list[Path]:
+        return [file for file in self._files if is_image(file) and file.parent.name.lower() not in MASK_FOLDERS]
+
+    @cached_property
+    def _by_ending(self) -> dict[tuple[str, ...], list[Path]]:
+        endings = defaultdict(list)
+        for image in self.images:
+            parts = _comparable([*image.parts[len(self.root.parts) : -1], image.stem])
+            for start in range(len(parts)):
+                endings[parts[start:]].append(image)
+        return endings
+
+    def alike(self, stated: str, split: str = UNNAMED) -> list[Path]:
+        """The images whose paths end most like the stated one, which may lack its extension."""
+        *folders, name = path_parts(stated) or [""]
+        stem = Path(name).stem if is_image(Path(name)) else name
+        parts = _comparable([*folders, stem])
+        found = next(filter(None, (self._by_ending.get(parts[start:]) for start in range(len(parts)))), [])
+        tests: list[Callable[[Path], bool]] = [
+            lambda image: split_of(image, self.root) == split,
+            lambda image: len(_comparable(image.relative_to(self.root).parts)) == len(parts),
+            lambda image: image.name == name,
+            lambda image: image.stem == stem,
+        ]
+        for test in tests:
+            if len(found) > 1:
+                found = list(filter(test, found)) or found
+        return found
+
+    def image(self, stated: str, place: str, file: Path, split: str = UNNAMED) -> Path:
+        """The one image that a place in a file names."""
+        if len(found := self.alike(stated, split)) == 1:
+            return found[0]
+        if found:
+            raise problem(place, file, f"could mean {found[0]} or {found[1]}: give the path from {self.root}")
+        raise problem(place, file, f"names {stated[:200]!r}, which is no image under {self.root}: put the images there")
+
+    def listed(self, file: Path) -> list[Path]:
+        """The images of a list such as `val.txt`, one a line."""
+        lines, split = read_text(file, MAX_LIST_MEGABYTES).split("\n"), split_named([file.stem])
+        named = {number: line for number, line in enumerate(lines, 1) if line.strip()}
+        if split == TRAINING:  # these may well have been left behind
+            return [image for line in named.values() for image in self.alike(line, split)]
+        return [self.image(line, f"Line {number}", file, split) for number, line in named.items()]
+
+    def unseen_images(self, source: Path) -> list[Path]:
+        """Those of a source that are not for training, by the data set's lists, or else by its folders."""
+        if source.is_file():
+            return held_out({split_named([source.stem]): self.listed(source)}, source)
+        if (split := split_named([source.name])) != UNNAMED and source != self.root:
+            return held_out({split: by_split(self.images, self.root)[split]}, source)
+        splits = defaultdict[str, list[Path]](list)
+        for file in self.files(".txt"):
+            is_list = file.parent == self.root or file.parent.match("ImageSets/Main")
+            if is_list and file.stem.isalpha() and (split := split_named([file.stem])) != UNNAMED:
+                splits[split] += self.listed(file)
+        return held_out(splits or by_split(self.images, self.root), source)
+
+    def label_files(
+        self, images: Sequence[Path], files: Iterable[Path], stray_name: Callable[[Path], str | None]
+    ) -> dict[Path, Path]:
+        """Each image's own file of labels, if it has one.
+
+        For a file with no image of its name, `stray_name` gives the image's name, or None if it holds no labels.
+        """
+        paired, strays, wanted = dict[Path, Path](), [], set(images)
+        splits = {split_of(image, self.root) for image in images}
+        for file in files:
+            name, split = file.relative_to(self.root).with_suffix("").as_posix(), split_of(file, self.root)
+            if not self.alike(name, split):
+                if split not in splits | {UNNAMED} or (stated := stray_name(file)) is None:
+                    continue
+                if not self.alike(name := stated, split):
+                    strays.append(file)
+                    continue
+            image = self.image(name, "The name", file, split)
+            is_its = image in wanted and split in (UNNAMED, split_of(image, self.root))
+            if is_its and paired.setdefault(image, file) != file:
+                raise SightcheckError(f"Both {paired[image]} and {file} label {image}: keep one of them.")
+        bare = [image for image in images if image not in paired]
+        if strays and (bare or not images):
+            other = f", and {bare[0]} has no labels" if bare else ""
+            raise SightcheckError(f"{strays[0]} has no image{other}: put each image under {self.root}, by that name.")
+        if bare and paired:
+            message = "%d of %d images, such as %s, have no file of labels, and count as showing no objects."
+            log.warning(message, len(bare), len(images), bare[0])
+        return paired
+
+
+def _comparable(parts: Sequence[str]) -> tuple[str, ...]:
+    """Windows ignores case, and macOS stores accents as characters of their own."""
+    *folders, name = (normalize("NFC", part).casefold() for part in parts)
+    return (*(folder for folder in folders if folder not in KIND_FOLDERS), name)

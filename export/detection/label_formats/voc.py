@@ -1,0 +1,67 @@
+"""Pascal VOC: an XML file for each image."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+from sightcheck.export.detection.label_formats.files import DataFolder
+from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels, problem
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.text_files import read_text
+
+MAX_MEGABYTES = 16
+SIDES = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read(source: Path, folder: DataFolder) -> StatedLabels | None:
+    if not (files := folder.files(".xml")):
+        return None
+    images = folder.unseen_images(source)
+    if not (paired := folder.label_files(images, files, _stated_name)):
+        return None
+    stated = {image: _read_file(paired[image]) if image in paired else StatedImage(image, []) for image in images}
+    return StatedLabels(folder.root, stated, _listed_classes(folder))
+
+
+def _parse(file: Path) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(read_text(file, MAX_MEGABYTES).strip(" \n"))
+    except ElementTree.ParseError as error:
+        raise SightcheckError(f"{file} is not valid XML ({error}): correct it.") from None
+
+
+def _stated_name(file: Path) -> str | None:
+    if (root := _parse(file)).tag == "annotations" and root.find("meta") is not None:
+        raise SightcheckError(f"{file} is in CVAT's own format: export the task as COCO, YOLO or Pascal VOC.")
+    return root.findtext("filename", "") if root.tag == "annotation" else None
+
+
+def _number(element: ElementTree.Element, name: str) -> float:
+    return float(element.findtext(name, "").replace(",", "."))
+
+
+def _read_file(file: Path) -> StatedImage:
+    if (root := _parse(file)).tag != "annotation":
+        raise SightcheckError(f"{file} starts with <{root.tag}>, and not <annotation>: export it as Pascal VOC.")
+    boxes = []
+    for number, element in enumerate(root.findall("object"), 1):
+        place = f"Object {number}"
+        try:
+            left, top, right, bottom = (_number(element, f"bndbox/{side}") for side in SIDES)
+        except ValueError:
+            raise problem(place, file, f"has no whole box: give it a <bndbox> with {', '.join(SIDES)}") from None
+        if not (name := element.findtext("name", "").strip()):
+            raise problem(place, file, "has no class: give it a <name>")
+        difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
+        boxes.append(StatedBox((left, top, right, bottom), name, difficult, place))
+    try:
+        size = _number(root, "size/width"), _number(root, "size/height")
+    except ValueError:
+        return StatedImage(file, boxes)
+    return StatedImage(file, boxes, size if min(size) > 0 else None)
+
+
+def _listed_classes(folder: DataFolder) -> list[str]:
+    """CVAT's `labelmap.txt` has a line for each class: its name, colour, parts and actions, between colons."""
+    lines = [line for file in folder.files("labelmap.txt") for line in read_text(file, 1).split("\n")]
+    names = [line.rsplit(":", 3)[0].strip() for line in lines if not line.startswith("#")]
+    return [name for name in names if name not in ("", "background")]
