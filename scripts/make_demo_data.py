@@ -25,7 +25,8 @@ CREDITS = """\
 
 The images and labels in `images.npz` come from the test split of
 [Fashion-MNIST](https://github.com/zalandoresearch/fashion-mnist), by Han Xiao, Kashif Rasul and Roland Vollgraf of
-Zalando Research. `model.onnx` was trained on its training split. `scripts/make_demo_data.py` writes this folder.
+Zalando Research. `model.onnx` was trained on its training split, and `detector.onnx` on scenes made from
+`images.npz`. `scripts/make_demo_data.py` and `scripts/make_demo_detector.py` write this folder.
 
 Fashion-MNIST is under the MIT licence:
 

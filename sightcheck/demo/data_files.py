@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 FOLDER = Path(__file__).parent / "data"
 MODEL, CLASSES = FOLDER / "model.onnx", FOLDER / "classes.txt"
+DETECTOR = FOLDER / "detector.onnx"
+"""Trained on `scenes.py` by `scripts/make_demo_detector.py`."""
 
 Bytes = NDArray[np.uint8]
 
