@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -15,6 +15,7 @@ from sightcheck.runtime.common.clock import uptime
 from sightcheck.runtime.common.disk import is_disk_trouble, is_read_only
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.delivery.outbox_file import Entry, OutboxFile
+from sightcheck.runtime.delivery.salvage import DamagedOutbox
 from sightcheck.runtime.messages.audit_sample import Sample
 from sightcheck.runtime.messages.protocol import Acknowledgement, Wait, covers, topic_name
 from sightcheck.runtime.messages.report import DeviceReport
@@ -24,6 +25,9 @@ Result = TypeVar("Result")
 Item = TypeVar("Item", DeviceReport, Sample)
 
 MAX_IN_MEMORY = 1000
+LONG_BACKLOG = 1001
+"""From this many waiting reports, a run says so, and again at each tenfold. Drawn frames never come to so many."""
+NO_COLLECTOR_ADVICE = "Start `sightcheck collect`, or give --outbox-size 1 if you will run none"
 
 
 def outbox_path(state: Path, device: str) -> Path:
@@ -42,7 +46,7 @@ class Outbox(Generic[Item]):
         """
         if size < 1:
             raise SightcheckError(f"--outbox-size is {size}: give a number of reports above 0.")
-        self.path, self._size, self._chosen = path, size, chosen
+        self.path, self.size, self._chosen = path, size, chosen
         self._began, self._last_made = _clock(), 0
         self._added: deque[tuple[Entry, Item] | None] = deque()
         self._work = threading.Event()
@@ -54,7 +58,7 @@ class Outbox(Generic[Item]):
         self._lock = threading.Lock()
         self._file: OutboxFile | None = None
         self._unsaved: list[tuple[Entry, Item]] = []
-        self._lost = 0
+        self._lost, self._long_backlog = 0, LONG_BACKLOG
         self._warn = WarnOnce(log)
         self._writer = threading.Thread(target=self._write, name="sightcheck-outbox", daemon=True)
 
@@ -128,12 +132,16 @@ class Outbox(Generic[Item]):
                 return
 
     def _save(self, file: OutboxFile) -> None:
-        if file.count < self._size < file.count + len(self._unsaved) + 1:
-            log.warning("The outbox is full with %d reports: the oldest will be dropped.", self._size)
-        file.append([entry for entry, _ in self._unsaved], self._size, self._lost)
+        if self.size > 1 and file.count < self.size < file.count + len(self._unsaved) + 1:
+            log.warning("The outbox is full with %d reports: the oldest will be dropped.", self.size)
+        file.append([entry for entry, _ in self._unsaved], self.size, self._lost)
         self._safe += [report for _, report in self._unsaved]
         self._unsaved, self._lost = [], 0
         self._warn.reset()
+        if file.count >= self._long_backlog:
+            self._long_backlog = 10 * file.count
+            message = "No collector has taken the %d reports in %s, which keeps up to %d. %s."
+            log.warning(message, file.count, self.path, self.size, NO_COLLECTOR_ADVICE)
 
     def _try(self, action: Callable[[OutboxFile], Result], starting: bool = False) -> Result | None:
         try:
@@ -142,7 +150,7 @@ class Outbox(Generic[Item]):
             return action(self._file)
         except (OSError, sqlite3.Error) as error:
             if type(error) is sqlite3.DatabaseError:
-                self._start_afresh(error)
+                self._replace_damaged(error)
                 return None
             if starting and (is_read_only(self.path) or not is_disk_trouble(error)):
                 self._do_without_disk(error)
@@ -159,17 +167,29 @@ class Outbox(Generic[Item]):
         if busy or (self._chosen and not is_read_only(self.path)):
             raise SightcheckError(f"Cannot open the outbox {self.path} ({error}): {fix}.") from None
         log.warning("Cannot open %s (%s). It is in memory, and ends with this run: %s.", self.path, error, fix)
-        self._file, self._size = OutboxFile(None), min(self._size, MAX_IN_MEMORY)
+        self._file, self.size = OutboxFile(None), min(self.size, MAX_IN_MEMORY)
 
-    def _start_afresh(self, error: Exception) -> None:
-        """Nobody is there to repair a damaged file, and later reports must not depend on it."""
+    def _replace_damaged(self, error: Exception) -> None:
+        """Nobody is there to repair a damaged file. A new one gets what can be read, and counts the rest as dropped."""
+        undelivered, zero = 0, None
         if self._file:
-            self._lost += self._file.count + self._file.dropped
+            undelivered, zero = self._file.count + self._file.dropped, self._file.zero
             self._file.close()
         self._file, kept = None, self.path.with_suffix(f".damaged-{time.time_ns()}")
-        log.warning("The outbox is damaged (%s). It is kept as %s, and a new one begins.", error, kept)
-        with suppress(OSError):
+        try:
             self.path.rename(kept)
+            with suppress(FileNotFoundError):  # SQLite's log holds the newest reports of a run that was killed
+                Path(f"{self.path}-wal").rename(f"{kept}-wal")
+            with closing(DamagedOutbox(kept)) as damaged:
+                undelivered = undelivered or damaged.undelivered()
+                self._file = OutboxFile(self.path, zero)
+                self._file.restore(damaged.rows(), undelivered, keeps_zero=zero is not None)
+        except (OSError, sqlite3.Error):
+            self._lost += undelivered
+        saved, dropped = (self._file.count, self._file.dropped) if self._file else (0, 0)
+        self.dropped = self._lost + dropped
+        message = "The outbox is damaged (%s), and is kept as %s. Reports saved from it: %d. Dropped so far: %d."
+        log.warning(message, error, kept, saved, self.dropped)
 
 
 def _clock() -> int:

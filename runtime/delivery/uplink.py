@@ -9,7 +9,8 @@ import time
 from paho.mqtt.client import MQTTMessage, MQTTMessageInfo
 from pydantic import ValidationError
 
-from sightcheck.runtime.delivery.outbox import Outbox
+from sightcheck.runtime.common.errors import WarnOnce
+from sightcheck.runtime.delivery.outbox import NO_COLLECTOR_ADVICE, Outbox
 from sightcheck.runtime.delivery.outbox_file import Entry
 from sightcheck.runtime.delivery.resend import Resender
 from sightcheck.runtime.messages import protocol
@@ -43,7 +44,7 @@ class Uplink:
         self._will = Will(protocol.topic(device, "online"), b"offline")
         self._finishing, self._stop = threading.Event(), threading.Event()
         self._unconfirmed: Entry | None = None
-        self._heard = -math.inf
+        self._heard, self._warn = -math.inf, WarnOnce(log)
         self._resender: Resender | None = None
         """There is one while a collector is live."""
         # With a fixed id a new connection replaces a dead one, whose will could otherwise follow our "online".
@@ -84,6 +85,9 @@ class Uplink:
                     busy = self._sample_resender.send(session, self._sample_topic)
             else:
                 busy = bool(sending := self._publish_once(session, sending))
+                if self._outbox.size > 1:
+                    text = "No collector listens at %s, so reports also pile up in %s. %s."
+                    self._warn(text, self._broker.name, self._outbox.path, NO_COLLECTOR_ADVICE)
             if finishing and not busy:
                 self._stop.set()
 

@@ -1,4 +1,9 @@
+import json
+import os
+import random
+import shutil
 import sqlite3
+from contextlib import closing
 
 import pytest
 from processes import wait_until
@@ -10,6 +15,7 @@ from sightcheck.runtime.delivery import outbox as outbox_module
 from sightcheck.runtime.delivery import outbox_file
 from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.outbox import Outbox, outbox_path
+from sightcheck.runtime.delivery.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.delivery.route import deliver
 
 
@@ -113,6 +119,85 @@ def test_a_damaged_file_is_kept_and_replaced(path):
         assert safe(outbox) == [1]
     assert [file.read_bytes() for file in path.parent.glob("*.damaged-*")] == [b"damaged" * 1000]
     assert sqlite3.connect(path).execute("SELECT count(*) FROM reports").fetchone() == (1,)
+
+
+def filled(path, count, size=10_000):
+    """With reports of about 1,200 bytes, in batches."""
+    with closing(OutboxFile(path)) as file:
+        for first in range(1, count + 1, 25):
+            numbers = range(first, min(first + 25, count + 1))
+            reports = (device_report(boot="a", sequence=number, precision={"x" * 500: 1}) for number in numbers)
+            entries = [
+                Entry(each.sequence * 60_000_000, "a", each.sequence, each.model_dump_json().encode())
+                for each in reports
+            ]
+            file.append(entries, size, 0)
+
+
+def drained(outbox):
+    numbers = []
+    while entries := outbox.newest(200, None):
+        assert all(json.loads(entry.payload)["sequence"] == entry.sequence for entry in entries)
+        numbers += [entry.sequence for entry in entries]
+        outbox.acknowledge({"a": [(entry.sequence, entry.sequence) for entry in entries]})
+    return numbers
+
+
+def test_a_long_backlog_is_packed_and_announced_and_none_of_it_is_lost(path, caplog):
+    filled(path, 9500, size=8250)
+    assert path.stat().st_size < 8250 * 400
+    with Outbox(path, 8250) as outbox:
+        add(outbox, 9501)
+        assert (outbox.waiting(), outbox.dropped) == (8250, 1251)
+        assert drained(outbox) == list(range(9501, 1251, -1))
+        assert outbox.waiting() == 0
+    assert path.stat().st_size < 50_000
+    assert caplog.text.count("No collector has taken the 8250 reports") == 1
+
+
+@pytest.mark.parametrize(
+    ("count", "cut", "least"), [(375, 8192, 369), (375, 100, 369), (375, 250_000, 170), (3500, 300_000, 2000)]
+)
+def test_a_truncated_file_is_salvaged_and_its_loss_counted(path, count, cut, least):
+    filled(path, count + 5, size=count)
+    os.truncate(path, path.stat().st_size - cut)
+    with Outbox(path, 10_000) as outbox:
+        numbers = drained(outbox)
+        assert least <= len(set(numbers)) == len(numbers) < count
+    with Outbox(path, 10_000) as outbox:
+        assert outbox.dropped == count + 5 - len(numbers)
+
+
+def test_the_log_of_a_killed_run_is_salvaged_too(path, tmp_path):
+    filled(live := tmp_path / "live", 375)
+    with Outbox(live, 1000) as outbox:
+        add(outbox, 376, 377)
+        path.write_bytes(live.read_bytes()[:200_000])
+        shutil.copy(f"{live}-wal", f"{path}-wal")
+    with Outbox(path, 1000) as outbox:
+        numbers = drained(outbox) + drained(outbox)
+        assert (numbers[:2], len(numbers) + outbox.dropped) == ([377, 376], 377)
+        assert len(numbers) > 120
+
+
+def test_a_file_cut_to_its_header_still_counts_its_loss(path):
+    filled(path, 375)
+    os.truncate(path, 100)
+    with Outbox(path, 1000) as outbox:
+        assert (outbox.waiting(), outbox.dropped) == (0, 375)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_damage_anywhere_costs_only_its_own_pages(path, seed):
+    filled(path, 375)
+    rng = random.Random(seed)
+    with path.open("r+b") as file:
+        for page in rng.sample(range(7, path.stat().st_size // 4096), 3):
+            file.seek(4096 * page)
+            file.write(rng.randbytes(4096) if seed % 2 else bytes(4096))
+    with Outbox(path, 1000) as outbox:
+        numbers = drained(outbox) + drained(outbox) + drained(outbox)
+        assert 350 <= len(set(numbers)) == len(numbers) == 375 - outbox.dropped
 
 
 def test_each_name_has_its_own_file_and_one_run_at_a_time(tmp_path, path):

@@ -63,7 +63,7 @@ def test_without_a_collector_each_report_is_published_once_between_online_and_of
         with subscriber(port, f"{root}/report", f"{root}/online") as receive:
             retained = receive()
         assert (retained.payload, retained.retain, retained.qos) == (b"offline", True, 1)
-    assert "WARNING" not in caplog.text
+    assert caplog.text.count("WARNING") == caplog.text.count("No collector listens") == 2
 
 
 def test_a_killed_device_goes_offline():
