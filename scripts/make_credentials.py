@@ -9,7 +9,6 @@ import json
 import os
 import re
 import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from sightcheck import fleet
+from sightcheck.runtime.common.disk import drafted, write_whole
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.text_files import read_toml
 from sightcheck.runtime.messages.protocol import MAX_NAME_LENGTH, MONITOR_SEPARATOR, topic_name
@@ -75,7 +75,7 @@ def make_certificate(folder: Path, host: str) -> None:
         ):
             subprocess.run(["openssl", *command.split()], cwd=scratch, check=True, capture_output=True)
         for name in "broker.key", "broker.crt":
-            shutil.copy(Path(scratch, name), folder)
+            write_whole(folder / name, Path(scratch, name).read_bytes())
 
 
 def write_login(path: Path, user: str, address: str, **settings: str) -> str:
@@ -84,7 +84,7 @@ def write_login(path: Path, user: str, address: str, **settings: str) -> str:
         url = f"mqtts://{quote(user)}:{secrets.token_urlsafe(24)}@{address}"
         settings |= {"mqtt": url, "mqtt-ca": "/etc/sightcheck/broker.crt"}
         lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in settings.items())
-        path.write_text("".join(lines), encoding="utf-8")
+        write_whole(path, "".join(lines).encode())
     login = urlsplit(str(read_toml(path).get("mqtt")))
     if not login.password or not login.netloc.lower().endswith(f"@{address.lower()}"):
         raise SightcheckError(f"{path} holds no login for {address}: give the same --host as before, or another --out.")
@@ -92,8 +92,9 @@ def write_login(path: Path, user: str, address: str, **settings: str) -> str:
 
 
 def write_passwords(path: Path, lines: list[str]) -> None:
-    path.write_text("".join(lines))
-    subprocess.run(["mosquitto_passwd", "-U", path], check=True)
+    with drafted(path) as draft:
+        draft.write_text("".join(lines))
+        subprocess.run(["mosquitto_passwd", "-U", draft], check=True)
 
 
 def make_credentials(names: list[str], host: str, out: Path) -> None:
@@ -108,7 +109,7 @@ def make_credentials(names: list[str], host: str, out: Path) -> None:
     broker.mkdir(exist_ok=True)
     for shipped in (Path(fleet.__file__).parent / "mosquitto").iterdir():
         if not (broker / shipped.name).exists():
-            shutil.copy(shipped, broker)
+            write_whole(broker / shipped.name, shipped.read_bytes())
     if not (broker / "broker.crt").exists():
         make_certificate(broker, host)
 

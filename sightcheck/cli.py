@@ -11,6 +11,8 @@ from sightcheck.commands.device import approve, estimate, run
 from sightcheck.commands.server import audit, collect
 from sightcheck.commands.workstation import DataTakesSeveral, demo, doctor, evaluate, export
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.memory import MEMORY_ADVICE, TooLargeToDecode, lacks_memory
+from sightcheck.runtime.common.urls import may_be_url
 
 app = typer.Typer(
     help="Run a vision model and estimate its accuracy without labels.",
@@ -31,9 +33,15 @@ def main() -> None:
     gc.set_threshold(50_000)  # imports make objects that all live on, so searching them early finds nothing
     try:
         app()
-    except SightcheckError as error:
-        sys.exit(f"Error: {error}")
-    except OSError as error:
-        sys.exit(f"Error: {error}. Check the path, its permissions and the free space.")
+    except Exception as error:
+        if lacks_memory(error):
+            what = f" to decode {error}" if type(error) is TooLargeToDecode else ""
+            sys.exit(f"Error: There is not enough memory{what}: {MEMORY_ADVICE}.")
+        if isinstance(error, OSError):
+            cause = error.strerror if may_be_url(str(error.filename)) else error
+            sys.exit(f"Error: {cause}. Check the path, its permissions and the free space.")
+        if isinstance(error, SightcheckError):
+            sys.exit(f"Error: {error}")
+        raise
     finally:
         gc.freeze()  # spares Python its last search, at exit

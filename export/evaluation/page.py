@@ -49,4 +49,4 @@ def write_report(path: Path, template: Path, **context: Any) -> None:
     pages.filters["points"] = lambda share, sign="": f"{100 * share:{sign}.1f}"
     content = OPENING + pages.from_string(template.read_text("utf-8")).render(context).encode()
     require_report_file(path)
-    write_whole(path.resolve(), content)
+    write_whole(path, content)

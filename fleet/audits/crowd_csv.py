@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sightcheck.runtime.common.csv_files import FORMULA, Columns, open_csv
+from sightcheck.runtime.common.disk import write_whole
 from sightcheck.runtime.common.errors import SightcheckError
 
 THOUSANDS = re.compile(r"[1-9]\d{0,2}[,.]\d{3}")
@@ -56,4 +57,4 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[str]]) 
     csv.writer(text, lineterminator="\n").writerows(
         ["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in (header, *rows)
     )
-    path.write_text(text.getvalue(), encoding="utf-8")
+    write_whole(path, text.getvalue().encode())

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from sightcheck.runtime.bundle.manifest import MANIFEST_FILE, Manifest, read_manifest
 from sightcheck.runtime.bundle.tables import Group, Tables, read_tables
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
+from sightcheck.runtime.common.urls import may_be_url
 from sightcheck.runtime.tasks.base import Task
 from sightcheck.runtime.tasks.registry import TASKS
 
@@ -55,7 +56,8 @@ def content_hash(content: bytes) -> str:
 
 def load_bundle(folder: Path) -> Bundle:
     if not (folder / MANIFEST_FILE).is_file():
-        raise SightcheckError(f"{folder} is not a bundle: give the folder that `sightcheck export --out` wrote.")
+        name = "A URL" if may_be_url(str(folder)) and not folder.exists() else folder
+        raise SightcheckError(f"{name} is not a bundle: give the folder that `sightcheck export --out` wrote.")
     with _blaming(folder):
         manifest = read_manifest(folder)
         graph = _unchanged(folder / MODEL_FILE, manifest)

@@ -3,9 +3,10 @@
 import errno
 import logging
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from sightcheck.runtime.common.errors import WarnOnce
@@ -37,16 +38,36 @@ def write_durably(path: Path, content: bytes) -> None:
 
 @contextmanager
 def drafted(path: Path) -> Iterator[Path]:
-    """Yields where to make a file or folder, which then takes the path whole. After an error, nothing is left."""
+    """Yields where to make a file or folder, which then takes the path whole. After an error, nothing has changed.
+
+    A link is followed, and what is replaced passes on its permissions.
+    """
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
         yield (draft := Path(scratch, "draft"))
+        _sync(draft)
+        with suppress(OSError):  # there may be no older one, and FAT has no permissions
+            shutil.copymode(path, draft)
         draft.replace(path)
+    _sync(path.parent)
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    with drafted(path) as draft:
-        write_durably(draft, content)
+    """A pipe or a device, such as /dev/stdout, cannot be replaced and is written to."""
+    with nullcontext(path) if path.exists() and not path.is_file() else drafted(path) as target:
+        target.write_bytes(content)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some file systems cannot do it for a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 class Lines:

@@ -1,9 +1,20 @@
-"""URLs that may hold a password, which no message or name repeats."""
+"""URLs that may hold a password or a key, which no message or name repeats."""
 
 import re
+from itertools import takewhile
 from urllib.parse import SplitResult, urlsplit
 
 from sightcheck.runtime.common.errors import SightcheckError
+
+USUAL_WORDS = (
+    "amp|av|axis|cam|camera|ch|channel|channels|h264|h265|high|isapi|live|low|main|media|mjpeg|mpeg4|onvif|preview|"
+    "profile|realmonitor|sdp|smp|stream|streaming|sub|track|tracks|unicast|video"
+)
+USUAL_STEP, LONGEST_STEP = re.compile(rf"(?i)(?:{USUAL_WORDS}|\d{{1,3}}(?!\d)|[._-])*"), 32
+"""A part of a path as camera makers write it. No rule can recognise a key, so what may be shown is listed."""
+PLAIN_NAME = re.compile(r"/[A-Z]?[a-z]{1,10}([_-][a-z]{1,10})?[_-]?\d{0,2}/?")
+"""A whole path as people name a relay's streams, such as /front_door. No generated key is so short and plain."""
+SECRET_WORD = re.compile(r"(?i)key|pass|pwd|secret|token")
 
 
 def parse_url(url: str, scheme: str) -> SplitResult:
@@ -29,7 +40,18 @@ def parse_url(url: str, scheme: str) -> SplitResult:
 
 
 def public_name(parts: SplitResult) -> str:
-    """The URL without its login and query."""
-    # Some cameras take the login in the path, as in /user=admin&password=secret&channel=1.
-    path = re.split(r"(?i)(?:user(?:name)?|pass(?:word|wd)?|pwd|token)=", parts.path)[0]
+    """The URL without its login, its query, and its path from the first part that could be a key."""
+    steps = parts.path.split("/")
+    is_name = PLAIN_NAME.fullmatch(parts.path) and not SECRET_WORD.search(parts.path)
+    shown = steps if is_name else list(takewhile(_is_usual, steps))
+    path = "/".join(shown if shown == steps else [*shown, "..."])
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}"
+
+
+def _is_usual(step: str) -> bool:
+    return len(step) <= LONGEST_STEP and bool(USUAL_STEP.fullmatch(step))
+
+
+def may_be_url(text: str) -> bool:
+    """Whether a path that does not exist reads like a mistyped URL, which no message may quote back."""
+    return bool(re.search(r"(?i)^\W*rtsps?(:|//|/[^/]*[.:])|\w\w:/|:.*@|\?.*=|^[^/]+:\d+/|^(\d+\.){3}\d+/", text))

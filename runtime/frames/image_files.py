@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.common.folders import walk
+from sightcheck.runtime.common.memory import TooLargeToDecode, lacks_memory, require_room_to_decode
 from sightcheck.runtime.frames.images import Image
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ FOREIGN_SUFFIXES |= {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".r
 """Pictures that we cannot read. They count as unreadable, so that nobody takes them for scored."""
 
 MAX_PIXELS, MAX_BYTES = 80_000_000, 256 << 20
+DECODER_BYTES = 16
+"""The most that decoding takes for each pixel, as for a TIFF of 16 bits in one strip."""
 DAMAGED = "is not a readable image: check that the file is whole"
 NARROW_LEVELS = 2**14
 """A 16-bit picture that stays under this is dark, or holds 10 to 14 bits. Nothing in the file tells which."""
@@ -142,8 +145,8 @@ def opened(content: bytes) -> Iterator["ImageFile"]:
             yield file
     except PIL.Image.DecompressionBombError:
         raise _too_many_pixels() from None
-    except (OSError, SyntaxError, ValueError, struct.error):
-        raise Unreadable(DAMAGED) from None
+    except (OSError, SyntaxError, ValueError, struct.error) as error:
+        raise MemoryError if lacks_memory(error) else Unreadable(DAMAGED) from None
 
 
 def exif_orientation(file: "PillowImage") -> int:
@@ -162,17 +165,31 @@ def _read_levels(path: Path) -> tuple[NDArray[Any], int]:
         require_few_pixels(*size)
     else:
         with opened(content) as file:
+            size = file.size
             if file.mode == "F" or (file.mode == "I" and file.format == "TIFF"):
                 raise Unreadable("holds signed or 32-bit levels, with no set white: save it with 8 or 16 bits")
             if file.format == "TIFF" and file.mode == "RGBA":  # OpenCV would darken it by its alpha
                 return np.asarray(cv2.cvtColor(np.asarray(file), cv2.COLOR_RGBA2BGR)), 255
-    levels = None
-    with suppress(cv2.error):
-        levels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    levels = _decode(path, content, size[0] * size[1])
     if levels is None or levels.dtype.kind != "u":
         raise Unreadable(DAMAGED)
-    stated = None if size else NETPBM_TOP_LEVEL.match(content)
+    stated = NETPBM_TOP_LEVEL.match(content)
     return levels, int(stated[1]) if stated else 256**levels.itemsize - 1
+
+
+def _decode(path: Path, content: bytes, pixels: int) -> NDArray[Any] | None:
+    """None for damage. Most decoders fail in the same way when memory is short, which is no fault of the file."""
+    for _ in range(2):  # another thread may have held the memory for a moment
+        try:
+            levels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        except cv2.error as error:
+            if lacks_memory(error):
+                raise TooLargeToDecode(path) from None
+            return None
+        if levels is not None:
+            return levels
+        require_room_to_decode(path, pixels * DECODER_BYTES)
+    return None
 
 
 def _usual_size(content: bytes) -> tuple[int, int] | None:

@@ -5,8 +5,8 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -17,8 +17,9 @@ import cv2
 import numpy as np
 
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.memory import lacks_memory
 from sightcheck.runtime.common.threads import Backoff, pause
-from sightcheck.runtime.common.urls import parse_url, public_name
+from sightcheck.runtime.common.urls import may_be_url, parse_url, public_name
 from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.image_files import decode
@@ -50,11 +51,18 @@ def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "R
     is_camera_number = re.fullmatch(r"[0-9]{1,3}", spec) and not Path(spec).exists()
     if is_camera_number or spec.startswith(("/dev/video", "/dev/v4l/")) or "://" in spec:
         return LiveSource(spec)
-    # A mistyped URL must not be quoted back as a missing path.
-    if re.search(r"^rtsps?:|:.*@", spec) and not Path(spec).exists():
+    if may_be_url(spec) and not os.path.exists(spec):  # noqa: PTH110
         raise SightcheckError("The source is neither a path nor a URL: start a camera's URL with rtsp://.")
     recording = Recording(Path(spec), rules)
     return LiveSource(recording) if loop else recording
+
+
+def tell_apart(sources: Sequence["Recording | LiveSource"], marks: Sequence[object]) -> None:
+    """Adds each camera's mark to its name if two would be alike, as a name leaves out what may be secret."""
+    cameras = {source: mark for source, mark in zip(sources, marks, strict=True) if isinstance(source, LiveSource)}
+    if len({camera.name for camera in cameras}) < len(cameras):
+        for camera, mark in cameras.items():
+            camera.name += f" ({mark})"
 
 
 class LiveSource:
@@ -146,16 +154,20 @@ class LiveSource:
     def _drain(self) -> None:
         lost, backoff = False, Backoff(LONGEST_RETRY_SECONDS, FIRST_RETRY_SECONDS)
         while not pause(backoff.pause() if lost else 0, self._closed) and self._carry_on():
-            with suppress(cv2.error), closing(self._connect()) as frames:
-                for frame in frames:
-                    if not self._carry_on():
-                        return
-                    if lost:
-                        log.info("Frames from %s have resumed.", self.name)
-                    lost, backoff.failures, self._replaced = False, 0, None
-                    self._keep(frame)
+            advice = ""
+            try:
+                with closing(self._connect()) as frames:
+                    for frame in frames:
+                        if not self._carry_on():
+                            return
+                        if lost:
+                            log.info("Frames from %s have resumed.", self.name)
+                        lost, backoff.failures, self._replaced = False, 0, None
+                        self._keep(frame)
+            except (cv2.error, MemoryError) as error:
+                advice = "there is not enough memory to decode them" if lacks_memory(error) else ""
             if not lost and not self._closed.is_set():
-                log.warning("No frames from %s: %s. Retrying.", self.name, self._advice)
+                log.warning("No frames from %s: %s. Retrying.", self.name, advice or self._advice)
             lost = True
             with self._arrived:
                 self._arrived.notify()  # a reader whose time-out a clock has stretched: see `pause`

@@ -12,9 +12,12 @@ import cv2
 import numpy as np
 
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
+from sightcheck.runtime.common.memory import require_room_to_decode
 from sightcheck.runtime.frames.frame import Frame, as_text
 from sightcheck.runtime.frames.image_files import (
+    DECODER_BYTES,
     FOREIGN_SUFFIXES,
+    MAX_PIXELS,
     SUFFIXES,
     Unreadable,
     images_under,
@@ -41,6 +44,7 @@ class Recording:
         self.rate = DEFAULT_RATE
         self._path = path
         self._images: list[Path] = []
+        self._decoder_bytes = 0
         self._warn = WarnOnce(log)
         try:
             if path.is_dir():
@@ -54,7 +58,7 @@ class Recording:
                 read_image(path)
                 self._images = [path]
             else:
-                self.rate = _video_rate(path)
+                self.rate, self._decoder_bytes = _probe_video(path)
             self._tags = read_tags(path, self._images, rules) if rules else {}
         except Unreadable as cause:
             raise SightcheckError(f"{path} {cause}.") from None
@@ -74,11 +78,15 @@ class Recording:
             name = path.name if path == self._path else path.relative_to(self._path).as_posix()
             yield Frame(path, index / self.rate, as_text(name), self._tags.get(name, {}), self.name)
 
+    def _blame_memory(self) -> None:
+        """A decoder that runs out of memory seems to meet damage, or the video's end."""
+        require_room_to_decode(self.name, self._decoder_bytes)
+
     def _video_frames(self) -> Iterator[Frame]:
         with _open_video(self._path) as capture:
             stated = capture.get(cv2.CAP_PROP_FRAME_COUNT)
             count, time = 0, -1 / self.rate
-            for image in _read_past_damage(capture, stated):
+            for image in _read_past_damage(capture, stated, self._blame_memory):
                 position = 0.0 if image is None else capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
                 # Raw streams have no positions, and those of joined files can jump back.
                 time = position if position > time else time + 1 / self.rate
@@ -122,18 +130,23 @@ def _open_video(path: Path) -> Iterator[cv2.VideoCapture]:
         capture.release()
 
 
-def _video_rate(path: Path) -> float:
+def _probe_video(path: Path) -> tuple[float, int]:
+    """Its frame rate, and the bytes that decoding a further frame may take."""
     with _open_video(path) as capture:
-        require_few_pixels(int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT)))
+        width, height = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+        require_few_pixels(width, height)
         # FFmpeg plays a text file as a film of a terminal.
         is_text = capture.get(cv2.CAP_PROP_FOURCC) == cv2.VideoWriter.fourcc(*"ansi")
         if is_text or not any(capture.grab() for _ in range(LONGEST_SEARCH)):
+            require_room_to_decode(as_text(path), (width * height or MAX_PIXELS // 4) * DECODER_BYTES)
             raise SightcheckError(f"{path} is not a readable video or image: check that it is one, and is whole.")
         rate = capture.get(cv2.CAP_PROP_FPS)
-    return rate if 0 < rate < math.inf else DEFAULT_RATE
+    return rate if 0 < rate < math.inf else DEFAULT_RATE, width * height * DECODER_BYTES
 
 
-def _read_past_damage(capture: cv2.VideoCapture, stated: float) -> Iterator[Image | None]:
+def _read_past_damage(
+    capture: cv2.VideoCapture, stated: float, on_failure: Callable[[], None]
+) -> Iterator[Image | None]:
     """OpenCV fails alike on a damaged frame and at the end. Only a later good frame tells them apart."""
     count = failures = 0
     while failures < min(max(stated - count, SHORTEST_SEARCH), LONGEST_SEARCH):
@@ -143,4 +156,6 @@ def _read_past_damage(capture: cv2.VideoCapture, stated: float) -> Iterator[Imag
             yield np.asarray(image, np.uint8)
             count, failures = count + failures + 1, 0
         else:
+            if count + failures < stated or stated <= 0:
+                on_failure()
             failures += 1

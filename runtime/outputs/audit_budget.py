@@ -1,11 +1,11 @@
 """A daily budget of frames. It grows evenly through each UTC day, so that every hour has its chance."""
 
-import os
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.common.disk import write_whole
 from sightcheck.runtime.common.errors import SightcheckError
 
 MAX_BUDGET = 10_000
@@ -45,6 +45,4 @@ class Budget:
         self._spent = dict(others[-DAYS_KEPT:]) | {day: count + self._spent.get(day, 0)}
 
     def save(self) -> None:
-        with self._path.open("w") as file:
-            print(*chain(*self._spent.items()), file=file, flush=True)
-            os.fsync(file.fileno())
+        write_whole(self._path, " ".join(map(str, chain(*self._spent.items()))).encode())

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
+from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help, Options
 
 
@@ -14,9 +15,14 @@ class OutputOptions(Options):
 
 
 class PacedOutputOptions(OutputOptions):
-    """For a run, which would fill any disk with every overlay."""
+    """For a run, which would fill any disk with every line and overlay."""
 
     heading = "Files"
 
+    frames_limit: Annotated[float, Help("The most megabytes that --frames and its FILE.1 hold.", "MB")] = 500
     overlay_every: Annotated[float, Help("Seconds between a source's overlays.")] = 10
     overlay_limit: Annotated[int, Help("The most overlays that the folder keeps.")] = 1000
+
+    def check(self) -> None:
+        if not self.frames_limit > 0:
+            raise SightcheckError(f"--frames-limit is {self.frames_limit:g}: give a number of megabytes above 0.")

@@ -20,6 +20,7 @@ import numpy as np
 
 from sightcheck.runtime.common.disk import is_disk_trouble, is_read_only
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
+from sightcheck.runtime.common.memory import lacks_memory
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.tasks.frame_result import FrameResult
@@ -124,8 +125,8 @@ class RollingFolder(ABC):
                 waiting = self._take()
             try:
                 self._save(*waiting)
-            except (OSError, cv2.error) as error:
-                self._warn(error)
+            except (OSError, cv2.error, MemoryError) as error:
+                self._warn("there is not enough memory" if lacks_memory(error) else error)
 
     def _save(self, image: Image | Path, source: str, result: FrameResult) -> None:
         suffix, content = self.encode(image, result)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
-from sightcheck.runtime.frames.live_source import LiveSource, open_source
+from sightcheck.runtime.frames.live_source import LiveSource, open_source, tell_apart
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.frames.rules import Rules
 from sightcheck.runtime.service.options import RunOptions
@@ -21,10 +21,8 @@ def open_feeds(specs: Sequence[str], options: RunOptions) -> list[tuple[Feed, Ru
     """Each feed, with the options under which it is a device of its own."""
     feeds = [_open_folder(specs, options)] if options.follows_folder else _open_sources(specs, options.loop)
     names = _device_names(options, len(feeds))
-    cameras = [feed for feed in feeds if isinstance(feed, LiveSource)]
-    if len({camera.name for camera in cameras}) < len(cameras):  # a source's name leaves out its query and properties
-        for camera, name in zip(cameras, names, strict=True):
-            camera.name += f" ({name})"
+    if cameras := [feed for feed in feeds if isinstance(feed, LiveSource)]:
+        tell_apart(cameras, names)
     # A broker that keeps each login to one device's topics needs a login for each camera.
     urls: Sequence[str | None] = options.camera_mqtt or [options.mqtt] * len(names)
     if len(urls) != len(names):

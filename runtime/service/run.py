@@ -12,7 +12,7 @@ from typing import ParamSpec
 from sightcheck.runtime.common.systemd import notifying
 from sightcheck.runtime.common.threads import in_background
 from sightcheck.runtime.messages.report import DeviceReport
-from sightcheck.runtime.outputs.frame_log import frame_log
+from sightcheck.runtime.outputs.frame_log import rolling_frame_log
 from sightcheck.runtime.outputs.overlay_folder import some_overlays
 from sightcheck.runtime.outputs.rolling_folder import require_outside
 from sightcheck.runtime.service.bundle_watcher import BundleWatcher
@@ -57,7 +57,7 @@ def run_devices(
         if options.port is not None:
             log.info("Serving http://%s:%d/status", options.host, port)
         save_overlays = stack.enter_context(some_overlays(options, specs))
-        write_frames = stack.enter_context(frame_log(options.frames, lasting=True, append=options.follows_folder))
+        write_frames = stack.enter_context(rolling_frame_log(options.frames, options.frames_limit))
         bundles.deployment.model.load_kernels()
         stack.enter_context(in_background("bundle", bundles.watch))
         if systemd:

@@ -179,7 +179,7 @@ def test_nan_outputs_count_as_wrong_and_sigterm_at_any_moment_leaves_every_file_
         assert device.process.returncode == 0
         assert stored(tmp_path / "state") == (printed := printed + reports)
         frames = json_lines((tmp_path / "frames.jsonl").read_text())
-        assert len(frames) == sum(report["since_last"]["frames"] for report in reports)
+        assert len(frames) == sum(report["since_last"]["frames"] for report in printed)
         void = [frame for frame in frames if frame["frame"].endswith("0.png")]
         assert {(frame["prediction"], frame["probability"]) for frame in void} == {(None, 0)}
         assert all(frame["prediction"] in CLASSES for frame in frames if frame not in void)

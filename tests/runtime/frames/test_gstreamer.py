@@ -64,6 +64,6 @@ def test_an_absent_camera_is_logged_with_the_cause_and_without_the_password(capl
     address = f"127.0.0.1:{free_port()}"
     with open_source(f"gst:rtsp://me:secret@{address}/a!b") as source:
         wait_until(lambda: "No frames from" in caplog.text)
-    assert source.name == f"gst:rtsp://{address}/a!b"
+    assert source.name == f"gst:rtsp://{address}/..."
     assert "Could not open" in caplog.text
     assert "secret" not in caplog.text + "".join(capfd.readouterr())
