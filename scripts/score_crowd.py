@@ -15,6 +15,8 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import cohen_kappa_score
 
 from sightcheck.fleet.audits.arrays import Array
+from sightcheck.fleet.audits.box_correction import BoxAudits, correct_boxes, ratio
+from sightcheck.fleet.audits.box_verdicts import ENOUGH_ANSWERS, LEAST_ANSWERS, count_boxes, merge_drawings, objects_of
 from sightcheck.fleet.audits.boxes import Drawing, find_objects, iou
 from sightcheck.fleet.audits.merge import BOX, merge_file
 
@@ -107,6 +109,42 @@ def score_boxes(rows: Rows, gold_rows: Rows) -> str:
     )
 
 
+def simulated_detector(objects: Array, rng: np.random.Generator) -> list[list[float]]:
+    """It misses small objects more often, as people do. It draws loosely, and invents a box now and then."""
+    sides = np.tile(objects[:, 2:] - objects[:, :2], 2)
+    found = (objects + rng.normal(0, 0.07, objects.shape) * sides)[rng.random(len(objects)) < sides[:, 1] / 50]
+    invented = rng.uniform(0, 400, (rng.poisson(0.2), 1)) + np.array([0, 0, 20, 50])
+    return [[*box, 0, 1] for box in np.vstack([found, invented]).tolist()]
+
+
+def audit_by_crowd(rows: Rows, gold_rows: Rows, seeds: int) -> str:
+    """Each frame gets two of its real drawings, and a third if they differ, as in the collector."""
+    gold, own_rows, drawings = by_task(gold_rows), defaultdict(list), defaultdict(list)
+    for row in rows:
+        own_rows[row["worker"]].append(row)
+    for worker, own in enumerate(own_rows.values()):
+        for task, boxes in by_task(own).items():
+            drawings[task].append((worker, [[*box, 0, 0] for box in boxes.tolist()]))
+    tasks, results = [task for task in gold if len(drawings[task]) >= ENOUGH_ANSWERS], defaultdict(list)
+    for rng in map(np.random.default_rng, range(seeds)):
+        found = {task: simulated_detector(gold[task], rng) for task in tasks}
+        true = np.sum([count_boxes(found[task], [[*box, 0, 0] for box in gold[task]]) for task in tasks], 0)
+        expected = {task: (0.8 * len(found[task]), len(found[task]), 0.2) for task in tasks}
+        for count in [100, 400] * 10:
+            drawn = [tasks[row] for row in rng.choice(len(tasks), count, replace=False)]
+            offered = [[drawings[task][row] for row in rng.permutation(len(drawings[task]))] for task in drawn]
+            first = merge_drawings([objects_of(own[:LEAST_ANSWERS]) for own in offered])
+            needed = [ENOUGH_ANSWERS if each.doubt else LEAST_ANSWERS for each in first]
+            merged = merge_drawings([objects_of(own[:answers]) for own, answers in zip(offered, needed, strict=True)])
+            seen = np.array([each.evidence(found[task]) for task, each in zip(drawn, merged, strict=True)])
+            audits = BoxAudits(np.full(count, count / len(tasks)), np.array([expected[task] for task in drawn]), seen)
+            for name, each in correct_boxes(audits, np.mean(list(expected.values()), 0)).items():
+                (low, high), truth = each.interval(), ratio(name, true)
+                results[count, name].append((low <= truth <= high, each.estimate - truth, high - low))
+    line = "\n  {} audits, {}: coverage {:.0%}, bias {:+.1%}, width {:.1%}"
+    return "".join(line.format(*key, *np.mean(each, 0)) for key, each in results.items())
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
@@ -115,7 +153,10 @@ def main() -> None:
     for path in sorted(arguments.folder.glob("*-labels.csv")):
         name = path.name.removesuffix("-labels.csv")
         rows, gold = read(path), read(path.with_name(f"{name}-gold.csv"))
-        print(f"{name}:", score_boxes(rows, gold) if "x" in rows[0] else score_classes(rows, gold, arguments.seeds))
+        if "x" in rows[0]:
+            print(f"{name}: {score_boxes(rows, gold)}{audit_by_crowd(rows, gold, arguments.seeds)}")
+        else:
+            print(f"{name}: {score_classes(rows, gold, arguments.seeds)}")
 
 
 if __name__ == "__main__":

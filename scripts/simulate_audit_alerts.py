@@ -16,7 +16,7 @@ TRUTHS = {"as estimated": 0, "at the interval's bottom": USUAL_REACH, "20 points
 def first_alert(drop: float, rng: np.random.Generator) -> int | None:
     """The label-free estimate is 90%, and the truth lies `drop` under it."""
     frames = rng.beta(1.8, 0.2, 100_000)
-    weights, mean = np.array(list(map(audit_weight, frames))), frames.mean()
+    weights, mean = np.array(list(map(audit_weight, frames * (1 - frames)))), frames.mean()
     drawn = rng.choice(len(frames), AUDITS, p=weights / weights.sum())
     right = rng.random(AUDITS) < frames[drawn] * (1 - drop / mean)
     audits = Audits(weights[drawn] / 1000, frames[drawn], right[:, None] * 1e9)

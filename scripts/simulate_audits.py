@@ -39,7 +39,7 @@ def fault_cases(task: Path, cache: Path) -> Iterator[tuple[Array, Array]]:
 
 def simulate(probability: Array, right: Array, trials: int, rng: random.Random) -> list[float]:
     """Coverage, width, the mean squared error, and the variance of a uniform sample's mean."""
-    truth, weights, results = right.mean(), list(map(audit_weight, probability)), []
+    truth, weights, results = right.mean(), list(map(audit_weight, probability * (1 - probability))), []
     for _ in range(trials):
         reservoir = Reservoir[int](AUDITS, rng)
         for frame, weight in enumerate(weights):

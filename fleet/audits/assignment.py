@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, func, or_, select
 
 from sightcheck.fleet.audits.labellers import answers_count
+from sightcheck.fleet.audits.questions import ASKING
 from sightcheck.fleet.audits.schema import class_lists, labellers, samples, tasks
 
 GOLD_SHARE = 0.1
@@ -64,17 +65,16 @@ def _choose(connection: Connection, free: Select[Any], labeller: Any) -> Any:
     return sample or connection.execute(new).first()
 
 
-def _prelabels(connection: Connection, sample: Any) -> list[int | None]:
+def _prelabels(connection: Connection, sample: Any) -> list[Any]:
     """Half of the gold tasks get wrong pre-labels."""
+    asking = ASKING[sample.question]
     if not sample.gold:
-        return list(sample.predictions)
+        return asking.predicted(sample)
     prelabels = list(sample.labels)
     if random.random() < 0.5:
         classes = len(class_names(connection, sample.class_list))
         for place in random.sample(range(len(prelabels)), -(-len(prelabels) // 3)):
-            truth, predicted = prelabels[place], sample.predictions[place]
-            other = (truth + random.randint(1, max(classes - 1, 1))) % classes
-            prelabels[place] = other if predicted in (truth, None) else predicted
+            prelabels[place] = asking.spoilt(sample, place, classes)
     return prelabels
 
 
@@ -82,7 +82,7 @@ def class_names(connection: Connection, key: str) -> list[str]:
     return list(connection.execute(select(class_lists.c.names).where(class_lists.c.key == key)).scalar_one())
 
 
-def take_answer(connection: Connection, task: Any, labels: list[int | None], actions: list[Any], now: float) -> None:
+def take_answer(connection: Connection, task: Any, labels: list[Any], actions: list[Any], now: float) -> None:
     """Nobody else gets the frame until a review finds it still unsettled."""
     changes = {"labels": labels, "actions": (task.actions or [])[-100:] + actions, "answered": task.answered or now}
     connection.execute(

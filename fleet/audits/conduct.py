@@ -3,25 +3,31 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
-from operator import eq
 from statistics import fmean
 from typing import Any
 
 from sightcheck.fleet.audits.arrays import number
-from sightcheck.fleet.audits.screening import MAX_REPETITION, RECENT_TASKS, repeats, repetition
+from sightcheck.fleet.audits.jury import Rows, Truths
+from sightcheck.fleet.audits.screening import MAX_REPETITION, MIN_TASKS, RECENT_TASKS, repeats, repetition
 
 MIN_TRAPS = 4
-Truths = dict[int, list[int | None]]
-"""By sample, what a trusted labeller said."""
+QUICK_SECONDS = 1.0
+"""Nobody checks a frame's boxes in less."""
 
 
-def gold_scores(answered: Sequence[Any], truths: Truths) -> dict[int, list[float]]:
-    """By labeller, the share of each gold task that they got right."""
-    scores = defaultdict(list)
+def haste_flags(answered: Sequence[Any], frames: Rows) -> dict[int, str]:
+    """Who keeps boxes that are likely wrong, without the time to look. This needs neither gold nor peers."""
+    hasty = defaultdict(list)
     for task in answered:
-        if task.gold and task.sample in truths:
-            scores[task.labeller].append(fmean(map(eq, task.labels, truths[task.sample])))
-    return scores
+        if task.prelabels and not task.gold and any(box[-1] < 0.5 for box in frames[task.sample].boxes or ()):
+            seconds = max((action["seconds"] for action in task.actions), default=0)
+            hasty[task.labeller].append(task.labels == task.prelabels and seconds < QUICK_SECONDS)
+    latest = {labeller: each[-RECENT_TASKS:] for labeller, each in hasty.items() if len(each) >= MIN_TASKS}
+    return {
+        labeller: f"uniform: kept the doubtful boxes of {sum(each)} in {len(each)} frames, each in under a second"
+        for labeller, each in latest.items()
+        if fmean(each) > 0.5
+    }
 
 
 def prelabel_flags(answered: Sequence[Any], truths: Truths) -> dict[int, str]:

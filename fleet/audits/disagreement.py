@@ -11,12 +11,12 @@ from sqlalchemy import ColumnElement, Connection, Engine, func, select
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.alerts.schema import watch
-from sightcheck.fleet.audits.correction import Corrected
-from sightcheck.fleet.audits.estimates import AUDITED, AuditEstimator, Comparison, Figure, Scope
+from sightcheck.fleet.audits.estimates import AUDITED, AuditEstimator, Comparison, Correction, Figure, Scope
 from sightcheck.fleet.audits.schema import disagreements, samples
 from sightcheck.fleet.schema import devices
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.common.wilson import NORMAL_90
+from sightcheck.runtime.messages.figures import ACCURACY, title_of
 
 Z_ALERT = 4.5
 WINDOWS = (25, 50, 100, 200, 400)
@@ -26,7 +26,7 @@ PERIOD = 31 * DAY
 Change = tuple[str, str, Comparison]
 
 
-def contradicts(corrected: Corrected, label_free: Figure, z: float = Z_ALERT) -> bool:
+def contradicts(corrected: Correction, label_free: Figure, z: float = Z_ALERT) -> bool:
     low, high = corrected.interval(z)
     return high < label_free.low or low > label_free.high
 
@@ -70,8 +70,7 @@ def _windows(connection: Connection, estimator: AuditEstimator, scope: Scope, no
     latest = select(samples.c.time).where(*scope.conditions(), *_recent(now)).order_by(samples.c.time.desc())
     times = connection.scalars(latest.limit(WINDOWS[-1])).all()
     for start in sorted({times[:count][-1] for count in WINDOWS if times}, reverse=True):
-        if comparison := estimator.compare(scope, start, now):
-            yield comparison
+        yield from estimator.figures(scope, start, now).values()
 
 
 def _announce(connection: Connection, changes: list[Change], raising: bool, now: float) -> None:
@@ -84,8 +83,9 @@ def _announce(connection: Connection, changes: list[Change], raising: bool, now:
         stands = bool(connection.execute(select(disagreements).filter_by(**ours)).first())
         if stands == raising or (raising and names <= muted):  # the former if another collector was first
             continue
+        named = "" if window.name == ACCURACY else f"{title_of(window.name)} "
         figures = (
-            f"{window.audited} audits give {estimate:.0%}, from {low:.0%} to {high:.0%}, "
+            f"{window.audited} audits give {named}{estimate:.0%}, from {low:.0%} to {high:.0%}, "
             f"against {window.label_free.estimate:.0%} without labels"
         )
         if raising:

@@ -1,6 +1,7 @@
 """The corrected estimate of a device, a site or a model version over a period, from the stored audits."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, Connection, Double, func, select
@@ -9,15 +10,16 @@ from sightcheck.fleet.arrivals import read_fields
 from sightcheck.fleet.audits.recall import Audited, audited_recall
 from sightcheck.fleet.audits.schema import class_lists, samples
 from sightcheck.fleet.rollup import HOUR
-from sightcheck.fleet.schema import devices, hours
-from sightcheck.runtime.messages.audit_sample import WHOLE_IMAGE
+from sightcheck.fleet.schema import devices, hour_figures, hours
+from sightcheck.runtime.common.wilson import NORMAL_90
+from sightcheck.runtime.messages.audit_sample import WHOLE_IMAGE, WITH_BOXES
+from sightcheck.runtime.messages.figures import ACCURACY
 from sightcheck.runtime.messages.protocol import Label
-
-if TYPE_CHECKING:
-    from sightcheck.fleet.audits.correction import Corrected
 
 USUAL_REACH = 0.05
 """How far the label-free interval reaches to each side, where no report says."""
+HEADLINES = (ACCURACY, "f1")
+"""The figures that a report calls its accuracy."""
 AUDITED = samples.c.evidence.is_not(None)
 
 
@@ -38,15 +40,43 @@ class Figure(NamedTuple):
     high: float
 
 
+class Correction(Protocol):
+    @property
+    def estimate(self) -> float: ...
+
+    @property
+    def unknown(self) -> float:
+        """The share on which the audits are silent."""
+
+    def interval(self, z: float = NORMAL_90) -> tuple[float, float]: ...
+
+
+class Drawn(NamedTuple):
+    """The samples of one period, scope and kind of question."""
+
+    start: float
+    end: float
+    total: int
+    unseen: float
+    """How many of the frames that they stand for had no chance of an answer."""
+    label_free: float
+    counts: list[float]
+    """The means of the boxes expected to be right, the boxes found, and the objects expected to be missed."""
+    audited: Sequence[Any]
+    chances: list[float]
+    """Of each audited one being drawn, and then answered."""
+
+
 class Comparison(NamedTuple):
     """Both figures are for the same frames: those from which the samples of this period were drawn."""
 
+    name: str
     start: float
     end: float
     drawn: int
     audited: int
     label_free: Figure
-    corrected: "Corrected"
+    corrected: Correction
 
     @property
     def figure(self) -> Figure:
@@ -80,32 +110,69 @@ class AuditEstimator:
         return {name: Figure(*recall) if (recall := audited_recall(name, audits)) else None for name in sorted(watched)}
 
     def compare(self, scope: Scope, start: float, end: float) -> Comparison | None:
-        """None until a frame has been audited."""
-        sample, within = samples.c, [*scope.conditions(), self._offered, samples.c.time.between(start, end)]
-        audited = select(sample.device, sample.chance, sample.stratum, sample.probability, sample.evidence)
+        """The first of `figures`. None until a frame has been audited."""
+        return next(iter(self.figures(scope, start, end).values()), None)
+
+    def figures(self, scope: Scope, start: float, end: float) -> dict[str, Comparison]:
+        """The accuracy of classifiers and segmenters, and then the F1, precision and recall of detectors."""
+        within = [*scope.conditions(), self._offered, samples.c.time.between(start, end)]
+        boxes, figures = samples.c.question == WITH_BOXES, {}
+        for asked, correct in (~boxes, _correct_classes), (boxes, _correct_boxes):
+            if drawn := self._drawn([*within, asked]):
+                for name, (label_free, corrected) in correct(drawn).items():
+                    figure = self._with_reach(name, label_free, drawn)
+                    figures[name] = Comparison(
+                        name, drawn.start, drawn.end, drawn.total, len(drawn.audited), figure, corrected
+                    )
+        return figures
+
+    def _drawn(self, within: list[ColumnElement[bool]]) -> Drawn | None:
+        sample = samples.c
+        audited = select(*sample["device", "chance", "stratum", "probability", "evidence", "boxes", "missed"])
         audited = audited.where(*within, sample.answered.is_not(None), AUDITED, sample.stratum.in_(self._done))
         if not self._done or not (rows := self._connection.execute(audited).all()):
             return None
-        import numpy as np  # a collector without audits never loads it
-
-        from sightcheck.fleet.audits.correction import Audits, correct
-
         unseen = func.coalesce(func.sum(1 / sample.chance).filter(sample.stratum.not_in(self._done)), 0)
-        mean = (func.sum(sample.frames * sample.label_free) / func.sum(sample.frames)).cast(Double)
-        sums = select(func.min(sample.time), func.max(sample.time), func.count(), mean, unseen).where(*within)
-        first, last, drawn, label_free, unseen_frames = self._connection.execute(sums).one()
-        # Beside frames with several answers, a frame's one answer stands for all of them.
-        points = max(len(row.evidence) for row in rows)
-        evidence = np.array([(row.evidence * points)[:points] for row in rows], float)
-        chance = np.array([row.chance * self._done[row.stratum] for row in rows])
-        audits = Audits(chance, np.array([row.probability for row in rows]), evidence)
-        if not (corrected := correct(audits, label_free, unseen_frames)):
-            return None
+        columns = sample["label_free", "mean_right", "mean_found", "mean_missed"]
+        means = [(func.sum(sample.frames * column) / func.sum(sample.frames)).cast(Double) for column in columns]
+        sums = select(func.min(sample.time), func.max(sample.time), func.count(), unseen, *means).where(*within)
+        first, last, count, unseen_frames, label_free, *counts = self._connection.execute(sums).one()
+        chances = [row.chance * self._done[row.stratum] for row in rows]
+        return Drawn(first, last, count, unseen_frames, label_free, counts, rows, chances)
 
-        weight = func.nullif(func.sum(hours.c.denominator), 0)
-        reach = select(func.sum(hours.c.below) / weight, func.sum(hours.c.above) / weight).where(
-            hours.c.device.in_({row.device for row in rows}), hours.c.hour.between(int(first) - HOUR, int(last))
+    def _with_reach(self, name: str, label_free: float, drawn: Drawn) -> Figure:
+        """With the width that the devices' reports gave the figure."""
+        table = hours if name in HEADLINES else hour_figures
+        weight = func.nullif(func.sum(table.c.denominator), 0)
+        reach = select(func.sum(table.c.below) / weight, func.sum(table.c.above) / weight).where(
+            table.c.device.in_({row.device for row in drawn.audited}),
+            table.c.hour.between(int(drawn.start) - HOUR, int(drawn.end)),
+            *([] if name in HEADLINES else [table.c.figure == name]),
         )
         below, above = (USUAL_REACH if side is None else side for side in self._connection.execute(reach).one())
-        figure = Figure(label_free, max(0, label_free - below), min(1, label_free + above))
-        return Comparison(first, last, drawn, len(rows), figure, corrected)
+        return Figure(label_free, max(0, label_free - below), min(1, label_free + above))
+
+
+def _correct_classes(drawn: Drawn) -> dict[str, tuple[float, Correction]]:
+    """By name, the label-free figure and its correction."""
+    import numpy as np  # a collector without audits never loads it
+
+    from sightcheck.fleet.audits.correction import Audits, correct
+
+    # Beside frames with several answers, a frame's one answer stands for all of them.
+    points = max(len(row.evidence) for row in drawn.audited)
+    evidence = np.array([(row.evidence * points)[:points] for row in drawn.audited], float)
+    audits = Audits(np.array(drawn.chances), np.array([row.probability for row in drawn.audited]), evidence)
+    corrected = correct(audits, drawn.label_free, drawn.unseen)
+    return {ACCURACY: (drawn.label_free, corrected)} if corrected else {}
+
+
+def _correct_boxes(drawn: Drawn) -> dict[str, tuple[float, Correction]]:
+    import numpy as np
+
+    from sightcheck.fleet.audits.box_correction import BoxAudits, correct_boxes, ratio
+
+    expected = [(sum(box[-1] for box in row.boxes), len(row.boxes), row.missed) for row in drawn.audited]
+    seen = np.array([(row.evidence * 4)[:4] for row in drawn.audited], float)
+    audits, means = BoxAudits(np.array(drawn.chances), np.array(expected), seen), np.array(drawn.counts)
+    return {name: (ratio(name, means), each) for name, each in correct_boxes(audits, means, drawn.unseen).items()}

@@ -7,6 +7,7 @@ import random
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 from PIL import Image
@@ -21,7 +22,7 @@ from sightcheck.fleet.options import LabelOptions
 from sightcheck.runtime.common.disk import drafted
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folders import folder_name
-from sightcheck.runtime.messages.audit_sample import AT_POINTS, MODEL_NUMBERING, WHOLE_IMAGE, image_format
+from sightcheck.runtime.messages.audit_sample import AT_POINTS, MODEL_NUMBERING, WHOLE_IMAGE, WITH_BOXES, image_format
 
 IGNORE = 255
 SPOT = 0.005
@@ -36,7 +37,7 @@ def write_labels(out: Path, options: LabelOptions) -> tuple[int, int]:
     scope = Scope.model_construct(device=options.id, site=options.site, model=options.version)
     with open_database(options.db) as engine, engine.connect() as connection:
         rows = connection.execute(query.where(*scope.conditions(), samples.c.answered.is_not(None)))
-        labelled = [row for row in rows if any(label is not None for label in row.labels or ())]
+        labelled = [row for row in rows if row.labels == [] or any(label is not None for label in row.labels or ())]
         if not labelled:
             raise SightcheckError("No stored image has a settled label: check --db and the filters, or label some.")
         if len({(row.class_list, row.question) for row in labelled}) > 1:
@@ -85,5 +86,32 @@ def _with_mask(row: Any, names: list[str], image: Any, stem: str) -> dict[Path, 
     return {Path(f"images/{stem}.{image_format(image.data)}"): image.data, Path(f"masks/{stem}.png"): png.getvalue()}
 
 
-LAYOUTS = {WHOLE_IMAGE: _in_class_folder, AT_POINTS: _with_mask}
+def _as_pascal_voc(row: Any, names: list[str], image: Any, stem: str) -> dict[Path, bytes]:
+    """Of the formats with a file for each image, the one that can mark a region as ignored."""
+
+    def add(parent: ElementTree.Element, tag: str, **fields: object) -> ElementTree.Element:
+        element = ElementTree.SubElement(parent, tag)
+        for name, value in fields.items():
+            ElementTree.SubElement(element, name).text = str(value)
+        return element
+
+    name, root, sides = (
+        f"{stem}.{image_format(image.data)}",
+        ElementTree.Element("annotation"),
+        (image.width, image.height),
+    )
+    add(root, "filename").text = name
+    add(root, "size", width=image.width, height=image.height, depth=3)
+    for *corners, label, ignored in row.labels:
+        pixels = (round(share * side, 1) for share, side in zip(corners, sides * 2, strict=True))
+        element = add(root, "object", name=names[label], difficult=ignored)
+        add(element, "bndbox", **dict(zip(("xmin", "ymin", "xmax", "ymax"), pixels, strict=True)))
+    return {
+        Path("images", name): image.data,
+        Path("annotations", f"{stem}.xml"): ElementTree.tostring(root, "utf-8"),
+        Path("labelmap.txt"): "".join(f"{each}:::\n" for each in names).encode(),
+    }
+
+
+LAYOUTS = {WHOLE_IMAGE: _in_class_folder, AT_POINTS: _with_mask, WITH_BOXES: _as_pascal_voc}
 """For each question, the files that hold a frame and its labels."""

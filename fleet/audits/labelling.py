@@ -12,28 +12,36 @@ from sqlalchemy import Connection, Engine, select
 
 from sightcheck.fleet.audits.assignment import LEASE_SECONDS, next_task, take_answer
 from sightcheck.fleet.audits.labellers import find_labeller
+from sightcheck.fleet.audits.questions import ASKING, MOST_DRAWN
 from sightcheck.fleet.audits.schema import class_lists, images, samples, tasks
-from sightcheck.runtime.messages.audit_sample import POINTS, image_format
+from sightcheck.runtime.messages.audit_sample import image_format
+from sightcheck.runtime.messages.protocol import Share
 from sightcheck.runtime.net.http_auth import LABELLING, presented_token
 from sightcheck.runtime.net.http_server import Body, read_json
 
 STATIC = Path(__file__).parents[1] / "static"
+PAGE_FILES = r"^(label(-classes|-boxes)?\.js|label\.(html|css)|dashboard\.css|icon\.svg)$"
 PRIVATE = {"Cache-Control": "no-store"}
 TaskId = Annotated[str, InPath(pattern="^[0-9a-f]{32}$")]
-Choice = Annotated[int, Field(ge=0, lt=2**31, strict=True)] | None
+ClassIndex = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+DrawnBox = tuple[Share, Share, Share, Share, ClassIndex, Literal[0, 1]]
+"""Left, top, right and bottom as shares of the image, the class, and 1 for a region to ignore, such as a crowd."""
 
 
 class Action(BaseModel):
-    action: Literal["label", "accept", "relabel", "skip", "back"]
-    point: Annotated[int, Field(ge=0, lt=POINTS)]
-    label: Choice = None
+    action: Literal[
+        "label", "accept", "relabel", "skip", "back", "add", "delete", "drag", "enlarge", "shrink", "ignore"
+    ]
+    point: Annotated[int, Field(ge=0, le=MOST_DRAWN)]
+    """The number of the point or the box."""
+    label: ClassIndex | None = None
     seconds: Annotated[float, Field(ge=0, le=1e9)]
     """Since the image was shown."""
 
 
 class Answer(BaseModel):
-    labels: list[Choice]
-    """For each point, or one for the image. None where the labeller cannot tell."""
+    labels: list[ClassIndex | DrawnBox | None]
+    """The boxes, a class for each point, or one for the image. None where the labeller cannot tell."""
     actions: list[Action] = []
 
 
@@ -50,8 +58,11 @@ def labelling_routes(engine: Engine) -> APIRouter:
     Labeller = Annotated[Any, Depends(logged_in)]
 
     @router.get("/")
+    def page() -> Any:
+        return FileResponse(STATIC / "label.html")
+
     @router.get("/{name}")
-    def file(name: Literal["label.html", "label.js", "label.css", "dashboard.css", "icon.svg"] = "label.html") -> Any:
+    def file(name: Annotated[str, InPath(pattern=PAGE_FILES)]) -> Any:
         return FileResponse(STATIC / name)
 
     @router.post("/tasks")
@@ -77,9 +88,8 @@ def labelling_routes(engine: Engine) -> APIRouter:
         given = read_json(body, Answer.model_validate_json, '{"labels": [3]}')
         with engine.begin() as connection:
             task = _own_task(connection, labeller, key)
-            count, classes = len(task.predictions), len(task.classes)
-            if len(given.labels) != count or any((label or 0) >= classes for label in given.labels):
-                raise HTTPException(422, f"Send {count} labels, each null or a number under {classes}.")
+            if problem := ASKING[task.question].problem(task, given.labels, len(task.classes)):
+                raise HTTPException(422, problem)
             take_answer(connection, task, given.labels, given.model_dump()["actions"], time.time())
 
     return router

@@ -9,11 +9,12 @@ from pydantic import Field
 from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import IntegrityError
 
-from sightcheck.fleet.audits.estimates import AuditEstimator, Comparison, Scope
+from sightcheck.fleet.audits.estimates import HEADLINES, AuditEstimator, Comparison, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
 from sightcheck.fleet.bulk import Row, distinct_values
 from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.messages.figures import title_of
 from sightcheck.runtime.messages.protocol import Count
 from sightcheck.runtime.net.http_server import Body, read_json
 
@@ -39,14 +40,22 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
             waiting = select(func.count()).where(*asked.conditions(), samples.c.wanted.is_not(None))
             recent = select(*samples.c[tuple(Scope.model_fields)]).where(samples.c.time >= start)
             values = {
-                "whole": estimator.compare(asked, start, now),
+                "figures": estimator.figures(asked, start, now),
                 "recalls": estimator.recalls(asked, start, now),
-                "steps": [(end - step, estimator.compare(asked, max(start, end - step), end)) for end in ends][::-1],
+                "steps": [(end - step, estimator.figures(asked, max(start, end - step), end)) for end in ends][::-1],
                 "waiting": connection.scalar(waiting),
                 "options": distinct_values(connection, recent),
                 "labellers": _labellers(connection),
             }
-        return render("audits.html", chosen=asked.model_dump(), periods=PERIODS, day=_day, **values)
+        return render(
+            "audits.html",
+            chosen=asked.model_dump(),
+            periods=PERIODS,
+            day=_day,
+            title_of=title_of,
+            headlines=HEADLINES,
+            **values,
+        )
 
     @router.get("/api/audits")
     def estimate(asked: Annotated[Asked, Query()]) -> Row:
@@ -54,7 +63,8 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
         with engine.connect() as connection:
             estimator = AuditEstimator(connection, start := now - asked.days * DAY)
             recalls = {name: each and each._asdict() for name, each in estimator.recalls(asked, start, now).items()}
-            return _as_json(estimator.compare(asked, start, now)) | {"recall": recalls}
+            figures = {name: _as_json(each) for name, each in estimator.figures(asked, start, now).items()}
+        return next(iter(figures.values()), _as_json(None)) | {"figures": figures, "recall": recalls}
 
     router.include_router(_labeller_routes(engine))
     return router

@@ -6,25 +6,25 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
-import numpy as np
 from sqlalchemy import Connection, Engine, bindparam, select
 
 from sightcheck.fleet.audits.assignment import MOST_ANSWERS
-from sightcheck.fleet.audits.conduct import Truths, gold_scores, prelabel_flags
+from sightcheck.fleet.audits.box_verdicts import BoxJury
+from sightcheck.fleet.audits.conduct import haste_flags, prelabel_flags
+from sightcheck.fleet.audits.jury import Jury, Outcome, Rows, Truths
 from sightcheck.fleet.audits.labellers import answers_count
 from sightcheck.fleet.audits.schema import class_lists, images, labellers, samples, tasks
 from sightcheck.fleet.audits.screening import MIN_TASKS, Standing, standing_of
-from sightcheck.fleet.audits.verdicts import Rows, Verdict, weigh_answers
+from sightcheck.fleet.audits.verdicts import ClassJury
 from sightcheck.fleet.bulk import Row
 from sightcheck.runtime.common.clock import DAY
+from sightcheck.runtime.messages.audit_sample import AT_POINTS, WHOLE_IMAGE, WITH_BOXES
 
 LATEST_SAMPLES = 5000
 """Older samples keep the result of their last review."""
-SURE = 0.95
 CROSS_CHECK = 10
 """One frame in so many gets two answers even if its label is sure, or a labeller could turn careless unnoticed."""
-CERTAIN = 1e9
-UNKNOWN = Verdict(None, 0, None)
+JURIES: dict[str, type[Jury]] = {WHOLE_IMAGE: ClassJury, AT_POINTS: ClassJury, WITH_BOXES: BoxJury}
 
 
 def review(engine: Engine) -> None:
@@ -44,21 +44,27 @@ def review(engine: Engine) -> None:
     trusted = {key for key, person in people.items() if person.trusted and person.overrule != "barred"}
     truths: Truths = {task.sample: task.labels for task in answered if task.labeller in trusted}
     crowd = [task for task in answered if not people[task.labeller].trusted]
-    flags = prelabel_flags(crowd, truths)
-    verdicts, standings = weigh_answers(answered, frames, names, people, truths, flags) if crowd else ({}, {})
-    grades = _grade(answered, standings, gold_scores(crowd, truths), flags, people)
+    flags = prelabel_flags(crowd, truths) | haste_flags(crowd, frames)
+    juries = []
+    for kind in dict.fromkeys(JURIES.values()):
+        own = {key: frame for key, frame in frames.items() if JURIES[frame.question] is kind}
+        juries.append(kind([task for task in answered if task.sample in own], own, names, people, truths, flags))
+    gold = defaultdict(list)
+    for task in crowd:
+        if task.gold and task.sample in truths:
+            gold[task.labeller].append(
+                JURIES[frames[task.sample].question].gold_score(task.labels, truths[task.sample])
+            )
+    grades = _grade(answered, [jury.standings() for jury in juries], gold, flags, people)
 
     counted = defaultdict(list)
     for task in answered:
         if answers_count(people[task.labeller], grades[task.labeller]["flag"]):
-            counted[task.sample].append(task.labeller in trusted or bool(grades[task.labeller]["grade"]))
+            counted[task.sample].append(task)
     changes = []
-    for key, frame in sorted(frames.items()):
-        points = [verdicts.get((key, point), UNKNOWN) for point in range(len(frame.predictions))]
-        if key in truths:
-            pairs = zip(truths[key], frame.predictions, strict=True)
-            points = [UNKNOWN if label is None else Verdict(label, 1, CERTAIN * (label == own)) for label, own in pairs]
-        result = _settle(frame, points, counted[key], key in truths)
+    for key, outcome in sorted(pair for jury in juries for pair in jury.outcomes(counted).items()):
+        graded = [task.labeller in trusted or bool(grades[task.labeller]["grade"]) for task in counted[key]]
+        result = _settle(frame := frames[key], outcome, graded, key in truths)
         if any(getattr(frame, name) != value for name, value in result.items()):
             changes.append(result | {"row": key, "as_of": frame.answered})
     with engine.begin() as connection:
@@ -79,7 +85,7 @@ def _mark_finished(connection: Connection, today: int) -> None:
 
 def _grade(
     answered: Sequence[Any],
-    standings: dict[int, Standing],
+    standings: list[dict[int, Standing]],
     gold: dict[int, list[float]],
     flags: dict[int, str],
     people: Rows,
@@ -90,8 +96,10 @@ def _grade(
         seconds[task.labeller].append(task.answered - task.given)
     for key, times in seconds.items():
         grades[key] = {"tasks": len(times), "seconds": median(times), "skill": None, "grade": None, "flag": None}
-        if key in standings and not people[key].trusted:
-            standing, scores = standings[key], gold.get(key, [])
+        # Of one who answers several kinds of question, a flag comes first, and then the kind that they did most.
+        own = sorted((each[key] for each in standings if key in each), key=lambda one: (not one.flag, -one.tasks))
+        if own and not people[key].trusted:
+            standing, scores = own[0], gold.get(key, [])
             if len(scores) >= MIN_TASKS:
                 standing = standing_of(standing.worker, len(times), sum(scores), len(scores), standing.flag)
             flag = flags.get(key, standing.flag)
@@ -99,14 +107,14 @@ def _grade(
     return grades
 
 
-def _settle(frame: Any, points: list[Verdict], counted: list[bool], trusted: bool) -> Row:
-    """`counted` has an entry for each answer that counts: whether we know how good its labeller is."""
-    sure = np.mean([point.confidence for point in points]) >= SURE and len(counted) > (frame.id % CROSS_CHECK == 0)
-    labels = [point.label if point.confidence >= SURE and any(counted) else None for point in points]
-    settled = trusted or (sure and any(counted)) or len(counted) >= MOST_ANSWERS
+def _settle(frame: Any, outcome: Outcome, graded: list[bool], trusted: bool) -> Row:
+    """`graded` has an entry for each answer that counts: whether we know how good its labeller is."""
+    sure = outcome.sure and len(graded) > (frame.id % CROSS_CHECK == 0)
+    labels = outcome.labels if any(graded) else [None] * max(1, len(frame.predictions))
+    settled = trusted or (sure and any(graded)) or len(graded) >= MOST_ANSWERS
     return {
-        "wanted": len(counted) if frame.has_image and not settled else None,
-        "gold": frame.has_image and trusted and None not in labels,
+        "wanted": len(graded) if frame.has_image and not settled else None,
+        "gold": frame.has_image and trusted and bool(labels) and None not in labels,  # an empty frame tests nobody
         "labels": labels,
-        "evidence": [point.evidence for point in points] if frame.job == "audit" and any(counted) else None,
+        "evidence": outcome.evidence if frame.job == "audit" and any(graded) else None,
     }

@@ -29,6 +29,8 @@ samples = Table(
     Column("question", Text, nullable=False),
     Column("points", JSON, nullable=False),
     Column("predictions", JSON, nullable=False),
+    Column("boxes", JSON),
+    *(Column(name, Double, nullable=False) for name in ("missed", "mean_right", "mean_found", "mean_missed")),
     # Four times the day of arrival, plus 1 for a hard frame, plus 2 if no new frame was left at some time that day.
     Column("stratum", Integer, nullable=False),
     Column("lot", Double, nullable=False),  # random: frames are handed out in this order
@@ -37,8 +39,9 @@ samples = Table(
     Column("answered", Double),
     Column("pending", Boolean, nullable=False),  # it has an answer that no review has seen
     Column("gold", Boolean, nullable=False),  # a trusted labeller has settled it
-    Column("labels", JSON),  # for each point the class that is settled, or null
-    Column("evidence", JSON(none_as_null=True)),  # for each point, that the model is right; only from blind answers
+    Column("labels", JSON),  # the boxes that are settled, or for each point the class; null for what is not
+    # Only from blind answers: for each point, that the model is right; for boxes, the counts of `BoxAudits.seen`.
+    Column("evidence", JSON(none_as_null=True)),
     Index("samples_by_time", "time"),
     Index("samples_by_device", "device", "time"),
     Index("samples_by_site", "site", "time"),

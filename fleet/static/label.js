@@ -1,21 +1,20 @@
 // The labelling page. The token stays in the address's fragment, which browsers send to no server.
+import { ask as askBoxes } from "./label-boxes.js";
+import { ask as askClasses } from "./label-classes.js";
+
 const MAX_SHOWN = 50;
-const MAX_ACTIONS = 150;
+const MAX_ACTIONS = 100;
 const RETRY_MILLISECONDS = 3000;
 const $ = (id) => document.getElementById(id);
 const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().replace(/[\s_-]+/g, " ").trim();
 
-// For each kind of question: how many answers a frame needs, and what the next one asks and where it points.
-const QUESTIONS = {
-  image: { answers: () => 1, words: () => "What does it show?", point: () => null },
-  points: {
-    answers: ({ points }) => points.length,
-    words: ({ points, labels }) => `What is at point ${labels.length + 1} of ${points.length}?`,
-    point: ({ points, labels }) => points[labels.length],
-  },
-};
+// For each kind of question, the script that draws it and takes its answer. It gets the task and `desk`.
+const QUESTIONS = { image: askClasses, points: askClasses, boxes: askBoxes };
 
-let work = null; // the task on show, with its image, labels and actions
+let work = null; // the task on show, with its image and actions, and its labels once it has been answered
+let question = null; // what its script does with a class, a key, and the two buttons
+let tagged = null;
+let marked = null;
 let previous = null;
 let choices = [];
 let selected = -1;
@@ -35,6 +34,7 @@ function say(text) {
 
 // Sends the finished task, if any, and shows the next. An answer is kept until the collector has it.
 async function advance(finished) {
+  work?.listening.abort();
   work = null;
   $("desk").ariaBusy = true;
   try {
@@ -48,7 +48,7 @@ async function advance(finished) {
     $("who").textContent = `${labeller} · ${job === "audit" ? "blind audit" : "labelling for training"}`;
     if (task) {
       const file = await (await ask(`tasks/${task.id}/image`)).blob();
-      return begin({ ...task, image: await createImageBitmap(file).catch(() => null), labels: [] });
+      return begin({ ...task, image: await createImageBitmap(file).catch(() => null) });
     }
     say("No frames are waiting for you. New ones will appear here.");
   } catch (error) {
@@ -60,47 +60,37 @@ async function advance(finished) {
 }
 
 function begin(task) {
-  work = { ...task, actions: [], shown: performance.now(), names: task.classes.map(plain) };
+  work?.listening.abort();
+  work = { ...task, actions: [], shown: performance.now(), names: task.classes.map(plain), listening: new AbortController() };
+  work.damaged ??= !task.image;
+  work.image ??= new OffscreenCanvas(1, 1).getContext("2d").canvas;
   // Digits pick a class only where they cannot be the start of a name.
   work.hotkeys = task.classes.length <= 10 && !work.names.some((name) => /^\d/.test(name));
-  $("desk").ariaBusy = false;
+  Object.assign($("desk"), { ariaBusy: false, className: work.question });
   say("");
-  show();
+  question = QUESTIONS[work.question](work, { ...desk, signal: work.listening.signal });
 }
 
-const prelabel = () => work.prelabels?.[work.labels.length] ?? null;
-
-function show() {
-  const question = QUESTIONS[work.question];
-  const point = question.point(work);
-  $("question").textContent = work.image ? question.words(work) : "The image is damaged: press ?";
-  $("lens").hidden = !point;
-  draw(work.image ?? new OffscreenCanvas(1, 1), point);
-  $("search").value = "";
-  $("search").focus();
-  filter();
-}
-
-function draw(image, point) {
-  const zoom = 1400 / Math.max(image.width, image.height);
-  const [width, height] = [image.width * zoom, image.height * zoom].map(Math.ceil);
-  const picture = Object.assign($("picture"), { width, height }).getContext("2d");
-  picture.drawImage(image, 0, 0, width, height);
-  if (!point) return;
-  const [x, y, lens] = [point[0] * width, point[1] * height, $("lens").getContext("2d")];
-  mark(picture, x, y);
-  lens.reset();
-  lens.drawImage(image, 280 - 3 * x, 160 - 3 * y, 3 * width, 3 * height);
-  mark(lens, 280, 160);
-}
-
-// A cross that leaves the point itself uncovered, and shows on any colour.
-function mark(context, x, y) {
-  const cross = new Path2D(`M${x - 34} ${y} h26 m16 0 h26 M${x} ${y - 34} v26 m0 16 v26`);
-  for (const [strokeStyle, lineWidth] of [["#000", 8], ["#ffe600", 4]]) {
-    Object.assign(context, { strokeStyle, lineWidth, lineCap: "round" }).stroke(cross);
-  }
-}
+const desk = {
+  title(text) {
+    $("question").textContent = work.damaged ? "The image is damaged: press ?" : text;
+  },
+  // Lists the classes, with one selected, and one tagged as the model's.
+  offer(selection, prelabel = null) {
+    [marked, tagged, $("search").value] = [selection, prelabel, ""];
+    filter();
+  },
+  record(action, point, label = null) {
+    work.actions.push({ action, point, label, seconds: Math.round(performance.now() - work.shown) / 1000 });
+  },
+  send: (labels) => advance(Object.assign(work, { labels })),
+  reopen() {
+    if (!previous) return;
+    begin(previous);
+    previous = null;
+    $("count").textContent = `${--done} done`;
+  },
+};
 
 function filter() {
   const query = plain($("search").value);
@@ -108,7 +98,7 @@ function filter() {
     const name = work.names[index];
     if (query) return [name === query, name.startsWith(query), name.includes(` ${query}`), true].indexOf(true);
     if (work.names.length <= 20) return 0;
-    return index === prelabel() ? -2 * MAX_SHOWN : -1 - recent.indexOf(name);
+    return index === marked ? -2 * MAX_SHOWN : -1 - recent.indexOf(name);
   };
   const found = [...work.names.keys()].filter((index) => query.split(" ").every((word) => work.names[index].includes(word)));
   choices = found.sort((a, b) => rank(a) - rank(b)).slice(0, MAX_SHOWN);
@@ -117,7 +107,7 @@ function filter() {
     const text = found.length ? `Type to find the other ${found.length - choices.length}` : "No class has that in its name";
     $("choices").append(Object.assign(document.createElement("small"), { textContent: text }));
   }
-  select(query ? 0 : choices.indexOf(prelabel()));
+  select(query ? 0 : choices.indexOf(marked));
 }
 
 function option(index) {
@@ -125,7 +115,7 @@ function option(index) {
   const part = (tag, textContent, className = "") => item.append(Object.assign(document.createElement(tag), { textContent, className }));
   if (work.hotkeys) part("kbd", (index + 1) % 10);
   part("bdi", work.classes[index]);
-  if (index === prelabel()) part("span", "model", "tag");
+  if (index === tagged) part("span", "model", "tag");
   return item;
 }
 
@@ -135,48 +125,33 @@ function select(place) {
   $("choices").children[Math.max(selected, 0)].scrollIntoView({ block: "nearest" });
 }
 
-function record(action, label = null) {
-  work.actions.push({ action, point: work.labels.length, label, seconds: Math.round(performance.now() - work.shown) / 1000 });
-}
-
 function choose(label) {
-  record(label === null ? "skip" : prelabel() === null ? "label" : label === prelabel() ? "accept" : "relabel", label);
-  if (label !== null) recent = [...recent.filter((name) => name !== work.names[label]), work.names[label]].slice(-10);
-  work.labels.push(label);
-  work.labels.length < QUESTIONS[work.question].answers(work) ? show() : advance(work);
-}
-
-function back() {
-  if (!work.labels.length) {
-    if (!previous) return;
-    begin({ ...previous, labels: previous.labels.slice(0, -1) });
-    previous = null;
-    $("count").textContent = `${--done} done`;
-  } else {
-    work.labels.pop();
-    show();
-  }
-  record("back");
+  recent = [...recent.filter((name) => name !== work.names[label]), work.names[label]].slice(-10);
+  question.choose(label);
 }
 
 document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey !== event.altKey || event.metaKey || event.isComposing) return;
+  const isUndo = (event.ctrlKey || event.metaKey) && event.key === "z";
+  const pressesButton = event.target.matches("button") && ["Enter", " "].includes(event.key);
+  if (((event.ctrlKey !== event.altKey || event.metaKey) && !isUndo) || event.isComposing || pressesButton) return;
   if (!work) return event.key.length === 1 && event.preventDefault();
-  const { key } = event;
+  const { repeat, shiftKey } = event;
+  const key = isUndo ? "Undo" : event.key;
   const empty = !$("search").value;
   const hotkey = work.hotkeys && empty && /^\d$/.test(key) ? (Number(key) + 9) % 10 : Infinity;
-  if (key === "ArrowDown" || key === "ArrowUp") select(Math.max(0, selected + (key === "ArrowDown" ? 1 : -1)));
-  else if (event.repeat && empty) void 0; // a held key must not answer frame after frame
+  if (empty && question.key({ key, repeat, shiftKey })) void 0;
+  else if (key === "ArrowDown" || key === "ArrowUp") select(Math.max(0, selected + (key === "ArrowDown" ? 1 : -1)));
+  else if (repeat && empty) void 0; // a held key must not answer frame after frame
   else if (key === "Enter") selected >= 0 && choose(choices[selected]);
   else if (hotkey < work.classes.length) choose(hotkey);
-  else if (key === "?" && empty) choose(null);
-  else if (key === "ArrowLeft" && empty) back();
-  else if (key === "Escape") show();
+  else if (key === "?" && empty) question.skip();
+  else if (key === "Escape") desk.offer(marked, tagged);
   else return key.length === 1 && $("search").focus();
   event.preventDefault();
 });
 $("search").addEventListener("input", () => work && filter());
-$("skip").addEventListener("click", () => work && choose(null));
-$("back").addEventListener("click", () => work && back());
+$("skip").addEventListener("click", () => work && question.skip());
+$("back").addEventListener("click", () => work && question.back());
+$("panel").addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur()); // or it would take Enter
 addEventListener("hashchange", () => location.reload());
 advance();

@@ -12,14 +12,19 @@ MAX_WAITING = 1000
 """In a device's outbox, which then drops the oldest."""
 MAX_SIDE = 1024
 POINTS = 10
+MOST_BOXES = 1000
 SIGNATURES = {b"\xff\xd8\xff": "jpeg", b"\x89PNG": "png"}
 MODEL_NUMBERING = "sightcheck numbering"
 """A text chunk in the masks made of audits. They number classes as the model does, whatever its training masks did."""
 
-Question = Literal["image", "points"]
-"""What a labeller is asked for: one class for the whole image, or a class at each of some points."""
+Question = Literal["image", "points", "boxes"]
+"""What a labeller is asked for: one class for the whole image, a class at each of some points, or every object."""
 WHOLE_IMAGE: Final = "image"
 AT_POINTS: Final = "points"
+WITH_BOXES: Final = "boxes"
+Amount = Annotated[float, Field(ge=0, le=1e6)]
+FoundBox = tuple[Share, Share, Share, Share, Count, Share, Share]
+"""Left, top, right and bottom as shares of the image, the class, the model's score and the oracle's probability."""
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
 
 
@@ -45,15 +50,25 @@ class Sample(Message):
     question: Question = Field(default_factory=lambda fields: AT_POINTS if fields.get("points") else WHOLE_IMAGE)
     predictions: list[int | None]
     """For each point, or one for the image."""
+    boxes: Annotated[list[FoundBox], Field(max_length=MOST_BOXES)] = []
+    """A detector's answer, in place of `predictions`. The best comes first."""
+    missed: Amount = 0
+    """How many more objects the oracle expects in the frame."""
+    mean_right: Amount = 0
+    mean_found: Amount = 0
+    mean_missed: Amount = 0
+    """The boxes expected to be right, all boxes and `missed`, as means over the frames that it was drawn from."""
     width: Side
     height: Side
     image: bytes
 
     @model_validator(mode="after")
     def _fits_together(self) -> "Sample":
-        known = all(index is None or 0 <= index < len(self.classes) for index in self.predictions)
-        answers = {WHOLE_IMAGE: 0 if self.points else 1, AT_POINTS: len(self.points)}[self.question]
-        if not known or not 0 < len(self.predictions) == answers:
+        labels = [*self.predictions, *(box[4] for box in self.boxes)]
+        known = all(index is None or 0 <= index < len(self.classes) for index in labels)
+        asked = WITH_BOXES if not self.predictions else AT_POINTS if self.points else WHOLE_IMAGE
+        answers = len(self.points) or min(1, len(self.predictions))
+        if not known or self.question != asked or len(self.predictions) != answers or (self.boxes and answers):
             raise ValueError("the predictions do not fit the classes and the question")
         image_format(self.image)
         return self

@@ -7,7 +7,7 @@ ACCURACY = "accuracy"
 BY_CLASS = ("precision", "iou")
 """The fields that hold a figure for each class."""
 INTERVAL = frozenset(("estimate", "low", "high"))
-TITLES = {"miou": "mIoU"}
+TITLES = {"miou": "mIoU", "f1": "F1"}
 """Of the figures that people do not call by their name."""
 
 

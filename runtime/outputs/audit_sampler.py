@@ -4,6 +4,7 @@ import itertools
 import logging
 import random
 import uuid
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -23,15 +24,13 @@ from sightcheck.runtime.frames.images import Image, shrunk
 from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, MAX_SIDE, Sample
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.outputs.audit_budget import Budget
-from sightcheck.runtime.outputs.reservoir import Reservoir, audit_weight
+from sightcheck.runtime.outputs.reservoir import RARE_DRAWS, FrameWeigher, Reservoir
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
 log = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 100
 """Bounds the frames in memory. What is left of the budget goes to later slots."""
-RARE_DRAWS = 0.15
-"""Frames of a watched class weigh as if it were this common. Most draws stay with the rest, where its misses lie."""
 MAX_IMAGE_BYTES = 300_000
 LOSSLESS_PIXELS = 160 * 160
 Fields = dict[str, Any]
@@ -56,7 +55,7 @@ class Sampler:
     def change_model(self, manifest: Manifest) -> None:
         """What has been drawn so far is sent under the old name."""
         self._close_slot()
-        self._slot, self._expected_right = -1, 0.0
+        self._slot, self._sums, self._weigher = -1, Counter[str](), FrameWeigher()
         self._fixed: Fields = self._identity | {"model": manifest.model, "classes": manifest.classes}
         self._boosts = {each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched}
 
@@ -71,20 +70,21 @@ class Sampler:
         if (slot := self._budget.slot(now)) != self._slot:
             self._close_slot()
             size = min(self._budget.available(slot), MAX_AT_ONCE)
-            self._slot, self._expected_right, self._reservoir = slot, 0.0, Reservoir(size, self._rng) if size else None
+            self._slot, self._sums, self._reservoir = slot, Counter(), Reservoir(size, self._rng) if size else None
         if self._reservoir:
             for frame, result in zip(frames, results, strict=True):
-                self._expected_right += result.probability
+                self._sums.update({"label_free": result.probability} | (detail := result.detail).audit_means())
                 describe = partial(self._worker.submit, _describe, frame.image, result, now)
-                weight = audit_weight(result.probability) * self._boosts.get(result.prediction or "", 1)
-                if evicted := self._reservoir.offer(weight, describe):
+                weight = self._weigher.weigh(detail.error_variance(result.probability), result.prediction is not None)
+                if evicted := self._reservoir.offer(weight * self._boosts.get(result.prediction or "", 1), describe):
                     evicted.cancel()
 
     def _close_slot(self) -> None:
         if self._reservoir and (drawn := self._reservoir.drawn()):
             self._budget.spend(self._slot, len(drawn))
             frames = self._reservoir.offered
-            stretch = {"frames": frames / len(drawn), "label_free": min(1.0, self._expected_right / frames)}
+            stretch = {name: total / frames for name, total in self._sums.items()} | {"frames": frames / len(drawn)}
+            stretch["label_free"] = min(1.0, stretch["label_free"])
             self._worker.submit(self._send, drawn, self._fixed | stretch)
         self._reservoir = None
 

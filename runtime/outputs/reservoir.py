@@ -13,11 +13,26 @@ Item = TypeVar("Item")
 
 EVEN_WEIGHT = 0.2
 """Frames that the oracle is sure of keep a chance, as audits are there for when it is wrong."""
+RARE_DRAWS = 0.15
+"""A rare answer's frames weigh as if it were this common. Most draws stay with the rest, where its misses lie."""
 
 
-def audit_weight(probability: float) -> float:
-    """The spread of a frame's correctness, in proportion to which sampling has the least variance."""
-    return EVEN_WEIGHT + math.sqrt(max(0.0, probability * (1 - probability)))
+def audit_weight(variance: float) -> float:
+    """Takes that of a frame's errors. Sampling in proportion to their spread gives the most precise estimate."""
+    return EVEN_WEIGHT + math.sqrt(max(0.0, variance))
+
+
+class FrameWeigher:
+    """Weighs the frames of one model's stream."""
+
+    def __init__(self) -> None:
+        self._frames = self._answered = 0
+
+    def weigh(self, variance: float, answered: bool) -> float:
+        """A detector leaves a frame without a box unanswered."""
+        self._frames, self._answered = self._frames + 1, self._answered + answered
+        boost = max(1, RARE_DRAWS * self._frames / self._answered) if answered else 1
+        return boost * audit_weight(variance)
 
 
 class Reservoir(Generic[Item]):

@@ -20,6 +20,14 @@ class Detail:
         """The fields of an audit sample that say what a labeller is asked, and what the model answered."""
         return {"points": [], "predictions": [class_index]}
 
+    def error_variance(self, probability: float) -> float:
+        """Of the number of the frame's errors. Audits draw a frame in proportion to its root."""
+        return probability * (1 - probability)
+
+    def audit_means(self) -> dict[str, float]:
+        """The frame's part in those fields of an audit sample that are means over all the frames."""
+        return {}
+
     def overlay(self, image: Image) -> Image:
         """The frame with the result drawn on it."""
         return image

@@ -28,12 +28,19 @@ def drawn(received=None, **changes):
     return Arrival(topic(sample.device, "sample"), sample.model_dump_json().encode(), received)
 
 
+def drawn_boxes(boxes=(), **changes):
+    """`boxes` are rows of corners and a class, which the oracle trusts."""
+    found = [(*box, 0.8, 0.9)[:7] for box in boxes]
+    means = {"mean_right": 1.8, "mean_found": 2, "mean_missed": 0.2, "missed": 0.2}
+    return drawn(**{"question": "boxes", "predictions": [], "boxes": found} | means | changes)
+
+
 def hire(engine, name, **settings):
     with engine.begin() as connection:
         return add_labeller(connection, NewLabeller(name=name, **settings))[0]
 
 
-def work(engine, labeller, answer, count=10**6):
+def work(engine, labeller, answer, count=10**6, seconds=5):
     """`answer` takes the sample's and the task's rows, and gives the labels. Returns the tasks that were done."""
     done = []
     with engine.begin() as connection:
@@ -42,7 +49,7 @@ def work(engine, labeller, answer, count=10**6):
             task = connection.execute(select(tasks).where(tasks.c.id == key)).one()
             labels = answer(connection.execute(select(samples).where(samples.c.id == task.sample)).one(), task)
             action = "label" if task.prelabels is None else "accept" if labels == task.prelabels else "relabel"
-            take_answer(connection, task, labels, [{"action": action}], time.time())
+            take_answer(connection, task, labels, [{"action": action, "seconds": seconds}], time.time())
             done.append(task)
     return done
 

@@ -63,5 +63,5 @@ def _read_file(file: Path) -> StatedImage:
 def _listed_classes(folder: DataFolder) -> list[str]:
     """CVAT's `labelmap.txt` has a line for each class: its name, colour, parts and actions, between colons."""
     lines = [line for file in folder.files("labelmap.txt") for line in read_text(file, 1).split("\n")]
-    names = [line.rsplit(":", 3)[0].strip() for line in lines if not line.startswith("#")]
+    names = [line.rsplit(":", 3)[0].strip() for line in lines if not line.startswith("# ")]
     return [name for name in names if name not in ("", "background")]

@@ -12,7 +12,7 @@ from sightcheck.runtime.outputs.reservoir import Reservoir, audit_weight
 def draw(probability, count, seed):
     reservoir = Reservoir(count, random.Random(seed))
     for frame, value in enumerate(probability.tolist()):
-        reservoir.offer(audit_weight(value), frame.__int__)
+        reservoir.offer(audit_weight(value * (1 - value)), frame.__int__)
     return map(np.array, zip(*reservoir.drawn(), strict=True))
 
 

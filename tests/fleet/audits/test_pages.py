@@ -107,7 +107,7 @@ def test_the_operator_sees_why_a_labeller_is_flagged_and_overrules_it(engine, po
     page.goto(f"http://127.0.0.1:{port}/audits")
     page.select_option("[name=device]", name)
     page.wait_for_url("**device=%3C**")
-    expect(page.locator("#corrected b")).to_have_text("100.0%")
+    expect(page.locator("#accuracy .corrected b")).to_have_text("100.0%")
     row = page.locator("#labellers tr", has_text=name)
     expect(row).to_contain_text("Flagged uniform: repeats one answer")
     row.get_by_text("Clear").click()
