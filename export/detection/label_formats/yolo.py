@@ -1,5 +1,6 @@
 """YOLO: a text file for each image, with the classes in `data.yaml` or in a list."""
 
+import logging
 import os
 import re
 from pathlib import Path
@@ -13,6 +14,8 @@ from sightcheck.export.detection.label_formats.splits import TEST, TRAINING, VAL
 from sightcheck.export.detection.label_formats.stated import FRACTIONS, StatedBox, StatedImage, StatedLabels, problem
 from sightcheck.runtime.common.errors import SightcheckError, brief, first_problem
 from sightcheck.runtime.common.text_files import read_text
+
+log = logging.getLogger(__name__)
 
 MAX_MEGABYTES = 16
 YAML = (".yaml", ".yml")
@@ -80,6 +83,9 @@ def _read_yaml(file: Path) -> DataYaml:
     try:  # the base loader leaves all text as text, so that a class may be called `no` or `007`
         fields = yaml.load(read_text(file, 1), yaml.BaseLoader)
         return DataYaml.model_validate(fields)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise problem(f"Line {line}", file, f"is not valid YAML ({error.problem}): correct it") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise SightcheckError(f"{file} is not valid YAML ({brief(error)}): correct it.") from None
     except ValidationError as error:
@@ -129,6 +135,7 @@ def _listed_names(folder: DataFolder, labels: Path) -> dict[int, str]:
     """From the list nearest to a file of labels. Without one, a class is known by its number."""
     lists = [*folder.files(*CLASS_LISTS), *_above(folder.root, *CLASS_LISTS)]
     if not lists:
+        log.warning("%s has no data.yaml or classes.txt that names classes: taking the model's numbering.", folder.root)
         return {}
     nearest = max(lists, key=lambda file: len(os.path.commonpath([file, labels])))
     names = [line.strip() for line in read_text(nearest, 1).rstrip().split("\n")]
