@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from sightcheck.api import DeviceReport, Report
 from sightcheck.runtime.common.disk import Lines
 from sightcheck.runtime.messages.choices import DEFAULT
-from sightcheck.runtime.messages.figures import title_of
+from sightcheck.runtime.messages.figures import measure_of, title_of
 from sightcheck.runtime.messages.report import Camera, RareClass
 
 
@@ -54,11 +54,12 @@ def _describe_camera(camera: Camera) -> str:
 def describe_report(report: Report) -> str:
     accuracy, skipped = report.accuracy, report.since_last
     camera = report.camera if isinstance(report, DeviceReport) else None
+    measure = title_of(measure_of(report.task))
     parts = [
         _describe_camera(camera) if camera else "",
-        "accuracy unknown"
+        f"{measure} unknown"
         if accuracy.estimate is None
-        else f"accuracy {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
+        else f"{measure} {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
         f"by {accuracy.estimator}" if accuracy.estimator != DEFAULT else "",
         f"baseline {accuracy.baseline:.1%}",
         *(

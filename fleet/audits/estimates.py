@@ -13,12 +13,12 @@ from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import devices, hour_figures, hours
 from sightcheck.runtime.common.wilson import NORMAL_90
 from sightcheck.runtime.messages.audit_sample import WHOLE_IMAGE, WITH_BOXES
-from sightcheck.runtime.messages.figures import ACCURACY
+from sightcheck.runtime.messages.figures import ACCURACY, MEASURES
 from sightcheck.runtime.messages.protocol import Label
 
 USUAL_REACH = 0.05
 """How far the label-free interval reaches to each side, where no report says."""
-HEADLINES = (ACCURACY, "f1")
+HEADLINES = (ACCURACY, *MEASURES.values())
 """The figures that a report calls its accuracy."""
 AUDITED = samples.c.evidence.is_not(None)
 

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, TROUBLES, State, state_at
 from sightcheck.fleet.schema import devices
+from sightcheck.runtime.messages.figures import measure_of
 from sightcheck.runtime.messages.protocol import Label
 
 ACCURACY_COLUMNS = ("estimate", "low", "high", "baseline")
@@ -44,6 +45,8 @@ class Summary:
     """
 
     states: Counter[str] = field(default_factory=Counter)
+    measures: set[str] = field(default_factory=set)
+    """What the devices' accuracies are, such as F1."""
     sums: Counter[str] = field(default_factory=Counter)
     counts: Counter[str] = field(default_factory=Counter)
     further: defaultdict[str, list[list[float]]] = field(default_factory=lambda: defaultdict(list))
@@ -64,13 +67,15 @@ class Summary:
 
 def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summary, dict[str, Summary]]:
     """The chosen devices as a whole, and by model version with the worst first."""
-    columns = devices.c[("model", "figures", *ACCURACY_COLUMNS)]
+    columns = devices.c[("model", "task", "figures", *ACCURACY_COLUMNS)]
     rows = select(*columns, state_at(now).label("state")).where(*chosen.conditions(now)).subquery()
     totals = [total(rows.c[name]) for name in ACCURACY_COLUMNS for total in (func.sum, func.count)]
-    query = select(rows.c.model, rows.c.state, func.count(), func.aggregate_strings(rows.c.figures, ","), *totals)
+    keys = rows.c["model", "task", "state"]
+    query = select(*keys, func.count(), func.aggregate_strings(rows.c.figures, ","), *totals)
     whole, models = Summary(), dict[str, Summary]()
-    for model, state, count, figures, *values in connection.execute(query.group_by(rows.c.model, rows.c.state)):
+    for model, task, state, count, figures, *values in connection.execute(query.group_by(*keys)):
         own = models.setdefault(model, Summary())
+        whole.measures.add(measure_of(task))
         whole.states[state] += count
         own.states[state] += count
         if state not in (*OUT_OF_DATE, "blind"):

@@ -29,7 +29,7 @@ from sightcheck.fleet.dashboard.overview import Filter, device_rows, summarise, 
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
 from sightcheck.fleet.schema import devices, set_aside
 from sightcheck.runtime.common.clock import DAY
-from sightcheck.runtime.messages.figures import TITLES
+from sightcheck.runtime.messages.figures import ACCURACY, TITLES, measure_of
 
 PAGE_SIZE = 50
 SPANS = {"Hour": 3600, "Day": DAY, "Week": 7 * DAY, "Month": 31 * DAY, "Year": 366 * DAY}
@@ -46,6 +46,10 @@ def _duration(seconds: float) -> str:
     return f"{max(seconds, 0):.0f} s"
 
 
+def _heading(figure: str) -> str:
+    return TITLES.get(figure, figure.capitalize())
+
+
 def _link(path: str, **query: object) -> str:
     """Names go in the query, where browsers leave slashes and dots alone."""
     return f"{path}?{urlencode({key: value for key, value in query.items() if value})}".removesuffix("?")
@@ -59,7 +63,7 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters.update(duration=_duration, percent="{:.1%}".format, thousands="{:,}".format, from_json=from_json)
-TEMPLATES.filters["heading"] = lambda figure: TITLES.get(figure, figure.capitalize())
+TEMPLATES.filters["heading"] = _heading
 TEMPLATES.globals.update(link=_link, describe=describe, STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS)
 
 
@@ -106,7 +110,16 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[
             audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
         report, fields = to_json(from_json(row.body), indent=2).decode(), read_fields(row.body)
         plotted = list(dict.fromkeys(name for point in history.points for name in point.figures))[: 1 + MAX_FIGURES]
-        latest = {"row": row, "report": report, "fields": fields, "plotted": plotted}
+        measure = measure_of(row.task)
+        titles = [_heading(measure if name == ACCURACY else name) for name in plotted]
+        latest = {
+            "row": row,
+            "measure": measure,
+            "titles": titles,
+            "report": report,
+            "fields": fields,
+            "plotted": plotted,
+        }
         return render("device.html", now=now, **latest, history=history, audits=audits, span=span, end=stop)
 
     @router.get("/alerts")

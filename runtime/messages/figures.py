@@ -9,6 +9,8 @@ BY_CLASS = ("precision", "iou")
 INTERVAL = frozenset(("estimate", "low", "high"))
 TITLES = {"miou": "mIoU", "f1": "F1"}
 """Of the figures that people do not call by their name."""
+MEASURES = {"detection": "f1"}
+"""What a task's `accuracy` is, where that is not the share of right answers."""
 
 
 def further_figures(report: Mapping[str, Any]) -> dict[str, Any]:
@@ -18,6 +20,10 @@ def further_figures(report: Mapping[str, Any]) -> dict[str, Any]:
     fields |= own if isinstance(own, dict) else {}
     fields.pop(ACCURACY, None)
     return {name: field for name, field in fields.items() if isinstance(field, dict) and field.keys() == INTERVAL}
+
+
+def measure_of(task: str | None) -> str:
+    return MEASURES.get(task or "", ACCURACY)
 
 
 def title_of(figure: str) -> str:

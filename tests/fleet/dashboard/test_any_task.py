@@ -83,9 +83,11 @@ def test_the_pages_show_each_tasks_figures_side_by_side(engine, page):
         assert cells("models", "streets") == [["50.0%"], [], []]
         assert cells("devices", "gate") == [[], ["75.0%"], ["60.0%"]]
         assert cells("devices", "yard") == cells("devices", "gone") == [[], [], []]
+        assert page.inner_text("#accuracy").startswith("Accuracy or F1,")
         page.click("text=gate")
+        assert page.inner_text("#accuracy").startswith("F1,")
         assert "detection" in page.inner_text(".tiles") and "60.0%" in page.inner_text("#figure-recall")
-        assert page.evaluate("[1, 4, 7].map(i => plot.series[i].label)") == ["Accuracy", "Precision", "Recall"]
+        assert page.evaluate("[1, 4, 7].map(i => plot.series[i].label)") == ["F1", "Precision", "Recall"]
         assert page.evaluate("[plot.data[4], plot.data[7]]") == [[0.5, None, 0.75], [0.25, None, 0.6]]
         page.goto(f"http://127.0.0.1:{port}/device?id=yard")
         assert "unknown" in page.inner_text("#figure-precision")

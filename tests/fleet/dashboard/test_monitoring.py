@@ -25,9 +25,8 @@ def promtool(*arguments, text=None):
 @pytest.fixture
 def metrics(engine):
     now, miou = time.time(), {"estimate": 0.5, "low": 0.4, "high": 0.6}
-    store(
-        engine, [report(name, "alarm", now, site=name, miou=miou, refused="probe") for name in ["gate", *AWKWARD_NAMES]]
-    )
+    fields = {"miou": miou, "task": "detection", "detection": {"precision": miou, "recall": miou}, "refused": "probe"}
+    store(engine, [report(name, "alarm", now, site=name, **fields) for name in ["gate", *AWKWARD_NAMES]])
     store(engine, [report("gone", "alarm", now - 1000), report("away", "alarm", now - 1000, max_silence=86_400)])
     webhook = Webhook("http://127.0.0.1/never-called", "Webhook 1")
     webhook.register(engine)
