@@ -1,4 +1,4 @@
-"""Measures the live alarm on simulated video: false alarms in a clean day, and the delay after a 15-point drop.
+"""Measures the live alarm in simulation: false alarms and trouble in a clean day, and the delay after a 15-point drop.
 
 Each scene is one labelled image, held for a while with sensor noise and a slight shake. The model and oracle are real.
 """
@@ -6,6 +6,7 @@ Each scene is one labelled image, held for a while with sensor noise and a sligh
 import argparse
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -18,6 +19,7 @@ from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.messages.report import Trouble
 from sightcheck.runtime.oracle.assessment import choose_floor
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 from sightcheck.runtime.stats.window_limits import WindowLimits
@@ -63,14 +65,22 @@ class Camera:
         self.batch.infer(Frame(to_image(view + self.rng.normal(0, 2 / 255, view.shape)), 0, "") for view in views)
         return float(np.mean(self.batch.outputs.logits.argmax(1) == self.labels[row]))
 
+    def show(self, stream: MonitoredStream) -> None:
+        """The batch's views once more, as the stream's next frames."""
+        batch, first = self.batch, stream.counters.of_all_models().frames
+        batch.frames = [replace(frame, time=(first + row) / RATE) for row, frame in enumerate(batch.frames)]
+        batch.taken = [each._replace(frame=frame) for each, frame in zip(batch.taken, batch.frames, strict=True)]
+        stream.observe(batch)
+        stream.update(batch.frames[-1].time)
+
     def accuracy(self, fault: Fault, severity: float) -> float:
         return float(np.mean([self.film(row, fault, severity) for row in self.rng.permutation(len(self.labels))[:900]]))
 
     def scenes_until(self, alarm: bool, stream: MonitoredStream, fault: Fault, severity: float, limit: int) -> float:
         for scene in range(1, limit + 1):
             self.film(int(self.rng.integers(len(self.labels))), fault, severity)
-            stream.observe(self.batch)
-            if stream.assessor.update(0).alarm == alarm:
+            self.show(stream)
+            if stream.assessor.last_status.alarm == alarm:
                 return scene
         return np.inf
 
@@ -80,17 +90,20 @@ def clean_day(camera: Camera, hours: float, classes: int) -> str:
     rows, floor = np.flatnonzero(np.isin(camera.labels, chosen)), choose_floor(camera.bundle.manifest.measured)
     stream, truths, recent = camera.new_stream(), [], deque[float](maxlen=HORIZON)
     raised, alarms, false_alarms = False, 0, 0
+    troubles: set[Trouble | None] = set()
     while stream.counters.of_all_models().frames < hours * 3600 * RATE:
         truths.append(camera.film(camera.rng.choice(rows)))
         recent.append(truths[-1])
         for _ in range(round(RATE * 60 ** camera.rng.random() / VIEWS)):  # from a second to a minute
-            stream.observe(camera.batch)
-            earlier, raised = raised, stream.assessor.update(0).alarm
+            camera.show(stream)
+            earlier, raised = raised, stream.assessor.last_status.alarm
+            troubles |= {stream.trouble.worst}
             alarms += raised > earlier
             false_alarms += raised > earlier and bool(np.mean(recent) > floor)
     return (
         f"{len(rows)} images of {classes} classes, {len(truths)} scenes, accuracy {np.mean(truths):.1%}, "
-        f"floor {floor:.1%}: {alarms} alarms, {false_alarms} false"
+        f"floor {floor:.1%}: {alarms} alarms, {false_alarms} false; "
+        f"trouble: {[each.cause for each in troubles if each] or 'none'}"
     )
 
 

@@ -14,7 +14,7 @@ from sightcheck.fleet.options import CollectOptions, LabelOptions
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import takes
 from sightcheck.runtime.messages.report import DeviceReport, Report
-from sightcheck.runtime.service.options import RunOptions
+from sightcheck.runtime.service.options import AcceptOptions, RunOptions
 from sightcheck.runtime.session.options import ApproveOptions, DeviceOptions, EstimateOptions
 
 if TYPE_CHECKING:
@@ -54,6 +54,7 @@ __all__ = [
     "Report",
     "SightcheckError",
     "Standing",
+    "accept_view",
     "approve",
     "audit_labels",
     "audit_merge",
@@ -116,6 +117,14 @@ def run(
 
     stop, reload = stop or threading.Event(), reload or threading.Event()
     run_devices(Path(bundle), list(map(str, sources)), RunOptions(**options), on_report, stop, reload, systemd)
+
+
+@takes(AcceptOptions)
+def accept_view(**options: Any) -> None:
+    """Have the device that keeps its `state` there take what it shows from now on as its usual view."""
+    from sightcheck.runtime.service.view_request import leave_request
+
+    leave_request(AcceptOptions(**options))
 
 
 @takes(DeviceOptions)

@@ -7,7 +7,7 @@ import sys
 
 import typer
 
-from sightcheck.commands.device import approve, estimate, run
+from sightcheck.commands.device import accept_view, approve, estimate, run
 from sightcheck.commands.server import audit, collect
 from sightcheck.commands.workstation import DataTakesSeveral, demo, doctor, evaluate, export
 from sightcheck.runtime.common.errors import SightcheckError
@@ -20,7 +20,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # its tracebacks would show passwords among the local variables
 )
-for command in export, estimate, evaluate, run, approve, collect, doctor, demo:
+for command in export, estimate, evaluate, run, approve, accept_view, collect, doctor, demo:
     parser = DataTakesSeveral if command is evaluate else None
     app.command(cls=parser, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
 app.add_typer(audit, name="audit")

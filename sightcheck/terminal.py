@@ -8,7 +8,7 @@ from sightcheck.api import DeviceReport, Report
 from sightcheck.runtime.common.disk import Lines
 from sightcheck.runtime.messages.choices import DEFAULT
 from sightcheck.runtime.messages.figures import measure_of, title_of
-from sightcheck.runtime.messages.report import Camera, RareClass
+from sightcheck.runtime.messages.report import Camera, RareClass, Trouble
 
 
 @contextmanager
@@ -51,11 +51,18 @@ def _describe_camera(camera: Camera) -> str:
     return "" if camera.status == "live" else f"camera {camera.status}"
 
 
+def describe_trouble(trouble: Trouble) -> str:
+    return f"TROUBLE: {trouble.kind} ({trouble.cause})"
+
+
 def describe_report(report: Report) -> str:
     accuracy, skipped = report.accuracy, report.since_last
     camera = report.camera if isinstance(report, DeviceReport) else None
     measure = title_of(measure_of(report.task))
+    trouble, is_live = report.trouble, isinstance(report, DeviceReport)
+    since = f" since {trouble.since.astimezone():%Y-%m-%d %H:%M:%S}" if trouble and is_live else ""
     parts = [
+        describe_trouble(trouble) + since if trouble else "",
         _describe_camera(camera) if camera else "",
         f"{measure} unknown"
         if accuracy.estimate is None

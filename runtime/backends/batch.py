@@ -4,6 +4,7 @@ from collections.abc import Generator, Iterable, Iterator
 from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,17 @@ from sightcheck.runtime.frames.resize import STRETCH
 
 MAX_WAITING_BYTES = 2**24
 """Bounds the full-size frames that wait in one batch."""
+
+
+class Taken(NamedTuple):
+    """What became of a frame."""
+
+    frame: Frame
+    is_readable: bool
+    image: Image | None = None
+    """The whole picture, unless it was decoded from a file and not kept."""
+    row: int | None = None
+    """Of `outputs`, if it was scored."""
 
 
 class Batch:
@@ -46,6 +58,8 @@ class Batch:
         """The shapes of those frames, before resizing."""
         self.unreadable: list[Frame] = []
         self.idle: list[Idle] = []
+        self.taken: list[Taken] = []
+        """Every frame, in order."""
         _, self.outputs, self.processed = self._bound[size]
 
     @property
@@ -53,12 +67,14 @@ class Batch:
         return self._images[: len(self.frames)]
 
     def infer(self, frames: Iterable[Frame]) -> "Batch":
-        self.frames, self.shapes, self.unreadable, self.idle = [], [], [], []
+        self.frames, self.shapes, self.unreadable, self.idle, self.taken = [], [], [], [], []
         for frame in frames:
             image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
             if image is None:
                 self.unreadable.append(frame)
+                self.taken.append(Taken(frame, is_readable=False))
                 continue
+            kept = image if image is frame.image or frame.keep_decoded else None
             if frame.triggered is not False:
                 self._fit_into(small := self._images[len(self.frames)], image)
             background = self._background
@@ -67,7 +83,9 @@ class Batch:
             ):
                 mark = fingerprint(image)
                 self.idle.append(Idle(frame.time, None if background and background.may_repeat(mark) else mark))
+                self.taken.append(Taken(frame, True, kept))
             else:
+                self.taken.append(Taken(frame, True, kept, len(self.frames)))
                 self.frames.append(frame)
                 self.shapes.append(image.shape)
         if count := len(self.frames):

@@ -119,7 +119,8 @@ class FollowedFolder:
             age = max(0.0, time.time() - file.modified / 1e9)
             taken = max(self._tick() - age, self.listed)
             if version and not (known and known.digest == version.digest):  # copied again, it is still one photo
-                frame = Frame(image, taken, as_text(name), tags.get(name, {}), self.name)
+                # A recorder may save the frames that it has decoded from a stream.
+                frame = Frame(image, taken, as_text(name), tags.get(name, {}), self.name, predicted=True)
             if version:
                 self.scored[file.name] = self.unsaved[file.name] = version
             # The clock stands still over the distant past, so that its changes of status are not reported as news.

@@ -26,6 +26,10 @@ class Frame:
     """It was decoded from other frames, or may have been, and so can repeat them while its camera works."""
     rgb: bool = False
     """The user who gave it has red first, and expects drawings in that order. `image` has blue first all the same."""
+    is_crop: bool = False
+    """It is a part of a camera's frame, and so shows no view."""
+    keep_decoded: bool = False
+    """The picture of a path is needed again after inference. Keeping all would take too much memory."""
 
 
 def as_text(path: Path | str) -> str:

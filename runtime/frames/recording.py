@@ -13,6 +13,7 @@ import numpy as np
 
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.common.memory import require_room_to_decode
+from sightcheck.runtime.frames.dwell import LOOK_SECONDS
 from sightcheck.runtime.frames.frame import Frame, as_text
 from sightcheck.runtime.frames.image_files import (
     DECODER_BYTES,
@@ -76,7 +77,8 @@ class Recording:
     def _image_frames(self) -> Iterator[Frame]:
         for index, path in enumerate(self._images):
             name = path.name if path == self._path else path.relative_to(self._path).as_posix()
-            yield Frame(path, index / self.rate, as_text(name), self._tags.get(name, {}), self.name)
+            tags, is_look = self._tags.get(name, {}), index % round(LOOK_SECONDS * self.rate) == 0
+            yield Frame(path, index / self.rate, as_text(name), tags, self.name, keep_decoded=is_look)
 
     def _blame_memory(self) -> None:
         """A decoder that runs out of memory seems to meet damage, or the video's end."""

@@ -3,13 +3,13 @@
 import math
 import threading
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.backends.batch import Batch, batch_size
+from sightcheck.runtime.backends.batch import Batch, Taken, batch_size
 from sightcheck.runtime.bundle.external_backend import ExternalBackend, Given, on_host
 from sightcheck.runtime.common.clock import uptime
 from sightcheck.runtime.common.errors import SightcheckError
@@ -57,6 +57,7 @@ class Monitor:
     ) -> None:
         self._options = MonitorOptions(**options)
         self._rgb, self._engine, self._name, self._hub = rgb, engine, name, hub
+        self._frame = partial(Frame, predicted=True, rgb=rgb)  # the user may have decoded a video
         self._session = CameraSession(self._load(Path(bundle)), name)
         self._stall = StallWatch(self._session) if hub else None
         self._start_model()
@@ -84,9 +85,7 @@ class Monitor:
         given = {} if triggered is False else self._read(outputs, 1)
         with self._lock:
             number, time = self._begin_frame(time)
-            frame = Frame(
-                image, time, str(number), {**self._session.tags, **(tags or {})}, triggered=triggered, rgb=self._rgb
-            )
+            frame = self._frame(image, time, str(number), {**self._session.tags, **(tags or {})}, triggered=triggered)
             results = self._score(self._session.model.batch, [frame], given)
         return results[0] if results else FrameResult(frame.name, time, None, None, math.nan, math.nan, (), idle=True)
 
@@ -106,11 +105,14 @@ class Monitor:
             (number, time), tags = self._begin_frame(time), {**self._session.tags, **(tags or {})}
             self._session.stream.input.crop_counts.append((time, len(images)))
             frames = [
-                Frame(image, time, f"{number}.{index}", tags, track=self._tracks.number(track, number), rgb=self._rgb)
+                self._frame(
+                    image, time, f"{number}.{index}", tags, track=self._tracks.number(track, number), is_crop=True
+                )
                 for index, (image, track) in enumerate(zip(images, ids, strict=True))
             ]
             if not frames:
                 (batch := self._session.model.batch).infer([]).idle.append(Idle(time, None))
+                batch.taken.append(Taken(self._frame(None, time, str(number), is_crop=True), is_readable=True))
                 self._session.observe(self._name, batch)
             size, results = batch_size(self._backend), []
             for rows in (slice(first, first + size) for first in range(0, len(frames), size)):
@@ -151,6 +153,10 @@ class Monitor:
                 self._session.change_model(new)
             self._start_model()
         return last
+
+    def accept_view(self) -> None:
+        """Take what the camera shows from now on as its usual view, which ends any `view` trouble."""
+        self._session.accept_view()
 
     def flush(self) -> None:
         """Wait until the review folder holds every frame handed off so far."""

@@ -38,6 +38,12 @@ class Assessment(NamedTuple):
     estimate: Estimate | None = None
     familiar: bool = False
     """Each class looks as it did at export, whatever has been approved since."""
+    is_low: bool = False
+    """The interval lies wholly under the floor."""
+
+    @property
+    def effective_frames(self) -> float:
+        return self.sums.effective_frames if self.sums else 0
 
 
 def choose_floor(measured: Measured, wanted: float | None = None) -> float:
@@ -60,10 +66,11 @@ class Assessor:
         self.last_status = Status("warming", alarm=False)
         """The status last given out, on which hysteresis rests."""
 
-    def update(self, now: float) -> Status:
+    def update(self, now: float) -> Assessment:
+        found = self.assess(now)
         if not self._input.camera_is("starting"):  # a resumed status waits for the first frame
-            self.last_status = self.assess(now).status
-        return self.last_status
+            self.last_status = found.status
+        return found
 
     def assess(self, now: float) -> Assessment:
         """It changes nothing that follows. `now` is on the frames' clock."""
@@ -74,7 +81,8 @@ class Assessor:
         sums = self._oracle.window.summary(now)
         found = self._of_window(sums) if sums else self._of_empty_window(now)
         if self._input.probe == "failed":  # the oracle reads something else than it learnt from
-            return found._replace(status=replace(found.status, shift="shifted"), estimate=None, familiar=False)
+            status = replace(found.status, shift="shifted")
+            return found._replace(status=status, estimate=None, familiar=False, is_low=False)
         return found
 
     @property
@@ -115,7 +123,7 @@ class Assessor:
             condition, cause = nearest(sums, (condition, cause), self._approved, strictness)
         approved = condition.name is not None and cause is None
         status = Status("shifted" if cause else "stable", self._alarm(sums, estimate), approved, self._collapsed)
-        return Assessment(status, condition, cause, sums, estimate, familiar)
+        return Assessment(status, condition, cause, sums, estimate, familiar, estimate.high < self.floor)
 
     def _alarm(self, sums: WindowSums, estimate: Estimate) -> bool:
         # A finished source is tested once. A live one is tested at every frame, so only the sequential test may raise

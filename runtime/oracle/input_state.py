@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from sightcheck.kernels.pictures import FINGERPRINT
 from sightcheck.runtime.backends.batch import Batch
@@ -33,6 +33,8 @@ class InputState:
         """What `Monitor.verify` found of the user's own engine."""
         self.crop_counts: deque[tuple[float, int]] = deque(maxlen=limits.frames if limits else 1)
         """Each recent frame's time and number of crops."""
+        self.listed = math.inf
+        """Up to when a followed folder is known to have had no further frame."""
         self._frames = 0
         """The frames scored since the window was last emptied."""
         self._first_time = self._last_time = 0.0
@@ -55,18 +57,24 @@ class InputState:
         seconds = max(self._last_time, self.idle.last_time) - self._first_time
         return self._frames < WARM_UP_FRAMES and seconds < WARM_UP_SECONDS
 
-    def add(self, batch: Batch) -> Sequence[bool]:
-        """Returns whether each scored frame is frozen."""
+    def add(self, batch: Batch, looks: Container[int]) -> Sequence[bool]:
+        """Returns whether each scored frame is frozen. `looks` has the places in `batch.taken` of those to look at."""
         if frames := batch.frames:
             self._first_time = self._first_time if self._frames else frames[0].time
             self._frames, self._last_time = self._frames + len(frames), frames[-1].time
         self.idle.add(batch.idle)
         if self.camera:  # its own thread shows the freeze watch every frame, scored or not
             return [self.camera.status == "frozen"] * len(frames)
-        for idle in batch.idle:
-            self.freeze.count(idle.fingerprint, idle=True)
-        stats = batch.outputs.image_stats
-        return [self.freeze.count(stats.item(row, FINGERPRINT), frame.track) for row, frame in enumerate(frames)]
+        freeze, idle, stats, frozen = self.freeze, iter(batch.idle), batch.outputs.image_stats, []
+        for place, (frame, is_readable, image, row) in enumerate(batch.taken):
+            if is_readable:
+                is_wanted = not frame.is_crop and (place in looks or freeze.is_key(frame.predicted))
+                freeze.follow(image if is_wanted else None, frame.time, frame.predicted)
+                if row is None:
+                    freeze.count(next(idle).fingerprint, idle=True)
+                else:
+                    frozen.append(freeze.count(stats.item(row, FINGERPRINT), frame.track))
+        return frozen
 
     def empty(self) -> None:
         self.idle.empty()

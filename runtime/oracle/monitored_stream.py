@@ -9,9 +9,10 @@ from typing import Any
 
 from sightcheck.kernels import invariants
 from sightcheck.kernels.window import BROKEN, ONE
-from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.batch import Batch, Taken
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.frames.freeze_watch import FreezeWatch
+from sightcheck.runtime.frames.view.opinion import EMPTY_SCENE, SURE
 from sightcheck.runtime.messages.choices import DEFAULT
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Accuracy, Camera, Report, Shift
@@ -21,6 +22,7 @@ from sightcheck.runtime.oracle.counters import IDLE, UNREADABLE, Counters
 from sightcheck.runtime.oracle.further_methods import FurtherMethods, MethodFindings
 from sightcheck.runtime.oracle.input_state import InputState
 from sightcheck.runtime.oracle.scoring import Oracle
+from sightcheck.runtime.oracle.trouble.watch import TroubleWatch
 from sightcheck.runtime.stats.interval import estimate_precision
 from sightcheck.runtime.stats.shift import frechet_distance
 from sightcheck.runtime.stats.window_limits import WindowLimits
@@ -36,6 +38,7 @@ class MonitoredStream:
         "counters": "counters",
         "assessor": "assessor",
         "methods": "_methods",
+        "trouble": "trouble",
     }
 
     def __init__(
@@ -53,14 +56,17 @@ class MonitoredStream:
         self.input = InputState(limits, FreezeWatch(bundle.manifest.rules.limits.frozen_frames))
         self.counters = Counters(bundle.task.ratios)
         self.assessor = Assessor(bundle.tables, self.oracle, self.input, floor, approved)
-        self._started = time.monotonic()
+        self.trouble = TroubleWatch(bundle.task.picture_may_change, limits)
+        self._started, self._sure_answers = time.monotonic(), 0
 
     def succeed(self, earlier: "MonitoredStream") -> None:
-        """Takes over what belongs to the camera: its uptime, its counters and its freeze watch."""
+        """Takes over what belongs to the camera: its uptime, its counters, its freeze watch and its trouble."""
         self._started, watch = earlier._started, earlier.input.freeze
         self.counters.inherit(earlier.counters)
         watch.frozen_frames, watch.may_repeat = self.input.freeze.frozen_frames, self.input.freeze.may_repeat
         self.input.freeze, self.input.camera = watch, earlier.input.camera
+        self.input.listed, self.trouble = earlier.input.listed, earlier.trouble
+        self.trouble.change_model(self.bundle.task.picture_may_change)
 
     def see(self, camera: Camera) -> None:
         """What a camera showed before or during a fault, or at another size, says nothing about the present."""
@@ -73,11 +79,27 @@ class MonitoredStream:
         self.input.empty()
 
     def observe(self, batch: Batch) -> list[FrameResult]:
-        totals, frozen = self.counters.totals, self.input.add(batch)
+        looks = self.trouble.take(batch)
+        totals, frozen = self.counters.totals, self.input.add(batch, looks)
         totals[UNREADABLE] += len(batch.unreadable)
         totals[IDLE] += len(batch.idle)
-        if not batch.frames:
-            return []
+        results = self._score(batch, frozen) if batch.frames else []
+        for place in looks:
+            self._look(batch, batch.taken[place], results)
+        self._sure_answers += _count_sure(results)
+        return results
+
+    def _look(self, batch: Batch, taken: Taken, results: list[FrameResult]) -> None:
+        now, row = taken.frame.time, taken.row
+        if row is None:
+            opinion = None if taken.frame.triggered is False else EMPTY_SCENE
+        else:
+            opinion = None if self.input.misleads else self.oracle.opinion(batch, row)
+        window = self.assessor.assess(now) if self.oracle.window.limits else None
+        self.trouble.look(taken, opinion, self._sure_answers + _count_sure(results[: row or 0]), window)
+        self.trouble.update(now, window, self.input)
+
+    def _score(self, batch: Batch, frozen: Sequence[bool]) -> list[FrameResult]:
         verdicts, all_fields, answers = self.oracle.observe(batch, frozen)
         results, classes, columns = [], self.bundle.manifest.classes, [column.tolist() for column in verdicts]
         for frame, fields, index, confidence, probability, broken in zip(
@@ -87,7 +109,7 @@ class MonitoredStream:
             names = tuple(compress(invariants.NAMES, broken))
             results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, **fields))
         if self.input.misleads:  # the fleet makes accuracies of the totals
-            totals[UNREADABLE] += len(results)
+            self.counters.totals[UNREADABLE] += len(results)
         else:
             self.counters.add_scored(columns[2], answers.tolist())
         return self._methods.observe(batch, verdicts, results) if self._methods else results
@@ -106,13 +128,18 @@ class MonitoredStream:
         """The fields of a report that is given out, after which `since_last` starts again."""
         fields = self.report_fields(now)
         self.counters.mark_reported()
-        self.assessor.update(now)
-        return fields
+        self.update(now)
+        return fields | {"trouble": self.trouble.worst}
+
+    def update(self, now: float) -> None:
+        """Settles the status and the trouble, on which hysteresis and news rest."""
+        self.trouble.update(now, self.assessor.update(now), self.input)
 
     def report_fields(self, now: float) -> dict[str, Any]:
         """Reading them changes nothing that follows. `now` is on the frames' clock."""
         manifest, tables, rare = self.bundle.manifest, self.bundle.tables, self.oracle.rare
-        status, condition, cause, sums, default, familiar = self.assessor.assess(now)
+        assessment = self.assessor.assess(now)
+        status, condition, cause, sums, default, familiar, _ = assessment
         methods = self._methods.findings(sums, default) if self._methods else MethodFindings(default)
         precision = estimate_precision(sums, tables.error_model) if sums and default else {}
         broken = zip(invariants.NAMES, sums.products[ONE, BROKEN:].tolist(), strict=True) if sums else ()
@@ -139,6 +166,7 @@ class MonitoredStream:
             "frames": sums.frames if sums else 0,
             "effective_frames": round(sums.effective_frames) if sums else 0,
             "idle": self.input.idle.recent(now),
+            "trouble": self.trouble.read(now, assessment, self.input),
             "accuracy": accuracy,
             "shift": Shift(status=status.shift, cause=cause, frechet_distance=distance, condition=condition.name),
             "precision": {manifest.classes[index]: value for index, value in precision.items()},
@@ -147,3 +175,7 @@ class MonitoredStream:
             "review": methods.review,
             "since_last": self.counters.since_last(),
         }
+
+
+def _count_sure(results: Sequence[FrameResult]) -> int:
+    return len([result for result in results if result.probability >= SURE])

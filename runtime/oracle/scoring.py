@@ -12,13 +12,14 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import bind
 from sightcheck.kernels.invariants import Samples, check_samples
 from sightcheck.kernels.judge import judge_blanks
-from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, no_scenes
+from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, SCENE, no_scenes
 from sightcheck.kernels.tracks import assign_tracks, no_tracks
-from sightcheck.kernels.window import ROW_COLUMNS, Evidence, make_rows
+from sightcheck.kernels.window import BROKEN, RESIDUAL, ROW_COLUMNS, Evidence, make_rows
 from sightcheck.runtime.backends.base import Outputs, Step
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.frames.rules import AllowedClasses
+from sightcheck.runtime.frames.view.opinion import DOUBTFUL, Opinion
 from sightcheck.runtime.stats.rare_classes import RareWatch
 from sightcheck.runtime.stats.window import Advance, Window
 from sightcheck.runtime.stats.window_limits import WindowLimits
@@ -45,6 +46,8 @@ class _Plan(NamedTuple):
     sums: list[Step]
     advance_window: Advance
     verdicts: Verdicts
+    positions: Array
+    rows: Array
 
 
 class Oracle:
@@ -73,7 +76,7 @@ class Oracle:
         times = [frame.time for frame in batch.frames]
         if len(times) not in self._plans:
             self._plans[len(times)] = self._plan(batch.outputs)
-        samples, numbers, assign, task, checks, sums, advance_window, verdicts = self._plans[len(times)]
+        samples, numbers, assign, task, checks, sums, advance_window, verdicts, *_ = self._plans[len(times)]
         _, samples.taps[:], samples.image_stats[:] = batch.outputs
         samples.frozen[:] = frozen
         self._allowed.fill(samples.allowed, [frame.tags for frame in batch.frames])
@@ -87,6 +90,18 @@ class Oracle:
             step()
         advance_window(times, times[-1])
         return verdicts, fields, task.amounts.totals
+
+    def opinion(self, batch: Batch, row: int) -> Opinion:
+        """Of a frame of the batch that it last observed."""
+        plan = self._plans[len(batch.frames)]
+        probability, residual = float(plan.verdicts.probability[row]), plan.rows[row, RESIDUAL:BROKEN]
+        return Opinion(
+            answer=str(plan.verdicts.prediction[row]),
+            probability=probability,
+            is_doubtful=probability < min(DOUBTFUL, self._alarm.floor),
+            strangeness=float(residual @ residual / self._tables.reference.rare_residual),
+            scene=int(plan.positions[row, SCENE]),
+        )
 
     def _plan(self, outputs: Outputs) -> _Plan:
         taps, stats = np.zeros_like(outputs.taps), np.zeros_like(outputs.image_stats)
@@ -121,4 +136,6 @@ class Oracle:
             sums=sums,
             advance_window=self.window.bind(rows, task.amounts, positions),
             verdicts=Verdicts(prediction, scoring.confidence, probability, broken),
+            positions=positions,
+            rows=rows,
         )

@@ -1,4 +1,4 @@
-"""Keeps a device's window and alarm in `--state`, and resumes them."""
+"""Keeps a device's window, alarm, view and trouble in `--state`, and resumes them."""
 
 import io
 import logging
@@ -24,11 +24,11 @@ from sightcheck.runtime.delivery.outbox import outbox_path
 from sightcheck.runtime.delivery.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.frames.followed_folder import FileVersion, FollowedFolder
 from sightcheck.runtime.messages.report import DeviceReport
-from sightcheck.runtime.oracle.assessment import Status
 from sightcheck.runtime.service.checkpoint_file import CheckpointFile, DiskError
 from sightcheck.runtime.service.options import RunOptions
 from sightcheck.runtime.service.snapshot import restore, take_snapshot
 from sightcheck.runtime.service.snapshot_upgrade import SNAPSHOT_FORMAT, upgraded
+from sightcheck.runtime.service.view_request import ViewRequests
 from sightcheck.runtime.session.reporter import Reporter
 
 log = logging.getLogger(__name__)
@@ -39,6 +39,8 @@ FILES_SECONDS, REPORTS_SECONDS = 1.0, 600.0
 """The least time between checkpoints, for new files and for reports that hold no news. Flash storage wears out."""
 REPORTS_KEPT = 10
 HEADER, WINDOW_TIMES = "header", "oracle.window.times"
+CAMERAS_OWN = "trouble."
+"""How the names begin of what is resumed under any bundle and options."""
 
 
 class Header(BaseModel):
@@ -82,14 +84,16 @@ class Checkpoints:
         self._options = options.floor, options.window, options.estimator, options.vote
         self._scores_empty_frames = not (self._session.model.background or options.trigger)
         self._outbox, self._outbox_size = outbox_path(state, reporter.name), options.outbox_size
+        self._view_requests = ViewRequests(state, reporter.name)
         self.resumed_at: float | None = None
         """Where the frames' clock goes on, if an earlier run left a checkpoint."""
         self._reports: deque[bytes] = deque(maxlen=REPORTS_KEPT)
         self._writer = ThreadPoolExecutor(1, "sightcheck-checkpoints")
         self._saved, self._standing, self._warn = time.monotonic(), self._model_and_status(), WarnOnce(log)
 
-    def _model_and_status(self) -> tuple[str, Status]:
-        return self._session.stream.bundle.manifest.model, self._session.stream.assessor.last_status
+    def _model_and_status(self) -> tuple[str, object]:
+        stream, trouble = self._session.stream, self._session.stream.trouble
+        return stream.bundle.manifest.model, (stream.assessor.last_status, trouble.worst, trouble.view.is_established)
 
     def __enter__(self) -> "Checkpoints":
         self._file = CheckpointFile(self._outbox.with_suffix(".state"))
@@ -103,7 +107,14 @@ class Checkpoints:
                 self._resume(dict(np.load(io.BytesIO(checkpoint), allow_pickle=False)))
         except (ValueError, KeyError, EOFError, BadZipFile, zlib.error) as error:
             log.warning("The window in %s is not resumed: %s.", self._file.path, str(error).partition("\n")[0])
+        self._reporter.told_trouble = self._session.stream.trouble.worst
+        self._take_view_request()
         return self
+
+    def _take_view_request(self) -> None:
+        if self._view_requests.take():
+            self._session.accept_view()
+            log.info("%s takes what it shows from now on as its usual view.", self._reporter.name)
 
     def __exit__(self, error: object, *_: object) -> None:
         self._writer.shutdown()
@@ -116,6 +127,7 @@ class Checkpoints:
 
         A folder's report is committed with the files that it counts, so that none counts twice. A camera never waits.
         """
+        self._take_view_request()
         waited, standing = time.monotonic() - self._saved, self._model_and_status()
         is_due = report and (last or standing != self._standing or waited > REPORTS_SECONDS)
         if self._folder and report and any(report.since_last.model_dump(exclude={"sums"}).values()):
@@ -156,6 +168,12 @@ class Checkpoints:
         self.resumed_at = header.now + (slept if math.isfinite(slept) else LONGEST_SLEEP_SECONDS)
         if self._folder and math.isfinite(slept):
             self._folder.listed = header.looked
+        arrays, stream = upgraded(arrays, header.snapshot_format), self._session.stream
+        own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(CAMERAS_OWN)}
+        with self._session.lock:
+            restore(stream, own)
+            if header.purpose[0] != self._standing[0]:
+                stream.trouble.change_model(stream.bundle.task.picture_may_change)
         if header.purpose != (self._standing[0], *self._options):
             raise ValueError("it is from another bundle, --floor, --window, --estimator or --vote")
         if header.scores_empty_frames != self._scores_empty_frames:
@@ -165,7 +183,7 @@ class Checkpoints:
             log.warning("The window starts empty, since the saved one is %s.", reason)
             arrays[WINDOW_TIMES] = np.zeros(0)  # the frames then leave its sums as any others do
         with self._session.lock:
-            restore(self._session.stream, upgraded(arrays, header.snapshot_format))
+            restore(stream, arrays)
 
     def _recover(self, reports: list[bytes]) -> None:
         """As reports of an earlier run, so that they are dated as such. A collector knows any that it has had."""

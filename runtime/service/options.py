@@ -1,10 +1,11 @@
-"""The options of `run`."""
+"""The options of `run`, and of `accept-view`, which speaks to a run."""
 
 from collections.abc import Sequence
 from typing import Annotated
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help
+from sightcheck.runtime.common.state_folder import StateOptions
 from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.net.options import ServerOptions
 from sightcheck.runtime.outputs.options import PacedOutputOptions
@@ -39,3 +40,7 @@ class RunOptions(ModelOptions, WindowOptions, ReportOptions, ServerOptions, Pace
     @property
     def limits(self) -> WindowLimits:
         return self.window_limits(FOLLOW_SECONDS if self.follows_folder else DEFAULT_SECONDS)
+
+
+class AcceptOptions(StateOptions):
+    id: Annotated[str | None, Help("The device's name.", shown_default="the only one in --state")] = None

@@ -64,4 +64,5 @@ def play(recordings: list[Recording], session: CameraSession, start: float | Non
 def follow_folder(folder: FollowedFolder, session: CameraSession, start: float | None) -> Generator[Turn, None, None]:
     session.waits_for_files = True
     for frame, now in folder.frames(start or time.time()):
+        session.stream.input.listed = folder.listed
         yield Turn(folder.name, session.model.batch.infer([_tagged(frame, session)]) if frame else None, now)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.frames.idle.background import Background
 from sightcheck.runtime.frames.idle.trigger import Trigger
+from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Camera
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
@@ -69,6 +70,16 @@ class CameraSession:
         with self.lock:
             model.stream.succeed(self.stream)
             self.model = model
+
+    def accept_view(self) -> None:
+        """What the camera shows from now on is its usual view. Every way of asking for that ends here."""
+        with self.lock:
+            self.stream.trouble.accept_view()
+
+    def usual_view(self) -> Image | None:
+        """A small picture of it, in the frame's proportions, once there is one."""
+        with self.lock:
+            return usual.picture() if (usual := self.stream.trouble.view.usual) else None
 
     def end_turn(self) -> None:
         self._last_turn = time.monotonic()

@@ -4,7 +4,15 @@ from collections.abc import Mapping
 from typing import NamedTuple, get_args
 
 from sightcheck.runtime.messages.figures import ACCURACY, title_of
-from sightcheck.runtime.messages.report import CameraStatus, Cause, DeviceReport, Refusal, ShiftStatus, Tally
+from sightcheck.runtime.messages.report import (
+    CameraStatus,
+    Cause,
+    DeviceReport,
+    Refusal,
+    ShiftStatus,
+    Tally,
+    TroubleKind,
+)
 from sightcheck.runtime.net.prometheus_text import Reading, exposition, interval_readings
 
 IDENTITY = {"device", "site", "source", "model", "backend"}
@@ -44,8 +52,13 @@ def _metrics(report: DeviceReport, totals: Tally) -> list[_Metric]:
     camera_statuses: dict[str, float] = {each: each == camera.status for each in get_args(CameraStatus) if camera}
     width, height = camera.size if camera and camera.size else (None, None)
     recalls = {name: each.recall.estimate for name, each in rare if each.recall}
+    trouble = report.trouble
+    kinds: dict[str, float] = {kind: trouble is not None and kind == trouble.kind for kind in get_args(TroubleKind)}
     return [
         _Metric("uptime_seconds", "Time since the start.", report.uptime),
+        _Metric("trouble", "1 for the kind of the worst thing that needs a person.", kinds, "kind"),
+        _Metric("trouble_cause", "1 for its cause.", {trouble.cause: 1} if trouble else None, "cause"),
+        _Metric("trouble_since_timestamp_seconds", "When it began.", trouble.since.timestamp() if trouble else None),
         _Metric("bundle_refused", "1 for the check that a new bundle has failed.", refusals, "check"),
         _Metric("temperature_celsius", "Of the hottest sensor.", report.temperature),
         _Metric("camera_status", "1 for the camera's current status.", camera_statuses, "status"),

@@ -5,7 +5,7 @@ import uuid
 from typing import Any
 
 from sightcheck.runtime.delivery.options import ReportOptions
-from sightcheck.runtime.messages.report import DeviceReport, Refusal, Tally
+from sightcheck.runtime.messages.report import DeviceReport, Refusal, Tally, Trouble
 from sightcheck.runtime.session.camera_session import CameraSession
 from sightcheck.runtime.session.thermal import temperature
 
@@ -26,6 +26,8 @@ class Reporter:
         self.now = self._due = self._assessed = -math.inf
         """The time of the last turn. Like the next report's and the last assessment's, it is on the caller's clock."""
         self._told = self._circumstances()
+        self.told_trouble: Trouble | None = None
+        """That of the last report, which an earlier run may have sent."""
 
     def due_report(self, now: float) -> DeviceReport | None:
         """Called at each turn of the frame loop. Gives a report when it is time, or when there is news."""
@@ -33,12 +35,13 @@ class Reporter:
         with self.session.lock:
             if self._due == -math.inf:
                 self._due = now + self._report_every
-            self.now, assessor = now, self.session.stream.assessor
-            status, told, self._told = assessor.last_status, self._told, self._circumstances()
-            if now >= min(self._due, self._assessed + ASSESS_SECONDS):
+            self.now, stream = now, self.session.stream
+            status, told, self._told = stream.assessor.last_status, self._told, self._circumstances()
+            if is_assessed := now >= min(self._due, self._assessed + ASSESS_SECONDS):
                 self._assessed = now
-                assessor.update(now + self.session.clock_offset)
-            has_news = (status, told) != (assessor.last_status, self._told)
+                stream.update(now + self.session.clock_offset)
+            has_news = (status, told) != (stream.assessor.last_status, self._told)
+            has_news |= is_assessed and stream.trouble.worst != self.told_trouble
         if now >= self._due:
             self._due = now + self._report_every - (now - self._due) % self._report_every
         elif not has_news:
@@ -48,7 +51,9 @@ class Reporter:
     def next_report(self) -> DeviceReport:
         with self.session.lock:
             self._sequence += 1
-            return self._identified(self.session.stream.close_stretch(self.now + self.session.clock_offset))
+            report = self._identified(self.session.stream.close_stretch(self.now + self.session.clock_offset))
+            self.told_trouble = report.trouble
+        return report
 
     def status(self) -> DeviceReport:
         """A report that is not sent, and changes nothing that follows."""

@@ -1,4 +1,4 @@
-"""The device's HTTP interface: status, probes, metrics, context tags and the trigger."""
+"""The device's HTTP interface: status, probes, metrics, context tags, the trigger and the view."""
 
 import asyncio
 import time
@@ -88,6 +88,12 @@ def _routes(devices: Sequence[Reporter], is_loading: Callable[[], bool]) -> Fast
             if not each.session.trigger:
                 raise HTTPException(409, "This device takes no trigger: start it with --trigger.")
             each.session.trigger.fire(frames)
+
+    @router.post("/view/accept", status_code=204)
+    def accept_view(device: str | None = None) -> None:
+        if len(found := chosen(device)) > 1:  # another camera's fault would be accepted with it
+            raise HTTPException(409, "There are several cameras: name one with ?device=NAME.")
+        found[0].session.accept_view()
 
     app.include_router(router)
     return app

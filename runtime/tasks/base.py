@@ -71,6 +71,11 @@ class Task(ABC):
     """The figures whose sums a report carries, with `accuracy` among them."""
     draws: ClassVar[bool] = False
     """Whether its results have an overlay."""
+    picture_may_change: ClassVar[bool] = False
+    """Whether a working camera's whole picture may change and stay, as when the next part arrives.
+
+    Set it only if the oracle doubts a spoilt picture. Otherwise the view alone must tell, and any other is trouble.
+    """
 
     def __init__(self, tables: Any, judge: Judge, classes: Sequence[str], record: Any) -> None:
         """`record` is the manifest's field of the task's name, if it has one."""

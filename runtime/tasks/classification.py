@@ -17,6 +17,7 @@ from sightcheck.runtime.tasks.base import Ratio, Scoring, ScoringSteps, Task
 class ClassificationTask(Task):
     name, noun, tables_type = "classification", "classifier", ClassTables
     ratios = {ACCURACY: Ratio((0, 1, 0), (1, 0, 0))}
+    picture_may_change = True
 
     def new_scorer(self) -> "ClassScorer":
         return ClassScorer(self.tables, self.judge)

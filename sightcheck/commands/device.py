@@ -1,4 +1,4 @@
-"""The commands that run a bundle: `estimate`, `run` and `approve`."""
+"""The commands that run a bundle: `estimate`, `run` and `approve`, and `accept-view`, which speaks to a run."""
 
 from typing import Annotated, Any
 
@@ -8,11 +8,13 @@ from sightcheck import api, terminal
 from sightcheck.commands.options import BundleFolder, Config, Json, Sources, takes_options
 from sightcheck.commands.signals import reload_on_signal, stop_on_signal
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.service.options import RunOptions
+from sightcheck.runtime.service.options import AcceptOptions, RunOptions
 from sightcheck.runtime.session.options import ApproveOptions, EstimateOptions
 
 UNDER_MIN_ACCURACY = 3
 """The exit code. 1 is for errors, and 2 for usage."""
+FAILING_KINDS = "camera", "view"
+"""With such trouble, the estimate does not speak for what the camera should see."""
 
 
 @takes_options(EstimateOptions)
@@ -21,7 +23,10 @@ def estimate(
     sources: Sources,
     json: Json = False,
     min_accuracy: Annotated[
-        float | None, typer.Option(help=f"Exit with {UNDER_MIN_ACCURACY} if an estimate is under this, from 0 to 1.")
+        float | None,
+        typer.Option(
+            help=f"Exit with {UNDER_MIN_ACCURACY} on an estimate under this, from 0 to 1, or camera or view trouble."
+        ),
     ] = None,
     config: Config = None,
     **options: Any,
@@ -39,6 +44,10 @@ def estimate(
         typer.echo(f"No estimate to compare with --min-accuracy, as every frame was idle: {', '.join(idle)}", err=True)
     if under := [source for source, value in estimates if value is not None and value < min_accuracy]:
         typer.echo(f"Under --min-accuracy {min_accuracy}: {', '.join(under)}", err=True)
+    broken = [(each.source, each.trouble) for each in reports if each.trouble and each.trouble.kind in FAILING_KINDS]
+    for source, trouble in broken:
+        typer.echo(f"{source} fails --min-accuracy with {terminal.describe_trouble(trouble)}", err=True)
+    if under or broken:
         raise typer.Exit(UNDER_MIN_ACCURACY)
 
 
@@ -61,3 +70,10 @@ def approve(
     """Record a condition as normal, so that it is no longer called a shift."""
     path = api.approve(bundle, source, name, **options)
     print(f"Approved in {path}. Restart any run that should know of it; delete the file to withdraw it.")
+
+
+@takes_options(AcceptOptions)
+def accept_view(config: Config = None, **options: Any) -> None:
+    """Have a camera take what it shows from now on as its usual view."""
+    api.accept_view(**options)
+    print("Accepted. A running device follows within seconds, and any other at its next start.")

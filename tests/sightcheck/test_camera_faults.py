@@ -114,7 +114,7 @@ def test_a_long_run_of_repeats_between_key_frames_is_not_frozen_by_any_rule(bund
     pictures = np.random.default_rng(0).normal(picture, 1, (500, 112, 112)).clip(0, 255).astype(np.uint8)
     command = "ffmpeg -v error -f rawvideo -pix_fmt gray -s 112x112 -r 150 -i - -preset veryfast -qp 36 -g 250"
     subprocess.run([*command.split(), clip := tmp_path / "clip.mkv"], input=pictures.tobytes(), check=True)
-    assert api.estimate(bundle, clip)[0].broken["frozen"] > 250  # a recording has no camera to vouch for it
+    assert "frozen" not in api.estimate(bundle, clip)[0].broken
 
     reports = reports_until(lambda reports: sum(each.since_last.frames for each in reports) > 250, bundle, clip)
     assert not [each for each in reports if "frozen" in (each.camera.status, each.shift.cause, *each.broken)]

@@ -2,14 +2,15 @@
 
 import math
 
-IGNORED = {"time", "uptime", "boot", "temperature"}
+IGNORED = {"time", "uptime", "boot", "temperature", "since"}
 """They come from the machine and not from the recording."""
 ABSOLUTE, RELATIVE = 5e-4, 1e-3
 """For figures, which reports round to four places. Counts and words must be equal."""
 
 
 def comparable(report):
-    return {name: value for name, value in report.items() if name not in IGNORED}
+    kept = {name: value for name, value in report.items() if name not in IGNORED}
+    return {name: comparable(value) if isinstance(value, dict) else value for name, value in kept.items()}
 
 
 def differences(expected, found, place="reports"):

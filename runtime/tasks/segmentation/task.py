@@ -31,6 +31,7 @@ class SegmentationTask(Task):
     name, noun, tables_type = "segmentation", "segmenter", SegmenterTables
     ratios = {ACCURACY: Ratio((0, 1, 0), (0, 1, 1))}
     draws = True
+    picture_may_change = True  # it inspects parts too, and every pixel has an answer to doubt
 
     @property
     def post_processor(self) -> MapMaker:

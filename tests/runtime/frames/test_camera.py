@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from fashion import stream_split
+from view_events import Stage, photograph, stamp, yard
 
 from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.freeze_watch import FreezeWatch
@@ -55,6 +56,28 @@ def test_a_still_scene_that_repeats_between_key_frames_is_live(tmp_path, setting
     frames = encoded(tmp_path, f"{X264} {settings}", noise=1)
     assert len({picture.tobytes() for picture, _ in frames}) < len(frames) / 2
     assert frozen_times(frames) == []
+
+
+@needs_ffmpeg
+@pytest.mark.parametrize("noise", [0, 0.5])
+@pytest.mark.parametrize(
+    ("encoder", "has_clock"),
+    [
+        (f"{X264} -crf 23 -g 10", True),
+        ("-c:v mjpeg -q:v 5", True),
+        (f"{X264} -g 10 -b:v 20k -maxrate 20k -bufsize 20k", False),
+    ],
+)
+def test_a_picture_is_frozen_under_a_running_clock_and_at_a_low_bit_rate(tmp_path, encoder, has_clock, noise):
+    place = photograph(yard(0))
+    pictures = [photograph(place, noise) for _ in range(300)]
+    if has_clock:
+        pictures = [photograph(stamp(each, Stage(number / 5)), 0) for number, each in enumerate(pictures)]
+    command = f"ffmpeg -v error -f rawvideo -pix_fmt bgr24 -s 192x144 -r 5 -i - {encoder} -threads 1 -pix_fmt yuv420p"
+    subprocess.run([*command.split(), tmp_path / "clip.mkv"], input=np.stack(pictures).tobytes(), check=True)
+    frames = [(frame.image, frame.predicted) for frame in Recording(tmp_path / "clip.mkv")]
+    times = frozen_times(frames + whole(PICTURES), rate=5)
+    assert times[-1:] == ([] if noise else [59.8])
 
 
 def test_a_source_that_hides_its_key_frames_gets_longer():

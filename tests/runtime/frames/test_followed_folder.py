@@ -101,7 +101,8 @@ def test_old_photos_are_scored_but_never_pass_for_the_present(camera, caplog):
     camera.shoot(IMAGES[:60] // 8, age=30 * DAY)
     camera.shoot(IMAGES[60:120], age=20 * DAY)
     camera.wake()
-    assert [(each.accuracy.estimate, each.accuracy.alarm) for each in camera.last_reports] == [(None, False)]
+    found = {(each.accuracy.estimate, each.accuracy.alarm, each.trouble.cause) for each in camera.last_reports}
+    assert found == {(None, False, "stalled")}
     assert len(camera.lines()) == 120
     assert "120 new images were older than --max-age" in caplog.text
 

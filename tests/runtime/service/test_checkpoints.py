@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import streets
+from replay import comparable
 from trail import DAY, IMAGES, Camera, frames_in_outbox
 
 from sightcheck import api
@@ -46,7 +47,9 @@ def test_restarts_change_no_figure(kind, options, request, tmp_path, monkeypatch
         for part in np.array_split(images, wakes):
             camera.shoot(part)
             report = camera.wake(window=60, **options)
-        results.append((report.model_dump(exclude=OF_THE_RUN), [line | {"time": 0} for line in camera.lines()]))
+        results.append(
+            (comparable(report.model_dump(exclude=OF_THE_RUN)), [line | {"time": 0} for line in camera.lines()])
+        )
     assert results[0] == results[1]
     assert (report.frames, report.shift.status) == (60, "shifted")
 
@@ -205,9 +208,19 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
         "oracle.alarm": "scene_means state",
         "oracle.window": "times start stop rows products",
         "oracle.window.counts": "scenes classes amounts by_class scene_pairs",
-        "input": "idle.times idle.counts freeze.runs frames first_time last_time",
+        "input": "idle.times idle.counts freeze.runs freeze.uncounted frames first_time last_time",
         "counters": "totals reported inherited",
         "assessor": "status",
+        "trouble": "looked camera_spell view_spell accuracy_spell rate_spell doubt.scene doubt.run",
+        "trouble.rest": "scene candidate votes returns",
+        "trouble.supply": "last_frame readable surplus is_unreadable unreadable_since has_triggered stretch is_busy "
+        "busy_stretches busy_since",
+        "trouble.view": "shown_level is_settled accepts_plain locator.pose",
+        "trouble.view.usual": "pixels aspect seconds looks daylit tone levels recent_edges busy",
+        "trouble.view.opinion": "answer probability strangeness",
+        "trouble.view.sights": "pixels time steady was_plain",
+        "trouble.view.travel": "journey age came_by_journey has_left",
+        **dict.fromkeys(["trouble.view.fault", "trouble.doubt.fault"], "seconds onset cause rival_seconds"),
         "methods": "scores.icos.totals reviewed.totals recent.errors recent.accepted recent.total",
     }
     names = {f"{group}.{name}" for group, names in groups.items() for name in names.split()}

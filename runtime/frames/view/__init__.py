@@ -1,0 +1,1 @@
+"""A camera's usual view, and how a picture differs from it."""

@@ -1,0 +1,43 @@
+"""What is wrong with a look in which the usual view is recognised."""
+
+from sightcheck.runtime.frames.view.locator import AS_EVER
+from sightcheck.runtime.frames.view.match import UNLIT_LEVEL, ViewMatch
+from sightcheck.runtime.frames.view.pattern import SAME
+from sightcheck.runtime.frames.view.sight import Sight
+from sightcheck.runtime.frames.view.usual_view import UsualView
+
+TURNS = "turned", "mirrored"
+BLIND_LEVEL = 5.0
+SUSPECT_SHARE, COVERED_SHARE, HIDDEN_SHARE = 0.3, 0.35, 0.7
+"""Lost shares of the view: one that explains a suspect answer, one that is a fault, and one that leaves no view."""
+TONE_STEP = 0.4
+
+
+def fault_of_fixed_view(sight: Sight, found: ViewMatch, usual: UsualView) -> str | None:
+    """The picture alone must tell."""
+    if cause := found.displacement or found.dullness:
+        return cause
+    if sight.pattern.level < BLIND_LEVEL / found.strictness:
+        return "light"
+    if found.lost(weights := usual.weights, False) < found.strictness * COVERED_SHARE:
+        usual.daylit = sight.time
+        return None
+    may_be_unlit = usual.may_be_unlit(sight.time, sight.is_photo or found.has_other_light, 2 * UNLIT_LEVEL)
+    return found.loss if found.lost(weights, may_be_unlit) >= found.strictness * COVERED_SHARE else None
+
+
+def fault_of_whole_picture(found: ViewMatch, is_suspect: bool, has_other_answer: bool) -> str | None:
+    """No next part does this. A faint likeness may be that of another part, so it takes a suspect answer too."""
+    if found.displacement in TURNS or (found.displacement and has_other_answer and found.likeness >= SAME):
+        return found.displacement
+    return found.dullness if is_suspect or found.likeness >= SAME else None
+
+
+def fault_behind_answer(sight: Sight, found: ViewMatch, usual: UsualView, is_moving: bool) -> str | None:
+    """The next part may lie elsewhere, or hide the backdrop. That is a fault only where the answer is suspect."""
+    if not is_moving and found.displacement:
+        return found.displacement
+    if not is_moving and found.lost(1, found.has_other_light) >= found.strictness * SUSPECT_SHARE:
+        return found.loss
+    has_other_tone = abs(sight.pattern.tone - usual.tone).max() > found.strictness * TONE_STEP
+    return "light" if has_other_tone and found.likeness >= AS_EVER * sight.repeat else None

@@ -1,0 +1,53 @@
+"""What the oracle says of a look's frame, and what it usually says of the camera's view."""
+
+from typing import NamedTuple
+
+DOUBTFUL, SURE = 0.5, 0.8
+"""Under the first probability an answer is doubtful, unless the floor is lower. From the second it is sure."""
+BEYOND_SUSPICION = 0.9
+"""An answer that changes as the view is partly lost must reach this."""
+DROP = 2 / 3
+"""A changed picture is doubtful once its probability is under this share of the usual."""
+STRANGE = 1.5
+
+
+class Opinion(NamedTuple):
+    answer: str
+    probability: float
+    is_doubtful: bool
+    strangeness: float
+    """How far its features are from the usual ones of its class. One calibration image in 200 exceeds 1."""
+    scene: int
+
+
+EMPTY_SCENE = Opinion("", 1.0, False, 0.0, 0)
+"""Of a frame that shows the background, and so needs no answer."""
+
+
+class UsualOpinion:
+    STORED = {"answer": "answer", "probability": "_probability", "strangeness": "_strangeness"}
+
+    def __init__(self, opinion: Opinion | None = None) -> None:
+        first = opinion or EMPTY_SCENE
+        self.answer, self._strangeness = first.answer, first.strangeness
+        self._probability = first.probability if first.answer else 0.0
+
+    def follow(self, opinion: Opinion) -> None:
+        """Dusk makes every picture stranger."""
+        if not opinion.is_doubtful:
+            self._strangeness += 0.2 * (opinion.strangeness - self._strangeness)
+
+    def doubts(self, opinion: Opinion) -> bool:
+        return opinion.is_doubtful or (self.differs(opinion) and opinion.probability < DROP * self._probability)
+
+    def is_strange(self, opinion: Opinion, strictness: float) -> bool:
+        is_far = opinion.strangeness > strictness * max(STRANGE, 2 * self._strangeness)
+        return is_far and self.differs(opinion)
+
+    def suspects(self, opinion: Opinion, strictness: float) -> bool:
+        """The answer is doubtful, or it has changed without being sure and familiar."""
+        is_unsure = self.differs(opinion) and opinion.probability < BEYOND_SUSPICION
+        return opinion.is_doubtful or is_unsure or self.is_strange(opinion, strictness)
+
+    def differs(self, opinion: Opinion) -> bool:
+        return bool(self.answer and opinion.answer) and self.answer != opinion.answer

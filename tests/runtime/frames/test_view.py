@@ -1,0 +1,191 @@
+"""The view alone, as a detector has it, on made-up places."""
+
+import numpy as np
+import pytest
+import view_events as events
+from view_events import DAY, HOUR, Stage, photograph, yard
+
+from sightcheck.runtime.frames.dwell import Dwell
+from sightcheck.runtime.frames.view.opinion import Opinion
+from sightcheck.runtime.frames.view.pattern import Pattern, Thumbnail
+from sightcheck.runtime.frames.view.pose import search
+from sightcheck.runtime.frames.view.watch import ViewWatch
+from sightcheck.runtime.service.snapshot import restore, take_snapshot
+
+YARD, ELSEWHERE, STREET = yard(0), yard(1), yard(2, width=1600)
+CAUSES = {
+    "covered": ["mud", "cloth", "tape", "paper"],
+    "moved": ["panned", "zoomed", "elsewhere"],
+    "turned": ["on its side", "upside down"],
+    "mirrored": ["mirrored"],
+    "defocused": ["defocus", "shudder"],
+    "veiled": ["haze", "growing haze", "low sun"],
+    "light": ["lamps off"],
+}
+
+
+class Camera:
+    def __init__(self, every=6):
+        self.watch, self.every, self.now, self.changes = ViewWatch(picture_may_change=False), every, 0, [""]
+
+    def film(self, seconds, event=events.ORDINARY["nothing"], picture=YARD):
+        """Returns the cause of the fault by then."""
+        for passed in np.arange(0, seconds, self.every).tolist():
+            self.now += self.every
+            self.watch.look(Thumbnail.of(photograph(event(picture, Stage(passed, 0, (), [ELSEWHERE])))), self.now)
+            self.changes += [self.watch.fault.cause] * (self.watch.fault.cause != self.changes[-1])
+        return self.watch.fault.cause
+
+    def drive(self, seconds, start):
+        """Along the street, and then it stands for four minutes."""
+
+        def passing(_, stage):
+            left = start + round(30 * min(stage.seconds, seconds))
+            return STREET[:, left : left + 192]
+
+        return self.film(seconds + 240, passing)
+
+
+@pytest.fixture
+def camera():
+    (camera := Camera()).film(60)
+    return camera
+
+
+@pytest.mark.parametrize(("harm", "cause"), [(harm, cause) for cause, harms in CAUSES.items() for harm in harms])
+def test_a_harm_is_named_within_two_minutes_and_clears_when_mended(camera, harm, cause):
+    began = camera.now
+    assert camera.film(120, (events.HARMS | events.HARMS_LEFT_OUT)[harm]) == cause
+    assert began < camera.watch.fault.onset < began + 40
+    assert camera.film(48) == ""
+    assert camera.changes == ["", cause, ""]
+
+
+@pytest.mark.parametrize("name", sorted({*events.ORDINARY, *events.ORDINARY_LEFT_OUT} - set(events.OTHER_THINGS)))
+def test_ordinary_life_is_no_fault(camera, name):
+    camera.film(180, (events.ORDINARY | events.ORDINARY_LEFT_OUT)[name])
+    assert camera.changes == [""]
+
+
+@pytest.mark.parametrize("harm", ["elsewhere", "mud"])
+def test_a_fault_is_not_learnt_in_weeks_until_it_is_accepted(camera, harm):
+    camera.film(120, events.HARMS[harm])
+    camera.every = 8 * HOUR
+    assert camera.film(20 * DAY, events.HARMS[harm])
+    camera.watch.accept()
+    camera.every = 6
+    assert camera.film(120, events.HARMS[harm]) == ""
+    assert camera.film(120, events.HARMS["upside down"]) != ""
+
+
+@pytest.mark.parametrize("night", ["dim", "lamps", "infrared"])
+@pytest.mark.parametrize(("every", "days", "start"), [(500, 1, 0), (500, 1, 11 * HOUR), (17_000, 12, 0)])
+def test_days_and_nights_are_no_fault_at_any_pace(night, every, days, start):
+    camera = Camera(every)
+    camera.film(days * DAY, lambda picture, stage: events.daylight(picture, Stage(start + stage.seconds), night))
+    assert camera.changes == [""]
+    assert camera.film(30 * every, events.HARMS["elsewhere"]) == "moved"
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [("mud", "covered"), ("haze", "veiled"), ("defocus", "defocused"), ("sag", "moved"), ("twist", "turned")],
+)
+def test_a_fault_that_grows_over_days_is_named_once(camera, fault, cause):
+    camera.every = 1500
+    camera.film(4 * DAY, lambda picture, stage: events.worsening(fault, 4 * DAY, "infrared", picture, stage))
+    assert camera.changes == ["", cause]
+
+
+def test_a_place_may_change_bit_by_bit_until_nothing_is_as_it_was(camera):
+    def rebuilt(picture, stage):
+        return events.blend(picture, ELSEWHERE, 1.0 * (events.places(picture.shape)[1] < stage.ramp(2 * HOUR)))
+
+    camera.every = 60
+    camera.film(3 * HOUR, rebuilt)
+    assert camera.changes == [""]
+
+
+def test_a_small_cover_counts_where_things_pass():
+    def people(picture, stage):
+        picture = picture.copy()
+        for left in stage.fleeting.integers(0, 180, 4):
+            picture[20:44, left : left + 10] = 10
+        return picture
+
+    def causes(down):
+        (camera := Camera()).film(300, people)
+        strip = (0.15 - abs(events.places(YARD.shape)[0] - down)) * 40
+        return camera.film(120, lambda picture, stage: events.blend(people(picture, stage), (20, 30, 120), strip))
+
+    assert (causes(0.22), causes(0.8)) == ("covered", "")
+
+
+def test_a_vehicle_loses_no_view_at_a_light_or_overnight():
+    camera = Camera(every=2)
+    camera.drive(0, start=0)  # it was switched on in a car park
+    camera.drive(24, start=0)
+    camera.drive(6, start=720)
+    camera.every = HOUR
+    camera.film(14 * HOUR, lambda picture, stage: 0.01 * picture)
+    camera.every = 2
+    camera.drive(8, start=900)
+    assert camera.changes == [""]
+    assert camera.film(120, events.HARMS["paper"]) == "covered"
+
+
+def test_a_camera_that_has_long_been_fixed_may_not_start_to_move(camera):
+    camera.every = 6 * HOUR
+    camera.film(8 * DAY)
+    camera.every = 2
+    assert camera.drive(40, start=0) == "moved"
+
+
+def test_a_camera_that_starts_covered_is_in_trouble_unless_its_view_is_plain():
+    camera = Camera()
+    assert camera.film(90, events.HARMS["paper"]) == "covered"
+    camera.watch.accept()
+    assert camera.film(120, events.HARMS["paper"]) == ""
+
+
+def test_the_view_is_kept_at_another_size_and_in_a_snapshot(camera):
+    restore(watch := ViewWatch(picture_may_change=False), take_snapshot(camera.watch))
+    camera.watch = watch
+    assert camera.film(120, picture=YARD.repeat(4, 0).repeat(4, 1)) == ""
+    assert camera.film(120, events.HARMS["mirrored"]) == "mirrored"
+    picture = watch.usual.picture()
+    assert picture.shape == (144, 192, 3)
+    assert abs(picture - events.fitted(YARD, picture)).mean() < 6
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_search_finds_any_turn(seed):
+    rng, place = np.random.default_rng(seed), yard(seed)
+    degrees, mirrored = rng.uniform(20, 340) - 180 * (seed % 2), bool(seed & 2)
+    turned = events.aim(place[:, ::-1] if mirrored else place, degrees)
+    usual, now = (Pattern(Thumbnail.of(photograph(each)).pixels).edges for each in (place, turned))
+    pose = search(now, usual, 4 / 3)
+    assert (pose.mirrored, (pose.degrees + degrees + 180) % 360 - 180) == (mirrored, pytest.approx(0, abs=3))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(4))
+def test_any_pictures_at_any_times_can_be_looked_at_and_stored(seed):
+    rng, watch, now = np.random.default_rng(seed), ViewWatch(picture_may_change=bool(seed % 2)), 0.0
+    for _ in range(12):
+        shape = *rng.choice([1, 2, 17, 300], 2), 3
+        kinds = np.zeros(shape), np.full(shape, 255), rng.integers(0, 256, shape), events.fitted(YARD, np.zeros(shape))
+        picture = photograph(kinds[rng.integers(4)], 0)[:, ::-1]
+        for _ in range(12):
+            now += rng.choice([-50, 0, 10, 10, 10, 1e6]).item()
+            opinion = Opinion(str(rng.integers(2)), chance := rng.random(), chance < 0.5, 3 * rng.random(), 1)
+            watch.look(Thumbnail.of(picture), now, opinion if rng.random() < 0.8 else None)
+        restore(ViewWatch(picture_may_change=False), take_snapshot(watch))
+
+
+def test_a_fault_that_comes_and_goes_does_not_flap():
+    rng, dwell, causes = np.random.default_rng(0), Dwell(), []
+    for look in range(2000):
+        dwell.add(rng.choice(["covered", "veiled", None], p=[0.6, 0.25, 0.15]), 2 * look, 2)
+        causes.append(dwell.cause)
+    assert len(set(causes[200:])) == 1
