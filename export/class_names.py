@@ -22,13 +22,13 @@ def tidy_name(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip())
 
 
-def read_classes(path: Path, outputs: int) -> list[str]:
+def read_classes(path: Path, outputs: int | None) -> list[str]:
     if path.is_dir() or not path.exists():  # a pipe will do
         raise SightcheckError(f"There is no file {path}: give a text file with one class name a line.")
     classes = [tidy_name(line) for line in read_text(path, MAX_CLASSES_MEGABYTES).rstrip().splitlines()]
     if "" in classes:
         raise SightcheckError(f"Line {classes.index('') + 1} of {path} is empty: give that class a name.")
-    if len(classes) != outputs:
+    if outputs not in (None, len(classes)):
         raise SightcheckError(
             f"{path} names {len(classes)} classes, but the model has {outputs}: give one name a line, in output order."
         )

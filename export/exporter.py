@@ -38,14 +38,21 @@ class Exporter:
     """Makes a bundle's graph of a model that has one of the task's forms. Any other is left as it is."""
     output_form: str
     """How a refusal describes the outputs that `wrap` knows."""
-    may_choose_boxes: bool = False
-    """Whether its graphs may hold non-maximum suppression."""
     ultralytics: Conventions = field(default_factory=dict)
     suit_input: Callable[[ModelConfig, InputOptions], InputOptions]
     """Gives what the task takes of the config's preprocessing, and refuses flags that do not suit it."""
     calibrators: tuple[str, ...]
+    has_boxes: bool = False
+    """Whether the rules may limit the size and region of its answers."""
     name_classes: Callable[[Path, list[str] | None, int], list[str]]
     """Gives the class names from the labelled data, the model's own names if it has any, and the number of classes."""
+    settle: Callable[[Graph, Path, list[str], InputOptions, FitOptions, Progress], tuple[Graph, list[str]]] = (
+        lambda graph, data, names, *_: (graph, names)
+    )
+    """Finishes a graph whose outputs only labelled data can explain, and gives the class names that go with it.
+
+    It also takes the preprocessing that the flags and the model's files state.
+    """
     fit: Callable[[Graph, Path, list[str], FitOptions, Progress], Fitted]
     """Takes the graph, the labelled data and the class names."""
     describe: Callable[[Manifest], dict[str, str]]

@@ -25,6 +25,8 @@ CALIBRATOR_HELP = (
     f"For a segmenter: {', '.join(PIXEL_CALIBRATORS)}, or by default the best."
 )
 
+RESIZE_HELP = "stretch; short-side, which crops; or for a detector letterbox or letterbox-corner, which pad."
+
 Colour = tuple[float, float, float]
 
 
@@ -34,7 +36,7 @@ class InputOptions(Options):
     heading = "Preprocessing, if the model's files do not say"
 
     size: Annotated[tuple[int, int] | None, Help("For a model that takes any size.", "HEIGHT WIDTH")] = None
-    resize: Annotated[Resize | None, Help("short-side keeps the proportions, and crops.", "stretch|short-side")] = None
+    resize: Annotated[Resize | None, Help(RESIZE_HELP, "WAY")] = None
     crop: Annotated[float | None, Help("The middle's share of each side, such as 0.875.", "SHARE")] = None
     interpolation: Annotated[Interpolation | None, Help("fast, or Pillow's filter, such as bicubic.", "NAME")] = None
     rescale: Annotated[float | None, Help("Multiplies the levels first, in place of 1/255.", "FACTOR")] = None

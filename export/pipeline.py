@@ -37,11 +37,15 @@ def export_bundle(model: Path, data: Path, out: Path, options: FitOptions, progr
         choose_backend(engine)  # refused before the long work
     graph, config = wrap_as_stated(model, InputOptions.within(options), options.model_config)
     require_writable(out, model)
-    classes = read_classes(options.classes, graph.classes) if options.classes else _name_classes(graph, config, data)
+    classes = (
+        read_classes(options.classes, graph.classes or None) if options.classes else _name_classes(graph, config, data)
+    )
     rules = read_rules(options.rules) if options.rules else Rules()
+    _require_suited(options, rules, graph.task)
+    exporter = exporter_for(graph.task)
+    graph, classes = exporter.settle(graph, data, classes, config.settings, options, progress)
     AllowedClasses(rules, classes)  # a misspelt class is refused now, not on the device
-    _require_suited(options, graph.task)
-    fitted = exporter_for(graph.task).fit(graph, data, classes, options, progress)
+    fitted = exporter.fit(graph, data, classes, options, progress)
 
     graph, files = fitted.graph, _files(fitted)
     manifest = Manifest(
@@ -83,7 +87,7 @@ def version_of(manifest: Manifest) -> str:
 
 def _name_classes(graph: Graph, config: ModelConfig, data: Path) -> list[str]:
     names = config.names or []
-    own = told_apart(names) if len(names) == graph.classes else None  # one sigmoid has a single name
+    own = told_apart(names) if names and graph.has_classes(len(names)) else None  # one sigmoid has a single name
     classes = exporter_for(graph.task).name_classes(data, own, graph.classes)
     if classes is own:
         log.info("Read from %s: %d class names", config.origin, len(classes))
@@ -94,7 +98,9 @@ def _name_classes(graph: Graph, config: ModelConfig, data: Path) -> list[str]:
     return classes
 
 
-def _require_suited(options: FitOptions, task: str) -> None:
+def _require_suited(options: FitOptions, rules: Rules, task: str) -> None:
+    if rules.boxes and not exporter_for(task).has_boxes:
+        raise SightcheckError(f"{options.rules} limits boxes, and a {TASKS[task].noun} has none: remove those rules.")
     if options.calibrator not in (None, *(names := (*exporter_for(task).calibrators, BEST))):
         raise SightcheckError(f"--calibrator is {options.calibrator!r}: choose {', '.join(names)}.")
     for other, group in TASK_OPTIONS.items():

@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from sightcheck.export.classification.options import ClassifierOptions
+from sightcheck.export.detection.options import DetectorOptions
 from sightcheck.export.options import FitOptions
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 TASK_OPTIONS: dict[str, type[FitOptions]] = {
     "classification": ClassifierOptions,
     "segmentation": FitOptions,
+    "detection": DetectorOptions,
 }
 """Each task has a folder of its name, whose `exporter.py` holds its `EXPORTER`."""
 

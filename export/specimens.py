@@ -30,10 +30,11 @@ def pictures(frames: int, size: Size) -> Array:
     return np.random.default_rng(0).integers(0, 256, (frames, *size, 3), np.uint8)
 
 
-def graph(outputs: dict[str, str]) -> bytes:
+def graph(outputs: dict[str, str], constant: Array | None = None) -> bytes:
     """A graph with a bundle's input, wide enough for a GPU to prefer its less exact matrix units.
 
-    Beside the taps it has these outputs, each made of its `cells`, its `scores` for them, or those `pooled`.
+    Beside the taps it has these outputs, each made of its `cells`, its `scores` for them, those `pooled`, or the
+    `constant`.
     """
     images = helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, ["frames", *SIZE, 3])
     add = Builder(body := helper.make_graph([], "specimen", [images], [])).add
@@ -43,9 +44,13 @@ def graph(outputs: dict[str, str]) -> bytes:
     add("Conv", "cells", normal((CLASSES, CHANNELS, 1, 1), 0.03), output="scores")
     add("ReduceMean", "cells", axes=[2, 3], keepdims=0, output=TAPS)
     add("ReduceMean", "scores", axes=[2, 3], keepdims=0, output="pooled")
+    shapes = {"cells": (CHANNELS, *COARSE), "scores": (CLASSES, *COARSE), "pooled": (CLASSES,)}
+    if constant is not None:
+        naught = add("Mul", add("ReduceMean", TAPS, axes=[1]), np.zeros(1, np.float32))
+        add("Add", add("Reshape", naught, np.array([-1, *[1] * constant.ndim])), constant, output="constant")
+        shapes["constant"] = constant.shape
     for name, tensor in outputs.items():
         add("Identity", tensor, output=name)
-    shapes = {"cells": (CHANNELS, *COARSE), "scores": (CLASSES, *COARSE), "pooled": (CLASSES,)}
     declare_outputs(body, {TAPS: (CHANNELS,)} | {name: shapes[tensor] for name, tensor in outputs.items()})
     return bytes(helper.make_model(body, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString())
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from sightcheck.export.graphs.graph import Graph, UserModel
-from sightcheck.export.graphs.outputs import NO_DETECTORS
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import NOTHING, framing_of, read_model_config, warn_of_mismatch
 from sightcheck.export.registry import exporter_for, exporters
@@ -15,13 +14,11 @@ log = logging.getLogger(__name__)
 
 
 def wrap_as_stated(path: Path, flags: InputOptions, read_files: bool) -> tuple[Graph, ModelConfig]:
-    """The graph, and what the model's files say of it."""
+    """The graph, and what the model's files say of it, with the settings that they and the flags come to."""
     model, conventions = UserModel(path), {name: how for each in exporters() for name, how in each.ultralytics.items()}
-    if model.chooses_boxes and not any(each.may_choose_boxes for each in exporters()):
-        raise SightcheckError(f"{path} chooses among boxes. {NO_DETECTORS}")
     config = read_model_config(model, flags.size, conventions) if read_files else NOTHING
     graph = wrap_model(model, replace(config.settings.left_by(flags), **flags.given))
-    if config.outputs and max(config.outputs, 2) != graph.classes:
+    if config.outputs and not graph.has_classes(max(config.outputs, 2)):
         warn_of_mismatch(config, f"has {config.outputs} classes, and the model {graph.classes}")
         config, graph = NOTHING, wrap_model(UserModel(path), flags)
     if config.refusal:
@@ -34,7 +31,8 @@ def wrap_as_stated(path: Path, flags: InputOptions, read_files: bool) -> tuple[G
         log.info("Read from %s: %s", config.origin, taken.as_flags())
     chosen = replace(taken, **flags.given)
     on_host = vars(framing_of(chosen, config.rounds_down)) | {"reduce_labels": bool(chosen.reduce_labels)}
-    return replace(graph, preprocessing=graph.preprocessing.model_copy(update=on_host)), config
+    graph = replace(graph, preprocessing=graph.preprocessing.model_copy(update=on_host))
+    return graph, replace(config, settings=chosen)
 
 
 def wrap_model(model: UserModel, settings: InputOptions) -> Graph:
@@ -43,5 +41,5 @@ def wrap_model(model: UserModel, settings: InputOptions) -> Graph:
     for exporter in exporters():
         if graph := exporter.wrap(model):
             return graph
-    forms = " nor ".join(each.output_form for each in exporters())
-    raise SightcheckError(f"{model.path} gives {model.describe_outputs()}. That is neither {forms}. {NO_DETECTORS}")
+    forms = ", nor ".join(each.output_form for each in exporters())
+    raise SightcheckError(f"{model.path} gives {model.describe_outputs()}, which is not supported: it is not {forms}.")

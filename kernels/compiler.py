@@ -92,6 +92,9 @@ def kernel(function: Function) -> Function:
         return cast(Function, dispatcher)
 
 
-def bind(function: Callable[..., None], *arguments: object) -> Callable[[], None]:
-    """A kernel fixed to its buffers. Calls skip Numba's check of argument types, which can outlast a small kernel."""
-    return partial(cast(Any, function).compile(tuple(map(numba.typeof, arguments))), *arguments)
+def bind(function: Callable[..., None], *arguments: object, later: tuple[object, ...] = ()) -> Callable[..., None]:
+    """A kernel fixed to its buffers. Calls skip Numba's check of argument types, which can outlast a small kernel.
+
+    `later` has an example of each argument that the calls give.
+    """
+    return partial(cast(Any, function).compile(tuple(map(numba.typeof, (*arguments, *later)))), *arguments)

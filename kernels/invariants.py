@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import kernel, shared
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
@@ -11,6 +13,8 @@ OUTPUT, ALLOWED_CLASS, BRIGHTNESS_LIMIT, SHARPNESS_LIMIT, FROZEN, TRAINING_DATA,
 
 NO_CLASS = -1
 """The prediction for outputs that are not finite, and the class of a leaf that claims nothing."""
+NOTHING_SEEN = -2
+"""The prediction for a frame in which a working model finds no object."""
 
 
 class Tree(NamedTuple):
@@ -20,6 +24,9 @@ class Tree(NamedTuple):
     threshold: Array
     children: Array
     claimed_class: Array
+
+
+SILENT_TREE = Tree(np.zeros(1, np.int64), np.zeros(1), np.full((1, 2), -1), np.full(1, NO_CLASS))
 
 
 class InvariantLimits(NamedTuple):
@@ -54,9 +61,9 @@ def claimed_class(tree: Tree, taps: Array) -> int:
 def check_sample(samples: Samples, frame: int, tree: Tree, limits: InvariantLimits, broken: Array) -> None:
     """Fills one row of `broken`. A prediction that cannot be right gets probability 0."""
     prediction, image_stats = samples.prediction[frame], samples.image_stats[frame]
-    has_class = prediction != NO_CLASS
+    has_class = prediction >= 0
     claim = claimed_class(tree, samples.taps[frame]) if has_class else NO_CLASS
-    broken[OUTPUT] = not has_class
+    broken[OUTPUT] = prediction == NO_CLASS
     broken[ALLOWED_CLASS] = has_class and not samples.allowed[frame, prediction]
     broken[BRIGHTNESS_LIMIT] = not limits.min_brightness <= image_stats[BRIGHTNESS] <= limits.max_brightness
     broken[SHARPNESS_LIMIT] = not limits.min_sharpness <= image_stats[SHARPNESS] <= limits.max_sharpness

@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from sightcheck.kernels import invariants, pictures
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import kernel
@@ -24,8 +26,8 @@ ROW_COLUMNS = BROKEN + len(invariants.NAMES)
 
 PREDICTED, RIGHT, MISSED = range(3)
 """Columns of the sums by class: where it was predicted, where that was right, and where it was true but missed."""
-SUM_STEPS = 2.0**24
-"""On this grid those sums are exact, like the moments."""
+SUM_STEPS, FURTHER_STEPS = 2.0**24, 2.0**16
+"""On these grids those sums are exact, like the moments."""
 
 
 class Axes(NamedTuple):
@@ -57,6 +59,8 @@ class Amounts(NamedTuple):
     """[frames, entries, 3]: the answers given, those expected to be right, and the truths expected to be missed."""
     totals: Array
     """[3]: the window leaves here the sums over all these frames and entries."""
+    further: Array = np.zeros((0, 0))
+    """[frames, any]: what else the task has the window add up."""
 
 
 class Counts(NamedTuple):
@@ -64,6 +68,8 @@ class Counts(NamedTuple):
     classes: Array
     amounts: Array
     """The scenes, classes and amounts are rings of the window's frames, like that of the moments."""
+    further: Array
+    further_sums: Array
     by_class: Array
     """[classes + 1, 3]. The last row takes answers without a class."""
     scene_pairs: Array
@@ -105,6 +111,8 @@ def _count_frame(slot: int, sign: int, same_scene: int, counts: Counts) -> None:
     for entry in range(counts.classes.shape[1]):
         for column in PREDICTED, RIGHT, MISSED:
             counts.by_class[counts.classes[slot, entry], column] += sign * counts.amounts[slot, entry, column]
+    for column in range(len(counts.further_sums)):
+        counts.further_sums[column] += sign * counts.further[slot, column]
 
 
 @kernel
@@ -143,6 +151,8 @@ def slide_counts(added: Amounts, positions: Array, slide: Slide, counts: Counts)
             counts.classes[slot, entry] = added.classes[row, entry]
             for column in PREDICTED, RIGHT, MISSED:
                 counts.amounts[slot, entry, column] = added.amounts[row, entry, column]
+        for column in range(len(counts.further_sums)):
+            counts.further[slot, column] = round(added.further[row, column] * FURTHER_STEPS) / FURTHER_STEPS
         _count_frame(slot, 1, same_scene, counts)
 
 

@@ -102,10 +102,10 @@ def check_samples(samples: Any, tree: Any, limits: Any, broken: Any) -> Work:
         node = torch.zeros_like(rows)
         for _ in range(TREE_DEPTH):  # the specimen's leaves are all this deep
             node = tree.children[node, (samples.taps[rows, tree.feature[node]] > tree.threshold[node]).long()]
-        claim, has_class = tree.claimed_class[node], samples.prediction != NO_CLASS
+        claim, has_class = tree.claimed_class[node], samples.prediction >= 0
         brightness, sharpness = samples.image_stats[:, pictures.BRIGHTNESS], samples.image_stats[:, pictures.SHARPNESS]
         checks = [
-            ~has_class,
+            samples.prediction == NO_CLASS,
             has_class & ~samples.allowed[rows, samples.prediction],
             brightness != brightness.clip(limits.min_brightness, limits.max_brightness),
             sharpness != sharpness.clip(limits.min_sharpness, limits.max_sharpness),

@@ -5,7 +5,8 @@ import streets
 from companions import write_companions
 from fashion import RULES, export, stream_split, write_frames
 
-from sightcheck.demo import data_files
+from sightcheck import api
+from sightcheck.demo import data_files, scenes
 
 
 def pytest_addoption(parser):
@@ -76,3 +77,16 @@ def full_bundle(tmp_path_factory, calibration, companions):
 def segmenter_bundle(tmp_path_factory):
     streets.export(folder := tmp_path_factory.mktemp("streets"), effort=0.1)
     return folder / "bundle"
+
+
+@pytest.fixture(scope="session")
+def box_calibration(tmp_path_factory):
+    return scenes.write_labelled(tmp_path_factory.mktemp("boxes"), scenes.stills(150))
+
+
+@pytest.fixture(scope="session")
+def detector_bundle(tmp_path_factory, box_calibration):
+    api.export(
+        data_files.DETECTOR, box_calibration, bundle := tmp_path_factory.mktemp("detector") / "bundle", effort=0.3
+    )
+    return bundle

@@ -10,6 +10,7 @@ from sightcheck.export.classification.graph import wrap_classifier
 from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.exporter import Exporter
 from sightcheck.export.options import InputOptions, ModelConfig
+from sightcheck.export.preprocessing.model_config import framing_of
 from sightcheck.runtime.backends.base import LOGITS
 from sightcheck.runtime.bundle.files import extra_file
 from sightcheck.runtime.bundle.manifest import HandOff, Manifest
@@ -25,6 +26,8 @@ def _as_ultralytics(size: tuple[int, int] | None) -> InputOptions:
 def _suit_input(config: ModelConfig, flags: InputOptions) -> InputOptions:
     if flags.reduce_labels:
         raise SightcheckError("--reduce-labels is for a segmenter's masks: leave it out for a classifier.")
+    if framing_of(flags).pads:
+        raise SightcheckError(f"--resize {flags.resize} is for detectors: choose stretch or short-side.")
     return replace(config.settings, reduce_labels=None)
 
 

@@ -24,6 +24,8 @@ from sightcheck.runtime.common.errors import SightcheckError, brief
 MAX_MODEL_BYTES = 2**31 - 2**20
 OLDEST_OPSET = 7
 """The oldest that ONNX Runtime runs."""
+UNKNOWN_CLASSES = 0
+"""In place of the number of classes, where the outputs alone do not tell it."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class Graph:
     def early_features(self) -> int:
         """How many features come before the embedding, which is the last tap."""
         return sum(self.tap_widths[:-1])
+
+    def has_classes(self, count: int) -> bool:
+        return self.classes in (count, UNKNOWN_CLASSES)
 
     def backend(self) -> Backend:
         """A CPU backend on one thread, which takes whole frames."""

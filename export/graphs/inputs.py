@@ -44,6 +44,12 @@ class ImageInput:
         order = {ORDER: np.array([2, 1, 0][::step])} if self.channels == 3 else {}
         return order | {CENTRE: centre, SPREAD: spread}
 
+    def open_constants(self, graph: onnx.GraphProto, preprocessing: Preprocessing) -> None:
+        """Makes inputs of the constants, so that one session can try other preprocessing."""
+        for name, array in self.constants(preprocessing).items():
+            element = helper.np_dtype_to_tensor_dtype(array.dtype)
+            graph.input.append(helper.make_tensor_value_info(name, element, array.shape))
+
 
 def image_input(graph: onnx.GraphProto, path: Path) -> ImageInput:
     weights = {tensor.name for tensor in graph.initializer}
@@ -53,8 +59,7 @@ def image_input(graph: onnx.GraphProto, path: Path) -> ImageInput:
     if len(inputs) != 1 or not (layout := _layout(_dimensions(inputs[0]))):
         found = ", ".join(f"{value.name} {_dimensions(value)}" for value in inputs)
         raise SightcheckError(
-            f"{path} takes {found}, which is not supported: give a classifier or segmenter whose one input is images "
-            "of 1 or 3 channels."
+            f"{path} takes {found}, which is not supported: give a model whose one input is images of 1 or 3 channels."
         )
     if (element := inputs[0].type.tensor_type.elem_type) not in ELEMENTS:
         raise SightcheckError(

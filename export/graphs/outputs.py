@@ -17,7 +17,6 @@ ROUNDINGS = {"QuantizeLinear", "DequantizeLinear"}
 SIGMOIDS = {"Sigmoid", "HardSigmoid", "QLinearSigmoid"}
 NEVER_NEGATIVE = {"Relu", "Softplus", "Exp", "Abs"}
 
-NO_DETECTORS = "Detectors are not supported: give a classifier, which may take a detector's crops, or a segmenter."
 ONE_LABEL = "Multi-label models are not supported: give one that chooses one class, trained through a softmax."
 
 

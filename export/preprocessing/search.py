@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import helper
 from scipy.special import softmax
 
 from sightcheck.export.dataset import Dataset
@@ -125,9 +124,7 @@ class _SuccessiveHalving:
         self._scores: dict[Preprocessing, list[ImageScores | None]] = {}
         self._beaten: set[Preprocessing] = set()
         model = onnx.load_from_string(graph.content)
-        for name, array in graph.image.constants(own).items():  # an input overrides its constant
-            element = helper.np_dtype_to_tensor_dtype(array.dtype)
-            model.graph.input.append(helper.make_tensor_value_info(name, element, array.shape))
+        graph.image.open_constants(model.graph, own)
         self._session = open_session(model.SerializeToString())
 
     def run(self, leader: InputOptions) -> InputOptions | None:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Mapping
 
 from pydantic import TypeAdapter
 
-from sightcheck.export.graphs.outputs import NO_DETECTORS
 from sightcheck.export.options import InputOptions, ModelConfig
 
 ORIGIN = "the model's metadata"
-DETECTORS = {"detect", "segment", "pose", "obb"}
+REFUSALS = {"obb": "gives turned boxes, which are not supported: give a detector whose boxes are upright."}
 
 
 Conventions = Mapping[str, Callable[[tuple[int, int] | None], InputOptions]]
@@ -19,8 +18,8 @@ Conventions = Mapping[str, Callable[[tuple[int, int] | None], InputOptions]]
 def read_ultralytics(metadata: dict[str, str], conventions: Conventions) -> ModelConfig | None:
     if "names" not in metadata or not metadata.keys() & {"task", "stride"}:
         return None
-    if (task := metadata.get("task", "")) in DETECTORS - conventions.keys():
-        return ModelConfig(ORIGIN, InputOptions(), refusal=f"is an Ultralytics {task} model. {NO_DETECTORS}")
+    if (task := metadata.get("task", "")) in REFUSALS:
+        return ModelConfig(ORIGIN, InputOptions(), refusal=f"is an Ultralytics {task} model, and {REFUSALS[task]}")
     listed = ast.literal_eval(metadata["names"])
     numbered = TypeAdapter(dict[int, str | int]).validate_python(
         dict(enumerate(listed)) if isinstance(listed, list) else listed

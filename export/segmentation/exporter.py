@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def _suit_input(config: ModelConfig, flags: InputOptions) -> InputOptions:
-    if not framing_of(flags).keeps_all:
+    if framing_of(flags).resize != "stretch" or framing_of(flags).crop < 1:
         raise SightcheckError("A segmenter's mask covers the whole frame: leave out --crop and --resize.")
     if not framing_of(config.settings).keeps_all:
         log.warning("A segmenter's mask covers the whole frame, so the crop of %s is left out.", config.origin)

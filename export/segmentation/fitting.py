@@ -26,7 +26,7 @@ from sightcheck.export.segmentation.inference import infer_clean, infer_metaset,
 from sightcheck.export.segmentation.metaset import folds_of, plan_streams
 from sightcheck.export.segmentation.pixel_metrics import require_two_classes
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.invariants import NO_CLASS, Tree
+from sightcheck.kernels.invariants import SILENT_TREE
 from sightcheck.runtime.backends.base import IMAGES
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.bundle.tables import Tables
@@ -40,7 +40,6 @@ from sightcheck.runtime.tasks.segmentation.task import SegmentationTask
 MAX_IMAGES, PILOT_IMAGES = 2000, 100
 SCENE_STEP = 0.25
 """The share of the fitted step that is used. Distinct views have one layout, such as sky over road, yet new pixels."""
-SILENT_TREE = Tree(np.zeros(1, np.int64), np.zeros(1), np.full((1, 2), -1), np.full(1, NO_CLASS))
 
 
 def _with_projected_cells(graph: Graph, dataset: MaskedSet) -> Graph:

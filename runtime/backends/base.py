@@ -44,6 +44,10 @@ class Buffers(NamedTuple):
 class PostProcessor(Protocol):
     """A task's work on its graph's outputs, done where they lie. It is a named tuple, so that a GPU can copy it."""
 
+    @property
+    def scratch(self) -> tuple[str, ...]:
+        """The fields of its buffers that only it reads, and which a GPU therefore keeps."""
+
     def new_buffers(self, outputs: Mapping[str, Array]) -> Any:
         """A named tuple of arrays. It holds each of the graph's further outputs, in a field of that name."""
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.backends.base import Backend
+from sightcheck.kernels.pictures import measure_pictures
+from sightcheck.runtime.backends.base import Backend, as_rows
 from sightcheck.runtime.common.threads import in_order
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.idle.background import Background
@@ -48,7 +49,7 @@ class Batch:
         prepared: bool = False,
     ) -> None:
         self._fit_into = resize_into if prepared else backend.fit_into
-        self._only_stretches = prepared or backend.framing == STRETCH
+        self.framing = STRETCH if prepared else backend.framing
         self._bind, self._background = partial(backend.bind, with_logits=with_logits), background
         self._images = backend.new_images(size)
         self._bound = {size: self._bind(self._images)}
@@ -93,11 +94,19 @@ class Batch:
                 self._bound[count] = self._bind(self._images[:count])
             run, self.outputs, self.processed = self._bound[count]
             run()
+            if self.framing.pads:
+                self._measure_without_padding()
         return self
+
+    def _measure_without_padding(self) -> None:
+        """A letterbox's bars would pass for a covered lens, and give contrast to a blank picture."""
+        for row, (image, shape) in enumerate(zip(self.images, self.shapes, strict=True)):
+            picture = np.ascontiguousarray(image[self.framing.area(shape, image.shape)])
+            measure_pictures(as_rows(picture[None]), self.outputs.image_stats[row : row + 1])
 
     def _stretched(self, image: Image, small: Image) -> Image:
         """A background and its region speak of the whole frame, whatever part the model sees."""
-        if not self._only_stretches:
+        if self.framing != STRETCH:
             resize_into(small := np.empty(small.shape, np.uint8), image)
         return small
 

@@ -54,8 +54,10 @@ class GpuBackend(Backend):
                 buffers = each_array(self._stream.to_device, empty)
                 self._on_gpu[len(images)] = buffers, self._inferences(buffers)
             on_gpu, inferences = self._on_gpu[len(images)]
-            if empty.processed and not with_logits:
-                empty = empty._replace(outputs=empty.outputs._replace(logits=np.zeros((len(images), 0), np.float32)))
+            if self._post and not with_logits:
+                nothing = np.zeros((len(images), 0), np.float32)
+                processed = empty.processed._replace(**dict.fromkeys(self._post.scratch, nothing))
+                empty = empty._replace(outputs=empty.outputs._replace(logits=nothing), processed=processed)
             results = [each_array(self._stream.pinned_like, group) for group in empty[1:]]
 
             def finish(stream: Any) -> None:

@@ -13,6 +13,7 @@ from sightcheck.runtime.messages.choices import CalibratorName, Interpolation, P
 from sightcheck.runtime.messages.protocol import Share
 from sightcheck.runtime.messages.report import Message
 from sightcheck.runtime.stats.rare_classes import Watched
+from sightcheck.runtime.tasks.detection.task import Detection
 from sightcheck.runtime.tasks.registry import TASKS
 from sightcheck.runtime.tasks.segmentation.task import Segmentation
 
@@ -43,7 +44,7 @@ class Methods(Message):
     """The accuracy of each."""
 
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST_FILE = "manifest.json"
 MAX_MANIFEST_BYTES = 16 << 20
 
@@ -78,7 +79,7 @@ class Measured(Message):
     distinct_images: int | None = None
     """How many images they count as, given their near-duplicates."""
     errors: int | float
-    """For a segmenter, the images' summed share of wrong pixels."""
+    """For a segmenter, the images' summed share of wrong pixels. A detector's make the accuracy its F1."""
     temperature: float
     meta_frames: int
     left_out_error: float
@@ -116,6 +117,7 @@ class Manifest(Message):
     """A model that the user had converted is kept as it is, and counts as fp32."""
     methods: Methods = Methods()
     segmentation: Segmentation | None = None
+    detection: Detection | None = None
     outputs: dict[str, list[int]] = {}
     """One frame's shape in each of the graph's outputs."""
 

@@ -86,11 +86,15 @@ def shorten(report: DeviceReport, size: int) -> DeviceReport:
         return report
     tables = {field: table for field in BY_CLASS if (table := getattr(report, field))}
     figures = {name: figure for table in tables.values() for name, figure in table.items()}
+    figures |= {name: each.f1.estimate for name, each in report.figures_by_class.items()}
     weakest_first = sorted(figures, key=figures.__getitem__)
 
     def keeping(count: int) -> DeviceReport:
         names = weakest_first[:count]
         kept = {field: {name: table[name] for name in names if name in table} for field, table in tables.items()}
+        if whole := report.figures_by_class:
+            own = {"classes": {name: whole[name] for name in names if name in whole}}
+            kept[report.task] = getattr(report, report.task).model_copy(update=own)
         return report.model_copy(update=kept | {"classes_left_out": len(figures) - count})
 
     too_many = bisect_right(range(len(figures)), size, key=lambda count: len(keeping(count).model_dump_json().encode()))

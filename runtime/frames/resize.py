@@ -4,20 +4,25 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
+from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image, halve, resize_into
 from sightcheck.runtime.messages.choices import Interpolation, Resize
 
 FILTER_REACH = 3
 """The widest filter reads this many of the model's pixels beyond the crop."""
+PADDING = 114
+"""The grey beside a letterboxed frame, as in Ultralytics and YOLOX."""
 
 
 @dataclass(frozen=True)
 class Framing:
     """The frame is resized to the model's size divided by `crop`, and the middle is kept.
 
-    With `short-side` it keeps its proportions, and covers that size.
+    With `short-side` it keeps its proportions, and covers that size. With `letterbox` it keeps them too, and lies
+    within that size: in the middle, or with `letterbox-corner` at the top left.
     """
 
     resize: Resize = "stretch"
@@ -28,7 +33,27 @@ class Framing:
 
     @property
     def keeps_all(self) -> bool:
-        return self.resize == "stretch" and self.crop == 1
+        return self.resize != "short-side" and self.crop == 1
+
+    @property
+    def pads(self) -> bool:
+        return self.resize.startswith("letterbox")
+
+    def area(self, source: Sequence[int], size: Sequence[int]) -> tuple[slice, slice]:
+        """The rows and columns of the model's input that a frame of this shape fills."""
+        if not self.pads:
+            return slice(0, size[0]), slice(0, size[1])
+        scale = min(size[0] / source[0], size[1] / source[1])
+        height, width = (max(1, round(side * scale)) for side in source[:2])
+        top, left = ((size[0] - height) // 2, (size[1] - width) // 2) if self.resize == "letterbox" else (0, 0)
+        return slice(top, top + height), slice(left, left + width)
+
+    def to_frame(self, boxes: Array, source: Sequence[int], size: Sequence[int]) -> Array:
+        """Boxes, [boxes, 4], from the input's pixels to those of a frame that is kept whole. They end at its edges."""
+        rows, columns = self.area(source, size)
+        scale = source[1] / (columns.stop - columns.start), source[0] / (rows.stop - rows.start)
+        corners = (boxes.reshape(-1, 2, 2) - (columns.start, rows.start)) * scale
+        return np.asarray(np.minimum(np.maximum(corners, 0), (source[1], source[0]))).reshape(-1, 4)
 
     def before_crop(self, size: Sequence[int]) -> tuple[int, int]:
         height, width = (math.floor(side / self.crop + 1e-6) for side in size[:2])
@@ -38,19 +63,33 @@ class Framing:
         height, width = self.before_crop(size)
         if self.resize == "stretch":
             text = f"stretch to {width}x{height}"
+        elif self.pads:
+            text = f"letterbox to {width}x{height}" + ("" if self.resize == "letterbox" else ", at the top left")
         else:
             text = f"resize the short side to {height}" if height == width else f"resize to cover {width}x{height}"
         text += "" if self.interpolation == "fast" else f" ({self.interpolation})"
         return text if self.keeps_all else f"{text}, keep the middle {size[1]}x{size[0]}"
 
     def fit_into(self, target: Image, image: Image) -> None:
-        if self.interpolation != "fast":
+        if self.pads:
+            self._letterbox_into(target, image)
+        elif self.interpolation != "fast":
             self._resample_into(target, image)
         elif self.keeps_all:
             resize_into(target, image)
         else:
             spans = self._spans(image.shape, target.shape)
             resize_into(target, image[tuple(slice(int(start), math.ceil(end)) for start, end in spans)])
+
+    def _letterbox_into(self, target: Image, image: Image) -> None:
+        rows, columns = self.area(image.shape, target.shape)
+        target[: rows.start] = target[rows.stop :] = PADDING
+        target[rows, : columns.start] = target[rows, columns.stop :] = PADDING
+        inner = target[rows, columns]
+        if self.interpolation == "fast":  # with no halving first, like the libraries that letterbox
+            cv2.resize(image, inner.shape[1::-1], dst=inner, interpolation=cv2.INTER_LINEAR)
+        else:
+            Framing(interpolation=self.interpolation).fit_into(inner, image)
 
     def _spans(self, source: Sequence[int], size: Sequence[int]) -> list[tuple[float, float]]:
         """The frame's rows and columns that are kept, rounded as a resize and then a crop would round them."""

@@ -39,10 +39,34 @@ class Limits(Section):
         return invariants.InvariantLimits(**limits)
 
 
+class BoxLimits(Section):
+    """Where a detector's class can be, in shares of the frame's width and height."""
+
+    min_width: Share = 0
+    max_width: Share = 1
+    min_height: Share = 0
+    max_height: Share = 1
+    region: tuple[Share, Share, Share, Share] = (0, 0, 1, 1)
+    """Left, top, right and bottom. It holds the box's centre."""
+
+    @model_validator(mode="after")
+    def _leave_room(self) -> "BoxLimits":
+        if any(least >= most for least, most in zip(*self.ranges, strict=True)):
+            raise ValueError("each minimum must be below its maximum, and a region is left, top, right, bottom")
+        return self
+
+    @property
+    def ranges(self) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """The least and the most of a box's centre, width and height."""
+        return (*self.region[:2], self.min_width, self.min_height), (*self.region[2:], self.max_width, self.max_height)
+
+
 class Rules(Section):
     limits: Limits = Limits()
     allowed: dict[str, dict[str, list[str]]] = {}
     """For each tag and value, the classes that can occur."""
+    boxes: dict[str, BoxLimits] = {}
+    """By class."""
 
 
 class AllowedClasses:

@@ -63,6 +63,22 @@ class RareClass(Message):
     """The rate has collapsed."""
 
 
+class BoxFigures(Message):
+    precision: Interval
+    recall: Interval
+    boxes: int
+    """How many the window's frames reported."""
+
+
+class ClassFigures(BoxFigures):
+    f1: Interval
+
+
+class DetectionFigures(BoxFigures):
+    classes: dict[str, ClassFigures] = {}
+    """Those with a figure to tell."""
+
+
 class Camera(Message):
     status: CameraStatus
     size: tuple[int, int] | None
@@ -115,6 +131,8 @@ class Report(Message):
     miou: Interval | None = None
     iou: dict[str, Figure] | None = None
     """A segmenter's estimated IoU for each class in the window."""
+    detection: DetectionFigures | None = None
+    """A detector's. Its `accuracy` is F1."""
     shift: Shift
     precision: dict[str, Figure]
     """Estimated precision of each class that the window predicts often enough."""
@@ -124,6 +142,11 @@ class Report(Message):
     review: int | None = None
     """How many of them were handed off. None without a tolerance or the vote."""
     since_last: Tally
+
+    @property
+    def figures_by_class(self) -> dict[str, ClassFigures]:
+        """Those in the field that is named for the task."""
+        return dict(getattr(getattr(self, self.task, None), "classes", {}))
 
     @property
     def figures(self) -> dict[str, Interval]:
@@ -149,4 +172,4 @@ class DeviceReport(Report):
     temperature: Figure | None = None
     """Of the hottest sensor, in degrees Celsius."""
     classes_left_out: int = 0
-    """How many classes `precision` and `iou` lack, to keep the report small."""
+    """How many classes the figures by class lack, to keep the report small."""

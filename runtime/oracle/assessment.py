@@ -10,7 +10,7 @@ from sightcheck.runtime.messages.report import Cause, ShiftStatus
 from sightcheck.runtime.oracle.approved_conditions import Condition, nearest
 from sightcheck.runtime.oracle.input_state import InputState
 from sightcheck.runtime.oracle.scoring import Oracle
-from sightcheck.runtime.stats.interval import Estimate, estimate_accuracy
+from sightcheck.runtime.stats.interval import Estimate
 from sightcheck.runtime.stats.shift import find_cause, is_blank
 from sightcheck.runtime.stats.window import WindowSums
 
@@ -108,28 +108,31 @@ class Assessor:
         tables, last, condition = self._tables, self.last_status, self._calibration
         strictness = HYSTERESIS if last.shift == "shifted" or last.approved else 1
         cause = find_cause(sums, tables.reference, strictness)
-        estimate = estimate_accuracy(sums, tables.error_model, tables.reference, cause == "unfamiliar")
+        estimate = self._oracle.task.estimate(sums, tables.error_model, tables.reference, cause == "unfamiliar")
         if self._oracle.window.limits and self._input.is_young:
             return self._without_frames("warming")._replace(sums=sums, estimate=estimate)
 
         if self._is_frozen and cause != "blocked":
             cause = "frozen"
-        if cause is None and (estimate.extrapolated or estimate.high < self.floor):
+        is_low, is_beyond = (estimate.high < self.floor, estimate.extrapolated) if estimate else (False, False)
+        if cause is None and (is_beyond or is_low):
             cause = "unfamiliar"
-        familiar = cause in (None, "class mix") and not estimate.extrapolated
+        familiar = cause in (None, "class mix") and not is_beyond
         # Approval comes after the estimate and has no part in the alarm, so it can change neither.
         if self._approved and cause not in (None, "frozen"):
             strictness = HYSTERESIS if last.shift == "shifted" else 1
             condition, cause = nearest(sums, (condition, cause), self._approved, strictness)
         approved = condition.name is not None and cause is None
         status = Status("shifted" if cause else "stable", self._alarm(sums, estimate), approved, self._collapsed)
-        return Assessment(status, condition, cause, sums, estimate, familiar, estimate.high < self.floor)
+        return Assessment(status, condition, cause, sums, estimate, familiar, is_low)
 
-    def _alarm(self, sums: WindowSums, estimate: Estimate) -> bool:
+    def _alarm(self, sums: WindowSums, estimate: Estimate | None) -> bool:
+        if estimate is None:  # nothing has shown that an alarm's trouble is over
+            return self._oracle.alarm and self._oracle.window.limits is not None
         # A finished source is tested once. A live one is tested at every frame, so only the sequential test may raise
         # its alarm, which then stands until the window's own figure has recovered too.
         alarm = estimate.value + estimate.sampling_margin < self.floor
         if self._oracle.window.limits:
             alarm = self._oracle.alarm or (alarm and self.last_status.alarm)
         # A covered lens is one endless scene, which no test would find convincing.
-        return alarm or (is_blank(sums) and estimate.value < self.floor)
+        return alarm or ((is_blank(sums) or estimate.blind) and estimate.value < self.floor)

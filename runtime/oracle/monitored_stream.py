@@ -23,7 +23,6 @@ from sightcheck.runtime.oracle.further_methods import FurtherMethods, MethodFind
 from sightcheck.runtime.oracle.input_state import InputState
 from sightcheck.runtime.oracle.scoring import Oracle
 from sightcheck.runtime.oracle.trouble.watch import TroubleWatch
-from sightcheck.runtime.stats.interval import estimate_precision
 from sightcheck.runtime.stats.shift import frechet_distance
 from sightcheck.runtime.stats.window_limits import WindowLimits
 from sightcheck.runtime.tasks.frame_result import FrameResult
@@ -105,7 +104,7 @@ class MonitoredStream:
         for frame, fields, index, confidence, probability, broken in zip(
             batch.frames, all_fields, *columns, strict=True
         ):
-            name, index = (None, None) if index == invariants.NO_CLASS else (classes[index], index)
+            name, index = (None, None) if index < 0 else (classes[index], index)
             names = tuple(compress(invariants.NAMES, broken))
             results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, **fields))
         if self.input.misleads:  # the fleet makes accuracies of the totals
@@ -141,7 +140,7 @@ class MonitoredStream:
         assessment = self.assessor.assess(now)
         status, condition, cause, sums, default, familiar, _ = assessment
         methods = self._methods.findings(sums, default) if self._methods else MethodFindings(default)
-        precision = estimate_precision(sums, tables.error_model) if sums and default else {}
+        precision = self.bundle.task.precision_by_class(sums, tables.error_model) if sums and default else {}
         broken = zip(invariants.NAMES, sums.products[ONE, BROKEN:].tolist(), strict=True) if sums else ()
         shown = methods.estimate
         accuracy = Accuracy(

@@ -60,10 +60,12 @@ class Oracle:
         self._invariant_limits = manifest.rules.limits.for_kernel()
         self._scenes = no_scenes(self._tables.scaler)
         self._tracks = no_tracks()
-        self._scorer = bundle.task.new_scorer()
+        self.task, self._scorer = bundle.task, bundle.task.new_scorer()
         self._alarm = quiet_alarm(floor, self._tables.error_model.scatter)
         self._plans: dict[int, _Plan] = {}
-        self.window = Window(self._classes, self._scorer.entries, limits)
+        self.window = Window(
+            self._classes, self._scorer.entries, limits, self.task.further_amounts, self.task.has_class_mix
+        )
         watched = manifest.measured.watched
         self.rare = RareWatch(watched, manifest.classes, rolling=limits is not None) if watched else None
 
@@ -121,7 +123,8 @@ class Oracle:
         task, blank, rows = self._scorer.prepare(scoring), np.zeros(frames, bool), np.zeros((frames, ROW_COLUMNS))
         samples = Samples(prediction, probability, taps, stats, np.zeros(frames, bool), scoring.allowed)
         evidence = Evidence(probability, gap, scoring.out_of_range, blank, features, scoring.residual, stats, broken)
-        sums = [bind(update_alarm, probability, positions, self._alarm), bind(make_rows, evidence, tables.axes, rows)]
+        observations = task.observations or (probability, positions)
+        sums = [bind(update_alarm, *observations, self._alarm), bind(make_rows, evidence, tables.axes, rows)]
         if self.rare:
             sums.append(partial(self.rare.observe, prediction, scoring.confidence, positions[:, RANK]))
         return _Plan(
@@ -130,7 +133,7 @@ class Oracle:
             assign_scenes=bind(assign_tracks, numbers, self._tracks, taps, stats, scaler, scenes, features, positions),
             task=task,
             checks=[
-                bind(judge_blanks, stats, tables.reference.blank_spread, 1 / self._classes, probability, blank),
+                bind(judge_blanks, stats, tables.reference.blank_spread, self.task.chance, probability, blank),
                 bind(check_samples, samples, tables.tree, self._invariant_limits, broken),
             ],
             sums=sums,

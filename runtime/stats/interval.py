@@ -34,6 +34,8 @@ class Estimate(NamedTuple):
     sampling_margin: float
     """The part of the half-width that comes from having only so many distinct frames."""
     extrapolated: bool
+    blind: bool = False
+    """The model can make nothing of most of the frames."""
 
 
 def bias_terms(variance: float, confidence_gap: float, shift: float, mix: float) -> Array:

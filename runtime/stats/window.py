@@ -3,8 +3,9 @@
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,9 @@ class WindowSums:
     by_class: Array
     """[classes, 3]: the sums of what was predicted, right and missed."""
     scene_pairs: int
+    further: Array = field(default_factory=lambda: np.zeros(0), kw_only=True)
+    """The sums of the task's further amounts."""
+    has_class_mix: bool = field(default=True, kw_only=True)
 
     @property
     def frames(self) -> int:
@@ -42,7 +46,8 @@ class WindowSums:
 
     @property
     def class_shares(self) -> Array:
-        return np.asarray(self.by_class[:, PREDICTED] / self.frames)
+        """Zeros for a task without a class mix."""
+        return np.asarray(self.by_class[:, PREDICTED] * self.has_class_mix / self.frames)
 
     @property
     def embedding_moments(self) -> tuple[Array, Array]:
@@ -62,8 +67,10 @@ class Window:
         "counts": "_counts",
     }
 
-    def __init__(self, classes: int, entries: int, limits: WindowLimits | None) -> None:
-        self.limits = limits
+    def __init__(
+        self, classes: int, entries: int, limits: WindowLimits | None, further: int = 0, has_class_mix: bool = True
+    ) -> None:
+        self.limits, self._has_class_mix = limits, has_class_mix
         length = limits.frames if limits else 1
         self._times: deque[float] = deque(maxlen=length)
         self._start = self._stop = 0
@@ -73,6 +80,8 @@ class Window:
             scenes=np.zeros(length, np.int64),
             classes=np.zeros((length, entries), np.int64),
             amounts=np.zeros((length, entries, 3)),
+            further=np.zeros((length, further)),
+            further_sums=np.zeros(further),
             by_class=np.zeros((classes + 1, 3)),
             scene_pairs=np.zeros(1, np.int64),
         )
@@ -111,4 +120,5 @@ class Window:
         self._advance(self._add_none, (), now)
         if self._start == self._stop:
             return None
-        return WindowSums(self._products, self._counts.by_class[:-1], int(self._counts.scene_pairs[0]))
+        own: dict[str, Any] = {"further": self._counts.further_sums, "has_class_mix": self._has_class_mix}
+        return WindowSums(self._products, self._counts.by_class[:-1], int(self._counts.scene_pairs[0]), **own)

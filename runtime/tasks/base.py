@@ -9,7 +9,8 @@ from sightcheck.kernels.judge import Judge
 from sightcheck.kernels.window import Amounts
 from sightcheck.runtime.backends.base import PostProcessor
 from sightcheck.runtime.backends.batch import Batch
-from sightcheck.runtime.stats.interval import Estimate
+from sightcheck.runtime.stats.interval import ErrorModel, Estimate, estimate_accuracy, estimate_precision
+from sightcheck.runtime.stats.shift import Reference
 from sightcheck.runtime.stats.window import WindowSums
 
 
@@ -42,6 +43,8 @@ class ScoringSteps(NamedTuple):
     """Runs after the invariants, which may lower a probability. Gives the task's own fields of each `FrameResult`."""
     amounts: Amounts
     """What `finish` leaves for the window."""
+    observations: tuple[Array, Array] | None = None
+    """What it leaves for the alarm, if that is not to follow the frames' probabilities and positions."""
 
 
 class FrameScorer(Protocol):
@@ -76,6 +79,9 @@ class Task(ABC):
 
     Set it only if the oracle doubts a spoilt picture. Otherwise the view alone must tell, and any other is trouble.
     """
+    has_class_mix: ClassVar[bool] = True
+    """Whether each frame is shared out among the classes, so that a change in their shares is a shift."""
+    further_amounts: ClassVar[int] = 0
 
     def __init__(self, tables: Any, judge: Judge, classes: Sequence[str], record: Any) -> None:
         """`record` is the manifest's field of the task's name, if it has one."""
@@ -87,6 +93,18 @@ class Task(ABC):
 
     @abstractmethod
     def new_scorer(self) -> FrameScorer: ...
+
+    @property
+    def chance(self) -> float:
+        """The probability that an answer is right on a picture that shows nothing."""
+        return 1 / len(self.classes)
+
+    def estimate(self, sums: WindowSums, model: ErrorModel, reference: Reference, unexplained: bool) -> Estimate | None:
+        """The window's accuracy. None if it holds nothing to tell by."""
+        return estimate_accuracy(sums, model, reference, unexplained)
+
+    def precision_by_class(self, sums: WindowSums, model: ErrorModel) -> dict[int, float]:
+        return estimate_precision(sums, model)
 
     def report_fields(self, sums: WindowSums | None, accuracy: Estimate | None) -> dict[str, Any]:
         """The task's own fields of a report."""

@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 from sightcheck.runtime.tasks.detail import Detail
+from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 from sightcheck.runtime.tasks.segmentation.pixel_maps import PixelMaps
 
 
@@ -25,7 +26,9 @@ class FrameResult(NamedTuple):
     """A segmenter's. The prediction is then its largest class, and confidence and probability are means over pixels."""
     idle: bool = False
     """The scene was empty and the model did not run. There is no prediction, and both numbers are NaN."""
+    boxes: FrameBoxes | None = None
+    """A detector's. Prediction and confidence are then the best box's, if any, and the probability is the F1."""
 
     @property
     def detail(self) -> Detail:
-        return self.maps or Detail()
+        return next((own for own in (self.maps, self.boxes) if own is not None), Detail())

@@ -2,6 +2,7 @@
 
 from sightcheck.runtime.tasks.base import Task
 from sightcheck.runtime.tasks.classification import ClassificationTask
+from sightcheck.runtime.tasks.detection.task import DetectionTask
 from sightcheck.runtime.tasks.segmentation.task import SegmentationTask
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (ClassificationTask, SegmentationTask)}
+TASKS: dict[str, type[Task]] = {task.name: task for task in (ClassificationTask, SegmentationTask, DetectionTask)}

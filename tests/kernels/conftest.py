@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 from kernel_forms import SimulatedKernels, cuda_process, require_gpu
 
+from sightcheck.kernels.boxes import find_boxes
 from sightcheck.kernels.invariants import check_samples
 from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.moments import slide_moments
@@ -13,7 +14,7 @@ from sightcheck.kernels.pictures import measure_pictures
 @pytest.fixture(scope="session")
 def cpu():
     return SimpleNamespace(
-        **{each.__name__: each for each in (measure_pictures, check_samples, slide_moments, map_frames)}
+        **{each.__name__: each for each in (measure_pictures, check_samples, slide_moments, map_frames, find_boxes)}
     )
 
 

@@ -7,6 +7,7 @@ from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
+from sightcheck.kernels.boxes import find_boxes
 from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.pictures import measure_pictures
 from sightcheck.runtime.backends import profiles
@@ -58,7 +59,11 @@ class DeviceArray:
 
 
 def _memory(argument):
-    return type(argument)(*map(_memory, argument)) if isinstance(argument, tuple) else argument.memory
+    return (
+        type(argument)(*map(_memory, argument))
+        if isinstance(argument, tuple)
+        else getattr(argument, "memory", argument)
+    )
 
 
 def _queued(kernel):
@@ -101,6 +106,7 @@ def simulate_gpu(monkeypatch, folder):
     monkeypatch.setattr(tensorrt, "pycuda", stand_ins["pycuda"])
     monkeypatch.setattr(cuda_base, "measure_pictures", _queued(measure_pictures))
     monkeypatch.setattr("sightcheck.kernels.cuda.maps.map_frames", _queued(map_frames))
+    monkeypatch.setattr("sightcheck.kernels.cuda.boxes.find_boxes", _queued(find_boxes))
     for name, method in {
         "__init__": lambda self, handle: setattr(self, "handle", handle),
         "pinned_like": lambda self, array: np.zeros_like(array),

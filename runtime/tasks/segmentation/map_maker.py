@@ -22,6 +22,10 @@ class MapMaker(NamedTuple):
     temperatures: Temperatures
     upsampling: Upsampling
 
+    @property
+    def scratch(self) -> tuple[str, ...]:
+        return ()
+
     def new_buffers(self, outputs: Mapping[str, Array]) -> Segmented:
         return Segmented(outputs[CELLS], empty_maps(outputs[LOGITS], self.upsampling))
 

@@ -287,30 +287,29 @@ def test_a_file_that_is_no_model_is_refused(path, content, words):
 @pytest.mark.parametrize(
     "shapes",
     [
-        pytest.param([[1, 8, 30]], id="yolo"),
-        pytest.param([[1, 30, 6]], id="end to end"),
-        pytest.param([[1, 1, 6]], id="end to end, with one box"),
-        pytest.param([[1, 10, 9], [1, 10, 4]], id="detr"),
+        pytest.param([[1, 8, 30]], id="no scores"),
+        pytest.param([[1, 30, 6]], id="no list of boxes"),
+        pytest.param([[1, 1, 6]], id="one row"),
         pytest.param([[1, 40, 30], [1, 32, 6, 5]], id="instance masks"),
         pytest.param([[1, 8, 6, 5], [1, 8, 10, 3]], id="a detector's raw heads"),
         pytest.param([[1, 60, 4], [1, 60]], id="boxes and their scores"),
     ],
 )
-def test_a_model_that_is_no_classifier_or_segmenter_is_refused(wrap, shapes):
+def test_an_unknown_form_is_refused_by_its_shapes(wrap, shapes):
     net = Net()
     values = net.add("Flatten", conv_stack(net))
     outputs = [net.add("Reshape", net.dense(values, 240, np.prod(shape)), shape) for shape in shapes]
     message = refusal(wrap, net.model(*outputs))
     assert str(shapes[0]) in message
-    assert "Detectors are not supported" in message
+    assert "which is not supported" in message
 
 
-def test_a_detector_is_refused_even_if_its_one_box_looks_like_a_row_of_scores(wrap):
+def test_one_box_is_not_taken_for_a_row_of_scores(wrap):
     net = Net()
     values = net.add("Flatten", conv_stack(net))
     boxes, scores = net.dense(values, 240, 4), net.add("Reshape", net.dense(values, 240, 1), [1, 1, 1])
     kept = net.add("NonMaxSuppression", net.add("Reshape", boxes, [1, 1, 4]), scores, [1])
-    assert "Detectors are not supported" in refusal(wrap, net.model(boxes, kept))
+    assert "which is not supported" in refusal(wrap, net.model(boxes, kept))
 
 
 def rounded(net, tensor):

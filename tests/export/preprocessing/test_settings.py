@@ -53,10 +53,9 @@ def test_metadata_is_never_run(wrap, tmp_path, caplog):
     assert "Ignoring the model's metadata" in caplog.text
 
 
-@pytest.mark.parametrize("task", ["detect", "segment", "pose", "obb"])
-def test_other_ultralytics_tasks_are_refused(wrap, task):
-    with pytest.raises(SightcheckError, match="Detectors are not supported"):
-        wrap(metadata=YOLO | {"task": task}, side="any")
+def test_turned_boxes_are_refused_by_name(wrap):
+    with pytest.raises(SightcheckError, match="an Ultralytics obb model, and gives turned boxes"):
+        wrap(metadata=YOLO | {"task": "obb"}, side="any")
 
 
 @pytest.mark.parametrize(

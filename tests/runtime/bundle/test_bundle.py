@@ -31,7 +31,7 @@ def change_manifest(**changes):
         (lambda folder: (folder / "manifest.json").write_text("[]"), "damaged"),
         (change_manifest(classes=["a", "b"]), "damaged.*classes"),
         (change_manifest(measured=None), "damaged .measured"),
-        (change_manifest(format=3, measured=None), "newer format 3.*upgrade"),
+        (change_manifest(format=4, measured=None), "newer format 4.*upgrade"),
     ],
 )
 def test_a_bad_bundle_gets_one_line(bundle, tmp_path, damage, message):

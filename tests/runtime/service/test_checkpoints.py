@@ -207,7 +207,7 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
         "oracle.task.context": "filled logits candidates shares residuals directions notes residual_sum drift",
         "oracle.alarm": "scene_means state",
         "oracle.window": "times start stop rows products",
-        "oracle.window.counts": "scenes classes amounts by_class scene_pairs",
+        "oracle.window.counts": "scenes classes amounts further further_sums by_class scene_pairs",
         "input": "idle.times idle.counts freeze.runs freeze.uncounted frames first_time last_time",
         "counters": "totals reported inherited",
         "assessor": "status",

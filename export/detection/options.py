@@ -1,0 +1,25 @@
+"""The options of `export` that only a detector takes."""
+
+from typing import Annotated
+
+from sightcheck.export.options import FitOptions
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.options import Help
+
+LEAST_THRESHOLD = 0.01
+OVERLAP_HELP = "Of two boxes with a greater IoU, the weaker is suppressed. By default, as in the model's own library."
+
+
+class DetectorOptions(FitOptions):
+    heading = "For detectors"
+
+    threshold: Annotated[float, Help("Boxes with at least this score are reported, and judged.", "SCORE")] = 0.25
+    overlap: Annotated[float | None, Help(OVERLAP_HELP, "IOU")] = None
+
+    def check(self) -> None:
+        if not LEAST_THRESHOLD <= self.threshold < 1:
+            raise SightcheckError(
+                f"--threshold is {self.threshold:g}: give a score from {LEAST_THRESHOLD} to under 1, such as 0.25."
+            )
+        if self.overlap is not None and not 0 <= self.overlap <= 1:
+            raise SightcheckError(f"--overlap is {self.overlap:g}: give an IoU from 0 to 1, such as 0.7.")
