@@ -101,11 +101,13 @@ def _read_stated(source: Path) -> StatedLabels:
     if not source.exists():
         raise SightcheckError(f"There is no folder or file {source}: check the path.")
     formats = [read for read, suffixes in FORMATS.items() if source.is_dir() or source.suffix.lower() in suffixes]
-    if formats:
-        folder = DataFolder(root_of(source if source.is_dir() else source.parent))
-        for read in formats:
-            if stated := read(source, folder):
-                return stated
+    given = source if source.is_dir() else source.parent
+    # A folder called `labels` may be a whole data set, or half of the one around it.
+    for root in dict.fromkeys([given, root_of(given)] if formats else []):
+        if (folder := DataFolder(root)).images or root == root_of(given):
+            for read in formats:
+                if stated := read(source, folder):
+                    return stated
     raise SightcheckError(
         f"The model is a detector, and {source} holds no labelled boxes: give a folder with the images and their "
         "labels as COCO JSON, YOLO text or Pascal VOC XML. Unpack an archive first."

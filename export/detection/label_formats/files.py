@@ -119,7 +119,11 @@ class DataFolder:
             is_list = file.parent == self.root or file.parent.match("ImageSets/Main")
             if is_list and file.stem.isalpha() and (split := split_named([file.stem])) != UNNAMED:
                 splits[split] += self.listed(file)
-        return held_out(splits or by_split(self.images, self.root), source)
+        # Pictures beside the folder of images, such as a training run's charts, are none of the set's.
+        kept = [
+            image for image in self.images if KIND_FOLDERS & set(map(str.lower, image.parts[len(self.root.parts) :]))
+        ]
+        return held_out(splits or by_split(kept or self.images, self.root), source)
 
     def label_files(
         self, images: Sequence[Path], files: Iterable[Path], stray_name: Callable[[Path], str | None]

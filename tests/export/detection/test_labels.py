@@ -148,6 +148,13 @@ def roboflow_voc(root):
     return [root]
 
 
+def among_other_pictures(root):
+    images(root / "frames", TRAINED)
+    label_studio_yolo(root / "labels")
+    images(root / "labels/runs", ["curve"])
+    return [root / "labels", root / "labels/labels"]
+
+
 def as_named(box_set):
     return {
         path.stem: [(*box[:4].tolist(), box_set.classes[int(box[4])]) for box in boxes]
@@ -160,7 +167,7 @@ def as_named(box_set):
     [
         *(cvat_coco, label_studio_coco, roboflow_coco, cvat_voc, roboflow_voc),
         *(ultralytics_yolo, cvat_ultralytics_yolo, cvat_darknet, roboflow_polygons, label_studio_yolo),
-        yaml_kept_elsewhere,
+        *(yaml_kept_elsewhere, among_other_pictures),
     ],
 )
 def test_each_tools_layout_gives_the_same_boxes_without_the_training_split(layout, tmp_path, caplog):
