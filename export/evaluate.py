@@ -17,7 +17,7 @@ def evaluate_sets(
     folder: Path, data: list[Path], out: Path | None, progress: Progress, device: Path | str | None
 ) -> list[Evaluation]:
     if not data:
-        raise SightcheckError("There is nothing to evaluate: give --data a folder or CSV file of labelled images.")
+        raise SightcheckError("There is nothing to evaluate: give --data a folder or file of labelled images.")
     bundle = (trial := BlindTrial(folder, device)).bundle
     task = exporter_for(bundle.manifest.task).marker
     if out:

@@ -41,8 +41,8 @@ def describe_evaluations(sets: list[Evaluation], report: Path | None) -> str:
         lines += [
             "",
             f"{each.data}: true {marker.accuracy_name} {each.accuracy:.1%} on {each.frames:,} images",
-            f"  Estimates:      {', '.join(estimates)}",
-            f"  ECE in points:  {', '.join(gaps)}",
+            f"  Estimates:      {', '.join(estimates) or 'none'}",
+            f"  ECE in points:  {', '.join(gaps) or 'none'}",
             *marker.summary_lines(each),
         ]
     lines.append("")

@@ -67,7 +67,7 @@ EXPORTER = Exporter(
     settle=settle_detector,
     fit=fit_detector,
     describe=_describe,
-    marker=BoxMarker,  # type: ignore[type-abstract]
+    marker=BoxMarker,
     specimen=specimen,
     kernels={find_boxes: lambda: [for_boxes(FRAMES, 3, 70, overlap) for overlap in (1.0, 0.5)]},
 )

@@ -1,6 +1,6 @@
 """What to do about the findings, in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from sightcheck.export.evaluation.marking import Advice, Marker
@@ -18,7 +18,7 @@ def advise(sets: list[Evaluation], marker: type[Marker]) -> list[Advice]:
     return sorted(advice, key=lambda item: ["stop", "care", "good"].index(item.level))
 
 
-def name_sets(sets: list[Evaluation]) -> str:
+def name_sets(sets: Sequence[Evaluation]) -> str:
     names = [f'"{each.data}"' for each in sets]
     if len(names) > 3:
         names[2:] = [f"{len(names) - 2} more sets"]
@@ -56,6 +56,10 @@ def _on_monitor(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice
         said = f"{each.monitor.estimate:.1%} ({each.monitor.low:.1%} to {each.monitor.high:.1%})"
         return f"On {name_sets([each])} it says {said}, and the truth is {each.accuracy:.1%}."
 
+    if unseen := [each for each in sets if not each.estimates]:
+        reason = "It gives no estimate there, as for an empty scene. Only a camera's own view, or audits, can tell."
+        yield Advice("stop", f"Do not rely on the monitor for images like {name_sets(unseen)}.", reason)
+    sets = [each for each in sets if each.estimates]
     wrong = [each for each in sets if _miss(each) > CLOSE and not _covered(each)]
     rough = [each for each in sets if _miss(each) > FAR and _covered(each)]
     if wrong:
@@ -64,7 +68,8 @@ def _on_monitor(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice
     if rough:
         yield Advice("care", f"Go by the interval, not the estimate, for images like {name_sets(rough)}.", worst(rough))
     if good := [each for each in sets if marker.is_telling(each) and each not in wrong + rough]:
-        reason = f"Without labels, it came within {100 * max(map(_miss, good)):.1f} points of the true accuracy."
+        miss = 100 * max(map(_miss, good))
+        reason = f"Without labels, it came within {miss:.1f} points of the true {marker.accuracy_name}."
         yield Advice("good", f"Trust the monitor for images like {name_sets(good)}.", reason)
 
 
@@ -81,6 +86,8 @@ def _on_model(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice]:
 
 
 def _on_confidence(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice]:
+    if not (sets := [each for each in sets if each.calibration]):
+        return
     raw, oracle = (fmean(each.calibration[name].ece for each in sets) for name in (RAW, ORACLE))
     if raw > NOTABLE_ECE and oracle < raw:
         yield Advice(

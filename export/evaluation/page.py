@@ -45,7 +45,7 @@ def write_report(path: Path, template: Path, **context: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["percent"] = lambda share, digits=1: f"{share:.{digits}%}"
+    pages.filters["percent"] = lambda share, digits=1: "none" if share is None else f"{share:.{digits}%}"
     pages.filters["points"] = lambda share, sign="": f"{100 * share:{sign}.1f}"
     content = OPENING + pages.from_string(template.read_text("utf-8")).render(context).encode()
     require_report_file(path)

@@ -44,9 +44,7 @@ class DataTakesSeveral(TyperCommand):
 @takes_options(DeviceOptions)
 def evaluate(
     bundle: BundleFolder,
-    data: Annotated[
-        list[Path], typer.Option(help="Labelled sets: class folders, images/ and masks/, or CSV.", metavar="PATH...")
-    ],
+    data: Annotated[list[Path], typer.Option(help="Labelled sets, in any form that export takes.", metavar="PATH...")],
     json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each set.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write a report here.", metavar="REPORT.html")] = None,
     config: Config = None,
@@ -79,7 +77,7 @@ def demo(
     port: Annotated[int, typer.Option(help="The dashboard's port.", show_default="a free one")] = 0,
     config: Config = None,
 ) -> None:
-    """Export a small model, then watch it as conditions worsen and recover."""
+    """Export a small detector, then watch it as conditions worsen and recover."""
     from sightcheck.demo.serve import serve_fleet
     from sightcheck.demo.show import export_bundle, show
 
