@@ -94,7 +94,8 @@ function draw() {
       scales: { x: { range: [history.start, history.end] }, y: { range: [0, 1] } },
       axes: [axis, { ...axis, values: (u, values) => values.map((value) => `${Math.round(value * 100)}%`) }],
       series: [{ label: "Time", value: moment }, ...titles.flatMap((title, i) => figureSeries(title, ink(i)))],
-      bands: figures.map((_, i) => ({ series: [3 * i + 3, 3 * i + 2], fill: ink(i) + "38" })),
+      // More than two bands would hide each other, and the shades behind them.
+      bands: figures.slice(0, figures.length > 2 ? 1 : 2).map((_, i) => ({ series: [3 * i + 3, 3 * i + 2], fill: ink(i) + "38" })),
       cursor: { y: false, drag: { setScale: false } },
       hooks: { drawAxes: [(u) => drawBackground(u, history)], setSelect: [zoom] },
     },

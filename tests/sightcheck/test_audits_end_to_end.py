@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from processes import PATIENCE_SECONDS, wait_until
 
 from sightcheck import api
+from sightcheck.demo import scenes
 from sightcheck.runtime.delivery import uplink
 from sightcheck.runtime.outputs import audit_sampler
 
@@ -123,3 +124,46 @@ def test_a_segmenter_is_audited_at_points(segmenter_bundle, fleet, page, tmp_pat
     assert audited(home, 8)["corrected"]["estimate"] > 0.65  # points that missed their pixels would give about a third
     api.audit_labels(tmp_path / "labels", all=True)
     assert api.evaluate(segmenter_bundle, tmp_path / "labels")[0].accuracy > 0.65
+
+
+def test_drawn_boxes_show_objects_that_a_detector_misses(detector_bundle, fleet, page, tmp_path):
+    """Every frame has one more bag than the model can see, in its corner. Only a person knows of it."""
+    home, _, run = fleet
+    shown, unseen = list(scenes.stills(12, seed=2)), [0, 0, 12, 12, scenes.CLASSES.index("bag")]
+    frames = write_frames(tmp_path / "frames", [scene.image for scene in shown])
+    run(detector_bundle, frames, 23.9, audit_budget=12)
+    link, got = invite(page, home), []
+    page.on("response", got.append)
+    page.goto(link)
+    for done in range(12):
+        page.wait_for_selector("#desk[aria-busy=false]")
+        image, room = (
+            next(r for r in reversed(got) if r.url.endswith("/image")),
+            page.locator("#picture").bounding_box(),
+        )
+        file = page.request.get(image.url, headers=image.request.headers).body()
+        pixels = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR)
+        scene = min(shown, key=lambda scene: cv2.norm(scene.image, pixels))
+        scale = min((room["width"] - 16) / scenes.WIDTH, (room["height"] - 16) / scenes.HEIGHT)
+        middle = room["x"] + room["width"] / 2, room["y"] + room["height"] / 2
+        for *corners, label in [*np.column_stack([scene.boxes, scene.classes]).astype(int).tolist(), unseen]:
+            page.keyboard.press(str(label + 1))
+            places = middle + (np.reshape(corners, (2, 2)) - (scenes.WIDTH / 2, scenes.HEIGHT / 2)) * scale
+            for place, button in zip(places.tolist(), (page.mouse.down, page.mouse.up), strict=True):
+                page.mouse.move(*place)
+                button()
+            page.keyboard.press("Escape")
+        page.keyboard.press("Enter")
+        page.wait_for_selector(f"#count:text-is('{done + 1} done')")
+
+    figures = audited(home, 12)["figures"]
+    assert figures["precision"]["corrected"]["estimate"] > 0.5  # boxes in the wrong place would give none
+    assert figures["recall"]["corrected"]["estimate"] < figures["recall"]["label_free"]["estimate"] - 0.1
+    page.goto(f"{home}device?id=gate&span=604800")
+    expect(page.locator("#audited")).to_contain_text("F1 corrected by audits")
+    expect(page.locator("#figure-recall b")).to_contain_text("%")
+    api.audit_labels(tmp_path / "labels", all=True)
+    found = api.evaluate(detector_bundle, tmp_path / "labels")[0].detection
+    for name, figure in figures.items():  # the stored images are compressed
+        assert getattr(found, name).truth == pytest.approx(figure["corrected"]["estimate"], abs=0.06)
+    assert found.classes["bag"].objects >= 12

@@ -9,6 +9,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image, as_bgr
+from sightcheck.runtime.messages.audit_sample import WITH_BOXES
 from sightcheck.runtime.tasks.detail import Detail
 from sightcheck.runtime.tasks.detection.draw_boxes import draw_boxes
 
@@ -36,6 +37,8 @@ class FrameBoxes(Detail):
     size: tuple[int, int]
     """The frame's width and height."""
     classes: Sequence[str] = field(repr=False)
+    _scored: Array = field(repr=False)
+    """The indices of the classes that are reported."""
     _rgb: bool = field(default=False, repr=False)
 
     def __len__(self) -> int:
@@ -64,6 +67,26 @@ class FrameBoxes(Detail):
             "boxes": [dict(zip(FoundBox._fields, row, strict=True)) for row in rows],
             "missed": round(self.missed, 4),
         }
+
+    def audit_question(self, class_index: int | None) -> dict[str, Any]:
+        """A labeller is asked only for the scored classes, so the boxes are numbered among those."""
+        shares = (self.corners.astype(float) / np.tile(self.size, 2)).clip(0, 1).round(4).tolist()
+        chances = np.column_stack([self.confidence, self.probability]).astype(float).clip(0, 1).round(4).tolist()
+        rows = zip(shares, np.searchsorted(self._scored, self.class_indices).tolist(), chances, strict=True)
+        return {
+            "question": WITH_BOXES,
+            "classes": [self.classes[index] for index in self._scored],
+            "points": [],
+            "predictions": [],
+            "boxes": [(*corners, label, *own) for corners, label, own in rows],
+            "missed": self.missed,
+        }
+
+    def error_variance(self, probability: float) -> float:
+        return float(self.probability @ (1 - self.probability)) + self.missed
+
+    def audit_means(self) -> dict[str, float]:
+        return {"mean_right": float(self.probability.sum()), "mean_found": len(self), "mean_missed": self.missed}
 
     def overlay(self, image: Image) -> Image:
         """A copy of the frame with its boxes drawn: green where they are trusted, and red and dashed where doubted.

@@ -71,7 +71,8 @@ class BoxScorer:
                     amounts[row, :, MISSED], further[row, BLIND_FRAMES] = self._tables.usual_objects[self._scored], 1
                 own = boxes[:, :4], boxes[:, CLASS].astype(np.intp), boxes[:, SCORE], probability
                 missed, size = float(amounts[row, :, MISSED].sum()), (batch.shapes[row][1], batch.shapes[row][0])
-                results.append({"boxes": FrameBoxes(*own, missed, size, self._classes, batch.frames[row].rgb)})
+                named = self._classes, self._scored, batch.frames[row].rgb
+                results.append({"boxes": FrameBoxes(*own, missed, size, *named)})
             return results
 
         added = Amounts(np.tile(self._scored, (frames, 1)), amounts, np.zeros(3), further)

@@ -15,6 +15,7 @@ from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, Sample
 from sightcheck.runtime.outputs import audit_sampler as module
+from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
 MIDNIGHT = 20_000 * DAY
@@ -78,3 +79,21 @@ def test_without_a_collector_no_frame_leaves_the_device(tmp_path):
         assert next_message().payload == b"offline"
     with pytest.raises(SightcheckError, match="give --mqtt"), deliver(ReportOptions(), print, audits=True):
         pass
+
+
+def test_a_detectors_empty_frames_keep_their_chance_and_its_boxes_are_numbered_among_the_scored(tmp_path, monkeypatch):
+    def result(boxes):
+        arrays = np.array([[10.0, 5, 30, 45]]), np.array([2]), np.array([0.75]), np.array([0.5])
+        found = FrameBoxes(*(array[:boxes] for array in arrays), 0.01, (100, 50), "abc", np.array([0, 2]))
+        return FrameResult("", 0, "c" if boxes else None, 2 if boxes else None, 0, 0.9, (), boxes=found)
+
+    monkeypatch.setattr(module, "time", lambda: 86_399.0)
+    samples = []
+    outbox = SimpleNamespace(path=tmp_path / "outbox", add=samples.append, safe=list, finish=list)
+    with closing(module.Sampler(40, outbox, MANIFEST, "gate", None)) as drawing:
+        drawing.turn([Frame(GREY, 0, "")] * 2000, [result(int(frame % 100 == 99)) for frame in range(2000)])
+    boxed = [sample for sample in samples if sample.boxes]
+    assert 8 <= len(boxed) <= 16 and len(samples) == 40
+    assert sum(1 / sample.chance for sample in samples) == pytest.approx(2000, rel=0.1)
+    assert (boxed[0].classes, boxed[0].boxes) == (["a", "c"], [(0.1, 0.1, 0.3, 0.9, 1, 0.75, 0.5)])
+    assert (boxed[0].mean_right, boxed[0].mean_found, boxed[0].mean_missed) == pytest.approx((0.005, 0.01, 0.01))
