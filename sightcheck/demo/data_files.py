@@ -1,4 +1,4 @@
-"""The demo's slice of Fashion-MNIST and its small CNN. `scripts/make_demo_data.py` remakes them."""
+"""The demo's slice of Fashion-MNIST and the sample classifier. `scripts/make_demo_data.py` remakes them."""
 
 from pathlib import Path
 

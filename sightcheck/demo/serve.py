@@ -4,23 +4,25 @@ import logging
 import socket
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from itertools import chain
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from sightcheck import api
-from sightcheck.demo import data_files
-from sightcheck.demo.show import WINDOW, Condition, dusk, vibration
+from sightcheck.demo import scenes
+from sightcheck.demo.data_files import Bytes
+from sightcheck.demo.show import WINDOW, Condition, defocus, dusk, fog
 
-CLEAR, DUSK, NIGHT = np.asarray, dusk(0.5), dusk(0.1)
+CLEAR, DUSK, FOG = np.asarray, dusk(0.6), fog(0.55)
 DEVICES: dict[str, tuple[str, list[Condition]]] = {
     "belt-1": ("warehouse", [CLEAR]),
     "belt-2": ("warehouse", [CLEAR]),
-    "belt-3": ("warehouse", [vibration(11)]),
-    "dock-1": ("yard", [NIGHT]),
+    "belt-3": ("warehouse", [defocus(3.5)]),
+    "dock-1": ("yard", [FOG]),
     "dock-2": ("yard", [DUSK]),
-    "gate": ("yard", [CLEAR, CLEAR, DUSK, NIGHT, NIGHT, NIGHT, CLEAR, CLEAR]),
+    "gate": ("yard", [CLEAR, CLEAR, DUSK, FOG, FOG, FOG, CLEAR, CLEAR]),
     "van": ("road", [CLEAR]),
 }
 """Each one's site, and the conditions that it goes through, a window each."""
@@ -65,11 +67,13 @@ def serve_fleet(bundle: Path, scratch: Path, port: int, stop: threading.Event) -
 
 def _run_device(bundle: Path, scratch: Path, name: str, mqtt: str, stop: threading.Event) -> None:
     site, conditions = DEVICES[name]
-    images, draw = data_files.read_split("stream")[0], np.random.default_rng(list(name.encode()))
     (folder := scratch / name).mkdir()
-    for step, condition in enumerate(conditions):
-        for index, image in enumerate(draw.choice(images, WINDOW, replace=False)):
-            cv2.imencode(".png", condition(image))[1].tofile(folder / f"{step}-{index}.png")
+    files: dict[Condition, list[Bytes]] = {condition: [] for condition in conditions}
+    for scene in scenes.video(WINDOW, seed=list(DEVICES).index(name)):
+        for condition, encoded in files.items():
+            encoded.append(cv2.imencode(".jpg", condition(scene.image))[1])
+    for index, file in enumerate(chain.from_iterable(files[condition] for condition in conditions)):
+        file.tofile(folder / f"{index}.jpg")
     api.run(
         bundle,
         folder,

@@ -4,34 +4,38 @@ import signal
 import subprocess
 import sys
 
+import cv2
 import pytest
 from fashion import sightcheck
 from http_client import ask
 from processes import wait_until
 
-from sightcheck.demo import data_files
+from sightcheck.demo import data_files, scenes
 from sightcheck.demo.show import CONDITIONS
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_demo_follows_the_truth_down_and_up():
-    output = sightcheck("demo", check=True).stdout
-    rows = re.findall(r"([\d.]+)% +(\d+)% to (\d+)% +([\d.]+)% +(stable|shifted)", output)
+def test_the_demo_follows_the_truth_down_and_up_and_saves_a_picture(tmp_path):
+    output = sightcheck("demo", check=True, env=os.environ | {"TMPDIR": str(tmp_path)}).stdout
+    rows = re.findall(r"\d+% +(\d+)% to (\d+)% +(\d+)% +\d+% +\d+% +(accuracy|view|)", output)
     assert len(rows) == len(CONDITIONS)
-    assert sum(float(low) <= float(truth) <= float(high) for _, low, high, truth, _ in rows) >= len(rows) - 1
-    assert [row[-1] for row in rows] == ["stable", "shifted", "shifted", "stable", "shifted", "shifted", "stable"]
-    assert "ALARM" in output
+    assert sum(int(low) <= int(truth) <= int(high) for low, high, truth, _ in rows) >= len(rows) - 2
+    assert [bool(trouble) for *_, trouble in rows] == [int(truth) < 60 for *_, truth, _ in rows]
+    assert [bool(trouble) for *_, trouble in rows] == [False, False, True, False, True, False]
+    (picture,) = tmp_path.glob("*.jpg")
+    assert output.split()[-1] == str(picture)
+    assert cv2.imread(str(picture)).shape[1] > 3 * scenes.WIDTH
 
 
-def test_the_served_demo_shows_a_fleet_and_leaves_nothing_behind(bundle, tmp_path):
+def test_the_served_demo_shows_a_fleet_and_leaves_nothing_behind(detector_bundle, tmp_path):
     def states():
         return {item["device"]: item["state"] for item in ask(port, "/api/devices").json()["items"]}
 
     # The test above exports the demo's bundle, which is slow.
     script = (
         "import pathlib, sightcheck.cli, sightcheck.demo.show\n"
-        f"sightcheck.demo.show.export_bundle = lambda _: pathlib.Path({str(bundle)!r})\n"
+        f"sightcheck.demo.show.export_bundle = lambda _: pathlib.Path({str(detector_bundle)!r})\n"
         "sightcheck.cli.main()"
     )
     environment = os.environ | {"STATE_DIRECTORY": str(tmp_path), "TMPDIR": str(tmp_path)}
