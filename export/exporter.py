@@ -46,12 +46,12 @@ class Exporter:
     """Whether the rules may limit the size and region of its answers."""
     name_classes: Callable[[Path, list[str] | None, int], list[str]]
     """Gives the class names from the labelled data, the model's own names if it has any, and the number of classes."""
-    settle: Callable[[Graph, Path, list[str], InputOptions, FitOptions, Progress], tuple[Graph, list[str]]] = (
+    settle: Callable[[Graph, Path, list[str], ModelConfig, FitOptions, Progress], tuple[Graph, list[str]]] = (
         lambda graph, data, names, *_: (graph, names)
     )
     """Finishes a graph whose outputs only labelled data can explain, and gives the class names that go with it.
 
-    It also takes the preprocessing that the flags and the model's files state.
+    It also takes what the flags and the model's files state.
     """
     fit: Callable[[Graph, Path, list[str], FitOptions, Progress], Fitted]
     """Takes the graph, the labelled data and the class names."""

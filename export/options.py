@@ -104,6 +104,8 @@ class ModelConfig:
     width: int | None = None
     """The size of its last features. This and the number of outputs show whether the files are the model's."""
     rounds_down: bool = False
+    side_limits: tuple[int, int] | None = None
+    """The short side and the longest, for a model that takes each picture in its own proportions."""
 
 
 class FitOptions(InputOptions):

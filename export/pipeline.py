@@ -43,7 +43,7 @@ def export_bundle(model: Path, data: Path, out: Path, options: FitOptions, progr
     rules = read_rules(options.rules) if options.rules else Rules()
     _require_suited(options, rules, graph.task)
     exporter = exporter_for(graph.task)
-    graph, classes = exporter.settle(graph, data, classes, config.settings, options, progress)
+    graph, classes = exporter.settle(graph, data, classes, config, options, progress)
     AllowedClasses(rules, classes)  # a misspelt class is refused now, not on the device
     fitted = exporter.fit(graph, data, classes, options, progress)
 

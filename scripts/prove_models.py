@@ -1,18 +1,23 @@
 """Exports real models from their own libraries, makes bundles of them with no flags, and compares the answers.
 
-    YOLO_OFFLINE=1 uv run --with timm --with transformers --with ultralytics --with onnxscript \
-        python scripts/prove_models.py WORK --imagenet DIR --photos DIR --yolo WEIGHTS.pt --yolo-data DIR
+    uv run --with timm --with transformers --with ultralytics --with onnxscript --with onnxslim \
+        python scripts/prove_models.py WORK --imagenet DIR --photos DIR --yolo WEIGHTS.pt --yolo-data DIR \
+        --yolo-detector WEIGHTS.pt
 
-`--imagenet` has labelled photos in folders named by WordNet id. `--photos` has any others, of any sizes.
+`--imagenet` has labelled photos in folders named by WordNet id. `--photos` has any others, of any sizes. Detectors need
+only those, at least 20, and for DETR all of one shape.
 """
 
 import argparse
+import os
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import detector_proofs
 import numpy as np
 from PIL import Image
 from scipy.special import softmax
@@ -28,6 +33,8 @@ from sightcheck.runtime.frames.resize import STRETCH, Framing
 
 TIMM, YOLO = "timm/resnet18.a1_in1k", "ultralytics"
 MODELS = [TIMM, "microsoft/resnet-50", "google/vit-base-patch16-224", YOLO]
+TRAINED = {f"trained-{way}": settings for way, settings in detector_proofs.EXPORTS.items()}
+DETECTORS = [*detector_proofs.DETECTORS, *TRAINED]
 MOST_MEAN_DISTANCE = 0.02
 
 
@@ -105,6 +112,10 @@ def ours(bundle: Path, photos: list[Path], framing: Framing) -> Array:
 def compare(name: str, options: argparse.Namespace) -> bool:
     shutil.rmtree(folder := options.work / name.replace("/", "-"), ignore_errors=True)
     folder.mkdir(parents=True)
+    if name in DETECTORS:
+        trained = partial(detector_proofs.from_ultralytics, options.yolo_detector, **TRAINED.get(name, {}))
+        make = detector_proofs.DETECTORS.get(name, trained)
+        return detector_proofs.compare_detector(name, make, folder, images_under(options.photos), options.bundles)
     if name == YOLO:
         exported, data = from_ultralytics(options.yolo, folder), options.yolo_data
     else:
@@ -127,13 +138,15 @@ def compare(name: str, options: argparse.Namespace) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", type=Path, help="Gets a folder for each model, which replaces that of an earlier run.")
-    for name in "imagenet", "photos", "yolo", "yolo-data":
-        parser.add_argument(f"--{name}", type=Path, required=True)
+    for name in "imagenet", "photos", "yolo", "yolo-data", "yolo-detector":
+        parser.add_argument(f"--{name}", type=Path, required=name == "photos")
+    parser.add_argument("--bundles", action="store_true", help="Fit the detectors' oracles too, which is slow.")
     parser.add_argument("--images", type=int, default=100, help="How many to take from --imagenet.")
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--models", nargs="+", choices=MODELS + DETECTORS, default=MODELS + DETECTORS)
     options = parser.parse_args()
+    os.environ |= {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0"}  # no usage reports, and no downloads
     if failed := [name for name in options.models if not compare(name, options)]:
-        sys.exit(f"Further than {MOST_MEAN_DISTANCE} from the library's own probabilities: {', '.join(failed)}")
+        sys.exit(f"Too far from the library's own answers: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -83,10 +83,7 @@ class FormSearch:
     def choose(self, stated: InputOptions, progress: Progress) -> Choice:
         """What the flags or the model's files have `stated` is kept."""
         progress(STAGE, 0, 2)
-        if self._graph.image.takes_bytes or stated.sets_colours:
-            all_colours = [InputOptions(bgr=False)]
-        else:
-            all_colours = list(COLOURS)
+        all_colours = COLOURS[:1] if self._graph.image.takes_bytes or stated.sets_colours else COLOURS
         firsts = {
             (colours, reading): showing.f1
             for colours in all_colours
@@ -102,8 +99,7 @@ class FormSearch:
         settings = replace(colours, resize=close[0].form.usual_input.resize)
         count = MOST_IMAGES if len(close) > 1 else FIRST_IMAGES
         reading, showing = max(self._try(stated, settings, close, count), key=lambda pair: pair[1].f1)
-        usual = reading.form.usual_input
-        settings = usual if len(all_colours) > 1 else replace(all_colours[0], resize=usual.resize)
+        settings = reading.form.usual_input
         if not (stated.sets_colours and stated.size):  # a library that says this much follows its own habits
             judge = cache(lambda each: self._try_one(stated, each, reading))
             for rivals in _rivals(colours, reading.form):
@@ -115,7 +111,7 @@ class FormSearch:
 
     def _applied(self, stated: InputOptions, settings: InputOptions) -> Preprocessing:
         changes: dict[str, Any] = {} if stated.resize else {"resize": settings.resize}
-        if settings.sets_colours:
+        if not (self._graph.image.takes_bytes or stated.sets_colours):
             changes["mean"], changes["std"] = settings.colours()
         if stated.bgr is None and self._graph.image.channels == 3:
             changes["bgr"] = settings.bgr

@@ -8,14 +8,14 @@ from typing import cast
 import numpy as np
 
 from sightcheck.export.detection.forms import NO_SUPPRESSION, Form
-from sightcheck.export.detection.graph import OpenGraph
+from sightcheck.export.detection.graph import OpenGraph, wrap_detector
 from sightcheck.export.detection.labels import BoxSet, read_box_set
 from sightcheck.export.detection.numbering import COCO, possible_numberings
 from sightcheck.export.detection.options import DetectorOptions
 from sightcheck.export.detection.search import FormSearch, Interpretation
 from sightcheck.export.fitting.checks import MIN_IMAGES
-from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.options import FitOptions, InputOptions, Progress
+from sightcheck.export.graphs.graph import Graph, UserModel
+from sightcheck.export.options import FitOptions, ModelConfig, Progress
 from sightcheck.kernels.boxes import Suppression
 from sightcheck.runtime.common.box_matching import IGNORED
 from sightcheck.runtime.common.errors import SightcheckError
@@ -38,7 +38,7 @@ class DetectorGraph(Graph):
 
 
 def settle_detector(
-    wrapped: Graph, data: Path, names: list[str], stated: InputOptions, all_options: FitOptions, progress: Progress
+    wrapped: Graph, data: Path, names: list[str], config: ModelConfig, all_options: FitOptions, progress: Progress
 ) -> tuple[Graph, list[str]]:
     graph, options, dataset = cast(OpenGraph, wrapped), DetectorOptions.within(all_options), read_box_set(data)
     objects = sum(int(np.sum(labels[:, IGNORED] == 0)) for labels in dataset.labels)
@@ -47,6 +47,9 @@ def settle_detector(
             f"{data} has {len(dataset.paths)} readable images with {objects} labelled objects: give at least "
             f"{MIN_IMAGES} images and {MIN_OBJECTS} objects, and a few hundred if you can."
         )
+    stated = config.settings
+    if config.side_limits:
+        graph = _in_usual_proportions(graph, dataset, config)
     sets = {tuple(names): dataset.numbered_as(names)} if names else _guess_names(dataset)
     readings = [
         Interpretation(form, numbering)
@@ -73,6 +76,19 @@ def settle_detector(
     finder = BoxFinder(Suppression(np.isin(np.arange(len(dataset.classes)), dataset.scored), faintest, overlap))
     closed = replace(graph.closed(form, numbering, preprocessing), post_processor=finder)
     return DetectorGraph(**vars(closed), form=form, dataset=dataset), list(numbering.names)
+
+
+def _in_usual_proportions(graph: OpenGraph, dataset: BoxSet, config: ModelConfig) -> OpenGraph:
+    """At the size that the model's library would give a picture of the images' median proportions."""
+    (short, longest), sides = (
+        config.side_limits or (0, 0),
+        sorted(dataset.sizes.values(), key=lambda size: size[0] / size[1]),
+    )
+    usual = np.array(sides[len(sides) // 2][::-1])
+    height, width = (usual * min(short / usual.min(), longest / usual.max()) + 1e-6).astype(int).tolist()
+    (model := UserModel(graph.model.path)).add_input(replace(config.settings, size=(height, width)))
+    preprocessing = graph.preprocessing.model_copy(update={"height": height, "width": width})
+    return replace(cast(OpenGraph, wrap_detector(model)), preprocessing=preprocessing)
 
 
 def _guess_names(dataset: BoxSet) -> dict[tuple[str, ...], BoxSet]:

@@ -1,8 +1,10 @@
 """A user's ONNX model, and the bundle's graph that wraps it: uint8 frames in, float32 logits and pooled taps out."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from graphlib import CycleError
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ from onnx import TensorProto, helper, inliner, version_converter
 
 from sightcheck.export.graphs.builder import Builder
 from sightcheck.export.graphs.inputs import ImageInput, choose_preprocessing, fold_preprocessing, image_input
-from sightcheck.export.graphs.layers import Layers, Shapes
+from sightcheck.export.graphs.layers import Layers, Shapes, is_sorted, sort_nodes
 from sightcheck.export.graphs.outputs import declare_outputs, possible_scores
 from sightcheck.export.options import InputOptions
 from sightcheck.kernels.arrays import Array
@@ -153,6 +155,9 @@ def load_model(path: Path) -> onnx.ModelProto:
             raise SightcheckError(f"{path} has too old an opset ({brief(error)}): export it with opset 17.") from None
     if model.functions:  # they would hide their layers
         model = inliner.inline_local_functions(model)
+    if not is_sorted(model.graph):  # as converters to fp16 leave it
+        with suppress(CycleError):  # ONNX Runtime refuses it
+            sort_nodes(model.graph)
     model.ir_version = max(model.ir_version, 4)  # from 4, weights need not be listed as inputs
     del model.graph.value_info[:]  # they may fix the batch size
     return model

@@ -1,7 +1,9 @@
 """The input side of a bundle's graph: turns uint8 BGR frames into whatever the model takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -17,6 +19,13 @@ from sightcheck.runtime.common.errors import SightcheckError
 MAX_SIDE = 4096
 ELEMENTS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.UINT8}
 ORDER, CENTRE, SPREAD = (f"sightcheck/{name}" for name in ("order", "centre", "spread"))
+SIDE_INPUTS: dict[str, Callable[[int, int], Any]] = {
+    "pixel_mask": lambda height, width: np.ones((1, height, width)),
+    "orig_target_sizes": lambda height, width: [[width, height]],
+    "im_shape": lambda height, width: [[height, width]],
+    "scale_factor": lambda height, width: [[1, 1]],
+}
+"""What DETR and RT-DETR take beside a picture. With these values, their boxes are those of the whole input."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class ImageInput:
 
 def image_input(graph: onnx.GraphProto, path: Path) -> ImageInput:
     weights = {tensor.name for tensor in graph.initializer}
-    inputs = [value for value in graph.input if value.name not in weights]
+    inputs = [value for value in graph.input if value.name not in weights | SIDE_INPUTS.keys()]
     if [value.name for value in inputs] == [IMAGES]:
         raise SightcheckError(f"{path} is already a bundle's graph: give the original model.")
     if len(inputs) != 1 or not (layout := _layout(_dimensions(inputs[0]))):
@@ -105,6 +114,13 @@ def fold_preprocessing(builder: Builder, image: ImageInput, preprocessing: Prepr
     del graph.node[:]
     for name, array in image.constants(preprocessing).items():
         builder.constant(array, name)
+    for value in graph.input:
+        if value.name in SIDE_INPUTS.keys() - {tensor.name for tensor in graph.initializer}:
+            sides = _dimensions(value)[1:]  # a mask may have a size of its own
+            filling = SIDE_INPUTS[value.name](*(sides if len(sides) == 2 and all(sides) else size))
+            builder.constant(
+                np.array(filling, helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)), value.name
+            )
     planes = builder.add("Transpose", builder.add("Cast", IMAGES, to=TensorProto.FLOAT), perm=[0, 3, 1, 2])
     if image.channels == 1:
         planes = builder.add("Conv", planes, np.array([0.114, 0.587, 0.299], np.float32).reshape(1, 3, 1, 1))

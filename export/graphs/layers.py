@@ -144,6 +144,11 @@ def prune(graph: onnx.GraphProto) -> None:
             del graph.node[index]
 
 
+def is_sorted(graph: onnx.GraphProto) -> bool:
+    places = {name: index for index, node in enumerate(graph.node) for name in node.output}
+    return all(places.get(name, -1) < index for index, node in enumerate(graph.node) for name in _reads(node))
+
+
 def sort_nodes(graph: onnx.GraphProto) -> None:
     """Puts each node after those that it reads from."""
     sources = {name: sorted(_reads(node)) for node in graph.node for name in node.output if name}

@@ -30,6 +30,8 @@ class _Config(BaseModel):
 class _Processor(BaseModel):
     do_resize: bool = True
     size: Size | None = None
+    max_size: int | None = None
+    """The older key for the longest edge."""
     resample: int = 2
     crop_pct: float | None = None
     do_center_crop: bool | None = None
@@ -76,15 +78,24 @@ def read_processor(fields: dict[str, Any], config: dict[str, Any]) -> InputOptio
     )
 
 
+def read_side_limits(fields: dict[str, Any]) -> tuple[int, int] | None:
+    processor = _Processor.model_validate(fields)
+    size = processor.size if processor.do_resize else None
+    short, longest = (
+        (size.get("shortest_edge"), size.get("longest_edge")) if isinstance(size, dict) else (size, processor.max_size)
+    )
+    return (short, longest) if isinstance(short, int) and longest else None
+
+
 def _sides(size: Size, short_sided: bool = False) -> tuple[tuple[int, int], bool]:
     """Height and width, and whether they only state the short side."""
     if not isinstance(size, dict):
         return ((size, size), short_sided) if isinstance(size, int) else (size, False)
     if (height := size.get("height")) and (width := size.get("width")):
         return (height, width), False
-    if (side := size.get("shortest_edge")) and not size.get("longest_edge"):
+    if side := size.get("shortest_edge"):
         return (side, side), True
-    raise ValueError("its size is neither a height and width nor a shortest edge alone")
+    raise ValueError("its size is neither a height and width nor a shortest edge")
 
 
 def _framing(processor: _Processor, kind: str) -> dict[str, Any]:

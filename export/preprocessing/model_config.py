@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from sightcheck.export.graphs.graph import UserModel
 from sightcheck.export.graphs.inputs import ImageInput
 from sightcheck.export.options import InputOptions, ModelConfig
-from sightcheck.export.preprocessing.hugging_face import is_hugging_face, read_config, read_processor
+from sightcheck.export.preprocessing.hugging_face import is_hugging_face, read_config, read_processor, read_side_limits
 from sightcheck.export.preprocessing.timm import is_timm, read_timm
 from sightcheck.export.preprocessing.ultralytics import ORIGIN, Conventions, read_ultralytics
 from sightcheck.runtime.common.errors import SightcheckError, brief, first_problem
@@ -68,7 +68,10 @@ def _read_files(model: Path, size: tuple[int, int] | None) -> ModelConfig:
         return config
     try:
         origin = f"{origin} and {PROCESSOR_FILE}" if config.origin else str(folder / PROCESSOR_FILE)
-        return replace(config, origin=origin, settings=read_processor(processor, fields), rounds_down=True)
+        settings, limits = read_processor(processor, fields), read_side_limits(processor)
+        if limits:  # a bundle has one size
+            settings = replace(settings, size=size or settings.size, resize="stretch")
+        return replace(config, origin=origin, settings=settings, rounds_down=True, side_limits=None if size else limits)
     except UNREADABLE as error:
         _ignored(folder / PROCESSOR_FILE, error)
         return config

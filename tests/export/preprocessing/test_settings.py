@@ -126,7 +126,7 @@ def test_mean_and_std_keep_their_unit_beside_a_file_that_does_not_rescale(wrap):
         (None, COLOURS | {"size": 224}, "takes 224 by 224"),
         (TIMM | {"pretrained_cfg": PICTURES | {"crop_mode": "border"}}, None, "it pads"),
         (TIMM | {"pretrained_cfg": PICTURES | {"mean": "imagenet"}}, None, "mean"),
-        (None, {"size": {"shortest_edge": 800, "longest_edge": 1333}}, "its size is neither"),
+        (None, {"size": {"max_height": 800, "max_width": 1333}}, "its size is neither"),
         ('{"architecture": ', None, "config.json"),
     ],
 )
