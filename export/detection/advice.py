@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from sightcheck.export.detection.results import AtThreshold, BoxEvaluation
-from sightcheck.export.evaluation.advice import CLOSE, name_sets
+from sightcheck.export.evaluation.advice import advise_on_figure, name_sets
 from sightcheck.export.evaluation.marking import Advice
 
 ENOUGH_OBJECTS = 100
@@ -45,18 +45,7 @@ def _means(rows: Sequence[AtThreshold]) -> dict[str, float]:
 
 def _on_figures(sets: Sequence[BoxEvaluation]) -> Iterator[Advice]:
     for name in "precision", "recall":
-        figures = [(each, getattr(each.detection, name)) for each in sets]
-        known = [(abs(own.estimate - own.truth), each, own) for each, own in figures if None not in dict(own).values()]
-        if wrong := [
-            (miss, each, own) for miss, each, own in known if miss > CLOSE and not own.low <= own.truth <= own.high
-        ]:
-            _, worst, own = max(wrong, key=lambda figure: figure[0])
-            yield Advice(
-                "care",
-                f"Do not rely on the estimated {name} for images like {name_sets([figure[1] for figure in wrong])}.",
-                f"On {name_sets([worst])} it is {own.estimate:.1%} ({own.low:.1%} to {own.high:.1%}), and the truth is "
-                f"{own.truth:.1%}. Audits correct it.",
-            )
+        yield from advise_on_figure(name, [(each, getattr(each.detection, name)) for each in sets])
 
 
 def _on_classes(sets: Sequence[BoxEvaluation]) -> Iterator[Advice]:

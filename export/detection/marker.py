@@ -12,11 +12,11 @@ from sightcheck.export.detection.advice import advise_on_boxes
 from sightcheck.export.detection.box_metrics import BoxCounts, MarkedBoxes, mark_boxes
 from sightcheck.export.detection.labels import BoxSet, read_box_set
 from sightcheck.export.detection.metaset import Example, render
-from sightcheck.export.detection.results import AtThreshold, BoxEvaluation, ClassTruth, DetectionTruth, HeldFigure
+from sightcheck.export.detection.results import AtThreshold, BoxEvaluation, ClassTruth, DetectionTruth
 from sightcheck.export.evaluation.calibration_metrics import CalibrationSums
 from sightcheck.export.evaluation.marking import Advice, Marker
 from sightcheck.export.evaluation.page import as_picture
-from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation
+from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation, HeldFigure
 from sightcheck.export.fitting import edits
 from sightcheck.export.fitting.metaset import StreamPlan
 from sightcheck.kernels.arrays import Array

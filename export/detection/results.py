@@ -1,13 +1,7 @@
 """What `evaluate` finds of a detector, beside what it finds of any model."""
 
-from sightcheck.export.evaluation.results import Evaluation
-from sightcheck.runtime.messages.report import Figure, Interval, Message
-
-
-class HeldFigure(Interval):
-    """An estimate and its interval, held against the truth. Each is None with nothing to tell by."""
-
-    truth: Figure | None
+from sightcheck.export.evaluation.results import Evaluation, HeldFigure
+from sightcheck.runtime.messages.report import Figure, Message
 
 
 class BoxTruth(Message):

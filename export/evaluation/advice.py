@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from sightcheck.export.evaluation.marking import Advice, Marker
-from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation
+from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation, HeldFigure
 
 CLOSE, FAR = 0.03, 0.05
 """An estimate is trusted if it is this close, or else holds the truth in its interval and is not this far."""
@@ -23,6 +23,23 @@ def name_sets(sets: Sequence[Evaluation]) -> str:
     if len(names) > 3:
         names[2:] = [f"{len(names) - 2} more sets"]
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def advise_on_figure(name: str, figures: Sequence[tuple[Evaluation, HeldFigure]]) -> Iterator[Advice]:
+    """Takes each set with a figure beside its accuracy."""
+    misses = [
+        (abs(own.estimate - own.truth), each, own)
+        for each, own in figures
+        if own.estimate is not None and own.truth is not None and not (own.low or 0) <= own.truth <= (own.high or 0)
+    ]
+    if wrong := [miss for miss in misses if miss[0] > CLOSE]:
+        _, worst, own = max(wrong, key=lambda miss: miss[0])
+        yield Advice(
+            "care",
+            f"Do not rely on the estimated {name} for images like {name_sets([miss[1] for miss in wrong])}.",
+            f"On {name_sets([worst])} it is {own.estimate:.1%} ({own.low:.1%} to {own.high:.1%}), "
+            f"and the truth is {own.truth:.1%}.",
+        )
 
 
 def _miss(each: Evaluation) -> float:

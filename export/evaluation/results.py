@@ -27,8 +27,10 @@ class PixelScores(Scores):
     prr: Figure | None
 
 
-class MeanIoU(Interval):
-    truth: Figure
+class HeldFigure(Interval):
+    """An estimate and its interval, held against the truth. Each is None with nothing to tell by."""
+
+    truth: Figure | None
 
 
 class IoU(Message):
@@ -78,7 +80,7 @@ class Evaluation(Message):
     accepted: dict[str, Accepted] = Field(default_factory=dict)
     errors_found: dict[str, Figure] = Field(default_factory=dict)
     """The share of the model's errors that each kind of ICOS invariant finds."""
-    miou: MeanIoU | None = None
+    miou: HeldFigure | None = None
     """This field and the rest are a segmenter's, and null in the lines of other tasks."""
     iou: dict[str, IoU] | None = None
     foreign: Figure | None = None

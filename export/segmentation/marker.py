@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from sightcheck.export.dataset import Dataset
-from sightcheck.export.evaluation.advice import CLOSE, name_sets
+from sightcheck.export.evaluation.advice import advise_on_figure, name_sets
 from sightcheck.export.evaluation.confusion import tabulate_confusion
 from sightcheck.export.evaluation.marking import Advice, Marker, risk_curve
 from sightcheck.export.evaluation.page import as_picture
-from sightcheck.export.evaluation.results import ORACLE, Evaluation, IoU, MeanIoU
+from sightcheck.export.evaluation.results import ORACLE, Evaluation, HeldFigure, IoU
 from sightcheck.export.fitting.edits import step_back
 from sightcheck.export.fitting.metaset import StreamPlan
 from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_masked_set, resize_mask
@@ -97,7 +97,7 @@ class PixelMarker(Marker):
         return {
             "accuracy": self._confusion.accuracy,
             "calibration": calibration,
-            "miou": MeanIoU(truth=miou, **dict(cast(Interval, report.miou))),
+            "miou": HeldFigure(truth=miou, **dict(cast(Interval, report.miou))),
             "iou": {name: IoU(truth=true.get(name), estimate=estimated.get(name)) for name in names},
             "foreign": 1 - self._confusion.pixels.sum() / self._labelled,
             "ood": self._scorer.separations(first._scorer),
@@ -148,16 +148,7 @@ class PixelMarker(Marker):
                 f"Up to {max(each.foreign or 0 for each in strange):.1%} of a set's pixels have a number beyond the "
                 "model's classes. They are taken for foreign objects, and left out of accuracy, IoU and calibration.",
             )
-        figures = [(abs((each.miou.estimate or 0) - each.miou.truth), each, each.miou) for each in sets if each.miou]
-        outside = [(miss, each, m) for miss, each, m in figures if not (m.low or 0) <= m.truth <= (m.high or 0)]
-        if wrong := [figure for figure in outside if figure[0] > CLOSE]:
-            _, worst, miou = max(wrong, key=lambda figure: figure[0])
-            yield Advice(
-                "care",
-                f"Do not rely on the estimated mIoU for images like {name_sets([figure[1] for figure in wrong])}.",
-                f"On {name_sets([worst])} it is {miou.estimate:.1%} ({miou.low:.1%} to {miou.high:.1%}), "
-                f"and the truth is {miou.truth:.1%}.",
-            )
+        yield from advise_on_figure("mIoU", [(each, each.miou) for each in sets if each.miou])
 
     @staticmethod
     def summary_lines(each: Evaluation) -> Iterator[str]:
