@@ -25,8 +25,10 @@ from sightcheck.kernels.links import corners, freshness
 SPAN = 48
 """About so many frames make the context. For scores, a frame counts as far as it has fresh boxes."""
 
-FRAMES, SURVIVAL, SQUARES, CUBES = range(CONTEXT_SUMS := 4)
-"""The context's sums: of frames, of their survival, and of the scores of fresh boxes to two powers."""
+GHOST_FIT = 0.7
+
+FRAMES, OWN_ODDS, SURVIVAL, SQUARES, CUBES = range(CONTEXT_SUMS := 5)
+"""The context's sums: of frames, their own log odds of survival, their survival, and two powers of fresh scores."""
 SURVIVAL_ODDS, MEAN_SURVIVAL, TYPICAL_SCORE = range(CONTEXT_SIGNALS := 3)
 
 # A box's signals. The first is the judge's gate.
@@ -35,7 +37,7 @@ BACKED, AGREED, STRAYED, RIVALLED = range(4, 8)
 AREA, SMALLNESS, SLIMNESS = range(8, 11)
 KIN_FIT, STRANGER_FIT, ENCLOSED = range(11, 14)
 """Against the better boxes: its greatest IoU within its class and outside it, and how far it lies within its kin."""
-FRAME_MASS, FRAME_BEST, AROUND = range(14, 17)
+FRAME_MASS, FRAME_BEST, GHOSTLY, AROUND = range(14, 18)
 BOX_SIGNALS = AROUND + CONTEXT_SIGNALS
 
 
@@ -46,8 +48,8 @@ def odds_of(share: float) -> float:
 
 
 @kernel
-def follow_context(boxes: Array, links: Array, survival: float, usual: Array, context: Array, signals: Array) -> None:
-    """`usual` has the sums of a mean calibration frame, which stand in for a context that is short or empty."""
+def follow_context(boxes: Array, links: Array, odds: float, usual: Array, context: Array, signals: Array) -> None:
+    """`odds` are the frame's own, of survival. The `usual` sums of one frame stand in for a context without boxes."""
     squares = cubes = 0.0
     for index, box in enumerate(boxes):
         weight = freshness(links[index]) * box[SCORE] ** 2
@@ -55,7 +57,9 @@ def follow_context(boxes: Array, links: Array, survival: float, usual: Array, co
     fading = math.exp(-squares / usual[SQUARES] / SPAN)
     context[SQUARES], context[CUBES] = fading * context[SQUARES] + squares, fading * context[CUBES] + cubes
     context[FRAMES] += 1 - context[FRAMES] / SPAN
-    context[SURVIVAL] += survival - context[SURVIVAL] / SPAN
+    context[OWN_ODDS] += odds - context[OWN_ODDS] / SPAN
+    steadied = (odds + context[OWN_ODDS] / context[FRAMES]) / 2  # what is in a picture sways its odds too
+    context[SURVIVAL] += 1 / (1 + math.exp(-steadied)) - context[SURVIVAL] / SPAN
     signals[MEAN_SURVIVAL] = context[SURVIVAL] / context[FRAMES]
     signals[SURVIVAL_ODDS] = odds_of(signals[MEAN_SURVIVAL])
     signals[TYPICAL_SCORE] = odds_of((context[CUBES] + usual[CUBES]) / (context[SQUARES] + usual[SQUARES]))
@@ -77,8 +81,8 @@ def _compare_with_better(box: Array, better: Array, row: Array) -> None:
 
 
 @kernel
-def read_boxes(boxes: Array, threshold: float, around: Array, signals: Array) -> None:
-    """`boxes` come best first, and `around` has the context's signals."""
+def read_boxes(boxes: Array, threshold: float, ghosts: Array, around: Array, signals: Array) -> None:
+    """`boxes` come best first. `ghosts` are known false ones, and `around` has the context's signals."""
     mass = np.log(boxes[:, SCORE].sum() + 0.1)
     for index, box in enumerate(boxes):
         score, width, height = box[SCORE], max(box[RIGHT] - box[LEFT], 0) + 1, max(box[BOTTOM] - box[TOP], 0) + 1
@@ -90,5 +94,9 @@ def read_boxes(boxes: Array, threshold: float, around: Array, signals: Array) ->
         row[AREA], row[SMALLNESS] = math.log(width * height), 1 / math.sqrt(width * height + 64)
         _compare_with_better(box, boxes[:index], row)
         row[FRAME_MASS], row[FRAME_BEST] = mass, boxes[0, SCORE]
+        row[GHOSTLY] = 0
+        for ghost in ghosts:
+            if ghost[CLASS] == box[CLASS] and iou(corners(box), corners(ghost)) > GHOST_FIT:
+                row[GHOSTLY] = max(row[GHOSTLY], ghost[SCORE])
         for column in range(CONTEXT_SIGNALS):
             row[AROUND + column] = around[column]

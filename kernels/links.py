@@ -21,9 +21,9 @@ MOVED_FIT = 0.25
 """An object whose box has a smaller IoU with its anchor has moved on: it is a new observation, with a new anchor."""
 MOST_REPEATS = 300
 
-REPEATS, GAP, ANCHOR = range(SCORE + 1, SCORE + 4)
-"""Columns of a link, after those of its last box: its boxes since the anchor, the frames since the last of them, and
-the anchor's four."""
+REPEATS, GAP, UNREPORTED, LAST_CHANCE, ANCHOR = range(SCORE + 1, SCORE + 6)
+"""Columns of a link, after those of its last box: its boxes since the anchor; the frames since the last of them, and
+since the last that was reported; that one's probability; and the anchor's corners."""
 
 
 class Links(NamedTuple):
@@ -74,9 +74,10 @@ def link_boxes(boxes: Array, thumbnail: Array, links: Links) -> None:
                     best, best_fit = slot, fit
         for column in range(REPEATS):
             row[column] = box[column]
-        row[REPEATS], row[GAP], anchor = 1, 0, corners(box)
+        row[REPEATS], row[GAP], row[UNREPORTED], row[LAST_CHANCE], anchor = 1, 0, 1, 0, corners(box)
         if best >= 0:
             is_taken[best] = True
+            row[UNREPORTED], row[LAST_CHANCE] = earlier[best, UNREPORTED] + 1, earlier[best, LAST_CHANCE]
             if iou(anchor, corners(earlier[best, ANCHOR:])) >= MOVED_FIT:
                 row[REPEATS], anchor = min(earlier[best, REPEATS] + 1, MOST_REPEATS), corners(earlier[best, ANCHOR:])
         for side in range(4):
@@ -87,5 +88,6 @@ def link_boxes(boxes: Array, thumbnail: Array, links: Links) -> None:
             for column in range(earlier.shape[1]):
                 links.rows[count, column] = earlier[slot, column]
             links.rows[count, GAP] += 1
+            links.rows[count, UNREPORTED] += 1
             count += 1
     links.used[0] = count

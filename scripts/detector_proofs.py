@@ -22,6 +22,7 @@ from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import InputOptions
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.boxes import MAX_BOXES
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.common.box_matching import CLASS, SCORE, areas, shared_areas
 from sightcheck.runtime.frames.frame import Frame
@@ -53,7 +54,7 @@ def from_ultralytics(source: str | Path, folder: Path, photos: list[Path], **exp
     kept = {name: export[name] for name in ("imgsz", "nms") if name in export}
 
     def predict(photo: Path) -> Array:
-        boxes = model(photo, conf=THRESHOLD, rect=False, verbose=False, **kept)[0].boxes.data
+        boxes = model(photo, conf=THRESHOLD, max_det=MAX_BOXES, rect=False, verbose=False, **kept)[0].boxes.data
         return np.asarray(boxes)[:, [0, 1, 2, 3, 5, 4]]
 
     return ExportedDetector(path, list(model.names.values()), predict)
@@ -65,7 +66,7 @@ def _make_talkative(model: Any, photos: list[Path]) -> None:
 
     torch.manual_seed(0)
     images = torch.from_numpy(
-        cv2.dnn.blobFromImages([np.asarray(cv2.imread(str(p))) for p in photos[:8]], 1 / 255, (SIDE, SIDE), swapRB=True)
+        cv2.dnn.blobFromImages([np.asarray(cv2.imread(str(p))) for p in photos], 1 / 255, (SIDE, SIDE), swapRB=True)
     )
     layers = [each for each in model.model[-1].modules() if getattr(each, "bias", None) is not None]
     scoring = [each for each in layers if each.weight.ndim > 1 and len(each.weight) == model.model[-1].nc]
@@ -162,12 +163,18 @@ def our_boxes(graph: Graph, photo: Path) -> Array:
     return np.asarray(boxes[boxes[:, SCORE] >= THRESHOLD])
 
 
+def _with_area(boxes: Array) -> Array:
+    """An untrained model also finds things in a letterbox's bars."""
+    return np.asarray(boxes[(boxes[:, 2:4] > boxes[:, :2] + 1).all(1)])
+
+
 def compare_detector(name: str, make: Maker, folder: Path, photos: list[Path], whole: bool) -> bool:
     """Unless a `whole` bundle is made, export stops once it has the graph, since the oracle changes no box."""
     exported = make(folder, photos)
     theirs = [exported.predict(photo) for photo in photos]
     for boxes, photo in zip(theirs, photos, strict=True):
         boxes[:, :4] = boxes[:, :4].clip(0, Image.open(photo).size * 2)
+    theirs = list(map(_with_area, theirs))
     data = write_labels(folder / "calibration", photos, theirs, exported.names)
     if whole:
         manifest = api.export(exported.model, data, folder / "bundle", effort=0.05)
@@ -179,7 +186,7 @@ def compare_detector(name: str, make: Maker, folder: Path, photos: list[Path], w
         graph, _ = settle_detector(graph, data, config.names or [], config, DetectorOptions(), lambda *_: None)
         ours, preprocessing = [our_boxes(graph, photo) for photo in photos], graph.preprocessing
 
-    gaps = []
+    gaps, ours = [], list(map(_with_area, ours))
     for own, other in zip(ours, theirs, strict=True):
         common = shared_areas(own, other)
         fits = common / (areas(own)[:, None] + areas(other) - common + 1e-9) * (own[:, None, CLASS] == other[:, CLASS])
@@ -188,10 +195,8 @@ def compare_detector(name: str, make: Maker, folder: Path, photos: list[Path], w
             for row, box in zip(fits.T, other, strict=True)
             if row.max(initial=0) >= SAME_BOX
         ]
-    counts = [int(sum(np.sum(areas(boxes) > 0) for boxes in each)) for each in (theirs, ours)]
+    counts = [sum(map(len, each)) for each in (theirs, ours)]
     print(f"{name}: {preprocessing.framing.describe(preprocessing.shape)}")
-    print(
-        f"  the library gives {counts[0]} boxes and we {counts[1]}. {len(gaps)} are the same, and their scores differ by {np.mean(gaps):.4f}",
-        flush=True,
-    )
+    print(f"  the library gives {counts[0]} boxes and we {counts[1]}.", end=" ")
+    print(f"{len(gaps)} are the same, and their scores differ by {np.mean(gaps):.4f}", flush=True)
     return len(gaps) >= LEAST_SHARED * max(counts)

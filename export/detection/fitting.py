@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_limits
 from sightcheck.export.detection.inference import MarkedFrame, infer_clean, infer_metaset
 from sightcheck.export.detection.metaset import plan_clean_streams, plan_streams
 from sightcheck.export.detection.options import DetectorOptions
-from sightcheck.export.detection.oracle import MarkedStream, fit_oracle, true_counts
+from sightcheck.export.detection.oracle import MarkedStream, count_distinct, fit_oracle, true_counts
 from sightcheck.export.detection.settle import MIN_OBJECTS, DetectorGraph
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting import checks
@@ -21,7 +21,7 @@ from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.graphs.precision import convert
 from sightcheck.export.options import FitOptions, Progress
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.box_counts import OBSERVED_OBJECTS, BoxTables
+from sightcheck.kernels.box_counts import OBSERVED_OBJECTS, BoxTables, UsualFrame
 from sightcheck.kernels.invariants import SILENT_TREE
 from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.common.errors import SightcheckError
@@ -70,7 +70,7 @@ def fit_detector(settled: Graph, data: Path, classes: list[str], flags: FitOptio
 
     with threadpool_limits(1):  # the matrices are small, and their sums then do not depend on the cores
         progress("Fitting the oracle", 0, 1)
-        oracle = fit_oracle(streams, kept, threshold)
+        oracle = fit_oracle(streams, kept, folds, threshold)
         moves = [features_of(np.stack([frame.taps for frame in stream.frames]), scaler).mean(0) for stream in streams]
         embeddings, distinct = features[:, scaler.early :], effective_count(scenes)
         axes = fit_axes(embeddings, features, np.stack(moves))
@@ -80,15 +80,15 @@ def fit_detector(settled: Graph, data: Path, classes: list[str], flags: FitOptio
     by_class = np.bincount(np.concatenate([frame.objects for frame in clean]), minlength=len(classes))
     suppression = cast(BoxFinder, graph.post_processor).suppression
     own = BoxTables(
-        suppression,
-        threshold,
-        oracle.survival,
-        oracle.usual_context,
-        oracle.unseen,
-        by_class / len(clean),
-        limits,
-        oracle.bias_variance,
-        float(objects.sum() * distinct / len(clean)),
+        suppression=suppression,
+        threshold=threshold,
+        survival=oracle.survival,
+        usual=UsualFrame(oracle.usual_context, by_class / len(clean), np.median(image_stats, axis=0)),
+        ghosts=oracle.ghosts,
+        unseen=oracle.unseen,
+        limits=limits,
+        bias_variance=oracle.bias_variance,
+        distinct_objects=count_distinct(clean),
     )
     error_model = ErrorModel(np.zeros(0), 0.0, 1 / OBSERVED_OBJECTS)
     tables = Tables(scaler, own, oracle.judge, SILENT_TREE, axes, reference, error_model)

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
+from sightcheck.export.detection.ghosts import find_ghosts
 from sightcheck.export.detection.inference import MarkedFrame
 from sightcheck.export.detection.survival import SurvivalSample, fit_survival
-from sightcheck.export.fitting.judge import ReplayedStream, fit_judge, probabilities
-from sightcheck.export.fitting.metaset import GROUPS, StreamPlan
+from sightcheck.export.fitting.judge import TAILS, ReplayedStream, fit_judge, probabilities
+from sightcheck.export.fitting.metaset import FOLDS, GROUPS, StreamPlan
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.box_counts import Survival
 from sightcheck.kernels.box_signals import (
@@ -25,11 +27,14 @@ from sightcheck.kernels.box_signals import (
 )
 from sightcheck.kernels.boxes import SCORE
 from sightcheck.kernels.judge import Judge
-from sightcheck.kernels.links import REPEATS, no_links
-from sightcheck.runtime.tasks.detection.figures import doubt_of, ratios_of
+from sightcheck.kernels.links import REPEATS, link_boxes, no_links
+from sightcheck.kernels.pictures import THUMBNAIL
+from sightcheck.runtime.tasks.detection.figures import F1, SCATTER, ratios_of, spread_of
 
 JUDGED_BOXES = 200
 """The judge is fitted on at most so many of a stream's boxes."""
+REAL_FAULTS = 0.7, 1.5, 0.7
+"""For each figure, its variance under faults such as mist and dirt, against that under edits that were left out."""
 UNSEEN_PENALTY, SMALL_ERROR = 0.1, 0.05
 
 
@@ -42,6 +47,7 @@ class MarkedStream(NamedTuple):
 class BoxOracle(NamedTuple):
     survival: Survival
     usual_context: Array
+    ghosts: Array
     judge: Judge
     unseen: Judge
     bias_variance: Array
@@ -57,6 +63,15 @@ def true_counts(frames: Sequence[MarkedFrame], threshold: float) -> Array:
     return np.asarray(counts - np.outer(counts[:, 1], [0, 0, 1]))
 
 
+def count_distinct(frames: Sequence[MarkedFrame]) -> float:
+    """How many independent objects those of the frames count as. In a video, the right boxes show how they repeat."""
+    links, pairs = no_links(), [np.ones(1)]
+    for frame in frames:
+        link_boxes(right := frame.boxes[frame.marks == 1], frame.image_stats[THUMBNAIL:], links)
+        pairs.append(2 * links.rows[: len(right), REPEATS] - 1)
+    return max(1.0, sum(len(frame.objects) for frame in frames) / float(np.concatenate(pairs).mean()))
+
+
 @dataclass(frozen=True)
 class _Replay:
     """A stream as the oracle reads it. The first four arrays have a row for each box that counts."""
@@ -70,8 +85,8 @@ class _Replay:
     plan: StreamPlan
 
 
-def fit_oracle(streams: list[MarkedStream], clean: list[MarkedFrame], threshold: float) -> BoxOracle:
-    """Each plan's rows count through the `clean` frames."""
+def fit_oracle(streams: list[MarkedStream], clean: list[MarkedFrame], folds: Array, threshold: float) -> BoxOracle:
+    """Each plan's rows count through the `clean` frames, and `folds` has an entry for each of those."""
     counts, scores = true_counts(clean, threshold), np.concatenate([frame.boxes[:, SCORE] for frame in clean])
     recalls, usual = counts[:, 1] / np.maximum(counts[:, 1:].sum(1), 1), np.zeros(CONTEXT_SUMS)
     usual[SQUARES], usual[CUBES] = np.sum(scores**2) / len(clean), np.sum(scores**3) / len(clean)
@@ -82,20 +97,21 @@ def fit_oracle(streams: list[MarkedStream], clean: list[MarkedFrame], threshold:
         samples.append(
             SurvivalSample(np.stack([frame.taps for frame in frames]), survival, fold, plan.groups, plan.main_group)
         )
-    head, survivals = fit_survival(samples)
-    replays = [_replay(stream, each, usual, threshold) for stream, each in zip(streams, survivals, strict=True)]
+    head, odds = fit_survival(samples)
+    ghosts = [find_ghosts(list(compress(clean, folds != fold))) for fold in range(FOLDS)]
+    replays = [_replay(each, own, ghosts[each.fold], usual, threshold) for each, own in zip(streams, odds, strict=True)]
     replays = [replay for replay in replays if len(replay.signals) and replay.counts[1:].any()]
-    return BoxOracle(head, usual, *_fit(replays), *_measure_bias(replays))
+    return BoxOracle(head, usual, find_ghosts(clean), *_fit(replays), *_measure_bias(replays))
 
 
-def _replay(stream: MarkedStream, survivals: Array, usual: Array, threshold: float) -> _Replay:
+def _replay(stream: MarkedStream, all_odds: Array, ghosts: Array, usual: Array, threshold: float) -> _Replay:
     """The frames are unrelated, so no box continues another."""
     context, around, links = np.zeros(CONTEXT_SUMS), np.zeros(CONTEXT_SIGNALS, np.float32), no_links().rows
     links[:, REPEATS], parts = 1, []
-    for frame, survival in zip(stream.frames, survivals, strict=True):
+    for frame, odds in zip(stream.frames, all_odds, strict=True):
         signals, counted = np.empty((len(frame.boxes), BOX_SIGNALS), np.float32), np.isfinite(frame.marks)
-        follow_context(frame.boxes, links, survival, usual, context, around)
-        read_boxes(frame.boxes, threshold, around, signals)
+        follow_context(frame.boxes, links, odds, usual, context, around)
+        read_boxes(frame.boxes, threshold, ghosts, around, signals)
         whole = signals, np.tile(around, (len(signals), 1)), frame.marks > 0, frame.boxes[:, SCORE] >= threshold
         parts.append([part[counted] for part in whole])
     signals, contexts, is_right, is_reported = map(np.concatenate, zip(*parts, strict=True))
@@ -130,9 +146,8 @@ def _fit_unseen(replays: list[_Replay], chances: list[Array]) -> Judge:
         objects = np.bincount(owners, chance + unseen) + 1e-6
         errors = np.hypot(misses := right / objects - recalls, SMALL_ERROR)
         slopes, shrunk = -sway * misses / errors * right / objects**2, np.append(weights[:-1], 0)
-        return sway @ errors + UNSEEN_PENALTY * shrunk @ shrunk, terms.T @ (
-            slopes[owners] * unseen
-        ) + 2 * UNSEEN_PENALTY * shrunk
+        gradient = terms.T @ (slopes[owners] * unseen) + 2 * UNSEEN_PENALTY * shrunk
+        return sway @ errors + UNSEEN_PENALTY * shrunk @ shrunk, gradient
 
     weights = minimize(loss, np.append(np.zeros(CONTEXT_SIGNALS), -1), jac=True, method="L-BFGS-B").x
     return Judge(centre, scale, bounds, weights[None, :-1], float(weights[-1]))
@@ -152,9 +167,8 @@ def _measure_bias(replays: list[_Replay]) -> tuple[Array, float]:
             counts = objects, replay.counts[0], objects
             records.append((ratios_of(replay.counts[0], right, objects - right), ratios_of(*replay.counts), counts))
     values, truths, counts = np.moveaxis(np.array(records), 1, 0)
-    sampling, doubt = 0.5 * values * (1 - values) / np.maximum(counts, 1), doubt_of(values)
-    levels = np.geomspace(0.002, 0.2, 60)
-    variances = sampling + levels[:, None, None] * doubt
-    losses = (np.log(variances) + 7 * np.log1p((values - truths) ** 2 / variances / 6)) * (counts > 0)
+    spreads, levels = spread_of(values), np.geomspace(0.002, 0.2, 60)
+    variances = spreads * (SCATTER / np.maximum(counts, 1) + levels[:, None, None])
+    losses = (np.log(variances) + (TAILS + 1) * np.log1p((values - truths) ** 2 / variances / TAILS)) * (counts > 0)
     bias = levels[losses.sum(1).argmin(0)]
-    return bias, float(np.sqrt(bias[0] * doubt[:, 0]).mean() * math.sqrt(2 / math.pi))  # type: ignore[index]
+    return bias * REAL_FAULTS, float(np.sqrt(bias[F1] * np.asarray(spreads)[:, F1]).mean() * math.sqrt(2 / math.pi))

@@ -25,11 +25,14 @@ class SurvivalSample(NamedTuple):
 
 
 def fit_survival(streams: Sequence[SurvivalSample]) -> tuple[Survival, list[Array]]:
-    """The head, and each stream's survivals by a head that saw neither its images nor its main edit."""
+    """The head, and each stream's log odds by a head that saw neither its images nor its main edit."""
     taps, lengths = np.concatenate([stream.taps for stream in streams]), [len(stream.taps) for stream in streams]
     spread = taps.std(0)
     scaler = FeatureScaler(taps.mean(0), 1 / (spread + 0.15 * np.sqrt(np.mean(spread**2)) + 1e-12), 0, 0.0, 0.0)
-    terms = np.column_stack([features_of(taps, scaler), np.ones(len(taps), np.float32)])
+    features = [
+        np.column_stack([features_of(each.taps, scaler), np.ones(len(each.taps), np.float32)]) for each in streams
+    ]
+    terms = np.concatenate([_steadied(each) for each in features])
     target, folds, groups = (np.repeat([stream[part] for stream in streams], lengths) for part in (1, 2, 3))
     penalty, weights = np.diag([PENALTY] * taps.shape[1] + [1.0]), np.zeros(terms.shape[1])
     for _ in range(STEPS):  # Newton's method, as reweighted least squares
@@ -44,8 +47,10 @@ def fit_survival(streams: Sequence[SurvivalSample]) -> tuple[Survival, list[Arra
         crossed[fold, group] = np.linalg.solve(
             curvature - weighted[out].T @ terms[out], pull - weighted[out].T @ response[out]
         )
-    parts = np.split(terms, np.cumsum(lengths)[:-1])
-    survivals = [
-        expit(part @ crossed[stream.fold, stream.main_group]) for part, stream in zip(parts, streams, strict=True)
-    ]
-    return Survival(scaler, weights[:-1].astype(np.float32), float(weights[-1])), survivals
+    odds = [each @ crossed[stream.fold, stream.main_group] for each, stream in zip(features, streams, strict=True)]
+    return Survival(scaler, weights[:-1].astype(np.float32), float(weights[-1])), odds
+
+
+def _steadied(features: Array) -> Array:
+    """Half-way to the mean of the frames so far, as the context takes their log odds."""
+    return np.asarray(features + features.cumsum(0) / np.arange(1, len(features) + 1)[:, None], np.float32) / 2

@@ -6,7 +6,7 @@ A wrong answer is compared with the graph's answers to the probe under the usual
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, product, repeat
 
 import cv2
 import numpy as np
@@ -22,6 +22,7 @@ from sightcheck.runtime.bundle.probe import EXTRA, Probe, respond
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.resize import PADDING
 
 CLOSER = 0.4
 """A mistake explains an answer if it leaves no more than this share of the answer's error."""
@@ -31,6 +32,7 @@ SCALED = "The scaling is wrong: give the graph plain uint8 from 0 to 255, since 
 PLANAR = "The layout is wrong: give the graph height, width and then channels, since it transposes by itself."
 TURNED = "The picture is flipped or transposed: give it to the graph upright."
 CROPPED = "The picture is cropped or padded: stretch all of it to the graph's size, as export did."
+UNPADDED = "The picture is not letterboxed as export did it: {}, with bars of grey level 114."
 REFRAMED = "The picture is not cropped as export cropped it: {}."
 
 Guesses = Iterator[tuple[str, Array]]
@@ -44,7 +46,8 @@ class Verifier:
         self._probe, self._external = bundle.extra_tables(EXTRA, Probe), ExternalBackend(bundle, "")
         self._framing = bundle.manifest.preprocessing.framing
         steps = self._framing.describe(self._probe.image.shape)
-        self._misframed = CROPPED if self._framing.keeps_all else REFRAMED.format(steps)
+        mistake = UNPADDED if self._framing.pads else CROPPED if self._framing.keeps_all else REFRAMED
+        self._misframed = mistake.format(steps)
 
     def mismatch(self) -> str | None:
         image = self._probe.image
@@ -61,7 +64,8 @@ class Verifier:
         if logits.min() >= 0 and np.allclose(logits.sum(1), 1, atol=0.01):
             return f"{LOGITS} has been through a softmax: pass it as the graph gives it."
         framings = [shown, _middle(image, 0.875, 0.875)]
-        if mistake := self._explain(answer, chain(_mistakes(image), zip(repeat(self._misframed), framings))):
+        guesses = chain(_mistakes(image), zip(repeat(self._misframed), framings))
+        if mistake := self._explain(answer, self._probe.expected, guesses):
             return mistake
         if logits_fit or taps_fit:
             return f"Only {TAPS if logits_fit else LOGITS} is wrong: check that its buffer is bound and copied back."
@@ -105,12 +109,12 @@ class Verifier:
         """For the logits and the taps, as multiples of what rounding explains."""
         return np.asarray(np.linalg.norm(answer - expected, axis=1) / self._probe.tolerance)[:2]
 
-    def _explain(self, answer: Array, guesses: Guesses) -> str | None:
+    def _explain(self, answer: Array, expected: Array, guesses: Guesses) -> str | None:
         rest, mistake = min(
             (float(self._errors(answer, respond(self._reference, picture)).sum()), mistake)
             for mistake, picture in guesses
         )
-        return mistake if rest < CLOSER * self._errors(answer, self._probe.expected).sum() else None
+        return mistake if rest < CLOSER * self._errors(answer, expected).sum() else None
 
     def _wrong_further_output(self) -> str | None:
         """The probe holds only logits and taps. Other outputs come from the same layers, so their errors are gross."""
@@ -132,19 +136,26 @@ class Verifier:
             answer = self._answer(wide)
         except SightcheckError:  # a function that takes one size only does no resizing
             return None
-        if self._errors(answer, self._probe.expected).max() <= 1:
+        expected = self._probe.expected
+        if self._framing.pads:
+            self._framing.fit_into(picture := np.empty_like(shown), wide)
+            expected = respond(self._reference, picture)
+        if self._errors(answer, expected).max() <= 1:
             return None
         guesses = zip(repeat(self._misframed), self._misframings(wide))
-        return self._misframed if only_cropped else self._explain(answer, guesses)
+        return self._misframed if only_cropped else self._explain(answer, expected, guesses)
 
     def _misframings(self, wide: Image) -> Iterator[Array]:
         image = self._probe.image
         replace(self._framing, resize="short-side").fit_into(picture := np.empty_like(image), wide)
         yield picture
+        if self._framing.pads:
+            yield image  # stretched
         height, width, _ = image.shape
         squeezed = cv2.resize(wide, (width, max(1, height // 2)), interpolation=cv2.INTER_AREA)
-        for top in 0, height // 4:
-            for grey in 0, 114:
+        own = (self._framing.area(wide.shape, image.shape)[0].start, PADDING) if self._framing.pads else None
+        for top, grey in product((0, height // 4), (0, PADDING)):
+            if (top, grey) != own:
                 padded = np.full_like(image, grey)
                 padded[top : top + len(squeezed)] = squeezed
                 yield padded

@@ -36,6 +36,8 @@ class Estimate(NamedTuple):
     extrapolated: bool
     blind: bool = False
     """The model can make nothing of most of the frames."""
+    unfamiliar: bool = False
+    """The interval is wider for a shift without a known cause, as those of the task's other figures must be."""
 
 
 def bias_terms(variance: float, confidence_gap: float, shift: float, mix: float) -> Array:

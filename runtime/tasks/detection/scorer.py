@@ -9,6 +9,7 @@ from sightcheck.kernels import invariants
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.box_counts import (
     BLIND_FRAMES,
+    DAMAGE,
     FURTHER_AMOUNTS,
     BoxFrame,
     BoxTables,
@@ -26,22 +27,20 @@ from sightcheck.runtime.tasks.base import Scoring, ScoringSteps
 from sightcheck.runtime.tasks.detection.box_finder import boxes_in_frame
 from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 
-BENEFIT = 0.25
-"""Added to both sums of a frame's F1, so that an empty frame is right, with or without a faint box."""
-
 
 class _Reported(NamedTuple):
     boxes: Array
     """In the frame's own pixels."""
     probability: Array
     breaks_rule: bool
+    verdict: list[float]
 
 
 class BoxScorer:
     STORED = {"memory": "_memory"}
 
     def __init__(self, tables: BoxTables, judge: Judge, classes: Sequence[str]) -> None:
-        self._tables, self._judge, self._classes, self._memory = tables, judge, classes, empty_memory()
+        self._tables, self._judge, self._classes, self._memory = tables, judge, classes, empty_memory(tables.usual)
         self._scored = np.flatnonzero(tables.suppression.is_scored)
         self._has_limits = bool((tables.limits != [[0], [1]]).any())
         self._frame: tuple[BoxFrame, Callable[[int], None]] | None = None
@@ -57,18 +56,19 @@ class BoxScorer:
             reported.clear()
             for row in range(frames):
                 reported.append(self._read(batch, row, scoring, amounts[row], further[row]))
-                number, hits, tries, _ = self._memory.observation.tolist()
-                positions[row, SCENE], observed[row] = number, hits / (tries or 1)
+                verdict = reported[-1].verdict
+                scoring.probability[row], positions[row, SCENE], observed[row], scoring.out_of_range[row] = verdict
             scoring.residual[:] = scoring.features
             scoring.allowed[:] = True  # the rules have had their say box by box
 
         def finish(batch: Batch) -> list[dict[str, FrameBoxes]]:
             results = []
-            for row, (boxes, probability, breaks_rule) in enumerate(reported):
+            for row, (boxes, probability, breaks_rule, _) in enumerate(reported):
                 scoring.broken[row, invariants.ALLOWED_CLASS] = breaks_rule
-                if not scoring.probability[row]:  # whatever is there is missed
+                if not scoring.probability[row]:  # it is blank, blind or not finite, so whatever is there is missed
                     probability[:] = amounts[row, :, RIGHT] = 0
-                    amounts[row, :, MISSED], further[row, BLIND_FRAMES] = self._tables.usual_objects[self._scored], 1
+                    further[row, DAMAGE] = 1
+                    amounts[row, :, MISSED], further[row, BLIND_FRAMES] = self._tables.usual.objects[self._scored], 1
                 own = boxes[:, :4], boxes[:, CLASS].astype(np.intp), boxes[:, SCORE], probability
                 missed, size = float(amounts[row, :, MISSED].sum()), (batch.shapes[row][1], batch.shapes[row][0])
                 named = self._classes, self._scored, batch.frames[row].rgb
@@ -86,15 +86,14 @@ class BoxScorer:
         frame.image_stats[:] = batch.outputs.image_stats[row]
         frame.is_possible[:count] = self._possible(boxes, scoring.allowed[row], shape)
         judge(count)
-        amounts[:], further[:], scoring.out_of_range[row] = frame.amounts, frame.further, frame.out_of_range[0]
-        predicted, right, missed = amounts.sum(0).tolist()
-        scoring.probability[row] = (2 * right + BENEFIT) / (predicted + right + missed + BENEFIT)
+        amounts[:], further[:] = frame.amounts, frame.further
         scoring.prediction[row], scoring.confidence[row] = (
             boxes[0, CLASS : SCORE + 1] if reported else (invariants.NOTHING_SEEN, 0)
         )
         if found.counts[row] == NOT_FINITE:
             scoring.prediction[row] = invariants.NO_CLASS
-        return _Reported(boxes[:reported], frame.probability[:reported].copy(), not frame.is_possible[:reported].all())
+        breaks_rule = not frame.is_possible[:reported].all()
+        return _Reported(boxes[:reported], frame.probability[:reported].copy(), breaks_rule, frame.verdict.tolist())
 
     def _bind(self, batch: Batch) -> tuple[BoxFrame, Callable[[int], None]]:
         frame = empty_frame(batch.processed.boxes[0], batch.outputs.taps[0], batch.outputs.image_stats[0], self.entries)

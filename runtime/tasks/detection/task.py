@@ -56,10 +56,10 @@ class DetectionTask(Task):
         return BoxScorer(self.tables, self.judge, self.classes)
 
     def estimate(self, sums: WindowSums, model: ErrorModel, reference: Reference, unexplained: bool) -> Estimate | None:
-        return estimate_boxes(sums, self.tables).f1
+        return estimate_boxes(sums, self.tables, unexplained).f1
 
     def precision_by_class(self, sums: WindowSums, model: ErrorModel) -> dict[int, float]:
-        known = {label: each.precision for label, each in self._by_class(sums).items() if each.precision}
+        known = {label: each.precision for label, each in self._by_class(sums, False).items() if each.precision}
         return {label: each.value for label, each in known.items() if each.high - each.low <= NARROW}
 
     def report_fields(self, sums: WindowSums | None, accuracy: Estimate | None) -> dict[str, Any]:
@@ -68,13 +68,15 @@ class DetectionTask(Task):
         boxes = sums.by_class[:, PREDICTED]
         classes = {
             self.classes[label]: ClassFigures(**_fields(each, boxes[label]), f1=_interval(each.f1))
-            for label, each in self._by_class(sums).items()
+            for label, each in self._by_class(sums, accuracy.unfamiliar).items()
         }
-        return {self.name: DetectionFigures(**_fields(estimate_boxes(sums, self.tables), boxes.sum()), classes=classes)}
+        whole = estimate_boxes(sums, self.tables, accuracy.unfamiliar)
+        return {self.name: DetectionFigures(**_fields(whole, boxes.sum()), classes=classes)}
 
-    def _by_class(self, sums: WindowSums) -> dict[int, BoxEstimates]:
+    def _by_class(self, sums: WindowSums, is_unfamiliar: bool) -> dict[int, BoxEstimates]:
         found = {
-            label: estimate_boxes(sums, self.tables, label) for label in np.flatnonzero(sums.by_class.any(1)).tolist()
+            label: estimate_boxes(sums, self.tables, is_unfamiliar, label)
+            for label in np.flatnonzero(sums.by_class.any(1)).tolist()
         }
         return {label: each for label, each in found.items() if each.f1}
 
