@@ -19,7 +19,7 @@ from sightcheck.runtime.backends.base import Outputs, Step
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.frames.rules import AllowedClasses
-from sightcheck.runtime.frames.view.opinion import DOUBTFUL, Opinion
+from sightcheck.runtime.frames.view.opinion import Opinion
 from sightcheck.runtime.stats.rare_classes import RareWatch
 from sightcheck.runtime.stats.window import Advance, Window
 from sightcheck.runtime.stats.window_limits import WindowLimits
@@ -96,11 +96,11 @@ class Oracle:
     def opinion(self, batch: Batch, row: int) -> Opinion:
         """Of a frame of the batch that it last observed."""
         plan = self._plans[len(batch.frames)]
-        probability, residual = float(plan.verdicts.probability[row]), plan.rows[row, RESIDUAL:BROKEN]
+        residual = plan.rows[row, RESIDUAL:BROKEN]
         return Opinion(
             answer=str(plan.verdicts.prediction[row]),
-            probability=probability,
-            is_doubtful=probability < min(DOUBTFUL, self._alarm.floor),
+            probability=float(plan.verdicts.probability[row]),
+            floor=self._alarm.floor,
             strangeness=float(residual @ residual / self._tables.reference.rare_residual),
             scene=int(plan.positions[row, SCENE]),
         )

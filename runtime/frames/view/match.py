@@ -116,7 +116,8 @@ class ViewMatch:
         (darkest, brightest), levels = usual.level_range, now.levels / self._light
         tint = now.hues - usual.hues
         has_its_hue = abs(tint - np.median(tint[showing], 0)).max(2) < HUE_STEP
-        return np.asarray(has_its_hue & (levels > 0.85 * darkest) & (levels < 1.15 * brightest))
+        has_its_level = (levels > 0.85 * darkest) & (levels < 1.15 * brightest)
+        return np.asarray(has_its_hue & has_its_level & (now.levels < GLARE_LEVEL))
 
     @property
     def _showing(self) -> Array:

@@ -2,25 +2,29 @@
 
 from typing import NamedTuple
 
-DOUBTFUL, SURE = 0.5, 0.8
+DOUBTFUL, SURE = 0.3, 0.8
 """Under the first probability an answer is doubtful, unless the floor is lower. From the second it is sure."""
 BEYOND_SUSPICION = 0.9
 """An answer that changes as the view is partly lost must reach this."""
-DROP = 2 / 3
-"""A changed picture is doubtful once its probability is under this share of the usual."""
+DROP, UNDER_FLOOR = 2 / 3, 0.2
+"""A changed answer is doubtful too, with under that share of the usual probability, so far under the floor."""
 STRANGE = 1.5
 
 
 class Opinion(NamedTuple):
     answer: str
     probability: float
-    is_doubtful: bool
+    floor: float
     strangeness: float
     """How far its features are from the usual ones of its class. One calibration image in 200 exceeds 1."""
     scene: int
 
+    @property
+    def is_doubtful(self) -> bool:
+        return self.probability < min(DOUBTFUL, self.floor)
 
-EMPTY_SCENE = Opinion("", 1.0, False, 0.0, 0)
+
+EMPTY_SCENE = Opinion("", 1.0, 0.0, 0.0, 0)
 """Of a frame that shows the background, and so needs no answer."""
 
 
@@ -38,7 +42,8 @@ class UsualOpinion:
             self._strangeness += 0.2 * (opinion.strangeness - self._strangeness)
 
     def doubts(self, opinion: Opinion) -> bool:
-        return opinion.is_doubtful or (self.differs(opinion) and opinion.probability < DROP * self._probability)
+        has_dropped = opinion.probability < min(DROP * self._probability, opinion.floor - UNDER_FLOOR)
+        return opinion.is_doubtful or (self.differs(opinion) and has_dropped)
 
     def is_strange(self, opinion: Opinion, strictness: float) -> bool:
         is_far = opinion.strangeness > strictness * max(STRANGE, 2 * self._strangeness)

@@ -178,7 +178,7 @@ def test_any_pictures_at_any_times_can_be_looked_at_and_stored(seed):
         picture = photograph(kinds[rng.integers(4)], 0)[:, ::-1]
         for _ in range(12):
             now += rng.choice([-50, 0, 10, 10, 10, 1e6]).item()
-            opinion = Opinion(str(rng.integers(2)), chance := rng.random(), chance < 0.5, 3 * rng.random(), 1)
+            opinion = Opinion(str(rng.integers(2)), rng.random(), 0.8, 3 * rng.random(), 1)
             watch.look(Thumbnail.of(picture), now, opinion if rng.random() < 0.8 else None)
         restore(ViewWatch(picture_may_change=False), take_snapshot(watch))
 
