@@ -83,6 +83,15 @@ class ReportedCamera:
 @dataclass(slots=True)
 class ReportedRareClass:
     alarm: bool
+    rate: Share | None = None
+    usual: Share | None = None
+
+
+@dataclass(slots=True)
+class ReportedTrouble:
+    kind: Label
+    cause: Label | None = None
+    since: datetime | None = None
 
 
 @dataclass(slots=True)
@@ -123,11 +132,35 @@ class Fields:
     rare: dict[Label, ReportedRareClass] | None = None
     camera: ReportedCamera | None = None
     temperature: float | None = None
+    trouble: ReportedTrouble | None = None
+    view_id: float | None = None
+    unused_gpu: Label | None = None
     figures: dict[str, ReportedInterval] = field(init=False, default_factory=dict)
 
     @property
     def cause(self) -> str | None:
+        """That of the trouble, unless the shift says more: what lies behind an alarm, or beside a collapsed rate."""
+        trouble = self.trouble
+        explains_more = trouble and (trouble.kind == "rate" or (trouble.kind == "accuracy" and self.accuracy.alarm))
+        if trouble and trouble.cause and not explains_more:
+            return trouble.cause
         return self.camera.status if self.camera and self.camera.status in CAMERA_FAULTS else self.shift.cause
+
+    @property
+    def collapsed(self) -> list[str]:
+        return [name for name, rare in (self.rare or {}).items() if rare.alarm]
+
+
+def _implied_trouble(report: Fields) -> ReportedTrouble | None:
+    """For a device that does not decide its own. A dead camera outranks an alarm, which speaks of earlier frames."""
+    has_no_estimate = report.accuracy.estimate is None
+    findings = (
+        ("camera", has_no_estimate and report.cause in CAMERA_FAULTS),
+        ("accuracy", report.accuracy.alarm),
+        ("camera", has_no_estimate and report.shift.status != "stable"),  # only an idle one is stable without
+        ("rate", report.collapsed),
+    )
+    return next((ReportedTrouble(kind) for kind, is_found in findings if is_found), None)
 
 
 _FIELDS = TypeAdapter(Fields)
@@ -141,10 +174,20 @@ def read_figures(report: dict[str, Any]) -> dict[str, ReportedInterval]:
 
 
 def read_fields(body: str | bytes) -> Fields:
-    report = from_json(body, allow_inf_nan=False)  # the body is served again as it is, so all of it must be strict JSON
+    return as_fields(from_json(body, allow_inf_nan=False))  # the body is served again, so all must be strict JSON
+
+
+def as_fields(report: Any) -> Fields:
     fields = _FIELDS.validate_python(report)
     fields.figures = read_figures(report)
+    if "trouble" not in report:
+        fields.trouble = _implied_trouble(fields)
     return fields
+
+
+def seconds_of(clock: datetime) -> float:
+    """Since 1970. A time without a zone is UTC."""
+    return (clock if clock.tzinfo else clock.replace(tzinfo=timezone.utc)).timestamp()
 
 
 @dataclass(slots=True)
@@ -166,8 +209,7 @@ def read(arrival: Arrival) -> Incoming:
     fields = read_fields(body)
     if not speaks_for(arrival.sender, fields.device):
         raise ValueError("names another device than its topic")
-    clock = fields.time if fields.time.tzinfo else fields.time.replace(tzinfo=timezone.utc)
-    return Incoming(fields, body.decode(), arrival.received, wait, clock.timestamp())
+    return Incoming(fields, body.decode(), arrival.received, wait, seconds_of(fields.time))
 
 
 def identify(payload: bytes) -> tuple[str, int] | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sightcheck.fleet.arrivals import Incoming
+from sightcheck.fleet.arrivals import Fields, Incoming, seconds_of
 from sightcheck.runtime.common.clock import EARLIEST_CLOCK
 
 TOLERANCE_SECONDS = 60.0
@@ -25,3 +25,12 @@ def date(reports: Sequence[Incoming], started: float | None) -> float:
         if report.by_uptime:
             report.time = min(report.time, started + report.fields.uptime)
     return started
+
+
+def trouble_since(report: Fields, time: float) -> float | None:
+    """When its trouble began, moved as the report's own clock was to give `time`."""
+    if not (report.trouble and report.trouble.since):
+        return None
+    correction = time - seconds_of(report.time)
+    since = seconds_of(report.trouble.since) + (correction if abs(correction) > TOLERANCE_SECONDS else 0)
+    return min(max(since, 0), time)

@@ -8,21 +8,23 @@ from sqlalchemy import Connection, Table, func
 
 from sightcheck.fleet.arrivals import Fields, ReportedInterval
 from sightcheck.fleet.bulk import Row, insert_rows
-from sightcheck.fleet.schema import RATIO, hour_figures, hours
+from sightcheck.fleet.schema import RATIO, TROUBLE_COUNTS, hour_figures, hours
 from sightcheck.runtime.messages.figures import ACCURACY
 
 HOUR = 3600
-SUMS = ("reports", "alarms", "shifted", "frames", "unreadable", "dropped", "idle", *RATIO)
+SUMS = ("reports", "alarms", "shifted", "frames", "unreadable", "dropped", "idle", *RATIO, *TROUBLE_COUNTS.values())
 
 
 def shares_of_hour(report: Fields, time: float) -> Iterator[Row]:
     """What a report adds to `hours`, and then to `hour_figures` for each further figure."""
     tally, key = report.since_last, {"device": report.device, "hour": int(time // HOUR) * HOUR, "model": report.model}
+    trouble = report.trouble and report.trouble.kind
     yield {
         **key,
         "reports": 1,
         "alarms": int(report.accuracy.alarm),
         "shifted": int(report.shift.status == "shifted"),
+        **{column: int(kind == trouble) for kind, column in TROUBLE_COUNTS.items()},
         "frames": tally.frames,
         "unreadable": tally.unreadable,
         "dropped": tally.dropped,

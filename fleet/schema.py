@@ -1,8 +1,10 @@
 """The tables that reports fill. Times are seconds since 1970 in UTC, and `time` is when a report was made."""
 
-from typing import Any
+from typing import Any, get_args
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+
+from sightcheck.runtime.messages.report import TroubleKind
 
 metadata = MetaData()
 
@@ -10,6 +12,8 @@ SERIAL = BigInteger().with_variant(Integer, "sqlite")
 """SQLite numbers rows by itself only in a column declared INTEGER."""
 RATIO = ("numerator", "denominator", "below", "above")
 """A figure's sums. Over the denominator, the others give its estimate, and its interval's reach down and up."""
+TROUBLE_COUNTS = {kind: f"{kind}_troubles" for kind in get_args(TroubleKind)}
+"""For each kind of trouble, the worst first, the column that counts an hour's reports with it."""
 
 
 def _report_columns() -> list[Column[Any]]:
@@ -25,6 +29,9 @@ def _report_columns() -> list[Column[Any]]:
         Column("alarm", Boolean, nullable=False),
         Column("status", Text, nullable=False),
         Column("cause", Text),
+        Column("trouble", Text),  # its kind
+        Column("trouble_cause", Text),
+        Column("trouble_since", Double),
     ]
 
 
@@ -47,6 +54,7 @@ devices = Table(
     Column("figures", Text),  # JSON: by name, the estimate, low and high of each further figure that is known
     Column("collapsed", Text),  # the rare classes with a rate alarm
     Column("refused", Text),  # the check that a new bundle has failed
+    Column("unused_gpu", Text),  # why a GPU that was found is not used
     Column("body", Text, nullable=False),
 )
 """Each device's newest report."""
@@ -78,6 +86,7 @@ hours = Table(
     Column("unreadable", BigInteger, nullable=False),
     Column("dropped", BigInteger, nullable=False),
     Column("idle", BigInteger, nullable=False, server_default="0"),
+    *(Column(name, BigInteger, nullable=False, server_default="0") for name in TROUBLE_COUNTS.values()),
     Column("cause", Text),  # the last one to arrive
     sqlite_with_rowid=False,
 )

@@ -15,7 +15,7 @@ from sightcheck.fleet import schema
 from sightcheck.fleet.arrivals import Arrival, Incoming, identify, read, read_fields
 from sightcheck.fleet.audits.intake import read_sample, store_samples
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
-from sightcheck.fleet.dating import date
+from sightcheck.fleet.dating import date, trouble_since
 from sightcheck.fleet.rollup import add_to_hours, shares_of_hour, taken_back
 from sightcheck.runtime.common.errors import first_problem
 from sightcheck.runtime.messages.protocol import Acknowledgement, contains, merge
@@ -105,6 +105,9 @@ def _row(report: Incoming) -> Row:
         "alarm": accuracy.alarm,
         "status": fields.shift.status,
         "cause": fields.cause,
+        "trouble": fields.trouble and fields.trouble.kind,
+        "trouble_cause": fields.trouble and fields.trouble.cause,
+        "trouble_since": trouble_since(fields, report.time),
         "body": report.body,
     }
 
@@ -126,7 +129,8 @@ def _state(report: Incoming) -> Row:
         "extrapolated": accuracy.extrapolated,
         "task": fields.task,
         "figures": to_json(figures).decode() if figures else None,
-        "collapsed": ", ".join(name for name, rare in (fields.rare or {}).items() if rare.alarm) or None,
+        "collapsed": ", ".join(fields.collapsed) or None,
+        "unused_gpu": fields.unused_gpu,
     }
 
 
@@ -146,9 +150,12 @@ def _date_again(connection: Connection, report: Incoming, started: float) -> Ite
     for row in connection.execute(select(table).where(same_boot, table.c.time >= started, table.c.by_uptime)).all():
         fields = read_fields(row.body)
         time = started + fields.uptime
-        moved.append(row._asdict() | {"time": time, "current": row.current and row.received - time <= CURRENT_SECONDS})
+        current = row.current and row.received - time <= CURRENT_SECONDS
+        moved.append(row._asdict() | {"time": time, "current": current, "trouble_since": trouble_since(fields, time)})
         yield from (*map(taken_back, shares_of_hour(fields, row.time)), *shares_of_hour(fields, time))
-    insert_rows(connection, table, moved, lambda new: {"time": new.time, "current": new.current})
+    insert_rows(
+        connection, table, moved, lambda new: {name: new[name] for name in ("time", "current", "trouble_since")}
+    )
 
 
 def _unusable_row(arrival: Arrival, error: ValueError) -> Row:

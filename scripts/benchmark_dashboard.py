@@ -66,6 +66,7 @@ def newest_report(index: int, now: float) -> Arrival:
         "backend": "cpu",
         "frames": 300,
         "effective_frames": 120,
+        "trouble": {"kind": "accuracy", "cause": "low", "since": now} if troubled else None,
         "accuracy": interval | {"baseline": 0.92, "floor": 0.85, "alarm": troubled},
         "shift": {
             "status": "shifted" if troubled else "stable",

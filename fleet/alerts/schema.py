@@ -21,8 +21,10 @@ announced = Table(
     Column("device", Text, primary_key=True),
     Column("state", Text, nullable=False),
     Column("cause", Text),
+    Column("reports", Text, nullable=False, server_default="{}"),  # JSON: by state, the report that was announced
+    Column("cleared", Double),  # since when the device has reported no trouble
 )
-"""The trouble that the last alert gave for a device, until an alert gives its recovery."""
+"""The trouble that the last alert gave for a device, until an alert gives its end."""
 
 alerts = Table(
     "alerts",

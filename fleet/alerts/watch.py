@@ -6,11 +6,14 @@ Only the present state is compared with what was last announced, so an alarm tha
 from collections import defaultdict
 from typing import Any
 
+from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, Engine, case, func, select
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
+from sightcheck.fleet.alerts.recovery import ENDINGS, ending
 from sightcheck.fleet.alerts.schema import announced, watch
+from sightcheck.fleet.arrivals import as_fields, read_fields
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.health import MAX_SILENCE, TROUBLES, state_at
 from sightcheck.fleet.schema import devices
@@ -23,6 +26,11 @@ RETURN_SECONDS = 300.0
 OUTAGE_SECONDS = 120.0
 LONGEST_WAITS = 5
 """A group that keeps growing is sent after this many waits."""
+NEW_INCIDENT_SECONDS = 900.0
+"""Trouble that returns after so long is news, even if no recovery could be announced in between."""
+SOUND = ("healthy", "shifted")
+"""A device that is warming or stale has not shown that its trouble is over."""
+SAME_DEVICE = announced.c.device == devices.c.device
 
 
 def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
@@ -46,23 +54,31 @@ def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
 
 def _changed(connection: Connection, now: float, hearing_since: float) -> dict[Group, list[str]]:
     device, state = devices.c, state_at(now)
-    trouble = state.in_(TROUBLES) & state.is_distinct_from(announced.c.state) & ~muted_at(now)
+    is_new_incident = announced.c.cleared < now - NEW_INCIDENT_SECONDS
+    _note_cleared(connection, now)
+    trouble = state.in_(TROUBLES) & (state.is_distinct_from(announced.c.state) | is_new_incident) & ~muted_at(now)
     if (hearing_for := now - hearing_since) < RETURN_SECONDS:
         trouble &= (state != "silent") | (hearing_for > MAX_SILENCE)
-    # A device that is warming or stale has not shown that its trouble is over.
-    recovery = announced.c.state.is_not(None) & state.in_(["healthy", "shifted"])
-    ended = func.coalesce(announced.c.cause, announced.c.state)
-    why = case({"alarm": device.cause, "blind": device.cause, "collapsed": device.collapsed}, value=state)
-    query = select(device.device, device.site, state, why, ended).where(trouble | recovery)
+    why = case({"silent": None, "collapsed": device.collapsed}, value=state, else_=device.cause)
+    query = select(device.device, device.site, state, why).where(trouble)
     groups = defaultdict(list)
-    for name, site, kind, cause, past in connection.execute(
-        query.outerjoin_from(devices, announced, announced.c.device == device.device)
-    ):
-        if kind in TROUBLES:
-            groups[Group(kind, site, cause)].append(name)
-        else:
-            groups[Group("recovered", site, past)].append(name)
+    for name, site, kind, cause in connection.execute(query.outerjoin_from(devices, announced, SAME_DEVICE)):
+        groups[Group(kind, site, cause)].append(name)
+
+    past = func.coalesce(announced.c.cause, announced.c.state)
+    query = select(device.device, device.site, device.body, past, announced.c.reports).where(SAME_DEVICE)
+    for name, site, body, cause, reports in connection.execute(query.where(state.in_(SOUND))):
+        earlier = {state: as_fields(report) for state, report in from_json(reports).items()}
+        if end := ending(earlier, read_fields(body)):
+            groups[Group(end.kind, site, end.cause or cause)].append(name)
     return groups
+
+
+def _note_cleared(connection: Connection, now: float) -> None:
+    state, cleared = select(state_at(now)).where(SAME_DEVICE).scalar_subquery(), announced.c.cleared
+    connection.execute(announced.update().where(cleared.is_(None), state.in_(SOUND)).values(cleared=now))
+    relapsed = announced.update().where(cleared >= now - NEW_INCIDENT_SECONDS, state.in_(TROUBLES))
+    connection.execute(relapsed.values(cleared=None))
 
 
 def _announce(
@@ -80,8 +96,18 @@ def _announce(
             continue
         add_alert(connection, group, names, now)
         if group.kind in TROUBLES:
-            rows = [{"device": name, "state": group.kind, "cause": group.cause} for name in names]
-            insert_rows(connection, announced, rows, lambda new: {"state": new.state, "cause": new.cause})
+            _remember(connection, group, names)
         else:
             connection.execute(announced.delete().where(one_of(connection, announced.c.device, names)))
     return waiting
+
+
+def _remember(connection: Connection, group: Group, names: list[str]) -> None:
+    """A trouble that another has hidden is not over, so its report stays."""
+    ongoing = SAME_DEVICE & announced.c.cleared.is_(None)
+    query = select(devices.c.device, devices.c.body, announced.c.reports).outerjoin_from(devices, announced, ongoing)
+    rows = []
+    for name, body, earlier in connection.execute(query.where(one_of(connection, devices.c.device, names))):
+        reports = ({group.kind: from_json(body)} if group.kind in ENDINGS else {}) | from_json(earlier or "{}")
+        rows.append({"device": name, "state": group.kind, "cause": group.cause, "reports": to_json(reports).decode()})
+    insert_rows(connection, announced, rows, lambda new: {name: new[name] for name in announced.c.keys()[1:]})

@@ -109,6 +109,8 @@ def unknown_device() -> HTTPException:
 
 def _report(row: Any) -> Row:
     body: Row = from_json(row.body)
+    if row.trouble_since is not None:
+        body["trouble"]["since"] = _utc(row.trouble_since)
     return body | {"time": _utc(row.time), "device_time": body["time"]}
 
 

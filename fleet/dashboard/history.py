@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Double, Select, Table, case, func, select
+from sqlalchemy import Connection, Double, Select, Table, func, select
 
 from sightcheck.fleet.arrivals import read_figures
-from sightcheck.fleet.health import has_dead_camera, is_blind
+from sightcheck.fleet.health import STATE_OF_TROUBLE, trouble_state
 from sightcheck.fleet.rollup import HOUR, SUMS
-from sightcheck.fleet.schema import hour_figures, hours, reports
+from sightcheck.fleet.schema import TROUBLE_COUNTS, hour_figures, hours, reports
 from sightcheck.runtime.messages.figures import ACCURACY
 
 MAX_REPORTS = 3000
@@ -54,9 +54,7 @@ def read_history(connection: Connection, device: str, start: float, end: float, 
 
 def _reports(connection: Connection, device: str, start: float, end: float) -> Iterator[Point]:
     report = reports.c
-    status = case(
-        (has_dead_camera(reports), "blind"), (report.alarm, "alarm"), (is_blind(reports), "blind"), else_=report.status
-    )
+    status = func.coalesce(trouble_state(reports), report.status)
     query = (
         select(report.time, status, report.cause, report.model, report.estimate, report.low, report.high, report.body)
         .where(report.device == device, report.time.between(start, end))
@@ -79,8 +77,9 @@ def _hours(connection: Connection, device: str, start: float, end: float) -> Ite
         further[row.hour][row.figure] = _interval(row)
     names = func.max(hours.c.cause).label("cause"), func.max(hours.c.model).label("model")
     for row in connection.execute(summed(hours, "hour").add_columns(*names)):
-        saw_frames = "stable" if row.frames or row.idle else "blind"
-        status = "alarm" if row.alarms else "shifted" if row.shifted else saw_frames
+        counts = {STATE_OF_TROUBLE[kind]: getattr(row, column) for kind, column in TROUBLE_COUNTS.items()}
+        commonest = max(counts, key=counts.__getitem__)
+        status = commonest if counts[commonest] > 0 else "shifted" if row.shifted else "stable"
         yield Point(row.hour, status, row.cause, row.model, {ACCURACY: _interval(row), **further[row.hour]})
 
 

@@ -19,6 +19,8 @@ ALWAYS = {
 }
 WHILE_CURRENT = ALWAYS | {
     "baseline": ("device_accuracy_baseline_ratio", "Accuracy measured at export."),
+    "floor": ("device_accuracy_floor_ratio", "Lowest acceptable accuracy."),
+    "trouble_since": ("device_trouble_since_timestamp_seconds", "When the device's trouble began."),
     "alarm": ("device_accuracy_alarm", "1 while the accuracy alarm is raised."),
 }
 
@@ -32,7 +34,13 @@ def fleet_readings(connection: Connection, hearing: bool, webhooks: Sequence[Web
         identity = {"device": row["device"], "site": row["site"] or "", "model": row["model"]}
         is_current = row["state"] not in OUT_OF_DATE
         state = identity | {"state": row["state"], "cause": (is_current and row["cause"]) or ""}
-        yield Reading("device_state", "1 for the device's state, with the cause of its shift.", 1, state)
+        yield Reading("device_state", "1 for the device's state, with the cause of its trouble or shift.", 1, state)
+        if is_current and row["trouble"]:
+            trouble = identity | {"kind": row["trouble"], "cause": row["trouble_cause"] or ""}
+            yield Reading("device_trouble", "1 for the worst thing that needs a person.", 1, trouble)
+        if row["unused_gpu"]:
+            meaning = "1 for the reason why a GPU that was found is not used."
+            yield Reading("device_unused_gpu", meaning, 1, identity | {"reason": row["unused_gpu"]})
         if row["refused"]:
             meaning = "1 for the check that the device's new bundle has failed."
             yield Reading("device_bundle_refused", meaning, 1, identity | {"check": row["refused"]})

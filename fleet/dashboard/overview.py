@@ -78,7 +78,7 @@ def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summa
         whole.measures.add(measure_of(task))
         whole.states[state] += count
         own.states[state] += count
-        if state not in (*OUT_OF_DATE, "blind"):
+        if state not in (*OUT_OF_DATE, "blind", "view"):
             for summary in whole, own:
                 for name, total, known in zip(ACCURACY_COLUMNS, values[::2], values[1::2], strict=True):
                     summary.sums[name] += total or 0

@@ -7,7 +7,7 @@ groups:
       - record: sightcheck:device_state:unmuted
         expr: |
           max by (device, site, state, cause) (
-            sightcheck_device_state{state=~"alarm|silent|blind|collapsed"}
+            sightcheck_device_state{state=~"alarm|silent|blind|view|collapsed"}
               unless on (device) sightcheck_device_muted == 1
               and on (job, instance) sightcheck_collector_hearing == 1
           )
@@ -36,6 +36,30 @@ groups:
           severity: critical
         annotations:
           summary: "Devices that report but get no frames: {{ $value }}"
+
+      - alert: SightcheckViewLost
+        expr: count by (site, cause) (sightcheck:device_state:unmuted{state="view"})
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Cameras that have lost their view: {{ $value }}"
+
+      # The accuracy alarm resolves when its floor is lowered, although nothing has recovered.
+      - alert: SightcheckFloorLowered
+        expr: |
+          count by (site) (
+            max by (device, site) (sightcheck_device_accuracy_floor_ratio)
+              < max by (device, site) (max_over_time(sightcheck_device_accuracy_floor_ratio[1h]))
+              and max by (device, site) (sightcheck_device_accuracy_estimate_ratio)
+                < max by (device, site) (max_over_time(sightcheck_device_accuracy_floor_ratio[1h]))
+              and on (device) max_over_time(sightcheck:device_state:unmuted{state="alarm"}[1h])
+          )
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Devices whose floor was lowered during an alarm, and that are still under the old one: {{ $value }}"
 
       - alert: SightcheckRareClassCollapsed
         expr: count by (site) (sightcheck:device_state:unmuted{state="collapsed"})

@@ -1,8 +1,8 @@
 // Plots a device's history: each figure in its band, over the periods of alarm, shift and no reports.
 const [TIME, STATUS, CAUSE, MODEL, FIGURES] = [0, 1, 2, 3, 4]; // a point's fields
 const INKS = ["accent", "healthy", "blind", "shifted", "text"];
-const SHADES = { alarm: "alarm", shifted: "shifted", blind: "blind", gap: "stale" };
-const WORDS = { blind: "no frames", gap: "no reports" };
+const SHADES = { alarm: "alarm", shifted: "shifted", blind: "blind", view: "blind", collapsed: "alarm", gap: "stale" };
+const WORDS = { blind: "no frames", view: "view lost", collapsed: "rate alarm", gap: "no reports" };
 let plot = null;
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();

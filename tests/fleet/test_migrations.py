@@ -8,17 +8,20 @@ import pytest
 from alembic import command
 from alembic.config import Config
 from audits import rows
-from fleets import dashboard
+from fleets import dashboard, report
 from http_client import ask
 from released import CALENDAR, FOLDER, changes_from
 from sqlalchemy import MetaData, create_engine
 
 from sightcheck import api
 from sightcheck.fleet import migrations, schema
+from sightcheck.fleet.alerts.schema import alerts
+from sightcheck.fleet.alerts.watch import check_fleet
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.audits.schema import labellers, samples
 from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.database import open_database
+from sightcheck.fleet.store import store
 
 
 @pytest.fixture
@@ -67,3 +70,28 @@ def test_each_audit_gets_its_question(engine, database_url, tmp_path):
     review(engine)
     written = [api.audit_labels(tmp_path / name, db=database_url, id=name, all=True)[0] for name in ("belt", "street")]
     assert [len(list(tmp_path.glob(pattern))) for pattern in ("belt/*/*", "street/masks/*")] == written
+
+
+def test_stored_troubles_keep_their_state_and_an_announced_alarm_its_floor(database_url, tmp_path):
+    config, old = Config(), create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"))
+    config.set_main_option("script_location", str(Path(migrations.__file__).parent))
+    states, now = ["alarm", "blind", "dead", "collapsed", "idle"], time.time()
+    with open_database(f"sqlite:///{tmp_path}/new.sqlite") as new, new.connect() as source:
+        store(new, [report(state, state, now) for state in states])
+        with old.begin() as target:
+            config.attributes["connection"] = target
+            command.upgrade(config, "7")
+            (tables := MetaData()).reflect(target)
+            for name in "devices", "hours":
+                table = tables.tables[name]
+                target.execute(table.insert(), [row._asdict() for row in source.execute(table.select())])
+            target.execute(tables.tables["announced"].insert(), {"device": "alarm", "state": "alarm"})
+    old.dispose()
+    with open_database(database_url) as engine:
+        troubles = {row.device: row.trouble for row in rows(engine, schema.devices)}
+        assert troubles == dict(zip(states, ["accuracy", "camera", "camera", "rate", None], strict=True))
+        counts = {row.device: (row.accuracy_troubles, row.camera_troubles) for row in rows(engine, schema.hours)}
+        assert (counts["alarm"], counts["blind"], counts["idle"]) == ((1, 0), (0, 1), (0, 0))
+        store(engine, [report("alarm", "healthy", now + 1, accuracy={"alarm": False, "floor": 0.3})])
+        check_fleet(engine, now + 1, hearing=True, wait=0)
+        assert [row.kind for row in rows(engine, alerts) if row.devices == ["alarm"]] == ["floor lowered"]

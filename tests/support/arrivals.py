@@ -8,7 +8,8 @@ from reports import device_report
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.runtime.messages.protocol import stamp, topic
 
-FIELDS = device_report().model_dump(mode="json")
+FIELDS = device_report().model_dump(mode="json", exclude={"trouble"})
+"""Unless a test gives `trouble`, the collector must judge the report, as it does one of release 0.2.0."""
 
 
 def arrival(time, received=None, wait=None, **changes):

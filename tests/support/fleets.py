@@ -38,6 +38,13 @@ CHANGES["dead"] = CHANGES["blind"] | {
 }
 
 
+def trouble(kind, cause):
+    return {"kind": kind, "cause": cause, "since": "2027-01-01T08:00:00Z"}
+
+
+CHANGES["view"] = HEALTHY | {"trouble": trouble("view", "turned")}
+
+
 def report(device, state, time, **changes):
     """An arrival that puts the device in that state. Later times have later sequence numbers."""
     return arrival(time, **{"device": device, "sequence": int(time), **CHANGES[state], **changes})

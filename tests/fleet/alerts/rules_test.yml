@@ -81,3 +81,27 @@ tests:
         exp_alerts:
           - exp_labels: {site: "n", check: probe, severity: warning}
             exp_annotations: {summary: "Devices that refuse their new bundle: 1"}
+
+  - name: a lost view alerts, and a floor that is lowered in an alarm warns unless the estimate has recovered
+    interval: 1m
+    input_series:
+      - {series: 'sightcheck_collector_hearing{instance="a"}', values: 1x20}
+      - {series: 'sightcheck_device_state{instance="a",device="tape",site="n",state="view",cause="covered"}', values: 1x20}
+      - {series: 'sightcheck_device_state{instance="a",device="fog",site="n",state="alarm"}', values: 1x5 stale}
+      - {series: 'sightcheck_device_state{instance="a",device="mended",site="n",state="alarm"}', values: 1x5 stale}
+      - {series: 'sightcheck_device_accuracy_floor_ratio{device="fog",site="n"}', values: 0.84x5 0.32x14}
+      - {series: 'sightcheck_device_accuracy_floor_ratio{device="mended",site="n"}', values: 0.84x5 0.8x14}
+      - {series: 'sightcheck_device_accuracy_estimate_ratio{device="fog",site="n"}', values: 0.4x20}
+      - {series: 'sightcheck_device_accuracy_estimate_ratio{device="mended",site="n"}', values: 0.4x5 0.9x14}
+    alert_rule_test:
+      - alertname: SightcheckViewLost
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {site: "n", cause: covered, severity: critical}
+            exp_annotations: {summary: "Cameras that have lost their view: 1"}
+      - {alertname: SightcheckFloorLowered, eval_time: 5m}
+      - alertname: SightcheckFloorLowered
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {site: "n", severity: warning}
+            exp_annotations: {summary: "Devices whose floor was lowered during an alarm, and that are still under the old one: 1"}

@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fleets import report
+from fleets import report, trouble
 from sqlalchemy import select
 
 from sightcheck.fleet.alerts.mutes import Mute, add_mute
@@ -146,3 +146,74 @@ def test_a_collapsed_rate_alerts_and_an_idle_line_does_not(fleet):
     assert fleet.run(120) == {("collapsed", None, "crack"): ["line-1"]}
     fleet.states["line-1"] = "healthy"
     assert fleet.run(120) == {("recovered", None, "crack"): ["line-1"]}
+
+
+def estimating(estimate, floor=0.85, found=None, **fields):
+    """The fields of a device that decides its own trouble."""
+    interval = {"estimate": estimate, "low": estimate and estimate - 0.05, "high": estimate and estimate + 0.05}
+    return {"accuracy": interval | {"floor": floor, "alarm": False}, "trouble": found, "view_id": 1} | fields
+
+
+LOW, UNFAMILIAR = trouble("accuracy", "low"), trouble("accuracy", "unfamiliar")
+TURNED = trouble("view", "turned")
+FOGGY, LOWERED = estimating(0.4, found=LOW), ("floor lowered", "from 85.0% to 32.0%")
+COLLAPSED = estimating(0.9, found=trouble("rate", "collapsed"), rare={"dent": {"alarm": True, "usual": 0.02}})
+WARMING = {"shift": {"status": "warming"}}
+STORIES = {
+    "the fog lifts": (FOGGY, estimating(0.9), ("recovered", "low")),
+    "a hard scene clears": (FOGGY, estimating(0.7), ("recovered", "low")),
+    "a bundle from foggy labels": (FOGGY, estimating(0.42, 0.32, model="new"), LOWERED),
+    "a lower --floor": (FOGGY, estimating(0.4, 0.32, boot="new"), LOWERED),
+    "a lower floor that is missed too": (FOGGY, estimating(0.2, 0.32, model="new"), None),
+    "a better model": (FOGGY, estimating(0.9, 0.8, model="new"), ("recovered", "low")),
+    "a restart that warms": (FOGGY, estimating(0.9, boot="new", **WARMING), None),
+    "a restart before its alarm": (FOGGY, estimating(0.55, boot="new"), None),
+    "a lucky window after a restart": (estimating(0.82, found=LOW), estimating(0.86, boot="new"), None),
+    "an empty scene": (FOGGY, estimating(None), None),
+    "a bundle without labels": (
+        estimating(None, None, UNFAMILIAR),
+        estimating(None, None),
+        ("recovered", "unfamiliar"),
+    ),
+    "a view turned back": (estimating(0.9, found=TURNED), estimating(0.9, model="new"), ("recovered", "turned")),
+    "a view accepted": (estimating(0.9, found=TURNED), estimating(0.9, view_id=2), ("new view", "turned")),
+    "a picture forgotten": (estimating(0.9, found=UNFAMILIAR), estimating(0.9, view_id=2), ("new view", "unfamiliar")),
+    "a rate alarm forgotten": (COLLAPSED, estimating(0.9, model="new", rare={"dent": {"alarm": False}}), None),
+    "defects found again": (
+        COLLAPSED,
+        estimating(0.9, rare={"dent": {"alarm": False, "rate": 0.015}}),
+        ("recovered", "dent"),
+    ),
+}
+
+
+def test_only_what_got_better_is_a_recovery(fleet):
+    fleet.states = dict.fromkeys(STORIES, "healthy")
+    fleet.fields = {name: before | {"site": name} for name, (before, _, _) in STORIES.items()}
+    assert len(fleet.run(90)) == len(STORIES)
+    fleet.fields = {name: after | {"site": name} for name, (_, after, _) in STORIES.items()}
+    told = {site: (kind, cause) for kind, site, cause in fleet.run(180)}
+    assert told == {name: end for name, (_, _, end) in STORIES.items() if end}
+
+
+def test_an_alarm_that_silence_has_hidden_is_still_to_be_recovered_from(fleet):
+    fleet.states, fleet.fields = {"gate": "healthy"}, {"gate": FOGGY}
+    assert list(fleet.run(90)) == [("alarm", None, "low")]
+    fleet.states = {}
+    assert list(fleet.run(450)) == [("silent", None, None)]
+    fleet.states, fleet.fields = {"gate": "healthy"}, {"gate": estimating(None, boot="new")}
+    assert fleet.run(120) == {}
+    fleet.fields = {"gate": estimating(0.42, 0.32, boot="new")}
+    assert list(fleet.run(90)) == [("floor lowered", None, LOWERED[1])]
+    fleet.fields = {"gate": estimating(0.1, 0.32, LOW, boot="new")}
+    assert list(fleet.run(90)) == [("alarm", None, "low")]
+
+
+def test_trouble_that_returns_much_later_is_news_although_no_recovery_was_told(fleet):
+    fleet.states, fleet.fields = {"gate": "healthy"}, {"gate": FOGGY}
+    assert len(fleet.run(90)) == 1
+    for pause, alerts_then in (600, 0), (600, 0), (1000, 1):
+        fleet.fields = {"gate": estimating(None)}
+        assert fleet.run(pause) == {}
+        fleet.fields = {"gate": FOGGY}
+        assert len(fleet.run(180)) == alerts_then

@@ -37,8 +37,10 @@ def test_reports_come_newest_first_and_once_each_even_with_equal_times(engine, p
 
 
 def test_a_1970_clock_is_corrected(engine, port):
-    store(engine, [arrival(50, received=1_800_000_000)])
+    trouble = {"kind": "view", "cause": "moved", "since": "1970-01-01T00:00:20Z"}
+    store(engine, [arrival(50, received=1_800_000_000, trouble=trouble)])
     [item] = ask(port, "/api/devices/gate-3/reports").json()["items"]
+    assert item["trouble"] == trouble | {"since": "2027-01-15T07:59:30Z"}
     assert (item["time"], item["device_time"]) == ("2027-01-15T08:00:00Z", "1970-01-01T00:00:50+00:00")
 
 

@@ -1,12 +1,12 @@
 import time
 
 import pytest
-from fleets import report
+from fleets import report, trouble
 
 from sightcheck.fleet.dashboard.history import MAX_REPORTS, read_history
 from sightcheck.fleet.dashboard.overview import Filter, summarise, worst_first
 from sightcheck.fleet.health import STATES
-from sightcheck.fleet.schema import reports
+from sightcheck.fleet.schema import TROUBLE_COUNTS, hours, reports
 from sightcheck.fleet.store import store
 from sightcheck.runtime.messages.protocol import Wait
 
@@ -14,7 +14,7 @@ NOW = time.time() // 3600 * 3600
 
 
 def test_each_state_is_found_and_the_worst_comes_first(engine):
-    arrivals = [report(state, state, NOW) for state in ["healthy", "warming", "shifted", "blind", "alarm"]]
+    arrivals = [report(state, state, NOW) for state in ["healthy", "warming", "shifted", "blind", "view", "alarm"]]
     arrivals += [
         report("collapsed", "collapsed", NOW),
         report("healthy: idle", "idle", NOW),
@@ -28,6 +28,42 @@ def test_each_state_is_found_and_the_worst_comes_first(engine):
         rows = connection.execute(worst_first(Filter(), NOW)).all()
     assert all(row.device.startswith(row.state) for row in rows)
     assert (rows[0].device, tuple(dict.fromkeys(row.state for row in rows))) == ("alarm: lower", STATES)
+
+
+def test_a_report_with_a_trouble_field_is_judged_by_that_alone(engine):
+    cases = {
+        ("alarm", "doubtful"): ("healthy", trouble("accuracy", "doubtful")),
+        ("alarm", "blurred"): ("alarm", trouble("accuracy", "low")),
+        ("alarm", "heat"): ("healthy", trouble("a later release's", "heat")),
+        ("blind", "untriggered"): ("idle", trouble("camera", "untriggered")),
+        ("view", "covered"): ("alarm", trouble("view", "covered")),
+        ("collapsed", None): ("healthy", trouble("rate", "collapsed")),
+        ("warming", None): ("blind", None),
+        ("healthy", None): ("idle", None),
+    }
+    store(engine, [report(str(key), looks, NOW, trouble=found) for key, (looks, found) in cases.items()])
+    with engine.connect() as connection:
+        rows = connection.execute(worst_first(Filter(), NOW)).all()
+    assert {row.device: (row.state, row.cause) for row in rows} == {str(key): key for key in cases}
+
+
+def test_an_hour_counts_each_kind_of_trouble(engine):
+    kinds = ["view", "view", "view", "camera", "rate", "accuracy", "accuracy", None]
+    arrivals = [
+        report("gate", "healthy", NOW - 3000 + second, trouble=kind and trouble(kind, "cause"))
+        for second, kind in enumerate(kinds)
+    ]
+    store(engine, arrivals[:4])
+    store(engine, arrivals)
+    statuses = [point.status for point in history(engine, NOW - 3000).points]
+    assert statuses == ["view", "view", "view", "blind", "collapsed", "alarm", "alarm", "stable", "gap"]
+    with engine.begin() as connection:
+        hour = connection.execute(hours.select()).mappings().one()
+        connection.execute(reports.delete())
+    assert {kind: hour[name] for kind, name in TROUBLE_COUNTS.items()} == {
+        kind: kinds.count(kind) for kind in kinds[:-1]
+    }
+    assert [point.status for point in history(engine, NOW - 20_000).points] == ["view"]
 
 
 def test_a_clock_that_is_a_little_slow_hides_no_alarm_and_prolongs_no_report(engine):

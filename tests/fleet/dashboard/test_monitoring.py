@@ -76,3 +76,13 @@ def test_the_pages_show_a_refused_bundle_until_a_report_has_none(engine):
             store(engine, [report("gate", "healthy", time.time() - age, refused=refused)])
             for page in "/", "/device?id=gate":
                 assert ("new bundle refused" in ask(port, page).text) == bool(refused)
+
+
+def test_a_lost_view_and_an_unused_gpu_show_on_the_pages_and_in_the_metrics(engine):
+    store(engine, [report("gate", "view", time.time(), unused_gpu="start")])
+    with dashboard(engine) as port:
+        fleet, device, metrics = (ask(port, path).text for path in ("/", "/device?id=gate", "/metrics"))
+    assert "Mean of the 0 of 1 devices" in fleet
+    assert all(text in device for text in ("View trouble (turned) for", "Do not rely", "Its backend could not start"))
+    assert 'device_trouble{cause="turned",device="gate",kind="view",model="signs-7be1",site=""} 1' in metrics
+    assert 'device_unused_gpu{device="gate",model="signs-7be1",reason="start",site=""} 1' in metrics
