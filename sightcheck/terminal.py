@@ -81,6 +81,7 @@ def describe_report(report: Report) -> str:
         f"{report.review} for review" if report.review is not None else "",
         f"{skipped.unreadable} unreadable" if skipped.unreadable else "",
         f"{skipped.dropped} dropped" if skipped.dropped else "",
+        "on the CPU, as the GPU cannot be used" if report.unused_gpu else "",
         "beyond anything that export saw" if accuracy.extrapolated else "",
         f"ALARM: under {accuracy.floor:.1%}" if accuracy.alarm else "",
     ]

@@ -66,11 +66,11 @@ def _changed(connection: Connection, now: float, hearing_since: float) -> dict[G
         groups[Group(kind, site, cause)].append(name)
 
     past = func.coalesce(announced.c.cause, announced.c.state)
-    query = select(device.device, device.site, device.body, past, announced.c.reports).where(SAME_DEVICE)
-    for name, site, body, cause, reports in connection.execute(query.where(state.in_(SOUND))):
-        earlier = {state: as_fields(report) for state, report in from_json(reports).items()}
-        if end := ending(earlier, read_fields(body)):
-            groups[Group(end.kind, site, end.cause or cause)].append(name)
+    sound = select(device.device, device.site, device.body, past.label("past"), announced.c.reports)
+    for row in connection.execute(sound.where(SAME_DEVICE, state.in_(SOUND))):
+        earlier = {state: as_fields(report) for state, report in from_json(row.reports).items()}
+        if end := ending(earlier, read_fields(row.body)):
+            groups[Group(end.kind, row.site, end.cause or row.past)].append(row.device)
     return groups
 
 

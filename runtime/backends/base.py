@@ -12,6 +12,7 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.frames.resize import STRETCH, Framing
+from sightcheck.runtime.messages.report import UnusedGpu
 
 PREFIX = "sightcheck/"
 IMAGES, LOGITS, TAPS = (PREFIX + name for name in ("images", "logits", "taps"))
@@ -71,6 +72,8 @@ class Backend(ABC):
     runs_graph = True
     failure: str | None = None
     """Why the backend can infer no more."""
+    unused_gpu: UnusedGpu | None = None
+    """Why it stands in for a GPU that was found."""
     framing = STRETCH
 
     def __init__(

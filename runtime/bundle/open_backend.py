@@ -9,6 +9,7 @@ from sightcheck.runtime.backends.registry import BACKENDS, CPU
 from sightcheck.runtime.backends.start import choose_backend, start_backend
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.messages.report import UnusedGpu
 
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,18 @@ def open_backend(
     A GPU that was merely detected may be passed by, unless the model that this one replaces is `running` on it.
     """
     profile = load_profile(device)
+    step: UnusedGpu = "libraries"
     try:
         name = choose_backend(profile)
-        backend = start_backend(name, graph_for(name, bundle), threads, bundle.task.post_processor, profile)
+        step = "bundle"
+        graph = graph_for(name, bundle)
+        step = "start"
+        backend = start_backend(name, graph, threads, bundle.task.post_processor, profile)
         return backend.framed(bundle.manifest.preprocessing.framing)
     except SightcheckError as error:
         if device is not None or (running and running.name != CPU):
             raise
         log.warning("Running on the CPU. %s", error)
-        return open_backend(bundle, CPU, threads)
+        backend = open_backend(bundle, CPU, threads)
+        backend.unused_gpu = step
+        return backend

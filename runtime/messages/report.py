@@ -10,6 +10,7 @@ from sightcheck.runtime.messages.figures import further_figures
 Figure = Annotated[float, PlainSerializer(lambda value: round(value, 4), when_used="json")]
 ProbeStatus = Literal["unchecked", "passed", "failed"]
 Refusal = Literal["files", "backend", "options", "probe"]
+UnusedGpu = Literal["libraries", "start", "bundle"]
 CameraStatus = Literal["starting", "live", "resized", "absent", "stalled", "frozen"]
 ShiftStatus = Literal["warming", "stable", "shifted"]
 Cause = Literal[
@@ -118,6 +119,8 @@ class Report(Message):
     model: str
     task: str = "classification"
     backend: str
+    unused_gpu: UnusedGpu | None = None
+    """What kept a GPU that was found from being used."""
     probe: ProbeStatus | None = None
     """For an engine of the user's own, what `Monitor.verify` found."""
     crops_per_frame: Figure | None = None
@@ -169,6 +172,8 @@ class DeviceReport(Report):
     """The check that the bundle now at the run's path has failed. `model` is then an earlier one."""
     camera: Camera | None = None
     """None unless the source is live."""
+    view_id: Figure | None = None
+    """It changes when the usual view is accepted or learnt anew, which ends trouble without mending anything."""
     temperature: Figure | None = None
     """Of the hottest sensor, in degrees Celsius."""
     classes_left_out: int = 0

@@ -15,7 +15,7 @@ from sightcheck.runtime.frames.freeze_watch import FreezeWatch
 from sightcheck.runtime.frames.view.opinion import EMPTY_SCENE, SURE
 from sightcheck.runtime.messages.choices import DEFAULT
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
-from sightcheck.runtime.messages.report import Accuracy, Camera, Report, Shift
+from sightcheck.runtime.messages.report import Accuracy, Camera, Report, Shift, UnusedGpu
 from sightcheck.runtime.oracle.approved_conditions import Condition
 from sightcheck.runtime.oracle.assessment import Assessor, choose_floor
 from sightcheck.runtime.oracle.counters import IDLE, UNREADABLE, Counters
@@ -50,6 +50,7 @@ class MonitoredStream:
         approved: Sequence[Condition] = (),
     ) -> None:
         self.bundle, self._backend, self._methods = bundle, backend, methods
+        self.unused_gpu: UnusedGpu | None = None
         floor = choose_floor(bundle.manifest.measured, floor)
         self.oracle = Oracle(bundle, limits, floor)
         self.input = InputState(limits, FreezeWatch(bundle.manifest.rules.limits.frozen_frames))
@@ -160,6 +161,7 @@ class MonitoredStream:
             "model": manifest.model,
             "task": manifest.task,
             "backend": self._backend,
+            "unused_gpu": self.unused_gpu,
             "probe": self.input.probe,
             "crops_per_frame": self.input.crops_per_frame(now),
             "frames": sums.frames if sums else 0,

@@ -52,7 +52,7 @@ def _metrics(report: DeviceReport, totals: Tally) -> list[_Metric]:
     camera_statuses: dict[str, float] = {each: each == camera.status for each in get_args(CameraStatus) if camera}
     width, height = camera.size if camera and camera.size else (None, None)
     recalls = {name: each.recall.estimate for name, each in rare if each.recall}
-    trouble = report.trouble
+    trouble, unused_gpu = report.trouble, {str(report.unused_gpu): 1} if report.unused_gpu else None
     kinds: dict[str, float] = {kind: trouble is not None and kind == trouble.kind for kind in get_args(TroubleKind)}
     return [
         _Metric("uptime_seconds", "Time since the start.", report.uptime),
@@ -60,6 +60,7 @@ def _metrics(report: DeviceReport, totals: Tally) -> list[_Metric]:
         _Metric("trouble_cause", "1 for its cause.", {trouble.cause: 1} if trouble else None, "cause"),
         _Metric("trouble_since_timestamp_seconds", "When it began.", trouble.since.timestamp() if trouble else None),
         _Metric("bundle_refused", "1 for the check that a new bundle has failed.", refusals, "check"),
+        _Metric("unused_gpu", "1 for the reason why a GPU that was found is not used.", unused_gpu, "reason"),
         _Metric("temperature_celsius", "Of the hottest sensor.", report.temperature),
         _Metric("camera_status", "1 for the camera's current status.", camera_statuses, "status"),
         _Metric("camera_frames_per_second", "Frames that arrive.", camera.frame_rate if camera else None),

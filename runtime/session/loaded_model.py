@@ -99,6 +99,7 @@ class LoadedModel:
         methods = self.selection.follow(limits) if self.selection else None
         approved = self._approved if with_approved else ()
         stream = MonitoredStream(self.bundle, self.backend.name, limits, self.options.floor, methods, approved)
+        stream.unused_gpu = self.backend.unused_gpu
         stream.input.probe = None if self.backend.runs_graph else "unchecked"
         stream.input.freeze.may_repeat = background.may_repeat if background else None
         return stream

@@ -78,5 +78,6 @@ class Reporter:
             outbox_dropped=self.outbox_dropped,
             refused=self.refused,
             camera=self.session.stream.input.camera,
+            view_id=self.session.stream.trouble.view_id,
             temperature=temperature(),
         )

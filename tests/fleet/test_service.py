@@ -4,7 +4,7 @@ import sys
 from datetime import datetime, timezone
 
 import pytest
-from fleets import receiver
+from fleets import receiver, trouble
 from http_client import ask
 from processes import free_port, wait_until
 from reports import device_report
@@ -27,7 +27,7 @@ def test_an_alarm_and_then_silence_go_from_a_device_to_the_webhook(tmp_path):
                 with deliver(
                     ReportOptions(mqtt=f"mqtt://127.0.0.1:{broker_port}", id="gate-3"), lambda _: None
                 ) as device:
-                    device.turn(device_report(time=datetime.now(timezone.utc)))
+                    device.turn(device_report(time=datetime.now(timezone.utc), trouble=trouble("accuracy", "low")))
                     wait_until(lambda: server.taken)
                     device.turn(device_report(time=datetime.now(timezone.utc), sequence=42, max_silence=0.1))
                     wait_until(lambda: len(server.taken) == 2)

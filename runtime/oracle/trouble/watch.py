@@ -52,7 +52,7 @@ class TroubleWatch:
     """It belongs to a camera, and outlasts its models. Without limits, trouble that has ended still counts."""
 
     STORED = {"view": "view", "doubt": "_doubt", "rest": "_rest", "supply": "_supply", "looked": "_looked"}
-    STORED |= {f"{kind}_spell": f"_{kind}_spell" for kind in KINDS}
+    STORED |= {f"{kind}_spell": f"_{kind}_spell" for kind in KINDS} | {"view_began": "_view_began"}
 
     def __init__(self, picture_may_change: bool, limits: WindowLimits | None) -> None:
         self.view, self._doubt, self._rest = ViewWatch(picture_may_change), DoubtWatch(), RestScene()
@@ -60,7 +60,12 @@ class TroubleWatch:
         self._camera_spell = self._view_spell = self._accuracy_spell = self._rate_spell = Spell()
         self._looked = self._chosen = self._now = -math.inf
         """The times of the last look, of the last frame chosen for one, and of the last frame."""
-        self._frames_since = 0
+        self._frames_since, self._view_began = 0, math.inf
+
+    @property
+    def view_id(self) -> float | None:
+        """The time of the first look since the usual view was last given up."""
+        return self._view_began if self._view_began < math.inf else None
 
     @property
     def worst(self) -> Trouble | None:
@@ -74,7 +79,7 @@ class TroubleWatch:
 
     def accept_view(self) -> None:
         self.view.accept()
-        self._view_spell, self._chosen = Spell(), -math.inf
+        self._view_spell, self._chosen, self._view_began = Spell(), -math.inf, math.inf
 
     def take(self, batch: Batch) -> list[int]:
         """Returns the places in `batch.taken` of the frames to look at, which no size of batch changes."""
@@ -98,7 +103,7 @@ class TroubleWatch:
         """
         frame, now, is_still = taken.frame, float(taken.frame.time), False
         seconds = min(max(now - self._looked, 0), MOST_PER_LOOK) if self._looked > -math.inf else 0.0
-        self._looked = now
+        self._looked, self._view_began = now, now if self.view_id is None else self._view_began
         if opinion and opinion.scene and not self._doubt.fault.cause and self._rest.is_it(opinion, sure_answers):
             opinion = EMPTY_SCENE
         if taken.image is not None and not frame.is_crop:

@@ -29,7 +29,9 @@ def test_a_named_device_that_cannot_start_is_an_error_and_a_detected_one_a_warni
     simulated.refuses.add(fault)
     with pytest.raises(SightcheckError, match=f"tensorrt backend cannot start.*{cause}.*--device cpu"):
         api.Monitor(bundle, device="rtx")
-    assert api.Monitor(bundle).report().backend == "cpu"
+    report = api.Monitor(bundle).report()
+    assert (report.backend, report.unused_gpu) == ("cpu", "start")
+    assert api.Monitor(bundle, device="cpu").report().unused_gpu is None
     assert "Running on the CPU" in caplog.text
     assert cause in caplog.text
 
@@ -38,7 +40,7 @@ def test_a_plain_install_beside_a_gpu_runs_on_the_cpu_and_names_the_fix(
     simulated, bundle, calibration, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr("sightcheck.runtime.backends.start.find_spec", lambda name: None)
-    assert api.Monitor(bundle).report().backend == "cpu"
+    assert api.Monitor(bundle).report().unused_gpu == "libraries"
     assert "sightcheck[cuda13,onnxruntime-cuda]" in caplog.text
     with pytest.raises(SightcheckError, match=r"lacks tensorrt, pycuda, numba-cuda: install sightcheck\["):
         api.Monitor(bundle, device="agx-orin")

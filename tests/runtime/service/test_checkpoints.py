@@ -21,7 +21,7 @@ from sightcheck.runtime.session.options import ModelOptions
 from sightcheck.runtime.stats.window_limits import WindowLimits
 
 DATA = Path(__file__).parents[2] / "data"
-OF_THE_RUN = {"time", "uptime", "boot", "sequence", "source", "since_last"}
+OF_THE_RUN = {"time", "uptime", "boot", "sequence", "source", "since_last", "view_id"}
 
 
 @pytest.fixture
@@ -211,7 +211,7 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
         "input": "idle.times idle.counts freeze.runs freeze.uncounted frames first_time last_time",
         "counters": "totals reported inherited",
         "assessor": "status",
-        "trouble": "looked camera_spell view_spell accuracy_spell rate_spell doubt.scene doubt.run",
+        "trouble": "looked view_began camera_spell view_spell accuracy_spell rate_spell doubt.scene doubt.run",
         "trouble.rest": "scene candidate votes returns",
         "trouble.supply": "last_frame readable surplus is_unreadable unreadable_since has_triggered stretch is_busy "
         "busy_stretches busy_since",
