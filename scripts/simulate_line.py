@@ -1,4 +1,4 @@
-"""Measures a simulated factory line against its truth: empty frames, the stated mix, fading defects, false alarms.
+"""Measures a simulated factory line against its truth: empty frames, the stated mix and a fading recall.
 
 The parts are the demo's real images, drawn again and again with fresh sensor noise.
 """
@@ -12,8 +12,8 @@ import numpy as np
 
 from sightcheck import api
 from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.rare_rates import HORIZON_HITS
 from sightcheck.runtime.bundle.manifest import read_manifest
-from sightcheck.runtime.stats.rare_classes import HORIZON_HITS, RareWatch
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 import belt
@@ -72,27 +72,9 @@ def fading(bundle: Path, trials: int) -> None:
         )
 
 
-def false_alarms(bundle: Path, parts: int) -> None:
-    """The model's answers for 20,000 parts are drawn again and again, and go straight to the watch."""
-    rng, manifest = np.random.default_rng(0), read_manifest(bundle)
-    images, labels = belt.parts(20_000, rng, share=0.1)
-    results = map(api.Monitor(bundle).observe, belt.photograph(images, rng))
-    answers = np.array([(result.class_index, result.confidence) for result in results])
-    pools = [answers[labels == label] for label in (belt.DEFECT, belt.GOOD)]
-    for share in 0.02, 0.015:
-        watch, alarms = RareWatch(manifest.measured.watched, manifest.classes, rolling=True), 0
-        for _ in range(parts // STEP):
-            before, drawn = watch.collapsed, [rng.choice(pool, STEP) for pool in pools]
-            called, confidence = np.where(rng.random((STEP, 1)) < share, *drawn).T
-            watch.observe(called, confidence, np.ones(STEP))
-            alarms += len(watch.collapsed) > len(before)
-        print(f"{share:.1%} defects: {alarms} rate alarms in {parts:,} parts")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=10)
-    parser.add_argument("--parts", type=int, default=2_000_000, help="for the count of false alarms")
     parser.add_argument("--lenience", type=float, default=2, help="lower values reject more good parts")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -102,7 +84,6 @@ def main() -> None:
             print(f"Stated mix {mix}: baseline {manifest.measured.accuracy:.2%}")
             empty_frames(folder / "bundle", belt.write_background(folder / f"empty{len(mix)}"), options.trials)
         fading(folder / "bundle", options.trials)
-        false_alarms(folder / "bundle", options.parts)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from sightcheck.export.classification.dataset import classes_from_folders, has_n
 from sightcheck.export.classification.fitting import fit_classifier
 from sightcheck.export.classification.graph import wrap_classifier
 from sightcheck.export.classification.marker import ClassMarker
+from sightcheck.export.classification.mix import describe_watched
 from sightcheck.export.exporter import Exporter
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import framing_of
@@ -39,8 +40,7 @@ def _describe(manifest: Manifest) -> dict[str, str]:
     measured, methods, lines = manifest.measured, manifest.methods, {}
     if measured.mix:
         lines["Class mix"] = "as stated, which weighs the accuracy"
-    if watched := [f"{each.name} ({each.share:.1%} of frames, recall {each.recall:.1%})" for each in measured.watched]:
-        lines["Watched"] = ", ".join(watched)
+    lines["Watched"] = describe_watched(measured.watched)
     if estimators := [name for name in ESTIMATORS if extra_file(name) in manifest.sha256]:
         lines["Estimators"] = ", ".join(estimators + ["cro"] * bool(methods.companions))
     if methods.companions:

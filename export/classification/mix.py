@@ -20,7 +20,8 @@ RARE_SHARE, ALL_RARE_SHARE = 0.05, 0.1
 """A class is rare under the first, unless all such classes together pass the second, as those of a large model do."""
 MOST_BY_DEFAULT, MOST_NAMED = 3, 16
 LEAST_IMAGES = 5
-MOST_FALSE = 0.15
+FEW_CLASSES = 5
+"""A model of so few may inspect parts, and its folder is often balanced. With more, a camera's mix comes and goes."""
 
 
 class LiveMix:
@@ -77,29 +78,27 @@ class LiveMix:
         labels, logits, watched = clean.labels, clean.outputs.logits, []
         shares = self.shares(labels)
         weights = shares[labels] / np.bincount(labels)[labels]
-        for index in self.rare(labels):
+        rare, counts = self.rare(labels), np.bincount(labels)
+        if_rare = not (rare or self.stated) and len(self.classes) <= FEW_CLASSES
+        for index in np.flatnonzero(counts >= LEAST_IMAGES).tolist() if if_rare else rare:
             own, predicted = labels == index, logits.argmax(1) == index
-            if not (own & predicted).any():
+            if own.all() or not (own & predicted).any():
                 continue
             # A little lower, so that a device's float32 reaches a threshold that is one of these.
             confidence = softmax(logits / temperature, axis=1)[:, index].astype(float) - 1e-6
             clear = float(np.median(confidence[own & predicted]))
-            images, others = effective_count(clean.scenes[own]), effective_count(clean.scenes[~own], weights[~own])
-            sure = _sure_confidence(confidence[predicted], weights[predicted], own[predicted], clear)
-            counted = predicted & (confidence >= sure)
-            found, mistaken = wilson(counted[own].mean(), images), wilson(weights[counted & ~own].sum(), others)
             watched.append(
                 Watched(
                     name=self.classes[index],
                     share=shares[index],
                     stated=bool(self.stated),
-                    images=round(images),
+                    images=round(effective_count(clean.scenes[own])),
                     recall=predicted[own].mean(),
                     false_rate=weights[predicted & ~own].sum(),
                     clear_confidence=clear,
                     clear_share=np.mean(confidence[own & predicted] >= clear),
-                    sure_confidence=sure,
-                    sure_rate=shares[index] * found[0] + mistaken[0],
+                    false_clear_rate=np.average((predicted & (confidence >= clear))[~own], weights=weights[~own]),
+                    if_rare=if_rare,
                 )
             )
         return watched
@@ -108,19 +107,22 @@ class LiveMix:
         names = {each.name for each in watched}
         never = [name for name in self.watch if tidy_name(name) not in names]
         return [f"The model finds no image of {name!r}, so it cannot be watched." for name in never] + [
-            f"Most predictions of {each.name!r} are false at its share of {each.share:.1%}, so its rate alarm may stay "
-            "quiet even if every real one is missed. Audit its recall."
+            f"Even the surest predictions of {each.name!r} are mostly false at its share of {each.share:.1%}, so its "
+            "rate alarm will be slow to tell if the real ones are missed. Audit its recall."
             for each in watched
-            if each.false_rate > each.rate / 2
+            if each.false_clear_rate > each.share * each.recall * each.clear_share
         ]
 
 
-def _sure_confidence(confidence: Array, weights: Array, right: Array, most: float) -> float:
-    """The least confidence from which few of a class's predictions are false."""
-    for least in 0.0, *np.sort(confidence[confidence < most]).tolist():
-        if np.average(~right[confidence >= least], weights=weights[confidence >= least]) <= MOST_FALSE:
-            return least
-    return most
+def describe_watched(watched: list[Watched]) -> str:
+    if not watched:
+        return "no class, so nothing tells if a rare one is no longer found: name it with --watch CLASS"
+    if watched[0].if_rare:
+        return (
+            f"whichever of {', '.join(each.name for each in watched)} a camera shows to be rare. "
+            "To watch one from the first frame, and for its recall, state its share: --mix CLASS=2%"
+        )
+    return ", ".join(f"{each.name} ({each.share:.1%} of frames, recall {each.recall:.1%})" for each in watched)
 
 
 def draw_evenly(weights: Array, count: int) -> Array:

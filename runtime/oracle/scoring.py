@@ -1,7 +1,6 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import bind
 from sightcheck.kernels.invariants import Samples, check_samples
 from sightcheck.kernels.judge import judge_blanks
-from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, SCENE, no_scenes
+from sightcheck.kernels.scenes import POSITION_COLUMNS, SCENE, no_scenes
 from sightcheck.kernels.tracks import assign_tracks, no_tracks
 from sightcheck.kernels.window import BROKEN, RESIDUAL, ROW_COLUMNS, Evidence, make_rows
 from sightcheck.runtime.backends.base import Outputs, Step
@@ -126,7 +125,7 @@ class Oracle:
         observations = task.observations or (probability, positions)
         sums = [bind(update_alarm, *observations, self._alarm), bind(make_rows, evidence, tables.axes, rows)]
         if self.rare:
-            sums.append(partial(self.rare.observe, prediction, scoring.confidence, positions[:, RANK]))
+            sums.append(self.rare.bind(prediction, scoring.confidence, positions))
         return _Plan(
             samples=samples,
             track_numbers=(numbers := np.zeros(frames, np.int64)),

@@ -57,7 +57,9 @@ class Sampler:
         self._close_slot()
         self._slot, self._sums, self._weigher = -1, Counter[str](), FrameWeigher()
         self._fixed: Fields = self._identity | {"model": manifest.model, "classes": manifest.classes}
-        self._boosts = {each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched}
+        self._boosts = {
+            each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched if not each.if_rare
+        }
 
     def close(self) -> None:
         self._close_slot()

@@ -45,6 +45,11 @@ def _from_format_1(arrays: dict[str, Array]) -> dict[str, Array]:
         "input.frames": totals["frames"] - take("frames_forgotten"),
         "input.freeze.runs": [scored_run, [idle_mark, idle_run]],
     }
+    if (lifetime := arrays.pop("oracle.rare.state.lifetime", None)) is not None:
+        arrays["oracle.rare.state.usual"] = lifetime * [1, 1, 1, 0]
+        arrays["oracle.rare.state.newest_scene"] = arrays["oracle.scenes.begun"]
+        arrays["oracle.rare.state.test"] = arrays["oracle.rare.state.test"] * [0, 1, 1]
+        arrays |= {name: arrays[name][:, :3] for name in ("oracle.rare.state.scene", "oracle.rare.state.recent")}
     for old, new in RENAMED_FROM_1.items():
         arrays = {new + name[len(old) :] if name.startswith(old) else name: array for name, array in arrays.items()}
     arrays["oracle.scenes.positions"] = positions[:, :-1]

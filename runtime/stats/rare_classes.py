@@ -1,28 +1,30 @@
-"""Watches rare classes, which a window is too short to judge and its accuracy hardly feels.
+"""Watches rare classes, which a window is too short to judge and its accuracy hardly feels."""
 
-Each scene is one observation. A CUSUM weighs the usual rate against a quarter of it, and its mirror image clears.
-"""
-
-import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 from pydantic import BaseModel
 
 from sightcheck.kernels.arrays import Array
+from sightcheck.kernels.compiler import bind
+from sightcheck.kernels.rare_rates import (
+    HITS,
+    LEAST_SCENES,
+    RAISED,
+    SCENES,
+    WEIGHT,
+    Expected,
+    RareSums,
+    is_rare,
+    update_rare,
+)
 from sightcheck.runtime.common.wilson import wilson
 from sightcheck.runtime.messages.report import Interval, RareClass
 
-COLLAPSE = 0.25
-EVIDENCE, SUSPICION = 12.0, 3.0
-"""Log likelihood ratios: the first switches the alarm, and the second already withholds the recall."""
-HORIZON_HITS = 60
-"""A live stream's sums fade by a factor of e over as many scenes as should hold this many of the class."""
-LEAST_HITS, LEAST_SCENES, ENOUGH_HITS = 10, 300, 200
+SUSPICION = 3.0
+"""The alarm's evidence from which the recall is withheld."""
+LEAST_HITS = 10
 WIDEST_RECALL = 0.45
-
-SCENES, HITS, CLEAR, SURE = range(4)
-USUAL, WEIGHT, RAISED = range(3)
 
 
 class Watched(BaseModel, frozen=True):
@@ -39,79 +41,52 @@ class Watched(BaseModel, frozen=True):
     clear_confidence: float
     clear_share: float
     """The share of its right predictions that reach that confidence, about half."""
-    sure_confidence: float
-    """The alarm counts predictions from this confidence up, so that false ones cannot hide a collapse. Often 0."""
-    sure_rate: float
-    """The low end of their usual rate, since too high a one would raise false alarms."""
+    false_clear_rate: float = 0
+    """The share of other classes' frames that are given this one with that confidence."""
+    if_rare: bool = False
+    """Export could not tell which classes are rare, so each camera must show that."""
 
     @property
     def rate(self) -> float:
         return self.share * self.recall + self.false_rate
 
-
-class RareSums(NamedTuple):
-    """One row a class. The first three hold sums, by `SCENES`, `HITS`, `CLEAR` and `SURE`."""
-
-    scene: Array
-    """Over the frames since the last new scene."""
-    recent: Array
-    lifetime: Array
-    test: Array
+    @property
+    def real_rate(self) -> float:
+        """The low end, since too high a one would raise false alarms."""
+        return self.stated * self.share * wilson(self.recall * self.clear_share, self.images)[0] / self.clear_share
 
 
 class RareWatch:
     STORED = {"sums": "state"}
 
     def __init__(self, watched: list[Watched], classes: list[str], rolling: bool) -> None:
-        self._watched, self._indices = watched, [classes.index(each.name) for each in watched]
-        self._fading = [1 - rolling * each.rate / HORIZON_HITS for each in watched]
-        self.state = RareSums._make(np.zeros((len(watched), columns)) for columns in (4, 4, 4, 3))
-        self.state.test[:, USUAL] = [each.stated * each.sure_rate for each in watched]
+        self._watched, count = watched, len(watched)
+        measures = (np.array([getattr(each, field) for each in watched], float) for field in Expected._fields[1:-2])
+        indices = np.array([classes.index(each.name) for each in watched])
+        self._expected = Expected._make([indices, *measures, watched[0].if_rare, rolling])
+        self.state = RareSums._make([*(np.zeros((count, width)) for width in (3, 3, 4, 4, 3)), np.zeros(1, np.int64)])
 
     @property
     def collapsed(self) -> tuple[str, ...]:
         return tuple(each.name for each, test in zip(self._watched, self.state.test, strict=True) if test[RAISED])
 
-    def observe(self, predictions: Array, confidences: Array, ranks: Array) -> None:
-        scene = self.state.scene
-        for prediction, confidence, rank in zip(
-            predictions.tolist(), confidences.tolist(), ranks.tolist(), strict=True
-        ):
-            if rank == 1 and scene[0, SCENES]:
-                self._close_scene()
-            scene[:, SCENES] += 1
-            if prediction in self._indices:
-                watched = self._watched[row := self._indices.index(prediction)]
-                scene[row] += 0, 1, confidence >= watched.clear_confidence, confidence >= watched.sure_confidence
-
-    def _close_scene(self) -> None:
-        for watched, fading, scene, recent, lifetime, test in zip(
-            self._watched, self._fading, *self.state, strict=True
-        ):
-            scene /= scene[SCENES]
-            recent[:] = fading * recent + scene
-            lifetime += scene
-            hit, (scenes, _, _, hits), (usual, weight, raised) = scene[SURE], lifetime.tolist(), test.tolist()
-            scene[:] = 0
-            for_collapse = hit * math.log(COLLAPSE) + (1 - hit) * math.log((1 - COLLAPSE * usual) / (1 - usual))
-            weight = max(0.0, weight + (-for_collapse if raised else for_collapse)) if usual else 0.0
-            if weight > EVIDENCE:
-                weight, raised = 0.0, not raised
-            # Unless the mix was stated, this camera may never see the class, so it must first show its own rate.
-            learning = not (watched.stated or raised) and hits >= LEAST_HITS and scenes >= LEAST_SCENES
-            if learning and hit and (hits <= ENOUGH_HITS or not usual):
-                usual = min(wilson(hits / scenes, scenes)[0], watched.sure_rate)
-            test[:] = usual, weight, raised
+    def bind(self, predictions: Array, confidences: Array, positions: Array) -> Callable[[], None]:
+        """A step that observes what these arrays of a batch then hold."""
+        return bind(update_rare, predictions, confidences, positions, self._expected, self.state)
 
     def read(self, familiar: bool) -> dict[str, RareClass]:
         """What export measured holds only for `familiar` pictures."""
-        figures = {}
-        for watched, scene, recent, _, test in zip(self._watched, *self.state, strict=True):
-            scenes, hits, clear, _ = (recent + scene / max(scene[SCENES], 1)).tolist()
-            trusted = familiar and not test[RAISED] and test[WEIGHT] < SUSPICION
+        figures, state = {}, self.state
+        for row, watched in enumerate(self._watched):
+            if watched.if_rare and not is_rare(row, self._expected, state):
+                continue
+            scene, usual, test = state.scene[row], state.usual[row], state.test[row]
+            scenes, hits, clear = (state.recent[row] + scene / max(scene[SCENES], 1)).tolist()
+            has_shown = usual[HITS] >= LEAST_HITS and usual[SCENES] >= LEAST_SCENES
+            trusted = familiar and not (watched.if_rare or test[RAISED]) and test[WEIGHT] < SUSPICION
             figures[watched.name] = RareClass(
                 rate=hits / scenes if scenes * watched.rate >= LEAST_HITS or hits >= LEAST_HITS else None,
-                usual=watched.rate if watched.stated else test[USUAL] or None,
+                usual=watched.rate if watched.stated else usual[HITS] / usual[SCENES] if has_shown else None,
                 recall=_recall(watched, scenes, hits, clear) if trusted else None,
                 alarm=bool(test[RAISED]),
             )

@@ -14,6 +14,7 @@ from http_client import ask
 from processes import free_port, is_listening, wait_until
 
 from sightcheck import api
+from sightcheck.export.summary import describe_bundle
 from sightcheck.runtime.bundle.manifest import read_manifest
 
 pytestmark = pytest.mark.slow
@@ -153,6 +154,21 @@ def test_defects_that_fade_raise_the_rate_alarm_and_never_a_wrong_recall(line, r
     assert recalls
     assert all(recalls)
     assert (report.rare["defect"].alarm, report.rare["defect"].recall, report.accuracy.alarm) == (True, None, False)
+
+
+def test_defects_are_missed_aloud_without_a_mix_and_among_more_false_rejects(tmp_path, rng):
+    manifest = belt.export(tmp_path, lenience=-0.5, effort=0.05)
+    assert "whichever of defect, good a camera shows to be rare" in describe_bundle(manifest, tmp_path)
+    monitor = api.Monitor(tmp_path / "bundle")
+    _, before = feed(monitor, pictures(3500, rng))
+    assert (list(before.rare), before.rare["defect"].alarm) == (["defect"], False)
+    assert before.rare["defect"].rate > 2 * 0.02
+    _, after = feed(monitor, belt.photograph(belt.parts(3500, rng, fade=1)[0], rng), start=120)
+    assert after.rare["defect"].alarm
+
+
+def test_export_says_how_to_watch_a_class_where_it_watches_none(bundle):
+    assert "no longer found: name it with --watch CLASS" in describe_bundle(read_manifest(bundle), bundle)
 
 
 def test_approval_changes_the_shift_and_nothing_else(line, bundle, rng, tmp_path):
