@@ -101,7 +101,9 @@ def _evidence(hits: float, usual: float, real: float) -> float:
 def _test(row: int, expected: Expected, sums: RareSums) -> None:
     scene, usual, test = sums.scene[row], sums.usual[row], sums.test[row]
     clear, share = _real_clear_rate(row, expected, sums), expected.clear_share[row]
-    evidence = _evidence(scene[CLEAR], clear + expected.false_clear_rate[row], clear)
+    # Export counted few false ones, and too many would raise false alarms, so the camera must show them too.
+    false = min(expected.false_clear_rate[row], max(0.0, usual[CLEAR] / max(usual[SCENES], 1) - clear))
+    evidence = _evidence(scene[CLEAR], clear + false, clear)
     if test[RAISED]:  # more false hits are no recovery
         evidence = -evidence
     else:

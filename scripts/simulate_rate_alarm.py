@@ -27,8 +27,9 @@ LINES = {
     "coats and pullovers": [2, 4],
     "all but dresses": [0, 1, 2, 4, 5, 6, 7, 8, 9],
     "all but shirts": [0, 1, 2, 3, 4, 5, 7, 8, 9],
+    "trousers and bags": [1, 8],
 }
-"""By what is a good part. Only the first took part in the alarm's design."""
+"""By what is a good part. The last three took no part in the alarm's design."""
 LENIENCES = 2, -0.5, -2
 POOL, STEP, BEFORE, AFTER, HEALTHY = 1500, 100, 4000, 10_000, 100_000
 GOOD, GOOD_AT_NIGHT, AT_NIGHT, DEFECT, FADED = 0, 1, 2, 3, 13
