@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-DOUBTFUL, SURE = 0.3, 0.8
-"""Under the first probability an answer is doubtful, unless the floor is lower. From the second it is sure."""
+DOUBTFUL = 0.5
+"""An answer is doubtful under this share of the floor, since a weaker model is less sure of its right answers too."""
+SURE = 0.8
 BEYOND_SUSPICION = 0.9
 """An answer that changes as the view is partly lost must reach this."""
 DROP, UNDER_FLOOR = 2 / 3, 0.2
@@ -21,7 +22,7 @@ class Opinion(NamedTuple):
 
     @property
     def is_doubtful(self) -> bool:
-        return self.probability < min(DOUBTFUL, self.floor)
+        return self.probability < DOUBTFUL * self.floor
 
 
 EMPTY_SCENE = Opinion("", 1.0, 0.0, 0.0, 0)

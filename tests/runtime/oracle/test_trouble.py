@@ -29,9 +29,10 @@ def as_picture(image):
 def things(bundle):
     """A boot and a pair of trousers of which the oracle is sure, and two things that it doubts."""
     monitor = Monitor(bundle)
-    chances = np.array([monitor.observe(photograph(as_picture(image))).probability for image in IMAGES])
-    rows = [*(np.argmax(chances * (label == LABELS)) for label in (9, 1)), *np.argsort(chances)[:2]]
-    return dict(zip(["boot", "trousers", "odd", "other odd"], map(as_picture, IMAGES[rows]), strict=True))
+    images = stream_split(900)[0]
+    chances = np.array([monitor.observe(photograph(as_picture(image))).probability for image in images])
+    rows = [*(np.argmax(chances[: len(LABELS)] * (label == LABELS)) for label in (9, 1)), *np.argsort(chances)[:2]]
+    return dict(zip(["boot", "trousers", "odd", "other odd"], map(as_picture, images[rows]), strict=True))
 
 
 class Camera:
