@@ -8,8 +8,10 @@ import pytest
 from kernel_inputs import NO_LIMITS, SILENT_TREE, sound_samples
 
 from sightcheck.export import specimens
+from sightcheck.export.detection.specimens import for_boxes
 from sightcheck.export.doctor.comparisons import KERNELS, TOLERANCE, distance
 from sightcheck.export.segmentation.specimens import for_maps
+from sightcheck.kernels.boxes import find_boxes
 from sightcheck.kernels.invariants import NAMES
 from sightcheck.kernels.maps import map_frames
 from sightcheck.kernels.moments import slide_moments
@@ -19,6 +21,7 @@ LARGE = [
     (measure_pictures, lambda: specimens.for_pictures(2, (1083, 1921))),
     (map_frames, lambda: for_maps(True, 2, 150, (67, 131), (267, 523))),
     (map_frames, lambda: for_maps(False, 2, 255, (97, 301), (97, 301))),
+    (find_boxes, lambda: for_boxes(2, 80, 8400, 0.7)),
     (slide_moments, lambda: specimens.for_moments(700, 1001)),
 ]
 

@@ -9,10 +9,12 @@ import streets
 from fashion import export, stream_split
 
 from sightcheck import api
+from sightcheck.demo import scenes
 from sightcheck.demo.data_files import write_class_folders
 from sightcheck.export import specimens
 from sightcheck.export.doctor.comparisons import TOLERANCE, compare_backend, distance
 from sightcheck.export.registry import exporter_for
+from sightcheck.kernels.boxes import BOX_COLUMNS, MAX_BOXES
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
@@ -93,3 +95,21 @@ def test_a_segmenters_logits_stay_on_the_gpu(simulated, segmenter_bundle):
     monitor.observe(streets.scene(0)[0])
     assert (1, streets.HEIGHT, streets.WIDTH) in simulated.downloads
     assert logits not in simulated.downloads
+
+
+def test_a_monitor_gives_the_cpus_boxes(device, detector_bundle):
+    ours, expected = (api.Monitor(detector_bundle, device=each) for each in (device, "cpu"))
+    for scene in scenes.stills(2, seed=1):
+        boxes, wanted = ours.observe(scene.image).boxes, expected.observe(scene.image).boxes
+        assert len(boxes) == len(wanted) > 0
+        np.testing.assert_allclose(boxes.corners, wanted.corners, atol=0.1)
+        np.testing.assert_allclose(boxes.probability, wanted.probability, atol=2e-3)
+
+
+def test_a_detectors_head_stays_on_the_gpu(simulated, detector_bundle):
+    monitor, head = api.Monitor(detector_bundle), (1, 4 + len(scenes.CLASSES), 336)
+    assert simulated.downloads.count(head) == 1  # for the probe
+    simulated.downloads.clear()
+    monitor.observe(next(scenes.stills(1)).image)
+    assert (1, MAX_BOXES, BOX_COLUMNS) in simulated.downloads
+    assert not [shape for shape in simulated.downloads if shape[-1] == head[-1]]
