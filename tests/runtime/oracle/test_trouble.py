@@ -27,9 +27,9 @@ def as_picture(image):
 
 @pytest.fixture(scope="module")
 def things(bundle):
-    """A boot and a pair of trousers of which the oracle is sure, and two things that it doubts."""
+    """A boot and a pair of trousers of which the oracle is sure, and two things upside down that it doubts."""
     monitor = Monitor(bundle)
-    images = stream_split(900)[0]
+    images = np.concatenate([IMAGES, IMAGES[:50, ::-1]])
     chances = np.array([monitor.observe(photograph(as_picture(image))).probability for image in images])
     rows = [*(np.argmax(chances[: len(LABELS)] * (label == LABELS)) for label in (9, 1)), *np.argsort(chances)[:2]]
     return dict(zip(["boot", "trousers", "odd", "other odd"], map(as_picture, images[rows]), strict=True))
