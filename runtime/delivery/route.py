@@ -6,8 +6,10 @@ from contextlib import ExitStack, contextmanager
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.state_folder import default_state_folder
+from sightcheck.runtime.delivery.broadcast import Broadcast
 from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.outbox import Outbox, outbox_path
+from sightcheck.runtime.delivery.result_relay import relaying
 from sightcheck.runtime.delivery.uplink import Uplink
 from sightcheck.runtime.messages.audit_sample import MAX_WAITING, Sample
 from sightcheck.runtime.messages.figures import BY_CLASS
@@ -49,9 +51,13 @@ def require_name(option: str, name: str) -> None:
 
 @contextmanager
 def deliver(
-    options: ReportOptions, on_report: Callable[[DeviceReport], None], audits: bool = False, patient: bool = False
+    options: ReportOptions,
+    on_report: Callable[[DeviceReport], None],
+    audits: bool = False,
+    patient: bool = False,
+    results: Broadcast | None = None,
 ) -> Iterator[Delivery]:
-    """With `audits`, drawn frames leave too. A `patient` run, which ends at once, waits for its connection."""
+    """Drawn frames leave too with `audits`, and so do any `results`. A `patient` run waits for its connection."""
     device = options.name
     if not (options.mqtt or options.state):
         if audits:
@@ -73,7 +79,8 @@ def deliver(
             )
             stack.enter_context(samples)
         if broker:
-            stack.enter_context(Uplink(broker, device, outbox, samples, patient))
+            relay = stack.enter_context(relaying(results, device)) if results else None
+            stack.enter_context(Uplink(broker, device, outbox, samples, patient, relay))
         yield (delivery := Delivery(outbox, on_report, samples, options.report_bytes if broker else MAX_REPORT_BYTES))
         outbox.finish()
         delivery.turn(None)

@@ -3,8 +3,10 @@
 import logging
 import math
 import random
+import socket
 import threading
 import time
+from typing import cast
 
 from paho.mqtt.client import MQTTMessage, MQTTMessageInfo
 from pydantic import ValidationError
@@ -13,10 +15,12 @@ from sightcheck.runtime.common.errors import WarnOnce
 from sightcheck.runtime.delivery.outbox import NO_COLLECTOR_ADVICE, Outbox
 from sightcheck.runtime.delivery.outbox_file import Entry
 from sightcheck.runtime.delivery.resend import Resender
+from sightcheck.runtime.delivery.result_relay import ResultRelay
 from sightcheck.runtime.messages import protocol
 from sightcheck.runtime.messages.audit_sample import Sample
 from sightcheck.runtime.messages.report import DeviceReport
 from sightcheck.runtime.net.mqtt import GOODBYE_SECONDS, Broker, MqttSession, Will
+from sightcheck.runtime.net.sockets import hurry
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +39,9 @@ class Uplink:
         outbox: Outbox[DeviceReport],
         samples: Outbox[Sample] | None = None,
         patient: bool = False,
+        results: ResultRelay | None = None,
     ) -> None:
-        self._broker, self._outbox, self._patient = broker, outbox, patient
+        self._broker, self._outbox, self._patient, self._results = broker, outbox, patient, results
         self._samples, self._sample_topic = samples, protocol.topic(device, "sample")
         self._sample_resender = samples and Resender(samples, time.monotonic(), max_window=1)
         """Drawn frames leave one at a time, only while a collector listens and no report waits."""
@@ -72,9 +77,13 @@ class Uplink:
         self._listen(session)
         # The broker answers in order, so a retained heartbeat is here before the first report leaves.
         session.retain(self._will.topic, b"online")
+        if results := self._results:
+            hurry(cast(socket.socket, session.client.socket()))
         while not self._stop.is_set():
             finishing = self._finishing.is_set()
-            for message in session.receive(POLL_SECONDS):
+            if results:
+                results.relay(session, POLL_SECONDS)
+            for message in session.receive(0 if results else POLL_SECONDS):
                 self._hear(message)
             if time.monotonic() - self._heard > LIVE_HEARTBEATS * protocol.HEARTBEAT_SECONDS:
                 self._resender = None
@@ -88,7 +97,7 @@ class Uplink:
                 if self._outbox.size > 1:
                     text = "No collector listens at %s, so reports also pile up in %s. %s."
                     self._warn(text, self._broker.name, self._outbox.path, NO_COLLECTOR_ADVICE)
-            if finishing and not busy:
+            if finishing and not busy and not (results and results.listener.is_behind):
                 self._stop.set()
 
     def _listen(self, session: MqttSession) -> None:

@@ -92,9 +92,9 @@ def decode(path: Path) -> Image | None:
         return None
 
 
-def read_image(path: Path) -> Image:
-    """The picture, upright as its EXIF data says, without alpha, in 8 bits."""
-    levels, top = _read_levels(path)
+def read_image(path: Path, content: bytes | None = None) -> Image:
+    """The picture, upright as its EXIF data says, without alpha, in 8 bits. With `content`, the path only names it."""
+    levels, top = _read_levels(path, content)
     if top == 255:
         return levels
     if _is_narrow(levels, top):
@@ -158,9 +158,9 @@ def _too_many_pixels() -> Unreadable:
     return Unreadable(f"is over the limit of {MAX_PIXELS // 10**6} million pixels: shrink it")
 
 
-def _read_levels(path: Path) -> tuple[NDArray[Any], int]:
+def _read_levels(path: Path, content: bytes | None = None) -> tuple[NDArray[Any], int]:
     """With the level that means white."""
-    content = read_content(path)
+    content = read_content(path) if content is None else content
     if size := _usual_size(content):
         require_few_pixels(*size)
     else:

@@ -23,6 +23,7 @@ from sightcheck.runtime.common.urls import may_be_url, parse_url, public_name
 from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.frames.recording import Recording, is_predicted, open_with_ffmpeg
 from sightcheck.runtime.frames.rules import Rules
 
@@ -57,9 +58,10 @@ def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "R
     return LiveSource(recording) if loop else recording
 
 
-def tell_apart(sources: Sequence["Recording | LiveSource"], marks: Sequence[object]) -> None:
+def tell_apart(sources: Sequence[object], marks: Sequence[object]) -> None:
     """Adds each camera's mark to its name if two would be alike, as a name leaves out what may be secret."""
-    cameras = {source: mark for source, mark in zip(sources, marks, strict=True) if isinstance(source, LiveSource)}
+    marked = zip(sources, marks, strict=True)
+    cameras = {source: mark for source, mark in marked if isinstance(source, LiveSource | PostedImages)}
     if len({camera.name for camera in cameras}) < len(cameras):
         for camera, mark in cameras.items():
             camera.name += f" ({mark})"

@@ -2,6 +2,7 @@
 
 import errno
 import ipaddress
+import logging
 import socket
 import threading
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from starlette.requests import ClientDisconnect
 
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
 from sightcheck.runtime.net.http_auth import TOKEN_ADVICE, Guard
+from sightcheck.runtime.net.sockets import hurry
 
 MAX_BODY_BYTES = 16_384
 Content = TypeVar("Content")
@@ -26,6 +28,7 @@ def serve_app(app: FastAPI, host: str, port: int, token: str | None) -> Iterator
     """Serve from a thread, where uvicorn leaves signals alone. Yields the port; 0 picks a free one."""
     guarded = Guard(app, token, {"localhost", "127.0.0.1", "[::1]", host.lower()})
     with _listen(host, port) as listener:
+        hurry(listener)
         address, port = listener.getsockname()[:2]
         if token is None and not ipaddress.ip_address(address).is_loopback:
             raise SightcheckError(f"Other machines can reach {address}, so it needs a token: {TOKEN_ADVICE}.")
@@ -45,8 +48,11 @@ def serve_app(app: FastAPI, host: str, port: int, token: str | None) -> Iterator
         try:
             yield port
         finally:
+            # uvicorn logs a traceback for each stalled client that it cuts off, which is no fault of ours.
+            (log := logging.getLogger("uvicorn.error")).addFilter(hush := lambda record: record.thread != thread.ident)
             server.should_exit = True
             thread.join()
+            log.removeFilter(hush)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -81,18 +87,22 @@ def _probe(healthy: bool, complaint: str) -> Response:
 
 async def small_body(request: Request) -> bytes:
     """Every route depends on it, so the body can be had only as `Body`."""
-    too_large = HTTPException(413, f"The body is over {MAX_BODY_BYTES} bytes: send less.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
+    return await read_body(request, MAX_BODY_BYTES)
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = HTTPException(413, f"The body is over {limit} bytes: send less.")
+    if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
-    body = b""
+    body = bytearray()
     try:
         async for chunk in request.stream():  # a chunked body states no length
             body += chunk
-            if len(body) > MAX_BODY_BYTES:
+            if len(body) > limit:
                 raise too_large
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
-    return body
+    return bytes(body)
 
 
 Body = Annotated[bytes, Depends(small_body)]

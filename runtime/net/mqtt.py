@@ -1,6 +1,8 @@
 """Staying connected to an MQTT broker, for devices and collectors alike. One thread does all the talking."""
 
 import logging
+import select
+import socket
 import ssl
 import threading
 import time
@@ -66,6 +68,14 @@ class MqttSession:
         self._poll(0 if self._messages else seconds)
         messages, self._messages = self._messages, []
         return messages
+
+    def needs_turn(self, seconds: float, other: socket.socket) -> bool:
+        """Waits until `receive` has work to do, which gives True, or until the other socket can be read."""
+        line = self.client.socket()
+        if self._messages or not line or (isinstance(line, ssl.SSLSocket) and line.pending()):
+            return True
+        readable, writable, _ = select.select([line, other], [line] * self.client.want_write(), [], seconds)
+        return line in readable + writable
 
     def _poll(self, seconds: float) -> None:
         # After a long pause, what waits in the socket would pass for fresh.
@@ -143,8 +153,8 @@ class Broker:
 def _close(client: Client) -> None:
     # paho closes a pair of sockets of its own only as it is freed, which a cycle through these would put off for days.
     client.on_message = client.on_connect = client.on_subscribe = None
-    if socket := client.socket():
-        socket.close()
+    if line := client.socket():
+        line.close()
 
 
 def _tls_context(ca: Path | None, cert: Path | None, key: Path | None) -> ssl.SSLContext:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from sightcheck.runtime.common.disk import Lines, drafted, is_disk_trouble
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
@@ -120,10 +121,10 @@ def _drop_torn_line(path: Path) -> None:
 
 
 def _lines(source: str, results: list[FrameResult]) -> bytes:
-    return "".join(_line(source, result) for result in results).encode()
+    return "".join(json.dumps(line_fields(source, result)) + "\n" for result in results).encode()
 
 
-def _line(source: str, result: FrameResult) -> str:
+def line_fields(source: str, result: FrameResult) -> dict[str, Any]:
     fields = {
         "source": source,
         "frame": result.frame,
@@ -138,4 +139,4 @@ def _line(source: str, result: FrameResult) -> str:
         fields["decision"] = result.decision
     if result.vote:
         fields["vote"] = result.vote
-    return json.dumps(fields | result.detail.line_fields()) + "\n"
+    return fields | result.detail.line_fields()

@@ -6,45 +6,58 @@ from dataclasses import replace
 from pathlib import Path
 
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames import posted_images
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
 from sightcheck.runtime.frames.live_source import LiveSource, open_source, tell_apart
+from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.frames.rules import Rules
 from sightcheck.runtime.service.options import RunOptions
 
 MAX_CAMERAS = 64
 
-Feed = LiveSource | FollowedFolder | list[Recording]
+Feed = LiveSource | PostedImages | FollowedFolder | list[Recording]
 
 
 def open_feeds(specs: Sequence[str], options: RunOptions) -> list[tuple[Feed, RunOptions]]:
     """Each feed, with the options under which it is a device of its own."""
-    feeds = [_open_folder(specs, options)] if options.follows_folder else _open_sources(specs, options.loop)
+    feeds = [_open_folder(specs, options)] if options.follows_folder else _open_sources(specs, options)
     names = _device_names(options, len(feeds))
-    if cameras := [feed for feed in feeds if isinstance(feed, LiveSource)]:
-        tell_apart(cameras, names)
+    tell_apart(feeds, names)
     # A broker that keeps each login to one device's topics needs a login for each camera.
     urls: Sequence[str | None] = options.camera_mqtt or [options.mqtt] * len(names)
     if len(urls) != len(names):
         raise SightcheckError(f"Give --camera-mqtt once for each camera, in their order: {len(names)} URLs.")
+    if options.publish_results and not any(urls):
+        raise SightcheckError("--publish-results sends over MQTT: give --mqtt too. --port serves results without it.")
     options.require_all_or_none(names)
     return [(feed, replace(options, id=name, mqtt=url)) for feed, name, url in zip(feeds, names, urls, strict=True)]
 
 
 def read_feed_tags(feed: Feed, rules: Rules) -> list[Callable[[], None]]:
     """Reads a feed's tags files as these rules need them. Calling the results puts them to use."""
+    if isinstance(feed, PostedImages):
+        return []
     if isinstance(feed, LiveSource):
         return [feed.recording.retag(rules)] if feed.recording else []
     return [source.retag(rules) for source in feed] if isinstance(feed, list) else [feed.retag(rules)]
 
 
-def _open_sources(specs: Sequence[str], loop: bool) -> Sequence[Feed]:
-    sources = [open_source(spec, loop) for spec in specs]
+def _open_sources(specs: Sequence[str], options: RunOptions) -> Sequence[Feed]:
+    sources = [_open_source(spec, options) for spec in specs]
     recordings = [source for source in sources if isinstance(source, Recording)]
-    cameras = [source for source in sources if isinstance(source, LiveSource)]
+    cameras = [source for source in sources if not isinstance(source, Recording)]
     if bool(recordings) == bool(cameras):
         raise SightcheckError("A run takes either recordings or cameras: add --loop to play a recording as a camera.")
     return [recordings] if recordings else cameras
+
+
+def _open_source(spec: str, options: RunOptions) -> Recording | LiveSource | PostedImages:
+    if spec != posted_images.SPEC or Path(spec).exists():
+        return open_source(spec, options.loop)
+    if options.port is None:
+        raise SightcheckError(f"The source `{spec}` waits for POST /frames: give --port too.")
+    return PostedImages()
 
 
 def _open_folder(specs: Sequence[str], options: RunOptions) -> Feed:

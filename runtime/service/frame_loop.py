@@ -12,6 +12,7 @@ from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.live_source import LiveSource
+from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.messages.audit_sample import Sample
 from sightcheck.runtime.messages.report import Camera, DeviceReport
 from sightcheck.runtime.oracle.counters import DROPPED
@@ -23,9 +24,10 @@ from sightcheck.runtime.service.checkpoints import checkpoints
 from sightcheck.runtime.service.deployment import Deployment
 from sightcheck.runtime.service.feeds import Feed
 from sightcheck.runtime.service.options import RunOptions
-from sightcheck.runtime.service.turns import Turn, follow_folder, play, watch
+from sightcheck.runtime.service.turns import Turn, follow_folder, play, take_posts, watch
 from sightcheck.runtime.session.camera_session import CameraModel, CameraSession
 from sightcheck.runtime.session.reporter import Reporter
+from sightcheck.runtime.session.results import Answered, ResultPublisher
 
 
 class Sinks(NamedTuple):
@@ -42,6 +44,8 @@ class FrameLoop:
         source, trigger = feed[0] if isinstance(feed, list) else feed, Trigger() if options.trigger else None
         self._session = CameraSession(self._take_up(bundles.deployment), source.name, trigger)
         self.reporter = Reporter(self._session, options)
+        self._publisher = ResultPublisher(self._session, options.name, self.reporter.results)
+        self._session.posted = feed if isinstance(feed, PostedImages) else None
         if isinstance(feed, LiveSource):  # or /status would show a resumed window until the first turn
             self._session.see(Camera(status="starting", size=None, frame_rate=None))
         self.last_progress = NEVER
@@ -51,9 +55,11 @@ class FrameLoop:
         """Returns when the feed ends or one of `stops` is set, after a last report."""
         session, reporter, options = self._session, self.reporter, self._options
         folder = self._feed if isinstance(self._feed, FollowedFolder) else None
+        published = reporter.results if options.publish_results else None
         with (
+            closing(reporter.results),
             checkpoints(reporter, options, folder) as (keep, resumed_at),
-            deliver(options, sinks.on_report, options.audit_budget != 0, patient=options.once) as delivery,
+            deliver(options, sinks.on_report, options.audit_budget != 0, options.once, published) as delivery,
             self._sampling(delivery.samples) as sampler,
             closing(self._turns(resumed_at)) as turns,
         ):
@@ -84,12 +90,19 @@ class FrameLoop:
             return play(self._feed, self._session, start)
         if isinstance(self._feed, FollowedFolder):
             return follow_folder(self._feed, self._session, start)
+        if isinstance(self._feed, PostedImages):
+            return take_posts(self._feed, self._session, start)
         return watch(self._feed, self._session, start)
 
     def _score(self, turn: Turn, sinks: Sinks, sampler: Sampler | None) -> None:
         stream, frames = self._session.stream, turn.batch.frames if turn.batch else []
+        answered = Answered.now(turn.delay)
         results = self._session.observe(turn.source, turn.batch) if turn.batch else []
         stream.counters.totals[DROPPED] += turn.dropped
+        if turn.batch and results and (self._options.publish_results or self._options.port is not None):
+            self._publisher.publish(turn.batch, results, answered)
+        if turn.answer:
+            turn.answer.set_result(self._publisher.answer(results))
         if results:
             sinks.write_frames(turn.source, results)
         if sampler:

@@ -25,6 +25,7 @@ class RunOptions(ModelOptions, WindowOptions, ReportOptions, ServerOptions, Pace
     follow: Annotated[bool, Help("Score each new image of a folder, once.")] = False
     once: Annotated[bool, Help("Score a folder's new images, report and exit.")] = False
     trigger: Annotated[bool, Help("Score only the frames that POST /trigger asks for.")] = False
+    publish_results: Annotated[bool, Help("Send each frame's result over MQTT.")] = False
     audit_budget: Annotated[int, Help("Send up to this many frames a day for people to audit.")] = 0
 
     def check(self) -> None:

@@ -47,7 +47,7 @@ def run_devices(
         if options.port is not None:  # before the model loads, which for TensorRT can take minutes
             from sightcheck.runtime.session.rest_api import serve  # FastAPI is slow to load
 
-            port = stack.enter_context(serve(reporters, options, is_loading=lambda: not reporters))
+            port = stack.enter_context(serve(reporters, options, lambda: not reporters, with_results=True))
         # A run that ends by itself has one model, and so can be repeated.
         watched = None if is_replay or options.once else reload
         bundles = BundleWatcher(folder, partial(deploy, feeds, options), watched, spare)

@@ -1,11 +1,13 @@
-"""The turns of a device's frame loop, from a live source, recordings or a followed folder.
+"""The turns of a device's frame loop, from a live source, posted images, recordings or a followed folder.
 
 Each takes `start`: where the frames' clock goes on, if an earlier run left a checkpoint.
 """
 
 import time
 from collections.abc import Generator
+from concurrent.futures import Future
 from dataclasses import replace
+from itertools import count
 from typing import NamedTuple
 
 from sightcheck.runtime.backends.batch import Batch, infer_all
@@ -14,6 +16,7 @@ from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.live_source import LiveSource
+from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.session.camera_session import CameraSession
 
@@ -29,6 +32,10 @@ class Turn(NamedTuple):
     now: float
     dropped: int = 0
     """The frames that the source has lost since the last turn."""
+    delay: float = 0.0
+    """The seconds since a live or posted frame arrived."""
+    answer: "Future[bytes] | None" = None
+    """Where the program that posted the frame waits for its result."""
 
 
 def _tagged(frame: Frame, session: CameraSession, offset: float = 0) -> Frame:
@@ -47,7 +54,21 @@ def watch(source: LiveSource, session: CameraSession, start: float | None) -> Ge
             frames = [_tagged(replace(frame, source=source.name), session, offset)] if frame else []
             batch = session.model.batch.infer(frames) if frames else None
             earlier, dropped = dropped, source.dropped
-            yield Turn(source.name, batch, time.monotonic() + offset, dropped - earlier)
+            now = time.monotonic()
+            yield Turn(source.name, batch, now + offset, dropped - earlier, now - frame.time if frame else 0)
+
+
+def take_posts(source: PostedImages, session: CameraSession, start: float | None) -> Generator[Turn, None, None]:
+    offset, numbers = 0 if start is None else start - time.monotonic(), count()
+    session.waits_for_files = True
+    while True:
+        if not (post := source.next_post(WAIT_SECONDS)):
+            yield Turn(source.name, None, time.monotonic() + offset)
+            continue
+        # The sender may have decoded it from a video.
+        frame = Frame(post.decode(), post.time, str(next(numbers)), source=source.name, predicted=True)
+        batch, now = session.model.batch.infer([_tagged(frame, session, offset)]), time.monotonic()
+        yield Turn(source.name, batch, now + offset, 0, now - post.time, None if post.answer.done() else post.answer)
 
 
 def play(recordings: list[Recording], session: CameraSession, start: float | None) -> Generator[Turn, None, None]:

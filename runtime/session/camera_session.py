@@ -10,6 +10,7 @@ from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.frames.idle.background import Background
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Camera
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
@@ -44,9 +45,11 @@ class CameraSession:
         """They are replaced as a whole, so reading them needs no lock."""
         self.clock_offset = 0.0
         """How far the frames' clock is ahead of the one that reports are asked for by."""
+        self.posted: PostedImages | None = None
+        """The source, if it takes its frames over HTTP."""
         self.source_is_stuck = False
         self.waits_for_files = False
-        """A folder's next photo may take hours, and the camera is ready meanwhile."""
+        """A folder's next photo or the next post may take hours, and the camera is ready meanwhile."""
         self._last_turn, self._last_frame = time.monotonic(), -math.inf
 
     @property

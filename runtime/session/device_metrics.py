@@ -26,16 +26,16 @@ class _Metric(NamedTuple):
     """The label whose values are the keys of a mapping."""
 
 
-def render(*devices: tuple[DeviceReport, Tally]) -> str:
-    """With several devices, every sample has the label `device`."""
+def render(*devices: tuple[DeviceReport, Tally, int]) -> str:
+    """Each comes with the results that its listeners have lost. With several, every sample has the label `device`."""
     readings = []
-    for report, totals in devices:
+    for report, totals, lost_results in devices:
         own = {"device": report.device} if len(devices) > 1 else {}
         identity = report.model_dump(include=IDENTITY, exclude_none=True)
         readings.append(Reading("info", "What this device runs.", 1, identity))
         for name, figure in {ACCURACY: report.accuracy, **report.figures}.items():
             readings += interval_readings(name, title_of(name), (figure.estimate, figure.low, figure.high), own)
-        for name, meaning, value, label in _metrics(report, totals):
+        for name, meaning, value, label in _metrics(report, totals, lost_results):
             if isinstance(value, Mapping):
                 readings += [Reading(name, meaning, each, own | {label: key}) for key, each in value.items()]
             else:
@@ -43,7 +43,7 @@ def render(*devices: tuple[DeviceReport, Tally]) -> str:
     return exposition(readings)
 
 
-def _metrics(report: DeviceReport, totals: Tally) -> list[_Metric]:
+def _metrics(report: DeviceReport, totals: Tally, lost_results: int) -> list[_Metric]:
     accuracy, shift = report.accuracy, report.shift
     statuses: dict[str, float] = {status: status == shift.status for status in get_args(ShiftStatus)}
     causes: dict[str, float] = {cause: cause == shift.cause for cause in get_args(Cause)}
@@ -73,6 +73,7 @@ def _metrics(report: DeviceReport, totals: Tally) -> list[_Metric]:
         _Metric("unreadable_frames_total", "Frames that could not be decoded, or were frozen.", totals.unreadable),
         _Metric("dropped_frames_total", "Live frames replaced before they were scored.", totals.dropped),
         _Metric("idle_frames_total", "Frames not scored, as the scene was empty.", totals.idle),
+        _Metric("lost_results_total", "Results that a slow listener or an absent broker did not get.", lost_results),
         _Metric("window_frames", "Frames in the window.", report.frames),
         _Metric("window_effective_frames", "Independent observations in the window.", report.effective_frames),
         _Metric("crops_per_frame", "Mean number of crops in a camera frame.", report.crops_per_frame),

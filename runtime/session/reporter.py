@@ -4,6 +4,7 @@ import math
 import uuid
 from typing import Any
 
+from sightcheck.runtime.delivery.broadcast import Broadcast
 from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.messages.report import DeviceReport, Refusal, Tally, Trouble
 from sightcheck.runtime.session.camera_session import CameraSession
@@ -21,6 +22,7 @@ class Reporter:
             "site": options.site,
             "boot": uuid.uuid4().hex,
         } | options.pace
+        self.results = Broadcast(self.name)
         self.outbox_dropped = self._sequence = 0
         self.refused: Refusal | None = None
         self.now = self._due = self._assessed = -math.inf

@@ -1,7 +1,5 @@
 """The device's HTTP interface: status, probes, metrics, context tags, the trigger and the view."""
 
-import asyncio
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated
@@ -15,8 +13,9 @@ from sightcheck.runtime.net.options import ServerOptions
 from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE
 from sightcheck.runtime.session import device_metrics
 from sightcheck.runtime.session.reporter import Reporter
+from sightcheck.runtime.session.result_routes import add_result_routes
+from sightcheck.runtime.session.served_cameras import ServedCameras
 
-LOADING_PATIENCE_SECONDS = 30.0
 MAX_TAGS = 32
 MAX_TAG_NAME = 64
 MAX_TAG_VALUE = 256
@@ -24,42 +23,29 @@ MAX_TAG_VALUE = 256
 TagName = Annotated[str, Field(min_length=1, max_length=MAX_TAG_NAME)]
 TagValue = Annotated[str, Field(max_length=MAX_TAG_VALUE)]
 TAGS: TypeAdapter[dict[str, str]] = TypeAdapter(Annotated[dict[TagName, TagValue], Field(max_length=MAX_TAGS)])
-ANYTHING: TypeAdapter[object] = TypeAdapter(object)
 
 
 def serve(
-    devices: Sequence[Reporter], options: ServerOptions, is_loading: Callable[[], bool] = lambda: False
+    devices: Sequence[Reporter],
+    options: ServerOptions,
+    is_loading: Callable[[], bool] = lambda: False,
+    with_results: bool = False,
 ) -> AbstractContextManager[int]:
     """`devices` may fill later. While the model loads, only the probes answer at once."""
-    return serve_app(_routes(devices, is_loading), options.host, options.port or 0, options.token)
+    app = _routes(devices, cameras := ServedCameras(devices, is_loading))
+    if with_results:
+        add_result_routes(app, cameras)
+    return serve_app(app, options.host, options.port or 0, options.token)
 
 
-def _routes(devices: Sequence[Reporter], is_loading: Callable[[], bool]) -> FastAPI:
-    """With several devices, `?device=NAME` picks one. Without it, an answer is keyed by their names."""
+def _routes(devices: Sequence[Reporter], cameras: ServedCameras) -> FastAPI:
     # One camera that is down must not take the others out of service.
     app = app_with_probes(
         lambda: all(each.session.is_alive() for each in devices),
         lambda: any(each.session.is_ready() for each in devices),
     )
 
-    async def loaded() -> None:
-        deadline = time.monotonic() + LOADING_PATIENCE_SECONDS
-        while is_loading():
-            if time.monotonic() > deadline:
-                raise HTTPException(503, "The model is still loading: GET /readyz says when it runs.")
-            await asyncio.sleep(0.02)
-
-    router = APIRouter(dependencies=[Depends(loaded)])
-
-    def chosen(name: str | None) -> list[Reporter]:
-        if not (found := [each for each in devices if name in (None, each.name)]):
-            raise HTTPException(404, "There is no such device: GET /status names them.")
-        return found
-
-    def answer(name: str | None, read: Callable[[Reporter], object]) -> Response:
-        found = chosen(name)
-        content = read(found[0]) if len(found) == 1 else {each.name: read(each) for each in found}
-        return Response(ANYTHING.dump_json(content, by_alias=True), media_type="application/json")
+    router, answer, chosen = APIRouter(dependencies=[Depends(cameras.loaded)]), cameras.answer, cameras.chosen
 
     @router.get("/status")
     def status(device: str | None = None) -> Response:
@@ -67,9 +53,8 @@ def _routes(devices: Sequence[Reporter], is_loading: Callable[[], bool]) -> Fast
 
     @router.get("/metrics")
     def prometheus() -> Response:
-        return Response(
-            device_metrics.render(*((each.status(), each.totals()) for each in devices)), media_type=CONTENT_TYPE
-        )
+        text = device_metrics.render(*((each.status(), each.totals(), each.results.lost) for each in devices))
+        return Response(text, media_type=CONTENT_TYPE)
 
     @router.get("/tags")
     def get_tags(device: str | None = None) -> Response:
@@ -91,9 +76,7 @@ def _routes(devices: Sequence[Reporter], is_loading: Callable[[], bool]) -> Fast
 
     @router.post("/view/accept", status_code=204)
     def accept_view(device: str | None = None) -> None:
-        if len(found := chosen(device)) > 1:  # another camera's fault would be accepted with it
-            raise HTTPException(409, "There are several cameras: name one with ?device=NAME.")
-        found[0].session.accept_view()
+        cameras.one(device).session.accept_view()  # or another camera's fault would be accepted with it
 
     app.include_router(router)
     return app

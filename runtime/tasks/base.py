@@ -106,6 +106,10 @@ class Task(ABC):
     def precision_by_class(self, sums: WindowSums, model: ErrorModel) -> dict[int, float]:
         return estimate_precision(sums, model)
 
+    def published_fields(self, logits: Array, confidence: float) -> dict[str, Any]:
+        """What a published result adds to its frame's line in `--frames`."""
+        return {}
+
     def report_fields(self, sums: WindowSums | None, accuracy: Estimate | None) -> dict[str, Any]:
         """The task's own fields of a report."""
         return {}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import bind
 from sightcheck.kernels.context import ClassTables, empty_context
 from sightcheck.kernels.judge import Judge, judge_frames
@@ -13,6 +14,8 @@ from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.messages.figures import ACCURACY
 from sightcheck.runtime.tasks.base import Ratio, Scoring, ScoringSteps, Task
 
+TOP_SCORES = 5
+
 
 class ClassificationTask(Task):
     name, noun, tables_type = "classification", "classifier", ClassTables
@@ -21,6 +24,17 @@ class ClassificationTask(Task):
 
     def new_scorer(self) -> "ClassScorer":
         return ClassScorer(self.tables, self.judge)
+
+    def published_fields(self, logits: Array, confidence: float) -> dict[str, Any]:
+        """The other classes share what the prediction's confidence leaves, whichever calibrator gave that."""
+        if not np.isfinite(logits).all():
+            return {"scores": []}
+        order = np.argsort(-logits, kind="stable")
+        others = logits[order[1:]].astype(float) / self.tables.temperature
+        weights = np.exp(others - others[:1])
+        shares = [confidence, *(weights[: TOP_SCORES - 1] * (1 - confidence) / weights.sum()).tolist()]
+        best = zip(order[:TOP_SCORES].tolist(), shares, strict=True)
+        return {"scores": [{"label": self.classes[index], "confidence": round(share, 6)} for index, share in best]}
 
 
 class ClassScorer:

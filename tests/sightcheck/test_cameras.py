@@ -2,35 +2,20 @@
 
 import socket
 import subprocess
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from broker import mosquitto, subscriber
 from fashion import json_lines, sightcheck
 from http_client import ask
-from processes import free_port, is_listening, wait_until
+from processes import free_port, wait_until
+from runs import running
 
 from sightcheck import api
 
 pytestmark = pytest.mark.slow
 
 DEVICES_ACL = Path(__file__).parents[2] / "fleet/mosquitto/devices.acl"
-
-
-@contextmanager
-def running(*arguments, **options):
-    stop, reports, port = threading.Event(), [], free_port()
-    with ThreadPoolExecutor() as pool:
-        run = pool.submit(api.run, *arguments, loop=True, stop=stop, on_report=reports.append, port=port, **options)
-        try:
-            wait_until(lambda: is_listening(port) or run.done())
-            yield port, reports
-        finally:
-            stop.set()
-            run.result()
 
 
 def test_each_camera_has_its_own_verdict_while_another_stalls(bundle, clean_frames, dark_frames, tmp_path):

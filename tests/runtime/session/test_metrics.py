@@ -7,7 +7,7 @@ TOTALS = Tally(frames=123_456_789_012, expected_right=700.5, unreadable=3, dropp
 
 
 def test_figures_come_from_the_window_and_counters_from_the_totals():
-    lines = set(render((device_report(miou={"estimate": 0.5, "low": 0.0, "high": 0.6}), TOTALS)).splitlines())
+    lines = set(render((device_report(miou={"estimate": 0.5, "low": 0.0, "high": 0.6}), TOTALS, 0)).splitlines())
     assert lines >= {
         'sightcheck_info{backend="cpu",device="gate-3",model="signs-7be1"} 1.0',
         "# TYPE sightcheck_accuracy_estimate_ratio gauge",
@@ -28,7 +28,7 @@ def test_figures_come_from_the_window_and_counters_from_the_totals():
 def test_unknown_figures_are_left_out():
     accuracy = {"estimate": None, "low": None, "high": None, "baseline": 0.94, "floor": 0.85, "alarm": False}
     shift = {"status": "warming", "cause": None, "frechet_distance": None}
-    text = render((device_report(accuracy=accuracy, shift=shift, precision={}), TOTALS))
+    text = render((device_report(accuracy=accuracy, shift=shift, precision={}), TOTALS, 0))
     assert "sightcheck_accuracy_alarm 0.0\n" in text
     assert [
         word for word in ["estimate", "low_ratio", "high_ratio", "miou", "frechet", "precision"] if word in text
@@ -36,5 +36,5 @@ def test_unknown_figures_are_left_out():
 
 
 def test_label_values_are_escaped():
-    text = render((device_report(precision={'6" pipe\\\nbent': 0.5}), TOTALS))
+    text = render((device_report(precision={'6" pipe\\\nbent': 0.5}), TOTALS, 0))
     assert r'sightcheck_precision_ratio{class="6\" pipe\\\nbent"} 0.5' in text.splitlines()

@@ -18,7 +18,7 @@ from sightcheck.runtime.session.rest_api import MAX_TAG_NAME, MAX_TAG_VALUE, MAX
 
 
 class Gate:
-    name = "gate-3"
+    name, results = "gate-3", SimpleNamespace(lost=0)
 
     def __init__(self):
         self.is_alive = self.is_ready = True
