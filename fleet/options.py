@@ -21,6 +21,7 @@ class CollectOptions(DatabaseOptions, BrokerOptions, ServerOptions):
     keep_days: Annotated[float, Help("Days until only a report's sums are kept.")] = 31
     keep_images_days: Annotated[float, Help("Days until an audit's image is deleted.")] = 14
     webhook: Annotated[Sequence[str], Help("Post alerts here. May be repeated.", "URL")] = ()
+    notify: Annotated[Sequence[str], Help("Send alerts to this Apprise service. May be repeated.", "URL")] = ()
     alert_wait: Annotated[float, Help("Seconds that an alert waits for more devices to join it.")] = 60
 
     def check(self) -> None:

@@ -10,6 +10,7 @@ from functools import partial
 
 from sqlalchemy.exc import DBAPIError
 
+from sightcheck.fleet.alerts.notifier import Notifier
 from sightcheck.fleet.alerts.watch import CHECK_SECONDS, check_fleet
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.audits.upkeep import UPKEEP_SECONDS, AuditUpkeep
@@ -28,7 +29,10 @@ log = logging.getLogger(__name__)
 def run_collector(
     options: CollectOptions, on_serving: Callable[[str], None], stop: threading.Event, systemd: bool
 ) -> None:
-    webhooks = [Webhook(url, f"Webhook {number}") for number, url in enumerate(options.webhook, 1)]
+    recipients = [
+        *(Webhook(url, f"Webhook {number}") for number, url in enumerate(options.webhook, 1)),
+        *(Notifier(url, f"Notification {number}") for number, url in enumerate(options.notify, 1)),
+    ]
     alert_seconds, threads = min(CHECK_SECONDS, 0.2 + options.alert_wait / 4), list[threading.Thread]()
 
     def start(name: str, seconds: float, step: Callable[[], bool | None]) -> None:
@@ -44,13 +48,15 @@ def run_collector(
 
             options = replace(options, mqtt=stack.enter_context(embedded_broker(options.broker_port)))
         collector = Collector(engine, options)
-        for webhook in webhooks:  # each has a thread, so that a dead one delays no other
-            webhook.register(engine)
-            start("webhooks", alert_seconds, partial(webhook.send_next, engine))
+        for recipient in recipients:  # each has a thread, so that a dead one delays no other
+            recipient.register(engine)
+            start("notifications", alert_seconds, partial(recipient.send_next, engine))
         start("alerts", alert_seconds, lambda: check_fleet(engine, time.time(), collector.hearing, options.alert_wait))
         start("audits", UPKEEP_SECONDS, AuditUpkeep(engine, options.keep_images_days).step)
         # With connections of its own, no crowd of readers can keep reports from being stored.
-        app = collector_app(stack.enter_context(open_database(options.db)), lambda: collector.hearing, alive, webhooks)
+        app = collector_app(
+            stack.enter_context(open_database(options.db)), lambda: collector.hearing, alive, recipients
+        )
         port = stack.enter_context(serve_app(app, options.host, options.port, options.token))
         address = f"http://[{options.host}]:{port}/" if ":" in options.host else f"http://{options.host}:{port}/"
         log.info("Storing reports in %s. The dashboard is at %s", database_name(engine), address)

@@ -133,7 +133,7 @@ def main() -> None:
             count = connection.execute(devices.update().values(time=time.time(), last_contact=time.time())).rowcount
         print(f"{engine.name}: {count:,} devices, {total:,} reports. Milliseconds, as medians of {RUNS} but the first.")
         print(f"{'':<24}{'first':>8}{'answer':>8}{'CPU':>8}{'Chromium':>10}")
-        app = collector_app(engine, hearing=lambda: True, alive=lambda: True, webhooks=[])
+        app = collector_app(engine, hearing=lambda: True, alive=lambda: True, recipients=[])
         with serve_app(app, "127.0.0.1", 0, None) as port, sync_playwright() as playwright:
             quiet = ["--disable-background-networking", "--disable-component-update"]
             page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()

@@ -1,1 +1,1 @@
-"""Telling people when devices need them: grouping, muting and webhooks."""
+"""Telling people when devices need them: grouping, muting and delivery."""

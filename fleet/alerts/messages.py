@@ -1,5 +1,6 @@
 """An alert: how it is stored, and how it reads."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ HEADLINES = {
     "outage": "No collector hears the MQTT broker, so no device is being watched",
     "outage over": "A collector hears the MQTT broker again",
 }
+GOOD_NEWS = ("recovered", "audit over", "outage over")
 
 
 class Group(NamedTuple):
@@ -52,3 +54,8 @@ def describe(alert: Row) -> str:
     if alert["total"] > SPOKEN_NAMES:
         text += f" and {alert['total'] - SPOKEN_NAMES:,} more"
     return text
+
+
+def without_mentions(text: str) -> str:
+    """An unseen space keeps a device's name from calling @everyone or becoming a link in a chat."""
+    return re.sub(r"[@<\]]", "\\g<0>\N{ZERO WIDTH SPACE}", text)

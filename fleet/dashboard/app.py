@@ -13,7 +13,7 @@ from sqlalchemy import Engine, select
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
-from sightcheck.fleet.alerts.webhook import Webhook
+from sightcheck.fleet.alerts.recipient import Recipient
 from sightcheck.fleet.audits.labelling import labelling_routes
 from sightcheck.fleet.dashboard.api import api_routes
 from sightcheck.fleet.dashboard.metrics import fleet_readings
@@ -23,7 +23,7 @@ from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE, exposition
 
 
 def collector_app(
-    engine: Engine, hearing: Callable[[], bool], alive: Callable[[], bool], webhooks: Sequence[Webhook]
+    engine: Engine, hearing: Callable[[], bool], alive: Callable[[], bool], recipients: Sequence[Recipient]
 ) -> FastAPI:
     def database_answers() -> bool:
         try:
@@ -35,14 +35,14 @@ def collector_app(
     app = app_with_probes(alive, database_answers)
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.include_router(api_routes(engine))
-    app.include_router(page_routes(engine, hearing, webhooks))
+    app.include_router(page_routes(engine, hearing, recipients))
     app.include_router(labelling_routes(engine))
     app.mount("/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))
 
     @app.get("/metrics")
     def prometheus() -> Response:
         with engine.connect() as connection:
-            text = exposition(fleet_readings(connection, hearing(), webhooks, time.time()))
+            text = exposition(fleet_readings(connection, hearing(), recipients, time.time()))
         return Response(text, media_type=CONTENT_TYPE)
 
     @app.exception_handler(OperationalError)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pydantic_core import from_json
 from sqlalchemy import Connection
 
-from sightcheck.fleet.alerts.webhook import Webhook
+from sightcheck.fleet.alerts.recipient import Recipient
 from sightcheck.fleet.dashboard.overview import device_rows
 from sightcheck.fleet.health import OUT_OF_DATE
 from sightcheck.runtime.messages.figures import ACCURACY, title_of
@@ -25,11 +25,13 @@ WHILE_CURRENT = ALWAYS | {
 }
 
 
-def fleet_readings(connection: Connection, hearing: bool, webhooks: Sequence[Webhook], now: float) -> Iterator[Reading]:
+def fleet_readings(
+    connection: Connection, hearing: bool, recipients: Sequence[Recipient], now: float
+) -> Iterator[Reading]:
     yield Reading("collector_hearing", "1 while this collector hears the MQTT broker.", hearing)
-    for webhook in webhooks:
-        waiting, meaning = webhook.progress(connection).waiting, "Alerts that a webhook has yet to take."
-        yield Reading("collector_waiting_alerts", meaning, waiting, {"webhook": webhook.name})
+    for recipient in recipients:
+        waiting, meaning = recipient.progress(connection).waiting, "Alerts that a recipient has yet to take."
+        yield Reading("collector_waiting_alerts", meaning, waiting, {"webhook": recipient.name})
     for row in connection.execute(device_rows(now)).mappings():
         identity = {"device": row["device"], "site": row["site"] or "", "model": row["model"]}
         is_current = row["state"] not in OUT_OF_DATE

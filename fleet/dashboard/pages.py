@@ -16,8 +16,8 @@ from sqlalchemy import Engine, select
 
 from sightcheck.fleet.alerts.messages import describe
 from sightcheck.fleet.alerts.mutes import active_mutes
+from sightcheck.fleet.alerts.recipient import Recipient
 from sightcheck.fleet.alerts.schema import alerts
-from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.arrivals import MAX_FIGURES, Name, read_fields
 from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
 from sightcheck.fleet.audits.operating import operator_routes
@@ -67,15 +67,15 @@ TEMPLATES.filters["heading"] = _heading
 TEMPLATES.globals.update(link=_link, describe=describe, STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS)
 
 
-def page_routes(engine: Engine, hearing: Callable[[], bool], webhooks: Sequence[Webhook]) -> APIRouter:
+def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequence[Recipient]) -> APIRouter:
     router = APIRouter()
 
     def render(template: str, **values: object) -> Response:
         with engine.connect() as connection:
-            progress = {webhook.name: webhook.progress(connection) for webhook in webhooks}
+            progress = {recipient.name: recipient.progress(connection) for recipient in recipients}
             # On every page, as a device that audits contradict still calls itself healthy.
             values["disagreements"] = connection.execute(select(disagreements).order_by("kind", "name")).all()
-        text = TEMPLATES.get_template(template).render(values, hearing=hearing(), webhooks=progress)
+        text = TEMPLATES.get_template(template).render(values, hearing=hearing(), recipients=progress)
         return HTMLResponse(text, headers={"Cache-Control": "no-store"})
 
     @router.get("/")

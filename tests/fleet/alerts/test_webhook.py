@@ -1,20 +1,35 @@
+import io
+import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import getitem
 
 import pytest
+import requests
 from fleets import dashboard, receiver
 from http_client import ask
 from processes import free_port
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
-from sightcheck.fleet.alerts.webhook import GIVE_UP_SECONDS, Webhook
+from sightcheck.fleet.alerts.notifier import Notifier
+from sightcheck.fleet.alerts.recipient import GIVE_UP_SECONDS
+from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.runtime.common.errors import SightcheckError
 
 NOW = time.time()
 
 
-def registered(engine, url):
-    webhook = Webhook(url, "Webhook 1")
+@pytest.fixture
+def logged():
+    """What a program's own log gets. pytest's `caplog` also hears loggers that pass nothing on."""
+    logging.root.addHandler(handler := logging.StreamHandler(text := io.StringIO()))
+    yield text.getvalue
+    logging.root.removeHandler(handler)
+
+
+def registered(engine, url, kind=Webhook):
+    webhook = kind(url, "Webhook 1")
     webhook.register(engine)
     return webhook
 
@@ -66,6 +81,7 @@ def test_the_post_has_the_login_and_keeps_names_as_text(engine):
     [alert] = server.taken
     assert (alert["site"], alert["total"], alert["devices"]) == ("<!channel>", 7, list("abcdefg"))
     assert alert["text"] == "Accuracy alarm (dark) at &lt;!channel&gt;: a, b, c, d, e and 2 more"
+    assert alert["content"] == "Accuracy alarm (dark) at <\u200b!channel>: a, b, c, d, e and 2 more"
 
 
 def test_a_failure_shows_but_the_url_does_not(engine, caplog):
@@ -73,7 +89,7 @@ def test_a_failure_shows_but_the_url_does_not(engine, caplog):
     webhook = registered(engine, f"http://me:hunter2@127.0.0.1:{free_port()}/hunter2")
     raise_alerts(engine, "north")
     webhook.send_next(engine, NOW)
-    with dashboard(engine, webhooks=[webhook]) as port:
+    with dashboard(engine, recipients=[webhook]) as port:
         page, metrics = ask(port, "/alerts").text, ask(port, "/metrics").text
     assert "ConnectionRefusedError" in caplog.text and "ConnectionRefusedError" in page
     assert 'sightcheck_collector_waiting_alerts{webhook="Webhook 1"} 1' in metrics
@@ -85,3 +101,48 @@ def test_a_bad_url_is_refused_without_being_repeated(url):
     with pytest.raises(SightcheckError, match="Webhook 1") as error:
         Webhook(url, "Webhook 1")
     assert "hunter2" not in str(error.value)
+
+
+def test_a_notification_is_retried_in_order_and_dropped_only_if_it_is_to_blame(engine, logged):
+    with receiver(503, 302, 200, 400) as server:
+        notifier = registered(engine, server.url.replace("http", "json") + "/hunter2", Notifier)
+        raise_alerts(engine, "first", "refused", "last")
+        done = [notifier.send_next(engine, NOW + seconds) for seconds in [0, 10, 20, 20, 20, 20]]
+    assert done == [False, False, True, True, True, False]
+    assert [alert["message"] for alert in server.taken] == [
+        f"Accuracy alarm (dark) at {site}: gate" for site in ("first", "last")
+    ]
+    assert "HTTP 503" in logged() and "hunter2" not in logged()
+
+
+@pytest.mark.parametrize(
+    ("url", "path_to_text"),
+    [
+        (f"https://discord.com/api/webhooks/{'1' * 18}/{'t' * 64}", ["content"]),
+        ("pagerduty://routing-key@api-key", ["payload", "summary"]),
+        ("workflows://teams.invalid/flow/signature", ["attachments", 0, "content", "body", 0, "text"]),
+    ],
+)
+def test_each_service_gets_its_own_form_in_which_a_name_calls_nobody(engine, monkeypatch, url, path_to_text):
+    with receiver() as server:
+        send = requests.Session.send
+
+        def send_to_receiver(session, request, **options):
+            request.url = server.url
+            return send(session, request, **options | {"proxies": {}})
+
+        monkeypatch.setattr(requests.Session, "send", send_to_receiver)
+        notifier = registered(engine, url, Notifier)
+        raise_alerts(engine, "@everyone <at>boss</at> [here](there)")
+        assert notifier.send_next(engine, NOW)
+    (body,) = server.taken
+    text = reduce(getitem, path_to_text, body)
+    assert "Accuracy alarm" in text and "everyone" in text
+    assert not any(markup in str(body) for markup in ("@everyone", "<at>", "](", "github.com"))
+
+
+@pytest.mark.parametrize("url", ["hunter2", "nosuch://hunter2", "discord://hunter2", "https://127.0.0.1/hunter2"])
+def test_a_url_that_apprise_cannot_use_is_refused_without_being_repeated(url, logged):
+    with pytest.raises(SightcheckError, match="Notification 1 is no URL") as error:
+        Notifier(url, "Notification 1")
+    assert "hunter2" not in str(error.value) + logged()
