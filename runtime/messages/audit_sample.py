@@ -7,7 +7,8 @@ from pydantic import ConfigDict, Field, model_validator
 from sightcheck.runtime.messages.protocol import Count, Label, Share
 from sightcheck.runtime.messages.report import Message
 
-MAX_SAMPLE_BYTES = 1_000_000
+SAMPLE_BYTES, MAX_SAMPLE_BYTES = 128_000, 1_000_000
+"""The size that managed brokers carry, and the most that a collector takes."""
 MAX_WAITING = 1000
 """In a device's outbox, which then drops the oldest."""
 MAX_SIDE = 1024

@@ -12,7 +12,6 @@ from pathlib import Path
 from time import time
 from typing import Any
 
-import cv2
 from pydantic_core import to_json
 
 from sightcheck.runtime.bundle.manifest import Manifest
@@ -20,10 +19,11 @@ from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.delivery.outbox import Outbox
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.image_files import decode
-from sightcheck.runtime.frames.images import Image, shrunk
-from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, MAX_SIDE, Sample
+from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.messages.audit_sample import MAX_SIDE, SAMPLE_BYTES, Sample
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.outputs.audit_budget import Budget
+from sightcheck.runtime.outputs.fitted_image import fitted
 from sightcheck.runtime.outputs.reservoir import RARE_DRAWS, FrameWeigher, Reservoir
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
@@ -31,20 +31,33 @@ log = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 100
 """Bounds the frames in memory. What is left of the budget goes to later slots."""
-MAX_IMAGE_BYTES = 300_000
-LOSSLESS_PIXELS = 160 * 160
+OTHER_FIELDS_BYTES = 1000
+"""Room for the numbers that a message gains as its slot closes."""
 Fields = dict[str, Any]
 
 
-def require_short_names(manifest: Manifest) -> None:
-    if len(to_json(manifest.classes)) > MAX_SAMPLE_BYTES // 2 or max(map(len, manifest.classes)) > MAX_LABEL_LENGTH:
+def require_short_names(manifest: Manifest, most_bytes: int) -> None:
+    if max(map(len, manifest.classes)) > MAX_LABEL_LENGTH:
         raise SightcheckError("The class names are too long to send with audits: export with shorter ones.")
+    if (size := len(to_json(manifest.classes))) > most_bytes // 2:
+        raise SightcheckError(
+            f"The class names take {size:,} bytes of each audit frame: give --audit-bytes twice that."
+        )
 
 
 class Sampler:
     """Draws from each slot of the day as many frames as the budget has grown to."""
 
-    def __init__(self, per_day: int, outbox: Outbox[Sample], manifest: Manifest, device: str, site: str | None) -> None:
+    def __init__(
+        self,
+        per_day: int,
+        outbox: Outbox[Sample],
+        manifest: Manifest,
+        device: str,
+        site: str | None,
+        most_bytes: int = SAMPLE_BYTES,
+    ) -> None:
+        self._most_bytes = most_bytes
         self._budget, self._outbox = Budget(per_day, outbox.path.with_suffix(".budget"), time()), outbox
         self._identity = {"device": device, "site": site}
         self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
@@ -76,7 +89,9 @@ class Sampler:
         if self._reservoir:
             for frame, result in zip(frames, results, strict=True):
                 self._sums.update({"label_free": result.probability} | (detail := result.detail).audit_means())
-                describe = partial(self._worker.submit, _describe, frame.image, result, now)
+                describe = partial(
+                    self._worker.submit, _describe, frame.image, result, self._fixed | {"time": now}, self._most_bytes
+                )
                 weight = self._weigher.weigh(detail.error_variance(result.probability), result.prediction is not None)
                 if evicted := self._reservoir.offer(weight * self._boosts.get(result.prediction or "", 1), describe):
                     evicted.cancel()
@@ -87,7 +102,7 @@ class Sampler:
             frames = self._reservoir.offered
             stretch = {name: total / frames for name, total in self._sums.items()} | {"frames": frames / len(drawn)}
             stretch["label_free"] = min(1.0, stretch["label_free"])
-            self._worker.submit(self._send, drawn, self._fixed | stretch)
+            self._worker.submit(self._send, drawn, stretch)
         self._reservoir = None
 
     def _send(self, drawn: list[tuple[Future[Fields | None], float]], stretch: Fields) -> None:
@@ -102,16 +117,10 @@ class Sampler:
         list(self._outbox.safe())
 
 
-def _describe(source: Image | Path | None, result: FrameResult, now: float) -> Fields | None:
+def _describe(source: Image | Path | None, result: FrameResult, fields: Fields, most_bytes: int) -> Fields | None:
     image = decode(source) if isinstance(source, Path) else source
     if image is None:
         return None
-    small = shrunk(image, MAX_SIDE)
-    height, width = small.shape[:2]
-    if width * height <= LOSSLESS_PIXELS:
-        encoded = cv2.imencode(".png", small)[1]
-    else:
-        attempts = (cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, quality])[1] for quality in (92, 75, 40, 5))
-        encoded = next(attempt for attempt in attempts if len(attempt) <= MAX_IMAGE_BYTES)
-    verdict = {"probability": result.probability} | result.detail.audit_question(result.class_index)
-    return {"time": now, "width": width, "height": height, "image": encoded.tobytes()} | verdict
+    fields = fields | {"probability": result.probability} | result.detail.audit_question(result.class_index)
+    room = (most_bytes - len(to_json(fields)) - OTHER_FIELDS_BYTES) * 3 // 4  # for base64
+    return fields | fitted(image, MAX_SIDE, room)._asdict()

@@ -30,7 +30,7 @@ def deploy(
         if options.overlays:
             require_drawing(model.bundle)
         if options.audit_budget:
-            require_short_names(model.bundle.manifest)
+            require_short_names(model.bundle.manifest, options.audit_bytes)
         rules = model.bundle.manifest.rules
         cameras = {
             own.name: (CameraModel.new(model, options.limits, own.name), read_feed_tags(feed, rules))

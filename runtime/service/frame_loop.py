@@ -80,7 +80,7 @@ class FrameLoop:
     def _sampling(self, outbox: Outbox[Sample] | None) -> AbstractContextManager[Sampler | None]:
         options, manifest = self._options, self._session.stream.bundle.manifest
         return (
-            closing(Sampler(options.audit_budget, outbox, manifest, options.name, options.site))
+            closing(Sampler(options.audit_budget, outbox, manifest, options.name, options.site, options.audit_bytes))
             if outbox
             else nullcontext()
         )

@@ -7,6 +7,7 @@ from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help
 from sightcheck.runtime.common.state_folder import StateOptions
 from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, SAMPLE_BYTES
 from sightcheck.runtime.net.options import ServerOptions
 from sightcheck.runtime.outputs.options import PacedOutputOptions
 from sightcheck.runtime.session.options import ModelOptions, WindowOptions
@@ -27,8 +28,13 @@ class RunOptions(ModelOptions, WindowOptions, ReportOptions, ServerOptions, Pace
     trigger: Annotated[bool, Help("Score only the frames that POST /trigger asks for.")] = False
     publish_results: Annotated[bool, Help("Send each frame's result over MQTT.")] = False
     audit_budget: Annotated[int, Help("Send up to this many frames a day for people to audit.")] = 0
+    audit_bytes: Annotated[int, Help("The largest message with such a frame.")] = SAMPLE_BYTES
 
     def check(self) -> None:
+        if not SAMPLE_BYTES // 2 <= self.audit_bytes <= MAX_SAMPLE_BYTES:
+            raise SightcheckError(
+                f"--audit-bytes is {self.audit_bytes}: give a number from {SAMPLE_BYTES // 2} to {MAX_SAMPLE_BYTES}."
+            )
         if self.trigger and (self.background or self.region):
             raise SightcheckError("A trigger alone says which frames count: leave out --background and --region.")
         if self.trigger and self.port is None:

@@ -1,4 +1,3 @@
-import os
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -13,7 +12,7 @@ from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.outbox import Outbox
 from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, Sample
+from sightcheck.runtime.messages.audit_sample import Sample
 from sightcheck.runtime.outputs import audit_sampler as module
 from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 from sightcheck.runtime.tasks.frame_result import FrameResult
@@ -56,10 +55,14 @@ def test_restarts_do_not_renew_the_budget(run, tmp_path):
     assert len(run(range(DAY, DAY + 100))) == 25
 
 
-def test_a_large_noisy_frame_still_fits_a_message(run):
-    (sample,) = run([0], image=np.frombuffer(os.urandom(1500 * 2000 * 3), np.uint8).reshape(1500, 2000, 3))
-    assert cv2.imdecode(np.frombuffer(sample.image, np.uint8), cv2.IMREAD_COLOR).shape == (768, 1024, 3)
-    assert len(sample.model_dump_json()) < MAX_SAMPLE_BYTES / 2
+@pytest.mark.parametrize("shape", [(1500, 2000), (160, 160), (3, 9000)])
+@pytest.mark.parametrize("classes", [2, 3000])
+def test_a_noisy_frame_fits_a_managed_brokers_message(run, monkeypatch, shape, classes):
+    monkeypatch.setattr(MANIFEST, "classes", [f"the class {index}" for index in range(classes)])
+    (sample,) = run([0], image=np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8))
+    picture = cv2.imdecode(np.frombuffer(sample.image, np.uint8), cv2.IMREAD_COLOR)
+    assert picture.shape[:2] == (sample.height, sample.width)
+    assert sample.width >= min(shape[1], 600) and len(sample.model_dump_json()) <= 128_000
 
 
 @pytest.mark.parametrize("per_day", [-1, 10**6])
