@@ -116,3 +116,10 @@ def test_systemd_finds_nothing_wrong_with_the_unit(unit, tmp_path):
     result = subprocess.run(["systemd-analyze", "verify", tmp_path / unit], capture_output=True, text=True)
     # A misspelt key is only a warning, and the machine's own units may draw some.
     assert (result.returncode, [line for line in result.stderr.splitlines() if unit in line]) == (0, [])
+
+
+def test_the_collectors_home_is_a_folder_that_it_can_read():
+    """Or libpq would connect to PostgreSQL without TLS."""
+    unit = (UNITS / "sightcheck-collector.service").read_text().splitlines()
+    (folder,) = [line.removeprefix("StateDirectory=") for line in unit if line.startswith("StateDirectory=")]
+    assert f"Environment=HOME=%S/{folder}" in unit
