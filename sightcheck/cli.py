@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+from typing import Annotated
 
 import typer
 
@@ -24,6 +25,21 @@ for command in export, estimate, evaluate, run, approve, accept_view, collect, d
     parser = DataTakesSeveral if command is evaluate else None
     app.command(cls=parser, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
 app.add_typer(audit, name="audit")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from importlib.metadata import version
+
+        print("sightcheck", version("sightcheck"))
+        raise typer.Exit
+
+
+@app.callback()
+def _take_version(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -23,8 +23,11 @@ class ReportOptions(BrokerOptions, StateOptions):
     """A year of one report a minute, and 200 changes of status a day."""
     report_bytes: Annotated[int, Help("Send only as many classes as fit in this.")] = 1300
     """One a minute and 200 changes of status, with what MQTT, TLS and TCP add, stay under 3 MB a day."""
+    home_assistant: Annotated[bool, Help("Appear in Home Assistant, by its MQTT discovery.")] = False
 
     def check(self) -> None:
+        if self.home_assistant and not self.mqtt:
+            raise SightcheckError("--home-assistant speaks through a broker: give --mqtt too.")
         if not 0 <= self.report_bytes <= MAX_REPORT_BYTES:
             raise SightcheckError(f"--report-bytes is {self.report_bytes}: give a number from 0 to {MAX_REPORT_BYTES}.")
         if not self.report_every > 0:

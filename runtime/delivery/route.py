@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.state_folder import default_state_folder
 from sightcheck.runtime.delivery.broadcast import Broadcast
+from sightcheck.runtime.delivery.home_assistant import HomeAssistant
 from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.outbox import Outbox, outbox_path
 from sightcheck.runtime.delivery.result_relay import relaying
@@ -25,7 +26,9 @@ class Delivery:
         on_report: Callable[[DeviceReport], None],
         samples: Outbox[Sample] | None = None,
         report_bytes: int = MAX_REPORT_BYTES,
+        home_assistant: HomeAssistant | None = None,
     ) -> None:
+        self._home_assistant = home_assistant
         self._outbox, self._on_report, self.samples, self._report_bytes = outbox, on_report, samples, report_bytes
 
     @property
@@ -34,6 +37,8 @@ class Delivery:
 
     def turn(self, report: DeviceReport | None) -> None:
         """For each turn of the frame loop. Takes the new report if there is one, and passes on those now safe."""
+        if report and self._home_assistant:
+            self._home_assistant.tell(report)
         if self._outbox:
             if report:
                 self._outbox.add(shorten(report, self._report_bytes))
@@ -78,10 +83,12 @@ def deliver(
                 path.with_suffix(".samples"), MAX_WAITING, urgent=False, chosen=bool(options.state)
             )
             stack.enter_context(samples)
+        home_assistant = HomeAssistant(device) if options.home_assistant else None
         if broker:
             relay = stack.enter_context(relaying(results, device)) if results else None
-            stack.enter_context(Uplink(broker, device, outbox, samples, patient, relay))
-        yield (delivery := Delivery(outbox, on_report, samples, options.report_bytes if broker else MAX_REPORT_BYTES))
+            stack.enter_context(Uplink(broker, device, outbox, samples, patient, relay, home_assistant=home_assistant))
+        report_bytes = options.report_bytes if broker else MAX_REPORT_BYTES
+        yield (delivery := Delivery(outbox, on_report, samples, report_bytes, home_assistant))
         outbox.finish()
         delivery.turn(None)
     delivery.turn(None)  # what the disk refused, a collector may have taken at the last moment

@@ -12,6 +12,7 @@ from paho.mqtt.client import MQTTMessage, MQTTMessageInfo
 from pydantic import ValidationError
 
 from sightcheck.runtime.common.errors import WarnOnce
+from sightcheck.runtime.delivery.home_assistant import HomeAssistant
 from sightcheck.runtime.delivery.outbox import NO_COLLECTOR_ADVICE, Outbox
 from sightcheck.runtime.delivery.outbox_file import Entry
 from sightcheck.runtime.delivery.resend import Resender
@@ -40,7 +41,9 @@ class Uplink:
         samples: Outbox[Sample] | None = None,
         patient: bool = False,
         results: ResultRelay | None = None,
+        home_assistant: HomeAssistant | None = None,
     ) -> None:
+        self._home_assistant = home_assistant
         self._broker, self._outbox, self._patient, self._results = broker, outbox, patient, results
         self._samples, self._sample_topic = samples, protocol.topic(device, "sample")
         self._sample_resender = samples and Resender(samples, time.monotonic(), max_window=1)
@@ -85,6 +88,8 @@ class Uplink:
                 results.relay(session, POLL_SECONDS)
             for message in session.receive(0 if results else POLL_SECONDS):
                 self._hear(message)
+            if self._home_assistant:
+                self._home_assistant.publish(session)
             if time.monotonic() - self._heard > LIVE_HEARTBEATS * protocol.HEARTBEAT_SECONDS:
                 self._resender = None
             if self._resender:
