@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -104,19 +104,24 @@ def approve(bundle: Path | str, source: Path | str, name: str, **options: Any) -
 
 @takes(RunOptions)
 def run(
-    bundle: Path | str,
+    bundle: Path | str | None = None,
     *sources: Path | str,
+    cameras: Mapping[str, Mapping[str, Any]] | None = None,
     on_report: Callable[[DeviceReport], None] = lambda report: None,
     stop: threading.Event | None = None,
     reload: threading.Event | None = None,
     systemd: bool = False,
     **options: Any,
 ) -> None:
-    """Monitor cameras, each as a device, or recordings, or a folder's new files, until they end or `stop` is set."""
+    """Monitor cameras, each as a device, or recordings, or a folder's new files, until they end or `stop` is set.
+
+    In place of `sources`, `cameras` gives each one's settings by its name, as the tables of a settings file do.
+    """
     from sightcheck.runtime.service.run import run_devices
 
     stop, reload = stop or threading.Event(), reload or threading.Event()
-    run_devices(Path(bundle), list(map(str, sources)), RunOptions(**options), on_report, stop, reload, systemd)
+    folder, specs = None if bundle is None else Path(bundle), list(map(str, sources))
+    run_devices(folder, specs, cameras, RunOptions(**options), on_report, stop, reload, systemd)
 
 
 @takes(AcceptOptions)

@@ -85,7 +85,9 @@ def describe_report(report: Report) -> str:
         "beyond anything that export saw" if accuracy.extrapolated else "",
         f"ALARM: under {accuracy.floor:.1%}" if accuracy.alarm else "",
     ]
-    label = f"{report.time.astimezone():%H:%M:%S}" if isinstance(report, DeviceReport) else report.source
+    label = (
+        f"{report.time.astimezone():%H:%M:%S} {report.device}" if isinstance(report, DeviceReport) else report.source
+    )
     return f"{label}  {', '.join(filter(None, parts))}"
 
 

@@ -28,6 +28,8 @@ class Frame:
     """The user who gave it has red first, and expects drawings in that order. `image` has blue first all the same."""
     is_crop: bool = False
     """It is a part of a camera's frame, and so shows no view."""
+    origin: tuple[int, int] = (0, 0)
+    """The column and the row of its camera's whole picture at which `image` begins."""
     keep_decoded: bool = False
     """The picture of a path is needed again after inference. Keeping all would take too much memory."""
 

@@ -24,6 +24,7 @@ from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.posted_images import PostedImages
+from sightcheck.runtime.frames.rate_limit import RateLimit
 from sightcheck.runtime.frames.recording import Recording, is_predicted, open_with_ffmpeg
 from sightcheck.runtime.frames.rules import Rules
 
@@ -93,6 +94,8 @@ class LiveSource:
         self.pace = 1 / self.recording.rate if self.recording else None
         self.health: CameraWatch | None = None
         """The watch that is shown every frame, the dropped ones too."""
+        self.limit = RateLimit(None)
+        """The frames that it leaves out do not count as dropped."""
         self._advice = "check that it is there, and any login"
         self._numbers = count()
         self._newest: Frame | None = None
@@ -177,6 +180,8 @@ class LiveSource:
     def _keep(self, frame: Frame) -> None:
         if self.health and isinstance(frame.image, np.ndarray):
             self.health.add(frame.image, frame.time, frame.predicted)
+        if not self.limit.admits(frame.time):
+            return
         with self._arrived:
             self.dropped += self._newest is not None
             self._newest = frame

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from sightcheck.runtime.frames.image_files import Unreadable, read_image
 from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.rate_limit import RateLimit
 
 SPEC = "post"
 MAX_AT_ONCE = 4
@@ -40,8 +41,8 @@ class Post(NamedTuple):
 class PostedImages:
     """The server's thread posts, and the frame loop takes."""
 
-    def __init__(self) -> None:
-        self.name = SPEC
+    def __init__(self, max_rate: float | None = None) -> None:
+        self.name, self._limit = SPEC, RateLimit(max_rate)
         self._places = threading.Semaphore(MAX_AT_ONCE)
         self._waiting: SimpleQueue[Post] = SimpleQueue()
 
@@ -51,6 +52,8 @@ class PostedImages:
         if not self._places.acquire(blocking=False):
             raise TooManyPosts(f"{MAX_AT_ONCE} images of this camera are waiting: wait for their answers.")
         try:
+            if not self._limit.admits(time.monotonic()):
+                raise TooManyPosts(f"--max-rate allows this camera one image in {self._limit.period:g} s: post fewer.")
             yield
         finally:
             self._places.release()

@@ -3,7 +3,7 @@
 import gc
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,18 +36,12 @@ def mark_files(folder: Path) -> FileMarks:
 
 
 class BundleWatcher:
-    """The frame loops read `deployment` and `refused` at each turn. `watch` keeps them up to date, on a thread."""
+    """The frame loops read `deployment` and `refused` at each turn. `watch_bundles` keeps them up to date."""
 
-    def __init__(
-        self,
-        path: Path,
-        deploy: Callable[[Path, Deployment | None], Deployment],
-        reload: threading.Event | None,
-        spare: Path | None,
-    ) -> None:
-        """Without `reload`, the first model stays."""
-        self._path, self._deploy, self._reload, self._spare = path, deploy, reload, spare
-        self._tried = mark_files(path)
+    def __init__(self, path: Path, deploy: Callable[[Path, Deployment | None], Deployment], spare: Path | None) -> None:
+        self._path, self._deploy, self._spare = path, deploy, spare
+        self._tried = self._seen = mark_files(path)
+        self._unchanged = 0
         self.refused: Refusal | None = None
         self.deployment = self._load_first()
         self._switched = threading.Semaphore(0)
@@ -70,23 +64,19 @@ class BundleWatcher:
                     return spare
             raise
 
-    def _keep_spare(self) -> None:
+    def keep_spare(self) -> None:
         if self._spare and not self.refused:
             keep_spare(self._path, self.deployment.model.bundle.manifest, self._spare)
 
-    def watch(self, over: threading.Event) -> None:
-        self._keep_spare()
-        seen, unchanged = self._tried, 0
-        while self._reload and not pause(POLL_SECONDS, over):
-            earlier, seen = seen, mark_files(self._path)
-            unchanged = unchanged + 1 if seen == earlier else 0
-            if self._reload.is_set() or (seen != self._tried and unchanged >= SETTLE_POLLS):
-                self._reload.clear()
-                self._try(seen, over)
-                if self.refused or self._tried != seen:
-                    gc.collect()  # an error's traceback can be a cycle, and would hold this model long after its time
-                self._keep_spare()
-                trim_memory()
+    def look(self, is_asked: bool, over: threading.Event) -> None:
+        earlier, self._seen = self._seen, mark_files(self._path)
+        self._unchanged = self._unchanged + 1 if self._seen == earlier else 0
+        if is_asked or (self._seen != self._tried and self._unchanged >= SETTLE_POLLS):
+            self._try(self._seen, over)
+            if self.refused or self._tried != self._seen:
+                gc.collect()  # an error's traceback can be a cycle, and would hold this model long after its time
+            self.keep_spare()
+            trim_memory()
 
     def _try(self, marks: FileMarks, over: threading.Event) -> None:
         """This thread holds the old model to the end, so that freeing that takes no frame loop's time."""
@@ -110,3 +100,14 @@ class BundleWatcher:
                 if over.is_set():
                     return
         log.info("Now running %s in place of %s.", new.model.bundle.manifest.model, name)
+
+
+def watch_bundles(watchers: Sequence[BundleWatcher], reload: threading.Event | None, over: threading.Event) -> None:
+    """One at a time, so that memory holds one further model at most. Without `reload`, the first models stay."""
+    for watcher in watchers:
+        watcher.keep_spare()
+    while reload and not pause(POLL_SECONDS, over):
+        if is_asked := reload.is_set():
+            reload.clear()
+        for watcher in watchers:
+            watcher.look(is_asked, over)

@@ -1,13 +1,13 @@
-"""A bundle made ready for all the cameras of one run, and checked against that run's options."""
+"""A bundle made ready for the cameras that share it, and checked against their run's options."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.outputs.audit_sampler import require_short_names
 from sightcheck.runtime.outputs.overlay_folder import require_drawing
-from sightcheck.runtime.service.feeds import Feed, read_feed_tags
+from sightcheck.runtime.service.feeds import DeviceFeed, read_feed_tags
 from sightcheck.runtime.service.options import RunOptions
 from sightcheck.runtime.session.camera_session import CameraModel
 from sightcheck.runtime.session.loaded_model import LoadedModel, checking
@@ -20,11 +20,9 @@ class Deployment(NamedTuple):
 
 
 def deploy(
-    feeds: Sequence[tuple[Feed, RunOptions]], options: RunOptions, folder: Path, running: Deployment | None = None
+    devices: Sequence[DeviceFeed], options: RunOptions, threads: int, folder: Path, running: Deployment | None = None
 ) -> Deployment:
     """Raises only RefusedError, and leaves the running model untouched."""
-    # Recordings infer a frame on each core. Cameras share one pool of threads, in which each camera's own takes part.
-    threads = 1 if isinstance(feeds[0][0], list) else max(1, usable_cores() - len(feeds) + 1)
     model = LoadedModel.open(folder, options, threads, running=running.model if running else None)
     with checking("options"):
         if options.overlays:
@@ -33,8 +31,11 @@ def deploy(
             require_short_names(model.bundle.manifest, options.audit_bytes)
         rules = model.bundle.manifest.rules
         cameras = {
-            own.name: (CameraModel.new(model, options.limits, own.name), read_feed_tags(feed, rules))
-            for feed, own in feeds
+            own.name: (
+                CameraModel.new(replace(model, options=own), own.limits, own.name, own.crop),
+                read_feed_tags(feed, rules),
+            )
+            for feed, own in devices
         }
     if running:  # the first model loads its kernels later, so that /status answers while they compile
         with checking("probe"):

@@ -13,6 +13,7 @@ from sightcheck.runtime.frames.followed_folder import FollowedFolder
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.live_source import LiveSource
 from sightcheck.runtime.frames.posted_images import PostedImages
+from sightcheck.runtime.frames.rate_limit import RateLimit
 from sightcheck.runtime.messages.audit_sample import Sample
 from sightcheck.runtime.messages.report import Camera, DeviceReport
 from sightcheck.runtime.oracle.counters import DROPPED
@@ -23,7 +24,7 @@ from sightcheck.runtime.service.bundle_watcher import BundleWatcher
 from sightcheck.runtime.service.checkpoints import checkpoints
 from sightcheck.runtime.service.deployment import Deployment
 from sightcheck.runtime.service.feeds import Feed
-from sightcheck.runtime.service.options import RunOptions
+from sightcheck.runtime.service.options import CameraOptions
 from sightcheck.runtime.service.turns import Turn, follow_folder, play, take_posts, watch
 from sightcheck.runtime.session.camera_session import CameraModel, CameraSession
 from sightcheck.runtime.session.reporter import Reporter
@@ -39,12 +40,14 @@ class Sinks(NamedTuple):
 
 
 class FrameLoop:
-    def __init__(self, feed: Feed, options: RunOptions, bundles: BundleWatcher) -> None:
+    def __init__(self, feed: Feed, options: CameraOptions, bundles: BundleWatcher) -> None:
         self._feed, self._options, self._bundles = feed, options, bundles
         source, trigger = feed[0] if isinstance(feed, list) else feed, Trigger() if options.trigger else None
         self._session = CameraSession(self._take_up(bundles.deployment), source.name, trigger)
         self.reporter = Reporter(self._session, options)
         self._publisher = ResultPublisher(self._session, options.name, self.reporter.results)
+        self._session.tags, self._session.crop = options.tags or {}, options.crop
+        self._session.limit = RateLimit(options.max_rate)
         self._session.posted = feed if isinstance(feed, PostedImages) else None
         if isinstance(feed, LiveSource):  # or /status would show a resumed window until the first turn
             self._session.see(Camera(status="starting", size=None, frame_rate=None))
@@ -71,7 +74,7 @@ class FrameLoop:
                     self.last_progress = time.monotonic()
                 if any(stop.is_set() for stop in stops):
                     break
-                if self._bundles.deployment.model is not session.model.loaded:
+                if self._bundles.deployment.model.bundle is not session.model.loaded.bundle:
                     del turn  # its batch holds the old model
                     delivery.turn(keep(reporter.next_report(), True))
                     self._switch(sampler)

@@ -1,23 +1,23 @@
-"""`run`: devices that monitor their sources with one model, serve their status and send reports."""
+"""`run`: devices that monitor their sources with their models, serve their status and send reports."""
 
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import ParamSpec
 
 from sightcheck.runtime.common.systemd import notifying
-from sightcheck.runtime.common.threads import in_background
+from sightcheck.runtime.common.threads import in_background, usable_cores
 from sightcheck.runtime.messages.report import DeviceReport
 from sightcheck.runtime.outputs.frame_log import rolling_frame_log
 from sightcheck.runtime.outputs.overlay_folder import some_overlays
 from sightcheck.runtime.outputs.rolling_folder import require_outside
-from sightcheck.runtime.service.bundle_watcher import BundleWatcher
+from sightcheck.runtime.service.bundle_watcher import BundleWatcher, watch_bundles
 from sightcheck.runtime.service.deployment import deploy
-from sightcheck.runtime.service.feeds import open_feeds
+from sightcheck.runtime.service.feeds import DeviceFeed, open_feeds
 from sightcheck.runtime.service.frame_loop import FrameLoop, Sinks
 from sightcheck.runtime.service.options import RunOptions
 from sightcheck.runtime.service.spare_bundle import spare_folder
@@ -29,8 +29,9 @@ Arguments = ParamSpec("Arguments")
 
 
 def run_devices(
-    folder: Path,
+    folder: Path | None,
     specs: Sequence[str],
+    tables: object,
     options: RunOptions,
     on_report: Callable[[DeviceReport], None],
     stop: threading.Event,
@@ -38,42 +39,61 @@ def run_devices(
     systemd: bool,
 ) -> None:
     """Returns when the recordings end or `stop` is set, after a last report from each device."""
-    feeds = open_feeds(specs, options)
+    devices = open_feeds(folder, specs, tables, options)
+    specs = specs or [own.source for _, own in devices]
     require_outside(options.review, "--review", specs)
-    is_replay = isinstance(feeds[0][0], list)
-    spare = None if is_replay or not options.state else spare_folder(options.state, folder, options.name)
+    is_replay = isinstance(devices[0].feed, list)
     reporters: list[Reporter] = []
     with ExitStack() as stack:
         if options.port is not None:  # before the model loads, which for TensorRT can take minutes
             from sightcheck.runtime.session.rest_api import serve  # FastAPI is slow to load
 
             port = stack.enter_context(serve(reporters, options, lambda: not reporters, with_results=True))
-        # A run that ends by itself has one model, and so can be repeated.
-        watched = None if is_replay or options.once else reload
-        bundles = BundleWatcher(folder, partial(deploy, feeds, options), watched, spare)
-        stack.callback(lambda: bundles.deployment.model.flush())
-        loops = [FrameLoop(feed, own, bundles) for feed, own in feeds]
+        bundles = _load_bundles(devices, options, is_replay, stack)
+        loops = [FrameLoop(feed, own, bundles[own.name]) for feed, own in devices]
         reporters += [loop.reporter for loop in loops]
         if options.port is not None:
             log.info("Serving http://%s:%d/status", options.host, port)
         save_overlays = stack.enter_context(some_overlays(options, specs))
         write_frames = stack.enter_context(rolling_frame_log(options.frames, options.frames_limit))
-        bundles.deployment.model.load_kernels()
-        stack.enter_context(in_background("bundle", bundles.watch))
+        for watcher in (watchers := list(dict.fromkeys(bundles.values()))):
+            watcher.deployment.model.load_kernels()
+        # A run that ends by itself keeps its models, and so can be repeated.
+        watched = None if is_replay or options.once else reload
+        stack.enter_context(in_background("bundle", partial(watch_bundles, watchers, watched)))
         if systemd:
             stack.enter_context(notifying(lambda: min(loop.last_progress for loop in loops), stop))
         _run_all(loops, Sinks(_one_at_a_time(on_report), _one_at_a_time(write_frames), save_overlays), stop)
 
 
+def _load_bundles(
+    devices: Sequence[DeviceFeed], options: RunOptions, is_replay: bool, stack: ExitStack
+) -> dict[str, BundleWatcher]:
+    """By each device's name. Those with one path share one. Links are not followed, since one may be moved later."""
+    sharing: dict[Path, list[DeviceFeed]] = {}
+    for device in devices:
+        sharing.setdefault(Path(device.options.bundle or "").absolute(), []).append(device)
+    # Recordings infer a frame on each core. Cameras share one pool of threads, in which each camera's own takes part.
+    threads, watchers = 1 if is_replay else max(1, usable_cores() - len(devices) + 1), dict[str, BundleWatcher]()
+    for sharers in sharing.values():
+        path = Path(sharers[0].options.bundle or "")
+        spare = None if is_replay or not options.state else spare_folder(options.state, path, options.name)
+        watcher = BundleWatcher(path, partial(deploy, sharers, options, threads), spare)
+        stack.callback(lambda watcher: watcher.deployment.model.flush(), watcher)
+        watchers |= {own.name: watcher for _, own in sharers}
+    return watchers
+
+
 def _run_all(loops: Sequence[FrameLoop], sinks: Sinks, stop: threading.Event) -> None:
-    """The first stays on the caller's thread. A loop ends only on `stop` or an error, so the rest then end too."""
+    """The first stays on the caller's thread. An error in any ends them all."""
     over = threading.Event()
     with ThreadPoolExecutor(len(loops), "sightcheck-camera") as pool:
         try:
             others = [pool.submit(loop.run, sinks, (stop, over)) for loop in loops[1:]]
             for other in others:
-                other.add_done_callback(lambda _: over.set())
+                other.add_done_callback(lambda done: over.set() if done.exception() else None)
             loops[0].run(sinks, (stop, over))
+            wait(others)
         finally:
             over.set()
     for other in others:

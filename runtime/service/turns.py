@@ -4,7 +4,7 @@ Each takes `start`: where the frames' clock goes on, if an earlier run left a ch
 """
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import count
@@ -13,10 +13,12 @@ from typing import NamedTuple
 from sightcheck.runtime.backends.batch import Batch, infer_all
 from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.camera_health import CameraWatch
+from sightcheck.runtime.frames.crop import cropped
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.live_source import LiveSource
 from sightcheck.runtime.frames.posted_images import PostedImages
+from sightcheck.runtime.frames.rate_limit import RateLimit
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.session.camera_session import CameraSession
 
@@ -38,7 +40,8 @@ class Turn(NamedTuple):
     """Where the program that posted the frame waits for its result."""
 
 
-def _tagged(frame: Frame, session: CameraSession, offset: float = 0) -> Frame:
+def _prepared(frame: Frame, session: CameraSession, offset: float = 0) -> Frame:
+    frame = cropped(frame, session.crop)
     triggered = session.trigger.take() if session.trigger else None
     return replace(frame, time=frame.time + offset, tags={**session.tags, **frame.tags}, triggered=triggered)
 
@@ -46,12 +49,13 @@ def _tagged(frame: Frame, session: CameraSession, offset: float = 0) -> Frame:
 def watch(source: LiveSource, session: CameraSession, start: float | None) -> Generator[Turn, None, None]:
     offset, dropped = 0 if start is None else start - time.monotonic(), 0
     source.health = health = CameraWatch(session.stream.input.freeze, time.monotonic(), source.pace)
+    source.limit = session.limit
     with source:
         while True:
             frame = source.next_frame(WAIT_SECONDS)
             session.source_is_stuck = not frame and source.is_stuck()
             session.see(health.read(time.monotonic()))
-            frames = [_tagged(replace(frame, source=source.name), session, offset)] if frame else []
+            frames = [_prepared(replace(frame, source=source.name), session, offset)] if frame else []
             batch = session.model.batch.infer(frames) if frames else None
             earlier, dropped = dropped, source.dropped
             now = time.monotonic()
@@ -67,7 +71,7 @@ def take_posts(source: PostedImages, session: CameraSession, start: float | None
             continue
         # The sender may have decoded it from a video.
         frame = Frame(post.decode(), post.time, str(next(numbers)), source=source.name, predicted=True)
-        batch, now = session.model.batch.infer([_tagged(frame, session, offset)]), time.monotonic()
+        batch, now = session.model.batch.infer([_prepared(frame, session, offset)]), time.monotonic()
         yield Turn(source.name, batch, now + offset, 0, now - post.time, None if post.answer.done() else post.answer)
 
 
@@ -75,15 +79,22 @@ def play(recordings: list[Recording], session: CameraSession, start: float | Non
     """One after another, as one stream on its own clock."""
     now = offset = start or 0.0
     for recording in recordings:
-        frames = (_tagged(frame, session, offset) for frame in recording)
+        frames = (_prepared(frame, session, offset) for frame in _thinned(recording, session.limit, offset))
         for batch in infer_all(session.model.loaded.backend, frames, usable_cores(), session.model.background):
             now = max([frame.time for frame in batch.frames + batch.unreadable] + [idle.time for idle in batch.idle])
             yield Turn(recording.name, batch, now)
         offset = now + 1 / recording.rate
 
 
+def _thinned(recording: Recording, limit: RateLimit, offset: float) -> Iterable[Frame]:
+    if not limit.period:
+        return recording
+    # The frames that were marked to be kept for a look at the view may all be left out.
+    return (replace(frame, keep_decoded=True) for frame in recording if limit.admits(frame.time + offset))
+
+
 def follow_folder(folder: FollowedFolder, session: CameraSession, start: float | None) -> Generator[Turn, None, None]:
     session.waits_for_files = True
     for frame, now in folder.frames(start or time.time()):
         session.stream.input.listed = folder.listed
-        yield Turn(folder.name, session.model.batch.infer([_tagged(frame, session)]) if frame else None, now)
+        yield Turn(folder.name, session.model.batch.infer([_prepared(frame, session)]) if frame else None, now)

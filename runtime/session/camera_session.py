@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.frames.idle.background import Background
+from sightcheck.runtime.frames.idle.options import Region
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.frames.posted_images import PostedImages
+from sightcheck.runtime.frames.rate_limit import RateLimit
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Camera
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
@@ -31,8 +33,8 @@ class CameraModel(NamedTuple):
     batch: Batch
 
     @classmethod
-    def new(cls, loaded: LoadedModel, limits: WindowLimits, camera: str) -> "CameraModel":
-        background = loaded.new_background(camera)
+    def new(cls, loaded: LoadedModel, limits: WindowLimits, camera: str, crop: Region | None = None) -> "CameraModel":
+        background = loaded.new_background(camera, crop)
         return cls(loaded, loaded.new_stream(limits, background), background, Batch(loaded.backend, 1, background))
 
 
@@ -45,6 +47,8 @@ class CameraSession:
         """They are replaced as a whole, so reading them needs no lock."""
         self.clock_offset = 0.0
         """How far the frames' clock is ahead of the one that reports are asked for by."""
+        self.crop: Region | None = None
+        self.limit = RateLimit(None)
         self.posted: PostedImages | None = None
         """The source, if it takes its frames over HTTP."""
         self.source_is_stuck = False
@@ -96,4 +100,4 @@ class CameraSession:
         """False while it is unable to infer."""
         if self.stream.input.camera_is(*CAMERA_FAULTS):
             return False
-        return self.waits_for_files or time.monotonic() - self._last_frame < SILENT_SECONDS
+        return self.waits_for_files or time.monotonic() - self._last_frame < SILENT_SECONDS + self.limit.period

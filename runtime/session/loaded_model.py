@@ -21,6 +21,7 @@ from sightcheck.runtime.bundle.probe import check_probe
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.idle.background import Background
+from sightcheck.runtime.frames.idle.options import Region
 from sightcheck.runtime.messages.report import Refusal
 from sightcheck.runtime.methods.options import LiveMethodOptions
 from sightcheck.runtime.oracle.approved_conditions import Condition, load_conditions
@@ -104,9 +105,9 @@ class LoadedModel:
         stream.input.freeze.may_repeat = background.may_repeat if background else None
         return stream
 
-    def new_background(self, camera: str | None = None) -> Background | None:
+    def new_background(self, camera: str | None = None, crop: Region | None = None) -> Background | None:
         folder, region = self.options.background_of(camera), self.options.region
-        return Background(folder, region, self.backend.image_shape) if folder or region else None
+        return Background(folder, region, self.backend.image_shape, crop) if folder or region else None
 
     def load_kernels(self) -> None:
         """Scores a frame on a stream that is thrown away, so that the first real one is on time."""

@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Annotated
 
+from pydantic import Field
+
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help, Options
 from sightcheck.runtime.common.state_folder import StateOptions
@@ -10,6 +12,11 @@ from sightcheck.runtime.frames.idle.options import IdleOptions
 from sightcheck.runtime.methods.options import LiveMethodOptions
 from sightcheck.runtime.outputs.options import OutputOptions
 from sightcheck.runtime.stats.window_limits import DEFAULT_FRAMES, DEFAULT_SECONDS, WindowLimits
+
+MAX_TAGS, MAX_TAG_NAME, MAX_TAG_VALUE = 32, 64, 256
+TagName = Annotated[str, Field(min_length=1, max_length=MAX_TAG_NAME)]
+TagValue = Annotated[str, Field(max_length=MAX_TAG_VALUE)]
+CameraTags = Annotated[dict[TagName, TagValue], Field(max_length=MAX_TAGS)]
 
 
 class DeviceOptions(Options):

@@ -5,24 +5,19 @@ from contextlib import AbstractContextManager
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Response
-from pydantic import Field, TypeAdapter
+from pydantic import TypeAdapter
 
 from sightcheck.runtime.frames.idle.trigger import MAX_FRAMES
 from sightcheck.runtime.net.http_server import Body, app_with_probes, read_json, serve_app
 from sightcheck.runtime.net.options import ServerOptions
 from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE
 from sightcheck.runtime.session import device_metrics
+from sightcheck.runtime.session.options import CameraTags
 from sightcheck.runtime.session.reporter import Reporter
 from sightcheck.runtime.session.result_routes import add_result_routes
 from sightcheck.runtime.session.served_cameras import ServedCameras
 
-MAX_TAGS = 32
-MAX_TAG_NAME = 64
-MAX_TAG_VALUE = 256
-
-TagName = Annotated[str, Field(min_length=1, max_length=MAX_TAG_NAME)]
-TagValue = Annotated[str, Field(max_length=MAX_TAG_VALUE)]
-TAGS: TypeAdapter[dict[str, str]] = TypeAdapter(Annotated[dict[TagName, TagValue], Field(max_length=MAX_TAGS)])
+TAGS: TypeAdapter[dict[str, str]] = TypeAdapter(CameraTags)
 
 
 def serve(

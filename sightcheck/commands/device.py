@@ -1,11 +1,12 @@
 """The commands that run a bundle: `estimate`, `run` and `approve`, and `accept-view`, which speaks to a run."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from sightcheck import api, terminal
-from sightcheck.commands.options import BundleFolder, Config, Json, Sources, takes_options
+from sightcheck.commands.options import BUNDLE, CAMERAS, SOURCES, BundleFolder, Config, Json, Sources, takes_options
 from sightcheck.commands.signals import reload_on_signal, stop_on_signal
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.service.options import AcceptOptions, RunOptions
@@ -52,11 +53,20 @@ def estimate(
 
 
 @takes_options(RunOptions)
-def run(bundle: BundleFolder, sources: Sources, json: Json = False, config: Config = None, **options: Any) -> None:
-    """Monitor cameras or recordings with a rolling window, and report as they go."""
+def run(
+    context: typer.Context,
+    bundle: Annotated[Path | None, BUNDLE] = None,
+    sources: Annotated[list[str] | None, SOURCES] = None,
+    json: Json = False,
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Monitor cameras or recordings with a rolling window, and report as they go. --config can list the cameras."""
+    if not ((cameras := context.meta.get(CAMERAS)) or (bundle and sources)):
+        context.fail("Give BUNDLE and SOURCE, or --config with a [cameras.NAME] table for each camera.")
     with stop_on_signal() as stop, reload_on_signal() as reload:
-        show = terminal.printer(json, lasting=True)
-        api.run(bundle, *sources, on_report=show, stop=stop, reload=reload, systemd=True, **options)
+        options |= {"on_report": terminal.printer(json, lasting=True), "stop": stop, "reload": reload}
+        api.run(bundle, *(sources or ()), cameras=cameras, systemd=True, **options)
 
 
 @takes_options(ApproveOptions)

@@ -11,6 +11,9 @@ from typer.core import TyperGroup
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Option, takes
 
+CAMERAS = "cameras"
+"""The settings file's table of tables, which only `run` reads."""
+
 
 def as_command_line(option: Option) -> Any:
     """The annotation from which Typer makes a declared option."""
@@ -43,13 +46,15 @@ def _use_config(context: typer.Context, path: Path | None) -> None:
     anywhere = {option.name for command in commands.values() for option in command.params}
     options = {option.name: option for option in context.command.params}
     sections = {key: settings.pop(key) for key in commands if isinstance(settings.get(key), dict)}
+    context.meta[CAMERAS] = sections.get("run", {}).pop(CAMERAS, None) or settings.pop(CAMERAS, None)
     context.default_map = {}
     for values, known in (settings, anywhere), (sections.get(context.command.name or "", {}), set(options)):
         for key, value in values.items():
             name = key.replace("-", "_")
             if name not in known or isinstance(value, dict):
+                advice = "head each camera's table [cameras.NAME]" if key.lower().startswith("camera") else ""
                 raise SightcheckError(
-                    f"{path} sets {key!r}, which is no option there: see `sightcheck COMMAND --help`."
+                    f"{path} sets {key!r}, which is no option there: {advice or 'see `sightcheck COMMAND --help`'}."
                 )
             if name in options and isinstance(value, bool) and not getattr(options[name], "is_flag", False):
                 raise SightcheckError(f"{path} sets {key!r} to true or false: give it a value, or leave it out.")
@@ -65,11 +70,10 @@ def _use_config(context: typer.Context, path: Path | None) -> None:
 Config = Annotated[
     Path | None, typer.Option(help="A TOML file of options.", callback=_use_config, is_eager=True, metavar="FILE")
 ]
-BundleFolder = Annotated[Path, typer.Argument(help="The folder that export wrote.", metavar="BUNDLE")]
-Sources = Annotated[
-    list[str],
-    typer.Argument(
-        help="Folders of images, videos, camera numbers, RTSP URLs, csi:N or gst:PIPELINE.", metavar="SOURCE..."
-    ),
-]
+BUNDLE = typer.Argument(help="The folder that export wrote.", metavar="BUNDLE")
+SOURCES = typer.Argument(
+    help="Folders of images, videos, camera numbers, cameras' URLs, csi:N or gst:PIPELINE.", metavar="SOURCE..."
+)
+BundleFolder = Annotated[Path, BUNDLE]
+Sources = Annotated[list[str], SOURCES]
 Json = Annotated[bool, typer.Option("--json", help="Print one line of JSON for each report.")]

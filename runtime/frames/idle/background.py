@@ -8,6 +8,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.crop import area_of
 from sightcheck.runtime.frames.idle.light_model import BOXES, LightModel, roughness, shrink, smooth
 from sightcheck.runtime.frames.idle.options import Region
 from sightcheck.runtime.frames.image_files import decode, images_under
@@ -30,9 +31,12 @@ BLACK = 4.0
 class Background:
     """Any thread may ask it. Without a folder, the region is empty when it is plain."""
 
-    def __init__(self, folder: Path | None, region: Region | None, shape: Sequence[int]) -> None:
+    def __init__(
+        self, folder: Path | None, region: Region | None, shape: Sequence[int], crop: Region | None = None
+    ) -> None:
+        """The pictures are whole, and get the `crop` that the frames have had."""
         self._region = _slices(region or (0, 0, 1, 1), shape)
-        pictures, self._fingerprints = _read(folder, shape) if folder else ([np.zeros(shape, np.uint8)], [])
+        pictures, self._fingerprints = _read(folder, shape, crop) if folder else ([np.zeros(shape, np.uint8)], [])
         self._view = LightModel(np.stack([shrink(picture[self._region]) for picture in pictures]))
         self._whole = LightModel(np.stack([shrink(picture) for picture in pictures])) if region else self._view
         if folder is None:
@@ -88,7 +92,7 @@ def _slices(region: Region, shape: Sequence[int]) -> tuple[slice, slice]:
     return rows, columns
 
 
-def _read(folder: Path, shape: Sequence[int]) -> tuple[list[Image], list[int]]:
+def _read(folder: Path, shape: Sequence[int], crop: Region | None) -> tuple[list[Image], list[int]]:
     if not folder.is_dir():
         raise SightcheckError(f"There is no folder {folder}: give --background one with pictures of the empty scene.")
     paths, pictures, fingerprints = images_under(folder), [], []
@@ -96,7 +100,7 @@ def _read(folder: Path, shape: Sequence[int]) -> tuple[list[Image], list[int]]:
         if (image := decode(path)) is None:
             raise SightcheckError(f"{path} is not a readable image: remove it from the background.")
         pictures.append(np.zeros(shape, np.uint8))
-        resize_into(pictures[-1], image)
+        resize_into(pictures[-1], image := image[area_of(crop, image.shape)])
         fingerprints.append(fingerprint(image))
     if not pictures:
         raise SightcheckError(f"{folder} holds no images: put some pictures of the empty scene there.")

@@ -40,6 +40,8 @@ class FrameBoxes(Detail):
     _scored: Array = field(repr=False)
     """The indices of the classes that are reported."""
     _rgb: bool = field(default=False, repr=False)
+    _origin: tuple[int, int] = field(default=(0, 0), repr=False)
+    """Of a cropped frame in its camera's picture, whose pixels a line speaks of."""
 
     def __len__(self) -> int:
         return len(self.corners)
@@ -60,7 +62,7 @@ class FrameBoxes(Detail):
     def line_fields(self) -> dict[str, Any]:
         corners, confidence, probability = (
             array.astype(float).round(digits).tolist()
-            for array, digits in ((self.corners, 2), (self.confidence, 6), (self.probability, 6))
+            for array, digits in ((self.corners + self._origin * 2, 2), (self.confidence, 6), (self.probability, 6))
         )
         rows = zip(corners, map(self.classes.__getitem__, self.class_indices), confidence, probability, strict=True)
         return {

@@ -71,7 +71,7 @@ class BoxScorer:
                     amounts[row, :, MISSED], further[row, BLIND_FRAMES] = self._tables.usual.objects[self._scored], 1
                 own = boxes[:, :4], boxes[:, CLASS].astype(np.intp), boxes[:, SCORE], probability
                 missed, size = float(amounts[row, :, MISSED].sum()), (batch.shapes[row][1], batch.shapes[row][0])
-                named = self._classes, self._scored, batch.frames[row].rgb
+                named = self._classes, self._scored, batch.frames[row].rgb, batch.frames[row].origin
                 results.append({"boxes": FrameBoxes(*own, missed, size, *named)})
             return results
 

@@ -9,7 +9,7 @@ from sightcheck.cli import app
 from sightcheck.runtime.service.options import RunOptions
 
 ONLY_IN_A_TERMINAL = {"json", "config", "min_accuracy", "help"}
-ONLY_IN_PYTHON = {"on_report", "on_serving", "progress", "stop", "reload", "systemd"}
+ONLY_IN_PYTHON = {"cameras", "on_report", "on_serving", "progress", "stop", "reload", "systemd"}
 
 
 @pytest.mark.parametrize("name", ["export", "estimate", "evaluate", "run", "approve", "collect", "doctor"])

@@ -14,7 +14,8 @@ from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.messages.report import Tally
 from sightcheck.runtime.net.http_server import MAX_BODY_BYTES
 from sightcheck.runtime.net.options import ServerOptions
-from sightcheck.runtime.session.rest_api import MAX_TAG_NAME, MAX_TAG_VALUE, MAX_TAGS, serve
+from sightcheck.runtime.session.options import MAX_TAG_NAME, MAX_TAG_VALUE, MAX_TAGS
+from sightcheck.runtime.session.rest_api import serve
 
 
 class Gate:
