@@ -95,6 +95,9 @@ def printer(as_json: bool, lasting: bool = False) -> Callable[[Report], None]:
     """A `lasting` printer goes on when its output lies on a full disk."""
     if sys.stdout is None:  # it was closed
         return lambda report: None
-    lines, encoding = Lines(sys.stdout.fileno(), "standard output", lasting), sys.stdout.encoding
+    lines, encoding = (
+        Lines(sys.stdout.fileno(), "standard output", lasting),
+        "utf-8" if as_json else sys.stdout.encoding,
+    )
     describe = Report.model_dump_json if as_json else describe_report
     return lambda report: lines.write(f"{describe(report)}\n".encode(encoding, "backslashreplace"))

@@ -6,7 +6,6 @@ from http_client import ask
 from processes import PATIENCE_SECONDS, free_port, is_listening, wait_until
 
 from sightcheck import api
-from sightcheck.runtime.service import deployment
 from sightcheck.runtime.session import loaded_model
 
 
@@ -17,7 +16,7 @@ def test_a_run_is_alive_and_not_ready_while_its_model_loads(bundle, clean_frames
         built.wait(PATIENCE_SECONDS)
         return open_backend(*arguments)
 
-    monkeypatch.setattr("sightcheck.runtime.session.rest_api.LOADING_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr("sightcheck.runtime.session.served_cameras.LOADING_PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr(loaded_model, "open_backend", build_slowly)
     with ThreadPoolExecutor() as pool:
         run = pool.submit(api.run, bundle, clean_frames, port=port)
@@ -33,7 +32,7 @@ def test_the_pool_and_the_cameras_own_threads_fill_the_cores(
     bundle, clean_frames, monkeypatch, cores, cameras, threads
 ):
     asked, open_backend, stop = [], loaded_model.open_backend, threading.Event()
-    monkeypatch.setattr(deployment, "usable_cores", lambda: cores)
+    monkeypatch.setattr("sightcheck.runtime.service.run.usable_cores", lambda: cores)
     monkeypatch.setattr(loaded_model, "open_backend", lambda *given: asked.append(given[2]) or open_backend(*given))
     stop.set()
     api.run(bundle, *[clean_frames] * cameras, loop=True, stop=stop)
