@@ -1,17 +1,13 @@
-"""Reads class lists, and finds a class by what users call it. Real lists hold synonyms, ids and repeated names."""
+"""Finds a class by what users call it. Real lists hold synonyms, ids and repeated names."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
-from pathlib import Path
 
 from sightcheck.runtime.common.csv_files import loose
-from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folders import folder_name
-from sightcheck.runtime.common.text_files import read_text
 
-MAX_CLASSES_MEGABYTES = 1
 WORDNET_ID = re.compile(r"n\d{8}\b")
 PADDING = re.compile(r"^0+(?=\d+$)")
 NUMBERED = re.compile(r" \(\d+\)$")
@@ -20,19 +16,6 @@ NUMBERED = re.compile(r" \(\d+\)$")
 def tidy_name(text: str) -> str:
     """macOS stores the accents of folder names as characters of their own."""
     return unicodedata.normalize("NFC", text.strip())
-
-
-def read_classes(path: Path, outputs: int | None) -> list[str]:
-    if path.is_dir() or not path.exists():  # a pipe will do
-        raise SightcheckError(f"There is no file {path}: give a text file with one class name a line.")
-    classes = [tidy_name(line) for line in read_text(path, MAX_CLASSES_MEGABYTES).rstrip().splitlines()]
-    if "" in classes:
-        raise SightcheckError(f"Line {classes.index('') + 1} of {path} is empty: give that class a name.")
-    if outputs not in (None, len(classes)):
-        raise SightcheckError(
-            f"{path} names {len(classes)} classes, but the model has {outputs}: give one name a line, in output order."
-        )
-    return classes
 
 
 def told_apart(names: list[str]) -> list[str]:
@@ -63,6 +46,8 @@ class ClassFinder:
             (str, self._table(_synonyms)),
             (loose, self._table(lambda name: [loose(name)])),
             (_plain, self._table(lambda name: map(_plain, _synonyms(name)))),
+            # Folders such as "0 stop" set the order of classes for a training library.
+            (_plain, {_plain(f"{i + first} {name}"): [i] for first in (1, 0) for i, name in enumerate(classes)}),
         ]
 
     def _table(self, spellings: Callable[[str], Iterable[str]]) -> dict[str, list[int]]:

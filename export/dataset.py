@@ -1,6 +1,7 @@
 """Labelled images of any task."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,22 +11,48 @@ from typing_extensions import Self
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.bundle.manifest import Preprocessing
+from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.images import Image
 
 
+class Sources(tuple[Path, ...]):
+    """The folders and files that `--data` names."""
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self))
+
+
 @dataclass(frozen=True)
 class Dataset:
-    source: Path
-    """A folder or a CSV file."""
+    source: str
+    """What messages call it."""
+    folder: Path
+    """The folder that every path starts with."""
     paths: list[Path]
     labels: Array
     """[images], in the task's own form."""
 
-    @property
-    def folder(self) -> Path:
-        """The folder that every path starts with."""
-        return self.source.parent if self.source.is_file() else self.source
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One set of several. An image that two of them label alike counts once."""
+        if len(parts) == 1:
+            return parts[0]
+        firsts, kept = dict[Path, tuple[Self, int]](), []
+        for part in parts:
+            for row, path in enumerate(part.paths):
+                other, its_row = firsts.setdefault(path.resolve(), (part, row))
+                if other is part:
+                    kept.append((part, row))
+                elif not np.array_equal(other.labels[its_row], part.labels[row]):
+                    raise SightcheckError(f"{other.source} and {part.source} both label {path}: keep one of them.")
+        return replace(
+            parts[0],
+            source=" and ".join(part.source for part in parts),
+            folder=Path(os.path.commonpath([part.folder.absolute() for part in parts])),
+            paths=[part.paths[row].absolute() for part, row in kept],
+            labels=np.concatenate([part.labels[row : row + 1] for part, row in kept]),
+        )
 
     def taken(self, rows: Iterable[int]) -> Self:
         rows = list(rows)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
+from sightcheck.export.dataset import Sources
 from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.fitting.features import ImageFeatures
 from sightcheck.export.graphs.graph import Graph, UserModel
@@ -44,16 +44,16 @@ class Exporter:
     calibrators: tuple[str, ...]
     has_boxes: bool = False
     """Whether the rules may limit the size and region of its answers."""
-    name_classes: Callable[[Path, list[str] | None, int], list[str]]
-    """Gives the class names from the labelled data, the model's own names if it has any, and the number of classes."""
-    settle: Callable[[Graph, Path, list[str], ModelConfig, FitOptions, Progress], tuple[Graph, list[str]]] = (
+    name_classes: Callable[[Sources, list[str] | None, Graph], list[str]]
+    """Gives the class names from the labelled data, the model's own names if it has any, and its graph."""
+    settle: Callable[[Graph, Sources, list[str], ModelConfig, FitOptions, Progress], tuple[Graph, list[str]]] = (
         lambda graph, data, names, *_: (graph, names)
     )
     """Finishes a graph whose outputs only labelled data can explain, and gives the class names that go with it.
 
     It also takes what the flags and the model's files state.
     """
-    fit: Callable[[Graph, Path, list[str], FitOptions, Progress], Fitted]
+    fit: Callable[[Graph, Sources, list[str], FitOptions, Progress], Fitted]
     """Takes the graph, the labelled data and the class names."""
     describe: Callable[[Manifest], dict[str, str]]
     """Gives the task's lines of export's summary, by heading. Each replaces a shared line of that heading."""

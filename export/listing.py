@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
 
+from sightcheck.export.annotations.tools import TOOLS
 from sightcheck.runtime.common.csv_files import PATH_HEADINGS, Columns, CsvTable, loose, open_csv
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.image_files import is_image
@@ -22,12 +23,17 @@ Value = TypeVar("Value")
 ONE_EACH = "give each image one label. A model that finds several in a picture is not supported"
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset", "data set", "usage")
 TRAINING = {"train", "training"}
+ROBOFLOW_FILE = "_classes.csv"
+TICKS = {"0": False, "1": True, "false": False, "true": True}
+NOT_A_CLASS = {"unlabeled", "id", "index"}
 
 
 @dataclass(frozen=True)
 class Listing(Columns):
     heading: str
     """The heading of the column of values."""
+    listed: list[str]
+    """The classes, if each has a column of its own."""
 
     @property
     def values(self) -> list[str]:
@@ -70,6 +76,8 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
     """`headings` are those that the column of values may have, the surest first."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".zip"):
         raise SightcheckError(f"{path} is neither a folder nor a CSV file: unpack an archive, or save a sheet as CSV.")
+    if path.suffix.lower() in (".json", ".xml"):
+        raise SightcheckError(f"{path} is not {TOOLS}, as UTF-8: give one of those, a folder or a CSV file.")
     table = open_csv(
         path,
         is_header=lambda row: bool(set(row) & set(PATH_HEADINGS) and set(row) & set(headings)) and not _is_data(row),
@@ -79,8 +87,13 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
         raise SightcheckError(f"{path} lists no images: give it the columns `path` and `{headings[0]}`.")
     image, value = _choose_columns(table, headings, classes)
     _refuse_mixed_splits(table, value)
-    _refuse_second_labels(table, value)
-    columns = table.read({"image": image, "value": value})
+    if path.name == ROBOFLOW_FILE and len(table.header) > 2:  # one of its classes may be called `label`
+        value = None
+    if value is None:
+        columns, listed = _read_ticks(table, image, headings[0])
+    else:
+        _refuse_second_labels(table, value)
+        columns, listed = table.read({"image": image, "value": value}), []
     rows = [row for row, cell in enumerate(columns.cells["value"]) if cell]
     if not rows:
         raise SightcheckError(f"{path} has no row with a path and a {headings[0]}: fill both columns.")
@@ -88,10 +101,37 @@ def read_listing(path: Path, headings: Sequence[str], classes: Collection[str] =
         line = columns.lines[columns.cells["value"].index("")]
         log.warning("Skipped %d rows of %s that have no %s, such as line %d.", skipped, path, headings[0], line)
     cells = {name: [column[row] for row in rows] for name, column in columns.cells.items()}
-    return Listing(path, [columns.lines[row] for row in rows], cells, _spaced(table.header[value]))
+    heading = "class name" if value is None else _spaced(table.header[value])
+    return Listing(path, [columns.lines[row] for row in rows], cells, heading, listed)
 
 
-def _refuse_mixed_splits(table: CsvTable, value: int) -> None:
+def _read_ticks(table: CsvTable, image: int, heading: str) -> tuple[Columns, list[str]]:
+    """The labels and classes of a table with a column of 0 and 1 for each class, as Roboflow writes it."""
+    ticked = {
+        title: column
+        for column, title in enumerate(table.titles)
+        if title and column != image and loose(title) not in NOT_A_CLASS
+        if set(map(loose, table.values[column])) & TICKS.keys()
+        if len(table.values[column]) <= len(TICKS)
+    }
+    if len(ticked) < 2 or heading != "label":
+        raise _unclear(table, heading)
+    columns, labels = table.read({"": image} | ticked), []
+    for row in range(len(columns.lines)):
+        ticks = {title: TICKS.get(loose(columns.cells[title][row]) or "0") for title in ticked}
+        if strays := [title for title in ticks if ticks[title] is None]:
+            raise columns.problem(row, f"has neither 0 nor 1 under `{strays[0]}`: correct it, or remove that column")
+        if len(names := [title for title in ticks if ticks[title]]) > 1:
+            raise columns.problem(row, f"is both {names[0]!r} and {names[1]!r}: {ONE_EACH}")
+        labels.append("".join(names))
+    return Columns(table.path, columns.lines, {"image": columns.cells[""], "value": labels}), list(ticked)
+
+
+def _unclear(table: CsvTable, heading: str) -> SightcheckError:
+    return SightcheckError(f"It is unclear which columns of {table.path} to read: head them `path` and `{heading}`.")
+
+
+def _refuse_mixed_splits(table: CsvTable, value: int | None) -> None:
     """A whole data set's file would pass the images that the model has memorised for unseen ones."""
     for column, heading in enumerate(table.header):
         if column != value and _spaced(heading) in SPLIT_HEADINGS:
@@ -134,8 +174,8 @@ def _headed_values(table: CsvTable, headings: Sequence[str], classes: Collection
     return next(names, first) if all(map(str.isdecimal, cells[first])) else first
 
 
-def _choose_columns(table: CsvTable, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int]:
-    """The columns of the images and the values: by heading, or else by what only one column holds."""
+def _choose_columns(table: CsvTable, headings: Sequence[str], classes: Collection[str]) -> tuple[int, int | None]:
+    """The columns of the images and of any values: by heading, or else by what only one column holds."""
     image = table.find("path", *PATH_HEADINGS)
     value = _headed_values(table, headings, classes)
     if image is not None and value is not None and table.header[image] == "path":
@@ -151,8 +191,6 @@ def _choose_columns(table: CsvTable, headings: Sequence[str], classes: Collectio
         if len(others) > 1:  # indices look like any other numbers
             others = [column for column in named if not filled[column][0].isdecimal()]
         value = others[0] if len(others) == 1 else None
-    if image is None or value is None:
-        raise SightcheckError(
-            f"It is unclear which columns of {table.path} to read: head them `path` and `{headings[0]}`."
-        )
+    if image is None:
+        raise _unclear(table, headings[0])
     return image, value

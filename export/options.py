@@ -1,6 +1,7 @@
 """The options of `export` that suit every task. A task's own are in its folder."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +21,7 @@ UNIT_SCALE, LEAST_CROP = 1 / 255, 0.25
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MIN_EFFORT, MAX_EFFORT = 0.05, 10
 BEST = "best"
+NAME = re.compile(r"\w([\w .+-]{0,58}\w)?")
 CALIBRATOR_HELP = (
     f"Gives the confidence: {', '.join(CALIBRATORS)} or best. The default is temperature. "
     f"For a segmenter: {', '.join(PIXEL_CALIBRATORS)}, or by default the best."
@@ -112,6 +114,7 @@ class FitOptions(InputOptions):
     ignored_elsewhere: ClassVar[tuple[str, ...]] = ()
     """Those of a task's own options that another task ignores. It refuses the rest."""
 
+    name: Annotated[str | None, Help("What reports call the model, in place of its file's name.", "VERSION")] = None
     classes: Annotated[Path | None, Help("One class name a line, in output order.")] = None
     model_config: Annotated[bool, Help("Read the model's metadata, and the config files beside it.")] = True
     rules: Annotated[Path | None, Help("A TOML file of input-data invariants.")] = None
@@ -123,6 +126,10 @@ class FitOptions(InputOptions):
     calibrator: Annotated[str | None, Help(CALIBRATOR_HELP, "NAME")] = None
 
     def check(self) -> None:
+        if self.name is not None and not NAME.fullmatch(self.name):
+            raise SightcheckError(
+                f"--name is {self.name[:80]!r}: give up to 60 letters, digits, spaces and . _ + -, such as gate-v3."
+            )
         object.__setattr__(self, "precision", str(self.precision).lower())
         if self.precision not in get_args(Precision):
             raise SightcheckError(f"--precision is {self.precision!r}: choose from {', '.join(get_args(Precision))}.")

@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from sightcheck.export.class_names import read_classes, told_apart
+from sightcheck.export.class_lists import read_classes
+from sightcheck.export.class_names import told_apart
+from sightcheck.export.dataset import Sources
 from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting.near_duplicates import effective_count
@@ -32,7 +34,9 @@ from sightcheck.runtime.tasks.registry import TASKS
 log = logging.getLogger(__name__)
 
 
-def export_bundle(model: Path, data: Path, out: Path, options: FitOptions, progress: Progress) -> Manifest:
+def export_bundle(model: Path, data: Sources, out: Path, options: FitOptions, progress: Progress) -> Manifest:
+    if not data:
+        raise SightcheckError("There are no labelled images: give --data a folder or file of them.")
     if engine := None if options.engine is None else load_profile(options.engine).only("tensorrt"):
         choose_backend(engine)  # refused before the long work
     graph, config = wrap_as_stated(model, InputOptions.within(options), options.model_config)
@@ -65,7 +69,8 @@ def export_bundle(model: Path, data: Path, out: Path, options: FitOptions, progr
         },
         **fitted.records,
     )
-    manifest = manifest.model_copy(update={"model": f"{model.stem}-{version_of(manifest)}"})
+    # State, approved conditions and audits go by the version, so the hash keeps two bundles of one name apart.
+    manifest = manifest.model_copy(update={"model": f"{options.name or model.stem}-{version_of(manifest)}"})
     write_folder(out, files | {MANIFEST_FILE: manifest.model_dump_json(indent=1).encode()})
     try:
         if engine:  # loading builds it into this machine's cache
@@ -85,10 +90,10 @@ def version_of(manifest: Manifest) -> str:
     return content_hash(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode())[:8]
 
 
-def _name_classes(graph: Graph, config: ModelConfig, data: Path) -> list[str]:
+def _name_classes(graph: Graph, config: ModelConfig, data: Sources) -> list[str]:
     names = config.names or []
     own = told_apart(names) if names and graph.has_classes(len(names)) else None  # one sigmoid has a single name
-    classes = exporter_for(graph.task).name_classes(data, own, graph.classes)
+    classes = exporter_for(graph.task).name_classes(data, own, graph)
     if classes is own:
         log.info("Read from %s: %d class names", config.origin, len(classes))
     elif own:

@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 from sightcheck import api
+from sightcheck.export.dataset import Sources
 from sightcheck.export.detection.options import DetectorOptions
 from sightcheck.export.detection.settle import settle_detector
 from sightcheck.export.graphs.graph import Graph
@@ -183,7 +184,9 @@ def compare_detector(name: str, make: Maker, folder: Path, photos: list[Path], w
         ours = [np.c_[each.corners, each.class_indices, each.confidence] for each in found if each is not None]
     else:
         graph, config = wrap_as_stated(exported.model, InputOptions(), True)
-        graph, _ = settle_detector(graph, data, config.names or [], config, DetectorOptions(), lambda *_: None)
+        graph, _ = settle_detector(
+            graph, Sources([data]), config.names or [], config, DetectorOptions(), lambda *_: None
+        )
         ours, preprocessing = [our_boxes(graph, photo) for photo in photos], graph.preprocessing
 
     gaps, ours = [], list(map(_with_area, ours))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -69,15 +69,23 @@ __all__ = [
 
 @takes(ExportOptions)
 def export(
-    model: Path | str, data: Path | str, out: Path | str, *, progress: Progress = lambda *_: None, **options: Any
+    model: Path | str,
+    data: Path | str | Sequence[Path | str],
+    out: Path | str,
+    *,
+    progress: Progress = lambda *_: None,
+    **options: Any,
 ) -> Manifest:
-    """Write a bundle for an ONNX classifier or segmenter, from labelled images that it was not trained on.
+    """Write a bundle for an ONNX model, from one or more sets of labelled images that it was not trained on.
 
     Preprocessing and classes that are None come from the model's metadata, or the config files beside it.
     """
+    from sightcheck.export.dataset import Sources
     from sightcheck.export.pipeline import export_bundle
 
-    return export_bundle(Path(model), Path(data), Path(out), ExportOptions(**options), progress)
+    places = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
+    sources = Sources(dict.fromkeys(map(Path, places)))
+    return export_bundle(Path(model), sources, Path(out), ExportOptions(**options), progress)
 
 
 @takes(EstimateOptions)

@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from sightcheck.commands.device import accept_view, approve, estimate, run
+from sightcheck.commands.parsing import Command, DataTakesSeveral
 from sightcheck.commands.server import audit, collect
-from sightcheck.commands.workstation import DataTakesSeveral, demo, doctor, evaluate, export
+from sightcheck.commands.workstation import demo, doctor, evaluate, export
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.memory import MEMORY_ADVICE, TooLargeToDecode, lacks_memory
 from sightcheck.runtime.common.urls import may_be_url
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks would show passwords among the local variables
 )
 for command in export, estimate, evaluate, run, approve, accept_view, collect, doctor, demo:
-    parser = DataTakesSeveral if command is evaluate else None
+    parser = DataTakesSeveral if command in (export, evaluate) else Command
     app.command(cls=parser, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
 app.add_typer(audit, name="audit")
 

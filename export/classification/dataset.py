@@ -1,83 +1,131 @@
-"""A classifier's labelled images, as class folders or a CSV file."""
+"""A classifier's labelled images, as class folders, a CSV file or a labelling tool's file."""
 
-from collections.abc import Collection
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from sightcheck.export.annotations.files import problem
+from sightcheck.export.annotations.marks import Annotations
+from sightcheck.export.annotations.splits import TRAINING, UNNAMED, held_out, split_named
+from sightcheck.export.annotations.tools import TOOLS, one_held_out, read_annotations
 from sightcheck.export.class_names import ClassFinder, tidy_name
-from sightcheck.export.dataset import Dataset
-from sightcheck.export.listing import Listing, read_listing
+from sightcheck.export.dataset import Dataset, Sources
+from sightcheck.export.listing import ONE_EACH, ROBOFLOW_FILE, Listing, read_listing
 from sightcheck.runtime.common.csv_files import loose
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folders import is_hidden
 from sightcheck.runtime.frames.image_files import images_under, is_image, name_order, require_full_range
 
+log = logging.getLogger(__name__)
+
 NAME_HEADINGS, INDEX_HEADINGS = ("class name", "label name"), ("class index", "label index")
 LABEL_HEADINGS = ("label", *NAME_HEADINGS, *INDEX_HEADINGS, "class", "category", "target")
 
 
-def _class_folders(folder: Path) -> dict[Path, list[Path]]:
-    """Each class folder with its images."""
-    if not folder.is_dir():
-        raise SightcheckError(f"There is no folder or file {folder}: give a folder of class folders, or a CSV file.")
-    entries = sorted((each for each in folder.iterdir() if not is_hidden(each.name)), key=lambda e: tidy_name(e.name))
-    if loose := [entry for entry in entries if entry.is_file() and is_image(entry)]:
-        raise SightcheckError(f"{loose[0]} has no class: move each image into its class's folder, or give a CSV file.")
-    folders = {entry: images_under(entry) for entry in entries if entry.is_dir()}
-    if not any(folders.values()):
-        raise SightcheckError(f"{folder} holds no images: it needs a folder of images for each class.")
-    return folders
+class Groups(NamedTuple):
+    """Images by label."""
+
+    folder: Path
+    images: dict[str, list[Path]]
+    places: dict[str, str]
+    """What a message calls each label."""
+    listed: Sequence[str] = ()
+    """The classes in order, if the source lists them."""
 
 
-def _labels(source: Path) -> list[str]:
-    """The different labels of a source, empty class folders included."""
-    if source.is_file():
-        return list(set(read_listing(source, LABEL_HEADINGS).values))
-    labels = [tidy_name(entry.name) for entry in _class_folders(source)]
-    if garbled := [name for name in labels if name.encode(errors="replace").decode() != name]:
-        raise SightcheckError(f"The folder name {garbled[0]!a} in {source} is not valid UTF-8: rename it.")
-    return labels
+def _read_stated(source: Path, classes: Sequence[str] = ()) -> Listing | Groups:
+    if not source.exists():
+        raise SightcheckError(f"There is no folder or file {source}: give a folder of class folders, or a CSV file.")
+    entries = [] if source.is_file() else [each for each in source.iterdir() if not is_hidden(each.name)]
+    folders = sorted((entry for entry in entries if entry.is_dir()), key=lambda entry: tidy_name(entry.name))
+    loose_images = sorted(entry for entry in entries if entry.is_file() and is_image(entry))
+    splits = {split_named([folder.name]): [folder] for folder in folders}
+    if len(folders) < 2 or loose_images or UNNAMED not in splits or {"images", "data"} & {f.name for f in folders}:
+        if found := read_annotations(source):
+            return _grouped(found, classes)
+        tables = [*source.glob(ROBOFLOW_FILE), *source.glob(f"*/{ROBOFLOW_FILE}")]
+        if file := source if source.is_file() else one_held_out(sorted(tables), source):
+            return read_listing(file, LABEL_HEADINGS, classes)
+    if loose_images:
+        raise SightcheckError(
+            f"{loose_images[0]} has no class: move each image into its class's folder, or give a CSV file, {TOOLS}."
+        )
+    is_split = len(splits) == len(folders) > 1 and UNNAMED not in splits and TRAINING in splits
+    if is_split and not any(is_image(entry) for folder in folders for entry in folder.iterdir()):
+        return _read_stated(held_out(splits, source)[0], classes)
+    images: dict[str, list[Path]] = defaultdict(list)
+    for folder in folders:
+        images[tidy_name(folder.name)] += images_under(folder)
+    if not any(images.values()):
+        raise SightcheckError(f"{source} holds no images: it needs a folder of images for each class.")
+    return Groups(source, images, {tidy_name(folder.name): f"The folder {folder}" for folder in folders})
 
 
-def classes_from_folders(source: Path, outputs: int) -> list[str]:
-    """The source's labels in string order, as training libraries number them, unless they are numbers themselves."""
-    labels, indices = _labels(source), list(map(str, range(outputs)))
+def _grouped(found: Annotations, classes: Sequence[str]) -> Groups:
+    """Tags that are none of the model's classes may stand beside the one that is."""
+    images, finder, bare = defaultdict[str, list[Path]](list), ClassFinder(list(classes)), list[Path]()
+    for image in sorted(found.images, key=name_order):
+        place, tags = found.images[image].place, list(dict.fromkeys(map(tidy_name, found.images[image].tags)))
+        if len(tags := [tag for tag in tags if finder.named(tag)] or tags) > 1:
+            hint = "" if classes else ". If only one of them is a class, name the classes with --classes"
+            raise problem(place, found.file, f"is both {tags[0][:80]!r} and {tags[1][:80]!r}: {ONE_EACH}{hint}")
+        (images[tags[0]] if tags else bare).append(image)
+    if not images:
+        raise SightcheckError(f"The model is a classifier, and {found.file} labels no image as a whole: add classes.")
+    if bare:
+        log.warning("Skipped %d images of %s that have no label, such as %s.", len(bare), found.file, bare[0])
+    places = {label: f"The label {label[:80]!r} of {found.file}" for label in images}
+    return Groups(found.folder, dict(sorted(images.items())), places, list(map(tidy_name, found.tag_classes)))
+
+
+def _labels(data: Sequence[Path], count: int, classes: Sequence[str] = ()) -> list[str]:
+    """The different labels, empty class folders included: as a source lists them, if it lists `count`, or sorted."""
+    labels, lists = set[str](), []
+    for source in data:
+        stated = _read_stated(source, classes)
+        own = stated.values if isinstance(stated, Listing) else stated.images
+        if garbled := [name for name in own if name.encode(errors="replace").decode() != name]:
+            raise SightcheckError(f"The folder name {garbled[0]!a} in {source} is not valid UTF-8: rename it.")
+        labels.update(own)
+        lists.append(list(stated.listed))
+    in_order = sorted(labels, key=int if all(name.isdecimal() for name in labels) else str)
+    return next((each for each in lists if len(each) == count and labels <= set(each)), in_order)
+
+
+def classes_from_labels(data: Sources, outputs: int) -> list[str]:
+    """The labels in string order, as training libraries number them, unless they are listed, or numbers themselves."""
+    labels, indices = _labels(data, outputs), list(map(str, range(outputs)))
     if set(map(loose, labels)) <= set(indices):
         return indices
     if len(labels) != outputs:
-        kind = "different labels" if source.is_file() else "class folders"
         raise SightcheckError(
-            f"{source} has {len(labels)} {kind}, but the model has {outputs} classes: "
+            f"{data} has {len(labels)} different labels, but the model has {outputs} classes: "
             "name them all, in output order, with --classes."
         )
-    return _in_class_order(labels)
+    return labels
 
 
-def has_names_of_its_own(source: Path, classes: list[str]) -> bool:
-    """Whether the source names every class in other words, such as WordNet ids, in no order known to be wrong."""
-    labels = _in_class_order(_labels(source))
+def has_names_of_its_own(data: Sources, classes: list[str]) -> bool:
+    """Whether the labels name every class in other words, such as WordNet ids, in no order known to be wrong."""
+    labels = _labels(data, len(classes), classes)
     found = ClassFinder(classes).read(labels)
     in_order = all(index in found[label] for index, label in enumerate(labels) if found[label])
     return len(labels) == len(classes) and in_order and not all(found.values())
 
 
-def _in_class_order(names: Collection[str]) -> list[str]:
-    return sorted(names, key=int if all(name.isdecimal() for name in names) else str)
-
-
 def read_dataset(source: Path, classes: list[str]) -> Dataset:
-    dataset = _read_listed(source, classes) if source.is_file() else _read_folders(source, classes)
-    require_full_range(dataset.paths)
-    return dataset
-
-
-def _read_listed(path: Path, classes: list[str]) -> Dataset:
-    """The images in the order that class folders would give, so that both forms make one bundle."""
-    listing = read_listing(path, LABEL_HEADINGS, classes)
-    labels = listing.by_image(_numbered(listing, classes))
-    paths = sorted(labels, key=lambda image: (classes[labels[image]], name_order(image)))
-    return Dataset(path, paths, np.array([labels[image] for image in paths], np.intp))
+    if isinstance(stated := _read_stated(source, classes), Listing):
+        folder, labels = stated.path.parent, stated.by_image(_numbered(stated, classes))
+        # In the order that class folders would give, so that both forms make one bundle.
+        paths = sorted(labels, key=lambda image: (classes[labels[image]], name_order(image)))
+    else:
+        folder, paths = stated.folder, list(labels := _numbered_groups(stated, classes))
+    require_full_range(paths)
+    return Dataset(str(source), folder, paths, np.array([labels[image] for image in paths], np.intp))
 
 
 def _numbered(listing: Listing, classes: list[str]) -> list[int]:
@@ -91,8 +139,8 @@ def _numbered(listing: Listing, classes: list[str]) -> list[int]:
     reading = max(readings, key=lambda each: sum(map(bool, each.values())))
     for label in labels:
         if len(reading[label]) != 1:
-            problem = f"has the label {label[:80]!r}, which {finder.problem(label)}"
-            raise listing.problem(listing.values.index(label), problem)
+            text = f"has the label {label[:80]!r}, which {finder.problem(label)}"
+            raise listing.problem(listing.values.index(label), text)
     if any(other != reading and all(other.values()) for other in readings):
         raise SightcheckError(
             f"The labels of {listing.path} could be the classes' names or their indices, which differ: "
@@ -101,15 +149,10 @@ def _numbered(listing: Listing, classes: list[str]) -> list[int]:
     return [reading[label][0] for label in listing.values]
 
 
-def _read_folders(folder: Path, classes: list[str]) -> Dataset:
-    paths: list[Path] = []
-    labels: list[int] = []
-    folders = {entry: images for entry, images in _class_folders(folder).items() if images}
+def _numbered_groups(groups: Groups, classes: list[str]) -> dict[Path, int]:
     finder = ClassFinder(classes)
-    found = finder.read([tidy_name(entry.name) for entry in folders])
-    for entry, images in folders.items():
-        if len(found[name := tidy_name(entry.name)]) != 1:
-            raise SightcheckError(f"The folder {entry} {finder.problem(name)}.")
-        paths += images
-        labels += found[name] * len(images)
-    return Dataset(folder, paths, np.array(labels, np.intp))
+    found = finder.read([label for label, images in groups.images.items() if images])
+    for label, meanings in found.items():
+        if len(meanings) != 1:
+            raise SightcheckError(f"{groups.places[label]} {finder.problem(label)}.")
+    return {image: found[label][0] for label in found for image in groups.images[label]}

@@ -1,15 +1,16 @@
 """What export, `evaluate` and `doctor` ask of classifiers."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from sightcheck.export import specimens
-from sightcheck.export.classification.dataset import classes_from_folders, has_names_of_its_own
+from sightcheck.export.classification.dataset import classes_from_labels, has_names_of_its_own
 from sightcheck.export.classification.fitting import fit_classifier
 from sightcheck.export.classification.graph import wrap_classifier
 from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.classification.mix import describe_watched
+from sightcheck.export.dataset import Sources
 from sightcheck.export.exporter import Exporter
+from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import framing_of
 from sightcheck.runtime.backends.base import LOGITS
@@ -32,8 +33,8 @@ def _suit_input(config: ModelConfig, flags: InputOptions) -> InputOptions:
     return replace(config.settings, reduce_labels=None)
 
 
-def _name_classes(data: Path, own: list[str] | None, count: int) -> list[str]:
-    return own if own and not has_names_of_its_own(data, own) else classes_from_folders(data, count)
+def _name_classes(data: Sources, own: list[str] | None, graph: Graph) -> list[str]:
+    return own if own and not has_names_of_its_own(data, own) else classes_from_labels(data, graph.classes)
 
 
 def _describe(manifest: Manifest) -> dict[str, str]:

@@ -1,7 +1,5 @@
 """From a classifier's graph and labelled images to all that its bundle holds."""
 
-from pathlib import Path
-
 import numpy as np
 
 from sightcheck.export.classification import checks
@@ -17,7 +15,7 @@ from sightcheck.export.classification.mix import LiveMix, draw_evenly
 from sightcheck.export.classification.options import ClassifierOptions
 from sightcheck.export.classification.replay import replay, replay_metaset
 from sightcheck.export.classification.tree import MAX_IMAGES, fit_tree
-from sightcheck.export.dataset import even_rows
+from sightcheck.export.dataset import Dataset, Sources, even_rows
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting.checks import require_scenes
 from sightcheck.export.fitting.judge import fit_bias, fit_judge, leave_out
@@ -39,9 +37,11 @@ SEARCH = SearchHooks(
 )
 
 
-def fit_classifier(graph: Graph, data: Path, classes: list[str], all_options: FitOptions, progress: Progress) -> Fitted:
+def fit_classifier(
+    graph: Graph, data: Sources, classes: list[str], all_options: FitOptions, progress: Progress
+) -> Fitted:
     options = ClassifierOptions.within(all_options)
-    mix, dataset = LiveMix(options, classes), read_dataset(data, classes)
+    mix, dataset = LiveMix(options, classes), Dataset.joined([read_dataset(source, classes) for source in data])
     mix.rare(dataset.labels)  # a slip is refused before the long work
     training_set = read_dataset(options.train_data, classes).thinned(MAX_IMAGES) if options.train_data else None
     companions = wrap_companions(options.companions or (), graph)

@@ -1,11 +1,11 @@
 """From a detector's graph and labelled images to all that its bundle holds."""
 
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from sightcheck.export.dataset import Sources
 from sightcheck.export.detection.inference import MarkedFrame, infer_clean, infer_metaset
 from sightcheck.export.detection.metaset import plan_clean_streams, plan_streams
 from sightcheck.export.detection.options import DetectorOptions
@@ -34,7 +34,7 @@ from sightcheck.runtime.tasks.detection.task import Detection, DetectionTask
 MAX_IMAGES, ENOUGH_OBJECTS = 2000, 200
 
 
-def fit_detector(settled: Graph, data: Path, classes: list[str], flags: FitOptions, progress: Progress) -> Fitted:
+def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOptions, progress: Progress) -> Fitted:
     options, form = DetectorOptions.within(flags), cast(DetectorGraph, settled).form
     dataset, threshold = cast(DetectorGraph, settled).dataset.thinned(MAX_IMAGES), float(np.float32(options.threshold))
     limits = _limits(read_rules(options.rules) if options.rules else Rules(), classes)

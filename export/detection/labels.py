@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from typing_extensions import Self
 
+from sightcheck.export.annotations.files import DataFolder, absolute, problem, root_of
+from sightcheck.export.annotations.marks import FRACTIONS
+from sightcheck.export.annotations.tools import SUFFIXES, TOOLS
 from sightcheck.export.class_names import ClassFinder, tidy_name
 from sightcheck.export.dataset import Dataset
-from sightcheck.export.detection.label_formats import coco, voc, yolo
-from sightcheck.export.detection.label_formats.files import DataFolder, absolute, root_of
-from sightcheck.export.detection.label_formats.stated import FRACTIONS, StatedImage, StatedLabels, problem
+from sightcheck.export.detection.label_formats import coco, tools, voc, yolo
+from sightcheck.export.detection.label_formats.stated import StatedImage, StatedLabels
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.box_matching import CLASS, IGNORED
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
@@ -30,7 +33,12 @@ _warn = WarnOnce(log)
 
 Format = Callable[[Path, DataFolder], StatedLabels | None]
 """Takes the file or folder that the user gave, and its data set's files. Gives None for another format's."""
-FORMATS: dict[Format, tuple[str, ...]] = {coco.read: (".json",), yolo.read: (*yolo.YAML, ".txt"), voc.read: (".txt",)}
+FORMATS: dict[Format, tuple[str, ...]] = {
+    coco.read: (".json",),
+    yolo.read: (*yolo.YAML, ".txt"),
+    voc.read: (".txt",),
+    tools.read: SUFFIXES,
+}
 """In the order that they are tried, each with the kinds of file that may be given in place of a folder."""
 
 OVERHANG = 0.05
@@ -44,17 +52,29 @@ class BoxSet(Dataset):
     An ignored box is a crowd or a difficult object: it is no miss, and a box found on it is no mistake.
     """
 
-    root: Path
     sizes: dict[Path, tuple[int, int]]
     """Each image's upright width and height."""
     classes: list[str]
     """What `CLASS` counts through."""
     scored: list[int]
     """The classes that the labels list. Nothing is known of the objects of any other."""
+    lists: dict[str, list[str]]
+    """By source, the classes that it lists, if it has a list."""
 
-    @property
-    def folder(self) -> Path:
-        return self.root
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        classes = list(dict.fromkeys(name for part in parts for name in part.classes))
+        whole = super().joined([part._renumbered([classes.index(name) for name in part.classes]) for part in parts])
+        sizes = {path: size for part in parts for path, size in part.sizes.items()}
+        lists = {source: names for part in parts for source, names in part.lists.items()}
+        return replace(whole, sizes=sizes, classes=classes, scored=list(range(len(classes))), lists=lists)
+
+    def _renumbered(self, numbers: Sequence[int]) -> Self:
+        """Without the boxes of a class whose new number is negative."""
+        labels, table = [boxes.copy() for boxes in self.labels], np.array(numbers, int)
+        for boxes in labels:
+            boxes[:, CLASS] = table[boxes[:, CLASS].astype(int)]
+        return replace(self, labels=_ragged([boxes[boxes[:, CLASS] >= 0] for boxes in labels]))
 
     def numbered_as(self, classes: list[str]) -> "BoxSet":
         """With a model's classes. A listed class that the model lacks is left out if it has no box."""
@@ -67,10 +87,17 @@ class BoxSet(Dataset):
                 numbers[index] = found[0]
             elif index in drawn:
                 raise SightcheckError(f"The class {name!r} of {self.source} {finder.problem(name)}.")
-        labels = [boxes.copy() for boxes in self.labels]
-        for boxes in labels:
-            boxes[:, CLASS] = numbers[boxes[:, CLASS].astype(int)]
-        return replace(self, labels=_ragged(labels), classes=classes, scored=sorted(set(numbers.tolist()) - {-1}))
+        scored = set(numbers.tolist()) - {-1}
+        for source, names in self.lists.items():  # where a class was not labelled, its true boxes would count as false
+            for label in sorted(scored - {numbers[self.classes.index(name)] for name in names}):
+                _warn(
+                    "%s does not list the class %r, so it is not scored.", source, classes[label], about=classes[label]
+                )
+                scored.remove(label)
+        if self.lists and drawn and not scored:
+            raise SightcheckError(f"{self.source} list no class in common: list the same classes in each.")
+        kept = self._renumbered([number if number in scored else -1 for number in numbers.tolist()])
+        return replace(kept, classes=classes, scored=sorted(scored), lists={})
 
 
 def read_box_set(source: Path) -> BoxSet:
@@ -94,7 +121,10 @@ def read_box_set(source: Path) -> BoxSet:
         log.warning("Skipped %d unreadable images. %s.", len(unreadable), unreadable[0])
     _require_objects(source, np.concatenate([np.empty((0, 6)), *labels]), overhanging)
     require_full_range(list(sizes))
-    return BoxSet(source, list(sizes), _ragged(labels), stated.folder, sizes, classes, list(range(len(classes))))
+    lists = {str(source): classes} if stated.classes else {}
+    return BoxSet(
+        str(source), stated.folder, list(sizes), _ragged(labels), sizes, classes, list(range(len(classes))), lists
+    )
 
 
 def _read_stated(source: Path) -> StatedLabels:
@@ -110,7 +140,7 @@ def _read_stated(source: Path) -> StatedLabels:
                     return stated
     raise SightcheckError(
         f"The model is a detector, and {source} holds no labelled boxes: give a folder with the images and their "
-        "labels as COCO JSON, YOLO text or Pascal VOC XML. Unpack an archive first."
+        f"labels as COCO JSON, YOLO text, Pascal VOC XML, {TOOLS}. Unpack an archive first."
     )
 
 

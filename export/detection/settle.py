@@ -2,11 +2,11 @@
 
 import logging
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 
+from sightcheck.export.dataset import Sources
 from sightcheck.export.detection.forms import NO_SUPPRESSION, Form
 from sightcheck.export.detection.graph import OpenGraph, wrap_detector
 from sightcheck.export.detection.labels import BoxSet, read_box_set
@@ -38,9 +38,10 @@ class DetectorGraph(Graph):
 
 
 def settle_detector(
-    wrapped: Graph, data: Path, names: list[str], config: ModelConfig, all_options: FitOptions, progress: Progress
+    wrapped: Graph, data: Sources, names: list[str], config: ModelConfig, all_options: FitOptions, progress: Progress
 ) -> tuple[Graph, list[str]]:
-    graph, options, dataset = cast(OpenGraph, wrapped), DetectorOptions.within(all_options), read_box_set(data)
+    graph, options = cast(OpenGraph, wrapped), DetectorOptions.within(all_options)
+    dataset = BoxSet.joined([read_box_set(source) for source in data])
     objects = sum(int(np.sum(labels[:, IGNORED] == 0)) for labels in dataset.labels)
     if len(dataset.paths) < MIN_IMAGES or objects < MIN_OBJECTS:
         raise SightcheckError(

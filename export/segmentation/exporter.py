@@ -7,6 +7,7 @@ from typing import cast
 from sightcheck.export.exporter import Exporter
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import framing_of
+from sightcheck.export.segmentation.dataset import name_classes
 from sightcheck.export.segmentation.fitting import fit_segmenter
 from sightcheck.export.segmentation.graph import wrap_segmenter
 from sightcheck.export.segmentation.marker import PixelMarker
@@ -45,7 +46,7 @@ EXPORTER = Exporter(
     output_form="a segmenter's one [images, classes, height, width]",
     suit_input=_suit_input,
     calibrators=PIXEL_CALIBRATORS,
-    name_classes=lambda data, own, count: own or list(map(str, range(count))),
+    name_classes=lambda data, own, graph: own or name_classes(data, graph.classes),
     fit=fit_segmenter,
     describe=_describe,
     marker=PixelMarker,

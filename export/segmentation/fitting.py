@@ -1,12 +1,12 @@
 """From a segmenter's graph and labelled images to all that its bundle holds."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import cast
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from sightcheck.export.dataset import Sources
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting import checks
 from sightcheck.export.fitting.features import fit_features
@@ -58,9 +58,9 @@ def _score_at_own_size(logits: Array, mask: Array) -> ImageScores | None:
     return score_logits(logits, mask[np.ix_(*map(middles, logits.shape[1:], mask.shape))])
 
 
-def fit_segmenter(graph: Graph, data: Path, classes: list[str], options: FitOptions, progress: Progress) -> Fitted:
+def fit_segmenter(graph: Graph, data: Sources, classes: list[str], options: FitOptions, progress: Progress) -> Fitted:
     """Unless the options name another calibrator, the one with the best held-out likelihood is used."""
-    dataset = read_masked_set(data, graph.classes).thinned(MAX_IMAGES)
+    dataset = MaskedSet.joined([read_masked_set(source, classes) for source in data]).thinned(MAX_IMAGES)
 
     def accuracy(form: Graph, stage: str) -> float:
         return cast(float, infer_clean(form, dataset, stage, progress).confusion.accuracy)

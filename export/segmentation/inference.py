@@ -12,7 +12,8 @@ from sightcheck.export.dataset import even_rows
 from sightcheck.export.fitting.metaset import MAX_KEPT_BYTES, StreamPlan
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import Progress
-from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet
+from sightcheck.export.segmentation.dataset import MaskedSet
+from sightcheck.export.segmentation.label_maps import IGNORED
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES, render
 from sightcheck.export.segmentation.pixel_metrics import PixelConfusion
 from sightcheck.kernels.arrays import Array

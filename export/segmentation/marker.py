@@ -14,7 +14,8 @@ from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.results import ORACLE, Evaluation, HeldFigure, IoU
 from sightcheck.export.fitting.edits import step_back
 from sightcheck.export.fitting.metaset import StreamPlan
-from sightcheck.export.segmentation.dataset import IGNORED, MaskedSet, read_masked_set, resize_mask
+from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set, resize_mask
+from sightcheck.export.segmentation.label_maps import IGNORED
 from sightcheck.export.segmentation.metaset import render
 from sightcheck.export.segmentation.pixel_metrics import PixelConfusion, require_two_classes
 from sightcheck.export.segmentation.pixel_scores import PixelScorer
@@ -57,7 +58,7 @@ class PixelMarker(Marker):
 
     @staticmethod
     def read(bundle: Bundle, source: Path) -> Dataset:
-        return read_masked_set(source)  # numbers beyond the model's classes are foreign objects
+        return read_masked_set(source, bundle.manifest.classes, allows_foreign=True)
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
         super().__init__(bundle, dataset)

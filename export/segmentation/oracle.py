@@ -10,8 +10,8 @@ from scipy.stats import t as student
 from sightcheck.export.fitting.judge import LeftOut, ReplayedStream, fit_judge, probabilities
 from sightcheck.export.fitting.metaset import FOLDS, StreamPlan
 from sightcheck.export.options import Progress
-from sightcheck.export.segmentation.dataset import IGNORED
 from sightcheck.export.segmentation.inference import FrameSample
+from sightcheck.export.segmentation.label_maps import IGNORED
 from sightcheck.export.segmentation.metaset import STREAM_FRAMES
 from sightcheck.export.segmentation.network import NetworkTrainer
 from sightcheck.kernels.arrays import Array

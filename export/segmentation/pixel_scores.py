@@ -9,7 +9,7 @@ from scipy.special import softmax
 from sightcheck.export.evaluation.marking import oracle_probabilities
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.evaluation.results import ORACLE, RAW, UNFAMILIARITY, Separation
-from sightcheck.export.segmentation.dataset import IGNORED
+from sightcheck.export.segmentation.label_maps import IGNORED
 from sightcheck.export.segmentation.pixel_metrics import SAMPLED_PIXELS, PixelCalibrationSums, sample_pixels
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.maps import empty_maps, map_frames

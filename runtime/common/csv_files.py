@@ -49,10 +49,15 @@ class CsvTable:
     path: Path
     text: str
     delimiter: str
-    header: list[str]
-    """Loose, and empty for a column without a heading."""
+    titles: list[str]
+    """The headings as they are written. One is empty for a column without a heading."""
     lines_above: int
     """Those before the first row of data."""
+
+    @cached_property
+    def header(self) -> list[str]:
+        """The loose headings."""
+        return list(map(loose, self.titles))
 
     def find(self, *headings: str) -> int | None:
         """The column with the first of these headings that occurs."""
@@ -72,8 +77,8 @@ class CsvTable:
                 column[_clean(cell)] = None
         return [list(filter(None, column)) for column in columns]
 
-    def read(self, places: Mapping[str, int]) -> Columns:
-        """The rows with something in one of these columns."""
+    def read(self, places: Mapping[str, int], has_paragraphs: bool = False) -> Columns:
+        """The rows with something in one of these columns. A cell may span lines only if the table `has_paragraphs`."""
         columns, width = Columns(self.path, [], {name: [] for name in places}), len(self.header)
         headings = [self.header[place] for place in places.values()]
         for line, row in self._rows():
@@ -82,7 +87,7 @@ class CsvTable:
             if any(cells) and list(map(str.casefold, cells)) != headings:  # joined files repeat their header
                 if any(map(str.strip, row[width:])):
                     raise _problem(self.path, line, "does not fit the header: check its quotes and separators")
-                if any("\n" in cell for cell in cells):
+                if not has_paragraphs and any("\n" in cell for cell in cells):
                     raise _problem(self.path, line, "has a cell that is not closed in that line: check its quotes")
                 columns.lines.append(line)
                 for column, cell in zip(columns.cells.values(), cells, strict=True):
@@ -109,12 +114,12 @@ def open_csv(path: Path, is_header: RowTest, is_data: RowTest = lambda _: False)
     tops = {delimiter: _top_rows(text, delimiter) for delimiter in ",;\t|"}
     for delimiter, rows in tops.items():
         for _, end, row in rows:
-            if is_header(row):
+            if is_header(list(map(loose, row))):
                 return CsvTable(path, text, delimiter, row, end)
     for delimiter, rows in tops.items():
         above: list[str] = []
         for start, _, row in rows:
-            if is_data(row):
+            if is_data(list(map(loose, row))):
                 return CsvTable(path, text, delimiter, above + [""] * (len(row) - len(above)), start)
             above = row if any(row) else above
     return None
@@ -126,7 +131,7 @@ def _top_rows(text: str, delimiter: str) -> list[tuple[int, int, list[str]]]:
     rows, start = [], 0
     with suppress(csv.Error):  # a wrong delimiter can make one endless cell
         for row in islice(reader, TOP_ROWS):
-            rows.append((start, start := reader.line_num, list(map(loose, row))))
+            rows.append((start, start := reader.line_num, list(map(_clean, row))))
     return rows
 
 

@@ -7,6 +7,7 @@ import typer
 
 from sightcheck import api
 from sightcheck.commands.options import Config, takes_options
+from sightcheck.commands.parsing import Command
 from sightcheck.commands.signals import stop_on_signal
 from sightcheck.fleet.options import CollectOptions, LabelOptions
 
@@ -49,4 +50,4 @@ def labels(
 
 audit = typer.Typer(help="Work with people's labels.", no_args_is_help=True)
 for command in merge, labels:
-    audit.command(context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)
+    audit.command(cls=Command, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
 
 from sightcheck import api, terminal
 from sightcheck.commands.options import BundleFolder, Config, takes_options
@@ -16,8 +15,8 @@ from sightcheck.runtime.session.options import DeviceOptions
 
 @takes_options(ExportOptions)
 def export(
-    model: Annotated[Path, typer.Argument(help="An ONNX classifier or segmenter.")],
-    data: Annotated[Path, typer.Option(help="Class folders, images and masks, or CSV. Not used in training.")],
+    model: Annotated[Path, typer.Argument(help="An ONNX detector, classifier or segmenter.")],
+    data: Annotated[list[Path], typer.Option(help="Labelled images that it was not trained on.", metavar="PATH...")],
     out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
     config: Config = None,
     **options: Any,
@@ -28,17 +27,6 @@ def export(
     with terminal.progress() as progress:
         manifest = api.export(model, data, out, progress=progress, **options)
     print(describe_bundle(manifest, out))
-
-
-class DataTakesSeveral(TyperCommand):
-    """Reads `--data a b` as `--data a --data b`, which is the only form that Typer knows."""
-
-    def parse_args(self, context: Any, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        for word in args:
-            follows_data = spread[-2:-1] == ["--data"] or (spread and spread[-1].startswith("--data="))
-            spread += ["--data", word] if follows_data and not word.startswith("-") else [word]
-        return super().parse_args(context, spread)
 
 
 @takes_options(DeviceOptions)

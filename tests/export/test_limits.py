@@ -5,7 +5,7 @@ import pytest
 
 from sightcheck.api import SightcheckError
 from sightcheck.demo import data_files
-from sightcheck.export.class_names import read_classes
+from sightcheck.export.class_lists import read_classes
 from sightcheck.export.graphs.graph import load_model
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.rules import read_rules

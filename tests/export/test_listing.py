@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-from sightcheck.export.classification.dataset import classes_from_folders, read_dataset
+from sightcheck.export.classification.dataset import classes_from_labels, read_dataset
 from sightcheck.export.segmentation.dataset import read_masked_set
 from sightcheck.runtime.common.errors import SightcheckError
 
@@ -121,13 +121,36 @@ def test_a_row_without_a_label_is_pointed_out(saved, caplog):
 
 
 def test_the_labels_can_name_the_classes(saved):
-    assert classes_from_folders(saved(CLEAN), 2) == ["café", "stop"]
-    assert classes_from_folders(saved(INDEXED), 3) == ["0", "1", "2"]
+    assert classes_from_labels([saved(CLEAN)], 2) == ["café", "stop"]
+    assert classes_from_labels([saved(INDEXED)], 3) == ["0", "1", "2"]
     with pytest.raises(SightcheckError, match=r"2 different labels.*--classes"):
-        classes_from_folders(saved(CLEAN), 3)
+        classes_from_labels([saved(CLEAN)], 3)
 
 
 @pytest.mark.parametrize("text", ["Mask;Image\nday\\9.png;day\\10.JPG", "day/10.JPG,day/9.png"])
 def test_a_segmenters_file_pairs_images_with_masks(saved, text):
-    found = read_masked_set(saved(text))
-    assert [path.name for path in (*found.paths, *found.labels)] == ["10.JPG", "9.png"]
+    found = read_masked_set(saved(text), CLASSES)
+    assert [path.name for path in (*found.paths, found.labels[0].path)] == ["10.JPG", "9.png"]
+
+
+TICKED = "filename, Stop, café, label, Unlabeled\nday/9.png, 0, 1, 0, 0\nday/10.JPG, 0, 1, 0, 0\né.png, 1, 0, 0, 0\n"
+
+
+def test_roboflows_column_for_each_class_is_read_from_its_file_or_folder(saved, tmp_path):
+    path = saved(TICKED + "other.png, 0, 0, 0, 1\n").rename(tmp_path / "_classes.csv")
+    assert dict(read(path)) == dict(read(tmp_path)) == FILES
+    assert classes_from_labels([tmp_path], 3) == ["Stop", "café", "label"]
+
+
+def test_roboflows_training_split_is_left_out(tmp_path):
+    for split, ticks in ("train", "1, 0"), ("valid", "0, 1"), ("test", "1, 0"):
+        (tmp_path / split).mkdir()
+        (tmp_path / split / "a.jpg").touch()
+        (tmp_path / split / "_classes.csv").write_text(f"filename, stop, café\na.jpg, {ticks}\n")
+    assert read(tmp_path) == [("a.jpg", 1)]
+
+
+@pytest.mark.parametrize(("row", "message"), [("1, 1", "is both 'Stop' and 'café'"), ("1, x", "neither 0 nor 1")])
+def test_a_row_without_one_plain_tick_is_refused(saved, row, message):
+    with pytest.raises(SightcheckError, match=f"Line 4.*{message}"):
+        read(saved(TICKED.replace("label,", "unused,").replace("png, 1, 0", f"png, {row}")))

@@ -1,14 +1,15 @@
 """COCO JSON: one file that holds a split's images, boxes and classes."""
 
-import mmap
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
-from sightcheck.export.detection.label_formats.files import DataFolder
-from sightcheck.export.detection.label_formats.splits import by_split, held_out, split_of
-from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels, problem
+from sightcheck.export.annotations.files import DataFolder, holds, problem
+from sightcheck.export.annotations.splits import by_split, held_out, split_of
+from sightcheck.export.annotations.tools import reader_of
+from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
 from sightcheck.runtime.common.text_files import read_text
 
@@ -52,7 +53,7 @@ class CocoFile(CocoRecord):
 
 def read(source: Path, folder: DataFolder) -> StatedLabels | None:
     files = [file for file in folder.files(".json") if _is_coco(file)] if source.is_dir() else [source]
-    if not files:
+    if not (files := [file for file in files if not reader_of(file)]):
         return None
     # COCO itself, and Datumaro, keep files of keypoints and of stuff beside those of the boxes.
     files = [file for file in files if file.name.startswith("instances")] or files
@@ -62,10 +63,7 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
 
 
 def _is_coco(path: Path) -> bool:
-    if not path.stat().st_size:
-        return False
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(b'"file_name"') >= 0 and content.find(b'"annotations"') >= 0
+    return all(holds(path, re.compile(key)) for key in (b'"file_name"', b'"annotations"'))
 
 
 def _read_file(path: Path, folder: DataFolder) -> StatedLabels:

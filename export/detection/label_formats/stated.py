@@ -3,11 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from sightcheck.runtime.common.errors import SightcheckError
-
 Corners = tuple[float, float, float, float]
-FRACTIONS = (1, 1)
-"""The `size` of a picture whose boxes are shares of its upright width and height."""
 
 
 class StatedBox(NamedTuple):
@@ -33,7 +29,3 @@ class StatedLabels(NamedTuple):
     images: dict[Path, StatedImage]
     classes: list[str]
     """Those that the labels list. Any other that has a box joins them."""
-
-
-def problem(place: str, file: Path, text: str) -> SightcheckError:
-    return SightcheckError(f"{place} of {file} {text}.")

@@ -3,8 +3,8 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sightcheck.export.detection.label_formats.files import DataFolder
-from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels, problem
+from sightcheck.export.annotations.files import DataFolder, problem, read_xml
+from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.text_files import read_text
 
@@ -22,16 +22,8 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
     return StatedLabels(folder.root, stated, _listed_classes(folder))
 
 
-def _parse(file: Path) -> ElementTree.Element:
-    try:
-        return ElementTree.fromstring(read_text(file, MAX_MEGABYTES).strip(" \n"))
-    except ElementTree.ParseError as error:
-        raise SightcheckError(f"{file} is not valid XML ({error}): correct it.") from None
-
-
 def _stated_name(file: Path) -> str | None:
-    if (root := _parse(file)).tag == "annotations" and root.find("meta") is not None:
-        raise SightcheckError(f"{file} is in CVAT's own format: export the task as COCO, YOLO or Pascal VOC.")
+    root = read_xml(file, MAX_MEGABYTES)
     return root.findtext("filename", "") if root.tag == "annotation" else None
 
 
@@ -40,7 +32,7 @@ def _number(element: ElementTree.Element, name: str) -> float:
 
 
 def _read_file(file: Path) -> StatedImage:
-    if (root := _parse(file)).tag != "annotation":
+    if (root := read_xml(file, MAX_MEGABYTES)).tag != "annotation":
         raise SightcheckError(f"{file} starts with <{root.tag}>, and not <annotation>: export it as Pascal VOC.")
     boxes = []
     for number, element in enumerate(root.findall("object"), 1):

@@ -9,9 +9,11 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from sightcheck.export.detection.label_formats.files import DataFolder, absolute, path_parts, root_of
-from sightcheck.export.detection.label_formats.splits import TEST, TRAINING, VALIDATION, held_out, split_named
-from sightcheck.export.detection.label_formats.stated import FRACTIONS, StatedBox, StatedImage, StatedLabels, problem
+from sightcheck.export.annotations.files import DataFolder, absolute, path_parts, problem, root_of
+from sightcheck.export.annotations.marks import FRACTIONS
+from sightcheck.export.annotations.splits import TEST, TRAINING, VALIDATION, held_out, split_named
+from sightcheck.export.class_lists import read_classes
+from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.runtime.common.errors import SightcheckError, brief, first_problem
 from sightcheck.runtime.common.text_files import read_text
 
@@ -138,10 +140,7 @@ def _listed_names(folder: DataFolder, labels: Path) -> dict[int, str]:
         log.warning("%s has no data.yaml or classes.txt that names classes: taking the model's numbering.", folder.root)
         return {}
     nearest = max(lists, key=lambda file: len(os.path.commonpath([file, labels])))
-    names = [line.strip() for line in read_text(nearest, 1).rstrip().split("\n")]
-    if "" in names:
-        raise problem(f"Line {names.index('') + 1}", nearest, "is empty: give that class a name")
-    return dict(enumerate(names))
+    return dict(enumerate(read_classes(nearest, None)))
 
 
 def _read_rows(file: Path, names: dict[int, str], posed: bool) -> StatedImage:

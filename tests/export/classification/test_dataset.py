@@ -4,8 +4,9 @@ import unicodedata
 
 import pytest
 
-from sightcheck.export.class_names import read_classes, told_apart
-from sightcheck.export.classification.dataset import classes_from_folders, has_names_of_its_own, read_dataset
+from sightcheck.export.class_lists import read_classes
+from sightcheck.export.class_names import told_apart
+from sightcheck.export.classification.dataset import classes_from_labels, has_names_of_its_own, read_dataset
 from sightcheck.runtime.common.errors import SightcheckError
 
 
@@ -70,40 +71,40 @@ def test_labels_follow_the_class_list_and_not_the_order_of_folders(tmp_path):
 def test_hidden_files_and_other_clutter_are_ignored(tmp_path):
     clutter = [".DS_Store", "._1.png", ".cache/1.png", "__MACOSX/cat/1.png", "notes.txt", "cat/._1.png", "cat/a.txt"]
     lay_out(tmp_path, "cat/1.png", *clutter)
-    assert classes_from_folders(tmp_path, 1) == ["cat"]
+    assert classes_from_labels([tmp_path], 1) == ["cat"]
     assert labelled(read_dataset(tmp_path, ["cat"])) == {"cat/1.png": 0}
 
 
 def test_a_folder_with_a_separate_accent_matches_its_class(tmp_path):
     lay_out(tmp_path, unicodedata.normalize("NFD", "café/1.png"))
-    assert classes_from_folders(tmp_path, 1) == ["café"]
+    assert classes_from_labels([tmp_path], 1) == ["café"]
     assert read_dataset(tmp_path, ["bar", "café"]).labels.tolist() == [1]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
 def test_a_folder_name_that_is_not_utf8_is_refused(tmp_path):
     lay_out(tmp_path, os.fsdecode("café/1.png".encode("latin-1")))
-    assert "is not valid UTF-8: rename it" in refusal(classes_from_folders, tmp_path, 1)
+    assert "is not valid UTF-8: rename it" in refusal(classes_from_labels, [tmp_path], 1)
 
 
 @pytest.mark.parametrize("names", [["1", "2", "10"], ["10", "2", "Zebra", "ant"]], ids=["numbers", "strings"])
 def test_folders_give_the_class_order(tmp_path, names):
     lay_out(tmp_path, *(f"{name}/1.png" for name in reversed(names)))
-    assert classes_from_folders(tmp_path, len(names)) == names
+    assert classes_from_labels([tmp_path], len(names)) == names
 
 
 def test_a_separate_accent_does_not_move_a_class(tmp_path):
-    assert classes_from_folders(lay_out(tmp_path, "e\u0301clair/1.png", "fig/1.png"), 2) == ["fig", "éclair"]
+    assert classes_from_labels([lay_out(tmp_path, "e\u0301clair/1.png", "fig/1.png")], 2) == ["fig", "éclair"]
 
 
 def test_an_empty_class_folder_keeps_its_place(tmp_path):
     lay_out(tmp_path, "ant/", "cat/1.png")
-    assert labelled(read_dataset(tmp_path, classes_from_folders(tmp_path, 2))) == {"cat/1.png": 1}
+    assert labelled(read_dataset(tmp_path, classes_from_labels([tmp_path], 2))) == {"cat/1.png": 1}
 
 
 def test_too_few_class_folders_ask_for_a_class_list(tmp_path):
-    message = refusal(classes_from_folders, lay_out(tmp_path, "cat/1.png", "dog/1.png"), 3)
-    assert "has 2 class folders, but the model has 3" in message
+    message = refusal(classes_from_labels, [lay_out(tmp_path, "cat/1.png", "dog/1.png")], 3)
+    assert "has 2 different labels, but the model has 3" in message
     assert "--classes" in message
 
 
@@ -124,7 +125,7 @@ IMAGENET = told_apart(
 def test_a_class_is_found_by_its_id_a_synonym_or_its_index(tmp_path, names):
     expected = {f"{name}/1.png": index for name, index in names.items()}
     assert labelled(read_dataset(lay_out(tmp_path, *expected), IMAGENET)) == expected
-    assert not has_names_of_its_own(tmp_path, IMAGENET)
+    assert not has_names_of_its_own([tmp_path], IMAGENET)
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,7 @@ def test_a_folder_that_means_no_one_class_is_refused(tmp_path, name, words):
     ("names", "own"), [(["n01", "n02"], True), (["1", "2"], True), (["cat", "pup"], True), (["dog", "kitten"], False)]
 )
 def test_folders_in_other_words_stand_for_the_models_names_unless_their_order_is_wrong(tmp_path, names, own):
-    assert has_names_of_its_own(lay_out(tmp_path, *(f"{name}/1.png" for name in names)), ["cat", "dog"]) == own
+    assert has_names_of_its_own([lay_out(tmp_path, *(f"{name}/1.png" for name in names))], ["cat", "dog"]) == own
 
 
 def test_a_repeated_name_matters_only_when_images_bear_it(tmp_path):
@@ -173,3 +174,50 @@ def test_thinning_spreads_over_the_classes_and_keeps_the_labels(tmp_path):
     dataset = read_dataset(tmp_path, list("abc"))
     assert labelled(dataset.thinned(3)) == {"a/0.png": 0, "b/1.png": 1, "c/2.png": 2}
     assert dataset.thinned(100).paths == dataset.paths
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.txt", "0 stop sign\n1 limit 30\n2 no\n"),
+        ("labels.txt", "1: stop sign\r\n2: limit 30\r\n3: no"),
+        ("labels.txt", "# by index\n2\tno\n\n0\tstop sign\n1\tlimit 30\n"),
+        ("labels.txt", "1. stop sign\n2. limit 30\n3. no"),
+        ("labels.txt", "stop sign 0\nlimit 30 1\nno 2\n"),
+        ("labels.txt", "{0: 'stop sign',\n 1: 'limit 30',\n 2: 'no'}"),
+        ("names.csv", 'ClassId,SignName\n0,"stop sign"\n1,limit 30\n2,no\n,\n'),
+        ("names.csv", "Signs\n\nname;note;index\nstop sign;a;0.0\nlimit 30;;1.0\nno;b;2.0\n"),
+        ("names.json", '["stop sign", "limit 30", "no"]'),
+        ("names.json", '{\n\t"no": 2, "stop sign": 0, "limit 30": 1}'),
+        ("config.json", '{"id2label": {"0": "stop sign", "2": "no", "1": "limit 30"}}'),
+        ("data.yaml", "nc: 3\nnames:\n  0: stop sign\n  1: limit 30\n  2: no\n"),
+    ],
+)
+def test_a_class_list_may_number_its_names(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert read_classes(tmp_path / name, 3) == ["stop sign", "limit 30", "no"]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["grade 0", "grade 1"], ["1 star", "2 stars", "3 stars"], ["1 dollar", "5 dollars"], ["1", "0"], ["10", "11"]],
+)
+def test_numbers_that_belong_to_the_names_stay(tmp_path, names):
+    (tmp_path / "classes.txt").write_text("\n".join(names))
+    assert read_classes(tmp_path / "classes.txt", len(names)) == names
+
+
+def test_a_gap_in_the_numbers_keeps_later_classes_in_place(tmp_path):
+    (tmp_path / "classes.txt").write_text("0 person\n1 car\n3 bus\n")
+    assert read_classes(tmp_path / "classes.txt", None) == ["person", "car", "2", "bus"]
+    assert read_classes(tmp_path / "classes.txt", 3) == ["person", "car", "bus"]
+
+
+def test_folders_may_keep_the_numbers_of_the_class_list(tmp_path):
+    expected = {"0 stop/1.png": 0, "1_go/1.png": 1}
+    assert labelled(read_dataset(lay_out(tmp_path, *expected), ["stop", "go"])) == expected
+
+
+def test_class_folders_within_splits_leave_the_training_images_out(tmp_path):
+    lay_out(tmp_path, "train/cat/1.png", "valid/cat/2.png", "valid/dog/3.png", "test/dog/4.png")
+    assert labelled(read_dataset(tmp_path, ["cat", "dog"])) == {"cat/2.png": 0, "dog/3.png": 1}

@@ -309,7 +309,6 @@ def replaced(name, old, new):
         (label_studio_coco, lambda root: coco(root / "older.json"), "holds both"),
         (cvat_voc, replaced("Annotations/a.xml", "</name>", ""), "a.xml is not valid XML .*line 1"),
         (cvat_voc, replaced("Annotations/a.xml", "<xmin>0", "<xmin>"), "Object 2 of .*a.xml has no whole box"),
-        (cvat_voc, lambda root: write(root / "annotations.xml", "<annotations><meta/></annotations>"), "CVAT's own"),
     ],
 )
 def test_an_error_names_the_place(layout, spoil, message, tmp_path):

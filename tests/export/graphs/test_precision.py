@@ -27,7 +27,9 @@ FRAMES = np.random.default_rng(0).integers(0, 256, (20, HEIGHT, WIDTH, 3), np.ui
 
 @pytest.fixture
 def converted(tmp_path):
-    images = Dataset(tmp_path, list(write_frames(tmp_path / "images", FRAMES).iterdir()), np.zeros(len(FRAMES)))
+    images = Dataset(
+        "images", tmp_path, list(write_frames(tmp_path / "images", FRAMES).iterdir()), np.zeros(len(FRAMES))
+    )
 
     def both(net, precision, accuracy=lambda graph, name: 0.9, max_loss=2):
         onnx.save(net.model(), tmp_path / "model.onnx")

@@ -31,7 +31,7 @@ def search(tmp_path):
         onnx.save(compose.merge_models(front, demo, [("frontunit", "image")]), tmp_path / "model.onnx")
         graph = wrap_file(tmp_path / "model.onnx", *InputOptions(**flags).colours(), None)
         folder = write_frames(tmp_path / "images", images)
-        dataset = Dataset(folder, [folder / f"frame{row}.png" for row in range(len(images))], labels)
+        dataset = Dataset("frames", folder, [folder / f"frame{row}.png" for row in range(len(images))], labels)
         return search_preprocessing(graph, dataset, SEARCH, InputOptions(**flags), lambda *_: None)
 
     return run

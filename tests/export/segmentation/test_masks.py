@@ -8,7 +8,8 @@ from streets import export, scenes, write_set
 
 from sightcheck.api import SightcheckError
 from sightcheck.export.fitting.metaset import EditStep, StreamPlan
-from sightcheck.export.segmentation.dataset import read_mask, read_masked_set
+from sightcheck.export.segmentation.dataset import read_masked_set
+from sightcheck.export.segmentation.masks import MaskFile
 from sightcheck.export.segmentation.metaset import CAMERA_MOVES, render
 
 IMAGE, MASK = (array[0] for array in scenes(0, 1))
@@ -36,7 +37,7 @@ def with_palette(mask):
 )
 def test_a_mask_gives_its_numbers_however_it_is_saved(tmp_path, picture):
     picture.save(tmp_path / "mask.png")
-    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png", 4, tmp_path / "image.png", IMAGE.shape), MASK)
+    np.testing.assert_array_equal(MaskFile(tmp_path / "mask.png", 4).read(tmp_path / "image.png", IMAGE.shape), MASK)
 
 
 @pytest.mark.parametrize(
@@ -52,7 +53,7 @@ def test_a_mask_gives_its_numbers_however_it_is_saved(tmp_path, picture):
 def test_an_ambiguous_mask_is_refused(tmp_path, name, picture, words):
     picture.save(tmp_path / name)
     with pytest.raises(SightcheckError, match=f"{name}.*{words}"):
-        read_mask(tmp_path / name, 4, tmp_path / "image.png", IMAGE.shape)
+        MaskFile(tmp_path / name, 4).read(tmp_path / "image.png", IMAGE.shape)
 
 
 def save_turned(path, array, turns, tagged=True):
@@ -70,7 +71,7 @@ def test_a_mask_fits_a_picture_that_its_tag_turns(tmp_path, name, turns, form, c
         Image.fromarray(MASK).save(tmp_path / "mask.png")
     else:
         save_turned(tmp_path / "mask.png", MASK, turns, form == "tagged")
-    np.testing.assert_array_equal(read_mask(tmp_path / "mask.png", 4, tmp_path / name, IMAGE.shape), MASK)
+    np.testing.assert_array_equal(MaskFile(tmp_path / "mask.png", 4).read(tmp_path / name, IMAGE.shape), MASK)
     assert ("that their masks lack" in caplog.text) == ((turns, form) == (2, "upright"))
 
 
@@ -78,13 +79,13 @@ def test_images_find_their_masks_by_name(tmp_path):
     write_set(tmp_path, *scenes(0, 3))
     (tmp_path / "images/001.png").rename(tmp_path / "images/001.JPG")
     (tmp_path / "images/000.png").unlink()
-    assert [mask.name for mask in read_masked_set(tmp_path).labels] == ["001.png", "002.png"]
+    assert [mask.path.name for mask in read_masked_set(tmp_path, list("abcd")).labels] == ["001.png", "002.png"]
     (tmp_path / "masks/002.png").unlink()
     with pytest.raises(SightcheckError, match=r"002\.png has no mask"):
-        read_masked_set(tmp_path)
+        read_masked_set(tmp_path, list("abcd"))
     shutil.rmtree(tmp_path / "masks")
     with pytest.raises(SightcheckError, match="images and masks"):
-        read_masked_set(tmp_path)
+        read_masked_set(tmp_path, list("abcd"))
 
 
 @pytest.mark.parametrize(
@@ -109,7 +110,7 @@ def test_export_names_what_is_wrong(tmp_path, count, relabel, options, words):
 def test_reduced_masks_count_from_one(tmp_path):
     (stored := MASK + 1)[-1, ::2] = 255
     Image.fromarray(stored).save(path := tmp_path / "mask.png")
-    np.testing.assert_array_equal(read_mask(path, 4, tmp_path / "image.png", IMAGE.shape, reduce_labels=True), MASK)
+    np.testing.assert_array_equal(MaskFile(path, 4).read(tmp_path / "image.png", IMAGE.shape, reduce_labels=True), MASK)
 
 
 @pytest.mark.parametrize("edit", CAMERA_MOVES)

@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 from sightcheck import api
 from sightcheck.cli import app
 from sightcheck.export.classification.dataset import read_dataset
-from sightcheck.export.segmentation.dataset import read_mask, read_masked_set
+from sightcheck.export.segmentation.dataset import read_masked_set
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.store import store
 
@@ -57,7 +57,7 @@ def test_points_become_a_sparse_mask(engine, database_url, tmp_path):
     with pytest.raises(api.SightcheckError, match="--version one of 'streets', 'v1'"):
         api.audit_labels(tmp_path / "out", db=database_url)
     api.audit_labels(tmp_path / "out", db=database_url, version="streets")
-    found = read_masked_set(tmp_path / "out")
-    mask = read_mask(found.labels[0], 4, found.paths[0], (24, 32))
+    found = read_masked_set(tmp_path / "out", list("abcd"))
+    mask = found.labels[0].read(found.paths[0], (24, 32))
     assert (mask[12, 8], mask[0, 31], np.sum(mask != 255)) == (2, 3, 2)
-    assert (read_mask(found.labels[0], 4, found.paths[0], (24, 32), reduce_labels=True) == mask).all()
+    assert (found.labels[0].read(found.paths[0], (24, 32), reduce_labels=True) == mask).all()

@@ -1,14 +1,19 @@
 """Finds a data set's files from what its labels call them, which was often written on another machine."""
 
+import json
 import logging
+import mmap
 import os
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
+from xml.etree import ElementTree
 
-from sightcheck.export.detection.label_formats.splits import (
+from sightcheck.export.annotations.splits import (
     TRAINING,
     UNNAMED,
     by_split,
@@ -16,8 +21,7 @@ from sightcheck.export.detection.label_formats.splits import (
     split_named,
     split_of,
 )
-from sightcheck.export.detection.label_formats.stated import problem
-from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.common.folders import is_hidden, walk
 from sightcheck.runtime.common.text_files import read_text
 from sightcheck.runtime.frames.image_files import converted_originals, is_image
@@ -28,6 +32,33 @@ KIND_FOLDERS = {"images", "jpegimages", "labels", "annotations"}
 """These part images from labels, and say nothing of which image is meant."""
 MASK_FOLDERS = {"segmentationclass", "segmentationobject", "masks"}
 MAX_LIST_MEGABYTES = 64
+MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+"""What reading JSON of another structure raises."""
+
+
+def problem(place: str, file: Path, text: str) -> SightcheckError:
+    return SightcheckError(f"{place} of {file} {text}.")
+
+
+def holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
+    if not (file.is_file() and file.stat().st_size):
+        return False
+    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return pattern.search(content) is not None
+
+
+def read_json(file: Path, megabytes: int) -> Any:
+    try:
+        return json.loads(read_text(file, megabytes))
+    except (ValueError, RecursionError) as error:
+        raise SightcheckError(f"{file} is not valid JSON ({brief(error)}): correct it.") from None
+
+
+def read_xml(file: Path, megabytes: int) -> ElementTree.Element:
+    try:
+        return ElementTree.fromstring(read_text(file, megabytes).strip(" \n"))
+    except ElementTree.ParseError as error:
+        raise SightcheckError(f"{file} is not valid XML ({error}): correct it.") from None
 
 
 def path_parts(stated: str) -> list[str]:
@@ -108,7 +139,7 @@ class DataFolder:
             return [image for line in named.values() for image in self.alike(line, split)]
         return [self.image(line, f"Line {number}", file, split) for number, line in named.items()]
 
-    def unseen_images(self, source: Path) -> list[Path]:
+    def unseen_images(self, source: Path, lists: str = "ImageSets/Main") -> list[Path]:
         """Those of a source that are not for training, by the data set's lists, or else by its folders."""
         if source.is_file():
             return held_out({split_named([source.stem]): self.listed(source)}, source)
@@ -116,7 +147,7 @@ class DataFolder:
             return held_out({split: by_split(self.images, self.root)[split]}, source)
         splits = defaultdict[str, list[Path]](list)
         for file in self.files(".txt"):
-            is_list = file.parent == self.root or file.parent.match("ImageSets/Main")
+            is_list = file.parent == self.root or file.parent.match(lists)
             if is_list and file.stem.isalpha() and (split := split_named([file.stem])) != UNNAMED:
                 splits[split] += self.listed(file)
         # Pictures beside the folder of images, such as a training run's charts, are none of the set's.

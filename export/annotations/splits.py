@@ -5,8 +5,11 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 log = logging.getLogger(__name__)
+
+Member = TypeVar("Member")
 
 TRAINING, VALIDATION, TEST, UNNAMED = "training", "validation", "test", "other"
 SPLIT_NAME = re.compile(
@@ -35,7 +38,7 @@ def by_split(files: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     return splits
 
 
-def held_out(splits: Mapping[str, Collection[Path]], source: Path) -> list[Path]:
+def held_out(splits: Mapping[str, Collection[Member]], source: Path) -> list[Member]:
     """The files of one split that was not trained on, so that a test split is left for `evaluate`."""
     others = [name for name in (VALIDATION, TEST, UNNAMED) if splits.get(name)]
     if not (trained := set(splits.get(TRAINING, ()))):

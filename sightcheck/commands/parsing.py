@@ -1,0 +1,36 @@
+"""How every command reads its words."""
+
+from collections import Counter
+from typing import Any
+
+from typer.core import TyperCommand, TyperOption
+
+
+class Command(TyperCommand):
+    """Refuses a second value for an option that takes one. Typer would keep the last in silence."""
+
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(context).parse_args(list(args))
+        for option, count in Counter(given).items():
+            is_single = isinstance(option, TyperOption) and not option.multiple
+            if count > 1 and is_single and (not getattr(option, "is_flag", False) or option.secondary_opts):
+                context.fail(f"{'/'.join(option.opts + option.secondary_opts)} is given {count} times: give it once.")
+        return super().parse_args(context, args)
+
+
+class DataTakesSeveral(Command):
+    """Reads `--data a b` as `--data a --data b`, which is the only form that Typer knows."""
+
+    def parse_args(self, context: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        last = None
+        for word in args:
+            follows_data = spread[-2:-1] == ["--data"] or (spread and spread[-1].startswith("--data="))
+            if follows_data and not word.startswith("-"):
+                last = len(spread)
+                spread.append("--data")
+            spread.append(word)
+        values, _, _ = self.make_parser(context).parse_args(list(spread))
+        if last is not None and not isinstance(values.get(self.params[0].name or ""), str):
+            del spread[last]  # the last of those words is the model or the bundle
+        return super().parse_args(context, spread)
