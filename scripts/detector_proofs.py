@@ -114,7 +114,7 @@ def from_transformers(name: str, folder: Path, photos: list[Path]) -> ExportedDe
         found = processor.post_process_object_detection(outputs, THRESHOLD, [image.size[::-1]])[0]
         return np.column_stack([found["boxes"], found["labels"], found["scores"]])
 
-    return ExportedDetector(folder / "model.onnx", list(model.config.id2label.values()), predict)
+    return ExportedDetector(folder / "model.onnx", [name for _, name in sorted(model.config.id2label.items())], predict)
 
 
 Maker = Callable[[Path, list[Path]], ExportedDetector]
