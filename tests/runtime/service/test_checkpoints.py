@@ -12,6 +12,7 @@ from replay import comparable
 from trail import DAY, IMAGES, Camera, frames_in_outbox
 
 from sightcheck import api
+from sightcheck.demo import scenes
 from sightcheck.runtime.delivery.route import Delivery
 from sightcheck.runtime.service import checkpoint_file, turns
 from sightcheck.runtime.service.checkpoint_file import CheckpointFile
@@ -36,10 +37,16 @@ def execute(path, statement, *values):
 
 @pytest.mark.parametrize(
     ("kind", "options"),
-    [("bundle", {}), ("full_bundle", {"estimator": "icos", "vote": True}), ("segmenter_bundle", {})],
+    [
+        ("bundle", {}),
+        ("full_bundle", {"estimator": "icos", "vote": True}),
+        ("segmenter_bundle", {}),
+        ("detector_bundle", {}),
+    ],
 )
 def test_restarts_change_no_figure(kind, options, request, tmp_path, monkeypatch):
     images = streets.scenes(500, 90)[0] if "segmenter" in kind else IMAGES[:45].repeat(2, axis=0)
+    images = np.stack([scene.image for scene in scenes.video(90)]) if "detector" in kind else images
     images[40:] //= 8
     results = []
     for wakes in 1, 4:
