@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.database import database_name, first_line
 from sightcheck.fleet.options import CollectOptions
+from sightcheck.fleet.pictures.requests import take_unsent
 from sightcheck.fleet.schema import reports
 from sightcheck.fleet.store import store
 from sightcheck.runtime.common.clock import DAY
@@ -21,7 +22,9 @@ from sightcheck.runtime.net.mqtt import Broker, MqttSession, Will
 
 log = logging.getLogger(__name__)
 
-REPORTS, SAMPLES = "sightcheck/+/report", "sightcheck/+/sample"
+REPORTS = "sightcheck/+/report"
+FURTHER_CHANNELS = {"sample": "audit frames", "picture": "pictures", "reply": "replies to requests"}
+REQUEST_SECONDS = 0.5
 MAX_BATCH, MAX_BATCH_BYTES = 5000, 16 << 20
 BATCH_SECONDS = 0.25
 LULL_SECONDS = 0.02
@@ -50,11 +53,12 @@ class Collector:
 
     def _talk(self, session: MqttSession, stop: threading.Event) -> None:
         session.subscribe(self._share + REPORTS)
-        try:
-            session.subscribe(self._share + SAMPLES)
-        except ConnectionRefusedError as refusal:
-            log.warning("The MQTT broker %s %s. No audit frames will arrive.", self._broker.name, refusal)
-        next_beat = next_prune = time.monotonic()
+        for channel, carries in FURTHER_CHANNELS.items():
+            try:
+                session.subscribe(f"{self._share}sightcheck/+/{channel}")
+            except ConnectionRefusedError as refusal:
+                log.warning("The MQTT broker %s %s. No %s will arrive.", self._broker.name, refusal, carries)
+        next_beat = next_prune = next_requests = time.monotonic()
         try:
             while not stop.is_set():
                 if time.monotonic() >= next_beat:
@@ -65,6 +69,10 @@ class Collector:
                     and prune(self._engine, time.time() - self._keep_seconds) < PRUNE_ROWS
                 ):
                     next_prune = time.monotonic() + PRUNE_SECONDS
+                if time.monotonic() >= next_requests:
+                    next_requests = time.monotonic() + REQUEST_SECONDS
+                    for device, request in take_unsent(self._engine, time.time()):
+                        session.client.publish(protocol.topic(device, "request"), request.model_dump_json())
                 self._gather(session)
                 if self._batch:
                     acknowledgements, self._batch = store(self._engine, self._batch), []

@@ -1,11 +1,13 @@
 """The options of `collect` and `audit labels`."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help, Options
+from sightcheck.runtime.common.urls import parse_url
 from sightcheck.runtime.messages.protocol import topic_name
 from sightcheck.runtime.net.options import BrokerOptions, ServerOptions
 
@@ -19,9 +21,10 @@ class CollectOptions(DatabaseOptions, BrokerOptions, ServerOptions):
     broker_port: Annotated[int, Help("Without --mqtt, it runs a broker of its own on this port of loopback.")] = 1883
     group: Annotated[str | None, Help("Share the reports among the collectors of this name.")] = None
     keep_days: Annotated[float, Help("Days until only a report's sums are kept.")] = 31
-    keep_images_days: Annotated[float, Help("Days until an audit's image is deleted.")] = 14
+    keep_images_days: Annotated[float, Help("Days until a picture or an audit's image is deleted.")] = 14
     webhook: Annotated[Sequence[str], Help("Post alerts here. May be repeated.", "URL")] = ()
     notify: Annotated[Sequence[str], Help("Send alerts to this Apprise service. May be repeated.", "URL")] = ()
+    public_url: Annotated[str | None, Help("The dashboard's address, for links in alerts.", "URL", "its own")] = None
     alert_wait: Annotated[float, Help("Seconds that an alert waits for more devices to join it.")] = 60
 
     def check(self) -> None:
@@ -34,6 +37,8 @@ class CollectOptions(DatabaseOptions, BrokerOptions, ServerOptions):
         for flag, days in ("--keep-days", self.keep_days), ("--keep-images-days", self.keep_images_days):
             if not days > 0:
                 raise SightcheckError(f"{flag} is {days}: give a number above 0.")
+        if self.public_url and re.search(r"[@?#\s]", parse_url(self.public_url, "http").geturl()):
+            raise SightcheckError("--public-url goes out with every alert: give it no login and no query.")
         if not 0 <= self.alert_wait < math.inf:
             raise SightcheckError(f"--alert-wait is {self.alert_wait}: give a number of seconds from 0 up.")
 

@@ -1,6 +1,7 @@
 """`collect`: a collector with its database, dashboard and alerts and, unless it is given one, a broker."""
 
 import logging
+import socket
 import threading
 import time
 from collections.abc import Callable
@@ -18,12 +19,17 @@ from sightcheck.fleet.collector import Collector
 from sightcheck.fleet.dashboard.app import collector_app
 from sightcheck.fleet.database import database_name, first_line, open_database
 from sightcheck.fleet.options import CollectOptions
+from sightcheck.fleet.pictures.album import delete_pictures
+from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.common.errors import WarnOnce
 from sightcheck.runtime.common.systemd import NEVER, notifying
 from sightcheck.runtime.common.threads import in_background
 from sightcheck.runtime.net.http_server import serve_app
 
 log = logging.getLogger(__name__)
+
+ANY_HOST = "0.0.0.0", "::"
+PICTURE_UPKEEP_SECONDS = 10.0
 
 
 def run_collector(
@@ -48,22 +54,34 @@ def run_collector(
 
             options = replace(options, mqtt=stack.enter_context(embedded_broker(options.broker_port)))
         collector = Collector(engine, options)
-        for recipient in recipients:  # each has a thread, so that a dead one delays no other
+        for recipient in recipients:
             recipient.register(engine)
-            start("notifications", alert_seconds, partial(recipient.send_next, engine))
         start("alerts", alert_seconds, lambda: check_fleet(engine, time.time(), collector.hearing, options.alert_wait))
         start("audits", UPKEEP_SECONDS, AuditUpkeep(engine, options.keep_images_days).step)
+        start(
+            "pictures",
+            PICTURE_UPKEEP_SECONDS,
+            lambda: delete_pictures(engine, time.time() - options.keep_images_days * DAY),
+        )
         # With connections of its own, no crowd of readers can keep reports from being stored.
         app = collector_app(
             stack.enter_context(open_database(options.db)), lambda: collector.hearing, alive, recipients
         )
         port = stack.enter_context(serve_app(app, options.host, options.port, options.token))
-        address = f"http://[{options.host}]:{port}/" if ":" in options.host else f"http://{options.host}:{port}/"
+        address = _address(options.host, port)
+        link = options.public_url or _address(socket.getfqdn() if options.host in ANY_HOST else options.host, port)
+        for recipient in recipients:  # each has a thread, so that a dead one delays no other
+            recipient.dashboard = link.removesuffix("/") + "/"
+            start("notifications", alert_seconds, partial(recipient.send_next, engine))
         log.info("Storing reports in %s. The dashboard is at %s", database_name(engine), address)
         on_serving(address)
         if systemd:
             stack.enter_context(notifying(lambda: time.monotonic() if alive() else NEVER, stop))
         collector.run(stop)
+
+
+def _address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
 
 
 def _repeat(name: str, seconds: float, step: Callable[[], bool | None], stop: threading.Event) -> None:

@@ -16,6 +16,8 @@ from sightcheck.fleet.arrivals import Arrival, Incoming, identify, read, read_fi
 from sightcheck.fleet.audits.intake import read_sample, store_samples
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
 from sightcheck.fleet.dating import date, trouble_since
+from sightcheck.fleet.pictures.album import read_pictures, store_pictures
+from sightcheck.fleet.pictures.requests import read_reply, store_reply
 from sightcheck.fleet.rollup import add_to_hours, shares_of_hour, taken_back
 from sightcheck.runtime.common.errors import first_problem
 from sightcheck.runtime.messages.protocol import Acknowledgement, contains, merge
@@ -30,13 +32,19 @@ def store(engine: Engine, arrivals: Iterable[Arrival]) -> dict[str, Acknowledgem
     """Commit the messages. Returns, for each topic that they came on, what may now be acknowledged."""
     by_boot: dict[str, list[Incoming]] = defaultdict(list)
     done: dict[str, Acknowledgement] = defaultdict(dict)
-    unusable, drawn = [], []
+    unusable, drawn, shown, replies = [], [], list[Row](), []
     for arrival in arrivals:
         identity: tuple[str, int] | None
         try:
             if arrival.topic.endswith("/sample"):
                 drawn.append(read_sample(arrival))
                 identity = drawn[-1]["boot"], drawn[-1]["sequence"]
+            elif arrival.topic.endswith("/picture"):
+                sent, rows = read_pictures(arrival)
+                shown, identity = shown + rows, (sent.boot, sent.sequence)
+            elif arrival.topic.endswith("/reply"):
+                replies.append(read_reply(arrival))
+                identity = None
             else:
                 report = read(arrival)
                 identity = report.fields.boot, report.fields.sequence
@@ -51,6 +59,10 @@ def store(engine: Engine, arrivals: Iterable[Arrival]) -> dict[str, Acknowledgem
             _store_reports(connection, by_boot)
         if drawn:
             store_samples(connection, drawn)
+        if shown:
+            store_pictures(connection, shown)
+        for device, reply in sorted(replies, key=lambda each: each[0]):
+            store_reply(connection, device, reply)
         if unusable:
             _set_aside(connection, unusable)
     return {topic: {boot: merge(ranges) for boot, ranges in boots.items()} for topic, boots in done.items()}

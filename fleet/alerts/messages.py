@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
+from urllib.parse import urlencode
 
 from sqlalchemy import Connection
 
@@ -54,6 +55,13 @@ def describe(alert: Row) -> str:
     if alert["total"] > SPOKEN_NAMES:
         text += f" and {alert['total'] - SPOKEN_NAMES:,} more"
     return text
+
+
+def page_of(alert: Row) -> str:
+    """Where the dashboard shows what it is about, from the dashboard's own address."""
+    if alert["total"] == 1:
+        return "device?" + urlencode({"id": alert["devices"][0]})
+    return "?" + urlencode({"site": alert["site"]}) if alert["site"] else ""
 
 
 def without_mentions(text: str) -> str:

@@ -28,9 +28,9 @@ class Notifier(Recipient):
             )
         self._apprise = Apprise([service], asset=asset)
 
-    def _deliver(self, alert: Row) -> str | None:
+    def _deliver(self, alert: Row, link: str) -> str | None:
         mood = "success" if alert["kind"] in GOOD_NEWS else "failure"
-        text = without_mentions(describe(alert))
+        text = f"{without_mentions(describe(alert))} {link}"
         with self._apprise.notify(text, notify_type=mood, body_format="text", timeout=LEASE_SECONDS / 2) as result:
             if result:
                 return None

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Engine, func, select
 
+from sightcheck.fleet.alerts.messages import page_of
 from sightcheck.fleet.alerts.schema import alerts, webhooks
 from sightcheck.fleet.bulk import Row, insert_rows
 from sightcheck.runtime.common.clock import DAY
@@ -28,6 +29,8 @@ class Recipient(ABC):
 
     def __init__(self, url: str, name: str) -> None:
         self.name, self._key = name, hashlib.sha256(url.encode()).hexdigest()
+        self.dashboard = ""
+        """Its address, once it is served."""
 
     def register(self, engine: Engine) -> None:
         """A URL that is new to the database gets only the alerts from now on."""
@@ -50,7 +53,9 @@ class Recipient(ABC):
             if alert is None or not connection.execute(lease.values(due=now + LEASE_SECONDS)).rowcount:
                 return False
         expired = now - alert.time > GIVE_UP_SECONDS
-        problem = "over a day late" if expired else self._deliver(alert._asdict())
+        problem = (
+            "over a day late" if expired else self._deliver(alert._asdict(), self.dashboard + page_of(alert._asdict()))
+        )
         done = expired or problem is None or problem in REFUSED_FOR_GOOD
         if done:
             changes = {"sent": alert.id, "due": 0, "failures": 0}
@@ -67,5 +72,5 @@ class Recipient(ABC):
         return done
 
     @abstractmethod
-    def _deliver(self, alert: Row) -> str | None:
+    def _deliver(self, alert: Row, link: str) -> str | None:
         """Returns what went wrong, but never in an error's own words, which could repeat the URL."""

@@ -38,11 +38,12 @@ class Webhook(Recipient):
             login = unquote(f"{parts.username}:{parts.password or ''}")
             self._headers["Authorization"] = "Basic " + base64.b64encode(login.encode()).decode()
 
-    def _deliver(self, alert: Row) -> str | None:
+    def _deliver(self, alert: Row, link: str) -> str | None:
         body = alert | {
             "time": datetime.fromtimestamp(alert["time"], timezone.utc),
-            "text": html.escape(describe(alert), quote=False),  # for Slack and its kin, which read < and & as markup
-            "content": without_mentions(describe(alert)),  # for Discord
+            "link": link,
+            "text": html.escape(f"{describe(alert)} {link}", quote=False),  # Slack and its kin read < and & as markup
+            "content": f"{without_mentions(describe(alert))} {link}",  # for Discord
         }
         try:
             with build_opener(_NoRedirects).open(

@@ -18,6 +18,7 @@ from sightcheck.fleet.audits.labelling import labelling_routes
 from sightcheck.fleet.dashboard.api import api_routes
 from sightcheck.fleet.dashboard.metrics import fleet_readings
 from sightcheck.fleet.dashboard.pages import page_routes
+from sightcheck.fleet.pictures.routes import picture_routes
 from sightcheck.runtime.net.http_server import app_with_probes
 from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE, exposition
 
@@ -35,6 +36,7 @@ def collector_app(
     app = app_with_probes(alive, database_answers)
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.include_router(api_routes(engine))
+    app.include_router(picture_routes(engine))
     app.include_router(page_routes(engine, hearing, recipients))
     app.include_router(labelling_routes(engine))
     app.mount("/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))

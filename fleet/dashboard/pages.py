@@ -27,9 +27,12 @@ from sightcheck.fleet.dashboard.api import unknown_device
 from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.overview import Filter, device_rows, summarise, worst_first
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
+from sightcheck.fleet.pictures.album import newest_pictures
+from sightcheck.fleet.pictures.requests import recent_requests
 from sightcheck.fleet.schema import devices, set_aside
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.figures import ACCURACY, TITLES, measure_of
+from sightcheck.runtime.messages.requests import AUDITS_AT_ONCE
 
 PAGE_SIZE = 50
 SPANS = {"Hour": 3600, "Day": DAY, "Week": 7 * DAY, "Month": 31 * DAY, "Year": 366 * DAY}
@@ -65,6 +68,7 @@ TEMPLATES = Environment(
 TEMPLATES.filters.update(duration=_duration, percent="{:.1%}".format, thousands="{:,}".format, from_json=from_json)
 TEMPLATES.filters["heading"] = _heading
 TEMPLATES.globals.update(link=_link, describe=describe, STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS)
+TEMPLATES.globals["AUDITS_AT_ONCE"] = AUDITS_AT_ONCE
 
 
 def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequence[Recipient]) -> APIRouter:
@@ -108,6 +112,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             stop = min(end or now, now)
             history = read_history(connection, id, stop - span, stop, row.lifetime)
             audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
+            shown = {"pictures": newest_pictures(connection, id), "requests": recent_requests(connection, id, now)}
         report, fields = to_json(from_json(row.body), indent=2).decode(), read_fields(row.body)
         plotted = list(dict.fromkeys(name for point in history.points for name in point.figures))[: 1 + MAX_FIGURES]
         measure = measure_of(row.task)
@@ -120,7 +125,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             "fields": fields,
             "plotted": plotted,
         }
-        return render("device.html", now=now, **latest, history=history, audits=audits, span=span, end=stop)
+        return render("device.html", now=now, **latest | shown, history=history, audits=audits, span=span, end=stop)
 
     @router.get("/alerts")
     def alert_list() -> Response:

@@ -1,5 +1,6 @@
 // Keeps the page current, and sends its forms to the API.
 const REFRESH_MILLISECONDS = 10_000;
+const CHANGING_MILLISECONDS = 1000;
 
 async function refresh() {
   let page = null;
@@ -25,18 +26,21 @@ function withoutLogin(address) {
 }
 
 setInterval(() => document.hidden || refresh(), REFRESH_MILLISECONDS);
+setInterval(() => document.querySelector("[data-changing]") && refresh(), CHANGING_MILLISECONDS);
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
 document.addEventListener("change", ({ target }) => target.closest(".filters")?.submit());
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
-  const { method, body, then } = form.dataset;
+  const { method, body, then, confirm: question } = form.dataset;
   if (!method) return;
   event.preventDefault();
-  const mute = body && { ...JSON.parse(body), hours: Number(form.hours.value), reason: form.reason.value };
+  if (question && !confirm(question)) return;
+  const fields = body && JSON.parse(body);
+  for (const { name, value, dataset } of form.querySelectorAll("[name]")) fields[name] = "number" in dataset ? Number(value) : value;
   try {
-    const response = await fetch(withoutLogin(form.action), { method, body: JSON.stringify(mute) });
+    const response = await fetch(withoutLogin(form.action), { method, body: JSON.stringify(fields) });
     if (!response.ok) throw new Error(await response.text());
     then ? location.assign(then) : location.reload();
   } catch (error) {

@@ -17,12 +17,13 @@ from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.delivery.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.delivery.salvage import DamagedOutbox
 from sightcheck.runtime.messages.audit_sample import Sample
+from sightcheck.runtime.messages.pictures import PictureSet
 from sightcheck.runtime.messages.protocol import Acknowledgement, Wait, covers, topic_name
 from sightcheck.runtime.messages.report import DeviceReport
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
-Item = TypeVar("Item", DeviceReport, Sample)
+Item = TypeVar("Item", DeviceReport, Sample, PictureSet)
 
 MAX_IN_MEMORY = 1000
 LONG_BACKLOG = 1001

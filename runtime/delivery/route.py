@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.state_folder import default_state_folder
@@ -10,10 +11,12 @@ from sightcheck.runtime.delivery.broadcast import Broadcast
 from sightcheck.runtime.delivery.home_assistant import HomeAssistant
 from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.outbox import Outbox, outbox_path
+from sightcheck.runtime.delivery.request_desk import RequestDesk
 from sightcheck.runtime.delivery.result_relay import relaying
-from sightcheck.runtime.delivery.uplink import Uplink
-from sightcheck.runtime.messages.audit_sample import MAX_WAITING, Sample
+from sightcheck.runtime.delivery.uplink import Extras, Uplink
+from sightcheck.runtime.messages.audit_sample import MAX_WAITING
 from sightcheck.runtime.messages.figures import BY_CLASS
+from sightcheck.runtime.messages.pictures import MAX_WAITING_SETS
 from sightcheck.runtime.messages.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES
 from sightcheck.runtime.messages.report import DeviceReport
 from sightcheck.runtime.net.mqtt import Broker
@@ -24,12 +27,10 @@ class Delivery:
         self,
         outbox: Outbox[DeviceReport] | None,
         on_report: Callable[[DeviceReport], None],
-        samples: Outbox[Sample] | None = None,
+        extras: Extras,
         report_bytes: int = MAX_REPORT_BYTES,
-        home_assistant: HomeAssistant | None = None,
     ) -> None:
-        self._home_assistant = home_assistant
-        self._outbox, self._on_report, self.samples, self._report_bytes = outbox, on_report, samples, report_bytes
+        self._outbox, self._on_report, self.extras, self._report_bytes = outbox, on_report, extras, report_bytes
 
     @property
     def dropped(self) -> int:
@@ -37,8 +38,8 @@ class Delivery:
 
     def turn(self, report: DeviceReport | None) -> None:
         """For each turn of the frame loop. Takes the new report if there is one, and passes on those now safe."""
-        if report and self._home_assistant:
-            self._home_assistant.tell(report)
+        if report and self.extras.home_assistant:
+            self.extras.home_assistant.tell(report)
         if self._outbox:
             if report:
                 self._outbox.add(shorten(report, self._report_bytes))
@@ -61,13 +62,16 @@ def deliver(
     audits: bool = False,
     patient: bool = False,
     results: Broadcast | None = None,
+    pictures: bool = False,
+    takes_requests: bool = False,
 ) -> Iterator[Delivery]:
-    """Drawn frames leave too with `audits`, and so do any `results`. A `patient` run waits for its connection."""
+    """Images leave too with `audits` or `pictures`, as do any `results`. A `patient` run waits for its connection."""
     device = options.name
     if not (options.mqtt or options.state):
-        if audits:
-            raise SightcheckError("--audit-budget draws frames for a collector: give --mqtt too.")
-        yield Delivery(None, on_report)
+        if audits or pictures:
+            option = "--audit-budget" if audits else "--send-pictures"
+            raise SightcheckError(f"{option} takes frames for a collector: give --mqtt too.")
+        yield Delivery(None, on_report, Extras())
         return
     if not device:
         raise SightcheckError("The device has no name: give one with --id.")
@@ -77,18 +81,20 @@ def deliver(
     with ExitStack() as stack:
         path = outbox_path(options.state or default_state_folder(), device)
         outbox = stack.enter_context(Outbox[DeviceReport](path, options.outbox_size, chosen=bool(options.state)))
-        samples = None
-        if audits:
-            samples = Outbox[Sample](
-                path.with_suffix(".samples"), MAX_WAITING, urgent=False, chosen=bool(options.state)
-            )
-            stack.enter_context(samples)
-        home_assistant = HomeAssistant(device) if options.home_assistant else None
+
+        def open_images(suffix: str, size: int) -> Outbox[Any]:
+            return stack.enter_context(Outbox[Any](path.with_suffix(suffix), size, False, chosen=bool(options.state)))
+
+        extras = Extras(
+            samples=open_images(".samples", MAX_WAITING) if audits else None,
+            pictures=open_images(".pictures", MAX_WAITING_SETS) if pictures else None,
+            results=stack.enter_context(relaying(results, device)) if broker and results else None,
+            desk=RequestDesk(device) if takes_requests else None,
+            home_assistant=HomeAssistant(device) if options.home_assistant else None,
+        )
         if broker:
-            relay = stack.enter_context(relaying(results, device)) if results else None
-            stack.enter_context(Uplink(broker, device, outbox, samples, patient, relay, home_assistant=home_assistant))
-        report_bytes = options.report_bytes if broker else MAX_REPORT_BYTES
-        yield (delivery := Delivery(outbox, on_report, samples, report_bytes, home_assistant))
+            stack.enter_context(Uplink(broker, device, outbox, extras, patient))
+        yield (delivery := Delivery(outbox, on_report, extras, options.report_bytes if broker else MAX_REPORT_BYTES))
         outbox.finish()
         delivery.turn(None)
     delivery.turn(None)  # what the disk refused, a collector may have taken at the last moment

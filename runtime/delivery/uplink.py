@@ -6,7 +6,7 @@ import random
 import socket
 import threading
 import time
-from typing import cast
+from typing import NamedTuple, cast
 
 from paho.mqtt.client import MQTTMessage, MQTTMessageInfo
 from pydantic import ValidationError
@@ -15,10 +15,12 @@ from sightcheck.runtime.common.errors import WarnOnce
 from sightcheck.runtime.delivery.home_assistant import HomeAssistant
 from sightcheck.runtime.delivery.outbox import NO_COLLECTOR_ADVICE, Outbox
 from sightcheck.runtime.delivery.outbox_file import Entry
+from sightcheck.runtime.delivery.request_desk import RequestDesk
 from sightcheck.runtime.delivery.resend import Resender
 from sightcheck.runtime.delivery.result_relay import ResultRelay
 from sightcheck.runtime.messages import protocol
 from sightcheck.runtime.messages.audit_sample import Sample
+from sightcheck.runtime.messages.pictures import PictureSet
 from sightcheck.runtime.messages.report import DeviceReport
 from sightcheck.runtime.net.mqtt import GOODBYE_SECONDS, Broker, MqttSession, Will
 from sightcheck.runtime.net.sockets import hurry
@@ -30,6 +32,16 @@ FLUSH_SECONDS, PATIENT_FLUSH_SECONDS = 3.0, 15.0
 LIVE_HEARTBEATS = 2.5
 
 
+class Extras(NamedTuple):
+    """What the connection carries beside reports."""
+
+    samples: Outbox[Sample] | None = None
+    pictures: Outbox[PictureSet] | None = None
+    results: ResultRelay | None = None
+    desk: RequestDesk | None = None
+    home_assistant: HomeAssistant | None = None
+
+
 class Uplink:
     """While entered, empties the outbox from a thread."""
 
@@ -38,16 +50,16 @@ class Uplink:
         broker: Broker,
         device: str,
         outbox: Outbox[DeviceReport],
-        samples: Outbox[Sample] | None = None,
+        extras: Extras | None = None,
         patient: bool = False,
-        results: ResultRelay | None = None,
-        home_assistant: HomeAssistant | None = None,
     ) -> None:
-        self._home_assistant = home_assistant
-        self._broker, self._outbox, self._patient, self._results = broker, outbox, patient, results
-        self._samples, self._sample_topic = samples, protocol.topic(device, "sample")
-        self._sample_resender = samples and Resender(samples, time.monotonic(), max_window=1)
-        """Drawn frames leave one at a time, only while a collector listens and no report waits."""
+        self._broker, self._outbox, self._patient, self._extras = broker, outbox, patient, extras or Extras()
+        self._image_resenders = {
+            protocol.topic(device, channel): Resender(images, time.monotonic(), max_window=1)
+            for channel, images in (("picture", self._extras.pictures), ("sample", self._extras.samples))
+            if images
+        }
+        """Images leave one at a time, only while a collector listens and no report waits."""
         self._report_topic, self._ack_topic = protocol.topic(device, "report"), protocol.topic(device, "ack")
         self._will = Will(protocol.topic(device, "online"), b"offline")
         self._finishing, self._stop = threading.Event(), threading.Event()
@@ -72,7 +84,7 @@ class Uplink:
         unsent = self._resender or self._unconfirmed or self._outbox.unpublished
         if unsent and (waiting := self._outbox.waiting()):
             log.warning("Reports that wait in the outbox for a collector at %s: %d.", self._broker.name, waiting)
-        if self._samples and (waiting := self._samples.waiting()):
+        if self._extras.samples and (waiting := self._extras.samples.waiting()):
             log.warning("Audit frames that wait for a collector, and for this device's next run: %d.", waiting)
 
     def _talk(self, session: MqttSession) -> None:
@@ -80,7 +92,7 @@ class Uplink:
         self._listen(session)
         # The broker answers in order, so a retained heartbeat is here before the first report leaves.
         session.retain(self._will.topic, b"online")
-        if results := self._results:
+        if results := self._extras.results:
             hurry(cast(socket.socket, session.client.socket()))
         while not self._stop.is_set():
             finishing = self._finishing.is_set()
@@ -88,15 +100,16 @@ class Uplink:
                 results.relay(session, POLL_SECONDS)
             for message in session.receive(0 if results else POLL_SECONDS):
                 self._hear(message)
-            if self._home_assistant:
-                self._home_assistant.publish(session)
+            for speaker in self._extras.desk, self._extras.home_assistant:
+                if speaker:
+                    speaker.publish(session)
             if time.monotonic() - self._heard > LIVE_HEARTBEATS * protocol.HEARTBEAT_SECONDS:
                 self._resender = None
             if self._resender:
                 self._unconfirmed = sending = None
                 busy = self._resender.send(session, self._report_topic)
-                if self._sample_resender and not busy:
-                    busy = self._sample_resender.send(session, self._sample_topic)
+                for topic, resender in () if busy else self._image_resenders.items():
+                    busy |= resender.send(session, topic)
             else:
                 busy = bool(sending := self._publish_once(session, sending))
                 if self._outbox.size > 1:
@@ -106,14 +119,23 @@ class Uplink:
                 self._stop.set()
 
     def _listen(self, session: MqttSession) -> None:
-        try:
-            session.subscribe(self._ack_topic)
-            session.subscribe(protocol.HEARTBEAT_TOPIC)
-        except ConnectionRefusedError as refusal:  # a login that may only publish still serves plain subscribers
-            log.warning("The MQTT broker %s %s. No collector will be heard.", self._broker.name, refusal)
+        wanted = {"No collector will be heard": [self._ack_topic, protocol.HEARTBEAT_TOPIC]}
+        wanted["The dashboard cannot ask this camera for anything"] = (
+            [desk.topic] if (desk := self._extras.desk) else []
+        )
+        for consequence, topics in wanted.items():
+            try:
+                for topic in topics:
+                    session.subscribe(topic)
+            except ConnectionRefusedError as refusal:  # a login that may only publish still serves plain subscribers
+                log.warning("The MQTT broker %s %s. %s.", self._broker.name, refusal, consequence)
+                return
 
     def _hear(self, message: MQTTMessage) -> None:
         now = time.monotonic()
+        if (desk := self._extras.desk) and message.topic == desk.topic:
+            desk.hear(message)
+            return
         if not message.payload:  # a collector's will
             self._heard = -math.inf
             return
@@ -126,9 +148,8 @@ class Uplink:
                 acknowledgement = protocol.ACKNOWLEDGEMENT.validate_json(message.payload)
             except ValidationError:
                 return
-            if self._sample_resender:
-                self._sample_resender.settle(acknowledgement)
-            self._resender.settle(acknowledgement)
+            for resender in *self._image_resenders.values(), self._resender:
+                resender.settle(acknowledgement)
 
     def _publish_once(self, session: MqttSession, sending: MQTTMessageInfo | None) -> MQTTMessageInfo | None:
         """For plain subscribers: in order, and one at a time, so that a lost connection skips none."""

@@ -39,6 +39,9 @@ class Budget:
         day, index = divmod(slot, self._per_day)
         return max(0, index + 1 - self._spent.get(day, 0))
 
+    def left_today(self, slot: int) -> int:
+        return max(0, self._per_day - self._spent.get(slot // self._per_day, 0))
+
     def spend(self, slot: int, count: int) -> None:
         day = slot // self._per_day
         others = [(each, spent) for each, spent in self._spent.items() if each != day]

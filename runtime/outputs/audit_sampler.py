@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import math
 import random
 import uuid
 from collections import Counter
@@ -22,6 +23,7 @@ from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.messages.audit_sample import MAX_SIDE, SAMPLE_BYTES, Sample
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
+from sightcheck.runtime.messages.requests import Outcome
 from sightcheck.runtime.outputs.audit_budget import Budget
 from sightcheck.runtime.outputs.fitted_image import fitted
 from sightcheck.runtime.outputs.reservoir import RARE_DRAWS, FrameWeigher, Reservoir
@@ -31,6 +33,8 @@ log = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 100
 """Bounds the frames in memory. What is left of the budget goes to later slots."""
+REQUEST_SECONDS = 3.0
+"""Frames on request are drawn from stretches this long, until there are enough."""
 OTHER_FIELDS_BYTES = 1000
 """Room for the numbers that a message gains as its slot closes."""
 Fields = dict[str, Any]
@@ -63,12 +67,14 @@ class Sampler:
         self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
         self._worker = ThreadPoolExecutor(1, "sightcheck-sampler")
         self._reservoir: Reservoir[Future[Fields | None]] | None = None
+        self._slot, self._requested, self._request_ends = -1, 0, math.inf
+        """The present slot, how many frames a request still wants, and when its present stretch is over."""
         self.change_model(manifest)
 
     def change_model(self, manifest: Manifest) -> None:
         """What has been drawn so far is sent under the old name."""
         self._close_slot()
-        self._slot, self._sums, self._weigher = -1, Counter[str](), FrameWeigher()
+        self._sums, self._weigher = Counter[str](), FrameWeigher()
         self._fixed: Fields = self._identity | {"model": manifest.model, "classes": manifest.classes}
         self._boosts = {
             each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched if not each.if_rare
@@ -79,13 +85,17 @@ class Sampler:
         self._worker.shutdown()
         self._outbox.finish()
 
+    def draw_now(self, count: int) -> Outcome:
+        """They are taken from the rest of the day's budget."""
+        if not self._requested:
+            self._close_slot()
+            self._requested = min(count, self._budget.left_today(self._budget.slot(time())))
+        return "done" if self._requested else "too often"
+
     def turn(self, frames: Sequence[Frame], results: Sequence[FrameResult]) -> None:
         """For each turn of the frame loop, with or without frames."""
         now = time()
-        if (slot := self._budget.slot(now)) != self._slot:
-            self._close_slot()
-            size = min(self._budget.available(slot), MAX_AT_ONCE)
-            self._slot, self._sums, self._reservoir = slot, Counter(), Reservoir(size, self._rng) if size else None
+        self._advance(now)
         if self._reservoir:
             for frame, result in zip(frames, results, strict=True):
                 self._sums.update({"label_free": result.probability} | (detail := result.detail).audit_means())
@@ -96,8 +106,28 @@ class Sampler:
                 if evicted := self._reservoir.offer(weight * self._boosts.get(result.prediction or "", 1), describe):
                     evicted.cancel()
 
+    def _advance(self, now: float) -> None:
+        """A slot whose frame a request has taken joins the next, so that its frames keep a chance."""
+        slot = self._budget.slot(now)
+        is_over = (
+            now >= self._request_ends if self._requested else slot != self._slot and self._budget.available(self._slot)
+        )
+        if is_over:
+            self._close_slot()
+        self._slot = slot
+        if not self._reservoir:
+            size = self._requested or min(max(1, self._budget.available(slot)), MAX_AT_ONCE)
+            self._sums, self._reservoir, self._request_ends = (
+                Counter(),
+                Reservoir(size, self._rng),
+                now + REQUEST_SECONDS,
+            )
+
     def _close_slot(self) -> None:
-        if self._reservoir and (drawn := self._reservoir.drawn()):
+        allowed = self._budget.left_today(self._slot) if self._requested else self._budget.available(self._slot)
+        drawn = self._reservoir.drawn() if self._reservoir else []
+        self._requested = max(0, min(self._requested, allowed) - len(drawn))
+        if self._reservoir and 0 < len(drawn) <= allowed:
             self._budget.spend(self._slot, len(drawn))
             frames = self._reservoir.offered
             stretch = {name: total / frames for name, total in self._sums.items()} | {"frames": frames / len(drawn)}

@@ -8,27 +8,31 @@ from typing import NamedTuple
 
 from sightcheck.runtime.common.systemd import NEVER
 from sightcheck.runtime.delivery.outbox import Outbox
-from sightcheck.runtime.delivery.route import deliver
+from sightcheck.runtime.delivery.route import Delivery, deliver
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.live_source import LiveSource
 from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.frames.rate_limit import RateLimit
 from sightcheck.runtime.messages.audit_sample import Sample
+from sightcheck.runtime.messages.pictures import PictureSet
 from sightcheck.runtime.messages.report import Camera, DeviceReport
 from sightcheck.runtime.oracle.counters import DROPPED
 from sightcheck.runtime.outputs.audit_sampler import Sampler
 from sightcheck.runtime.outputs.frame_log import WriteFrames
 from sightcheck.runtime.outputs.overlay_folder import SaveOverlays
+from sightcheck.runtime.outputs.photographer import Photographer
 from sightcheck.runtime.service.bundle_watcher import BundleWatcher
 from sightcheck.runtime.service.checkpoints import checkpoints
 from sightcheck.runtime.service.deployment import Deployment
 from sightcheck.runtime.service.feeds import Feed
+from sightcheck.runtime.service.operator_link import OperatorLink
 from sightcheck.runtime.service.options import CameraOptions
 from sightcheck.runtime.service.turns import Turn, follow_folder, play, take_posts, watch
 from sightcheck.runtime.session.camera_session import CameraModel, CameraSession
 from sightcheck.runtime.session.reporter import Reporter
 from sightcheck.runtime.session.results import Answered, ResultPublisher
+from sightcheck.runtime.tasks.frame_result import FrameResult
 
 
 class Sinks(NamedTuple):
@@ -58,18 +62,20 @@ class FrameLoop:
         """Returns when the feed ends or one of `stops` is set, after a last report."""
         session, reporter, options = self._session, self.reporter, self._options
         folder = self._feed if isinstance(self._feed, FollowedFolder) else None
-        published = reporter.results if options.publish_results else None
         with (
             closing(reporter.results),
             checkpoints(reporter, options, folder) as (keep, resumed_at),
-            deliver(options, sinks.on_report, options.audit_budget != 0, options.once, published) as delivery,
-            self._sampling(delivery.samples) as sampler,
+            self._delivering(sinks) as delivery,
+            self._sampling(delivery.extras.samples) as sampler,
+            self._photographing(delivery.extras.pictures) as photographer,
             closing(self._turns(resumed_at)) as turns,
         ):
+            operator = OperatorLink(reporter, delivery.extras.desk, photographer, sampler)
             for turn in turns:
-                self._score(turn, sinks, sampler)
+                operator.see(turn.batch, self._score(turn, sinks, sampler))
                 reporter.outbox_dropped, reporter.refused = delivery.dropped, self._bundles.refused
                 delivery.turn(keep(reporter.due_report(turn.now), False))
+                operator.turn()
                 if not session.source_is_stuck:
                     self.last_progress = time.monotonic()
                 if any(stop.is_set() for stop in stops):
@@ -79,6 +85,24 @@ class FrameLoop:
                     delivery.turn(keep(reporter.next_report(), True))
                     self._switch(sampler)
             delivery.turn(keep(reporter.next_report(), True))
+            operator.turn()
+
+    def _delivering(self, sinks: Sinks) -> AbstractContextManager[Delivery]:
+        options = self._options
+        return deliver(
+            options,
+            sinks.on_report,
+            audits=options.audit_budget != 0,
+            patient=options.once,
+            results=self.reporter.results if options.publish_results else None,
+            pictures=options.send_pictures,
+            takes_requests=True,
+        )
+
+    def _photographing(self, outbox: Outbox[PictureSet] | None) -> AbstractContextManager[Photographer | None]:
+        return (
+            closing(Photographer(outbox, self._options.name, self.reporter.told_trouble)) if outbox else nullcontext()
+        )
 
     def _sampling(self, outbox: Outbox[Sample] | None) -> AbstractContextManager[Sampler | None]:
         options, manifest = self._options, self._session.stream.bundle.manifest
@@ -97,7 +121,7 @@ class FrameLoop:
             return take_posts(self._feed, self._session, start)
         return watch(self._feed, self._session, start)
 
-    def _score(self, turn: Turn, sinks: Sinks, sampler: Sampler | None) -> None:
+    def _score(self, turn: Turn, sinks: Sinks, sampler: Sampler | None) -> list[FrameResult]:
         stream, frames = self._session.stream, turn.batch.frames if turn.batch else []
         answered = Answered.now(turn.delay)
         results = self._session.observe(turn.source, turn.batch) if turn.batch else []
@@ -111,6 +135,7 @@ class FrameLoop:
         if sampler:
             sampler.turn(*(([], []) if stream.input.misleads else (frames, results)))
         sinks.save_overlays(turn.source, frames, results)
+        return results
 
     def _switch(self, sampler: Sampler | None) -> None:
         self._session.change_model(self._take_up(self._bundles.deployment))

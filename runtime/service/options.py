@@ -30,6 +30,7 @@ class RunOptions(ModelOptions, WindowOptions, ReportOptions, ServerOptions, Pace
     once: Annotated[bool, Help("Score a folder's new images, report and exit.")] = False
     trigger: Annotated[bool, Help("Score only the frames that POST /trigger asks for.")] = False
     publish_results: Annotated[bool, Help("Send each frame's result over MQTT.")] = False
+    send_pictures: Annotated[bool, Help("Show the collector what it sees, in trouble and on request.")] = False
     audit_budget: Annotated[int, Help("Send up to this many frames a day for people to audit.")] = 0
     audit_bytes: Annotated[int, Help("The largest message with such a frame.")] = SAMPLE_BYTES
 

@@ -36,6 +36,8 @@ def test_an_alarm_and_then_silence_go_from_a_device_to_the_webhook(tmp_path):
             finally:
                 process.terminate()
             log = process.communicate()[1]
-    assert [alert["text"] for alert in server.taken] == ["Accuracy alarm (blurred): gate-3", "Silent: gate-3"]
-    assert (listed[::-1], process.returncode) == (server.taken, 0)
+    assert [alert["text"] for alert in listed] == ["Silent: gate-3", "Accuracy alarm (blurred): gate-3"]
+    link = f"http://127.0.0.1:{port}/device?id=gate-3"
+    linked = [each | {"link": link} | dict.fromkeys(["text", "content"], f"{each['text']} {link}") for each in listed]
+    assert (linked[::-1], process.returncode) == (server.taken, 0)
     assert "HTTP 500" in log and "hunter2" not in log

@@ -31,6 +31,7 @@ def logged():
 def registered(engine, url, kind=Webhook):
     webhook = kind(url, "Webhook 1")
     webhook.register(engine)
+    webhook.dashboard = "https://fleet/"
     return webhook
 
 
@@ -80,8 +81,9 @@ def test_the_post_has_the_login_and_keeps_names_as_text(engine):
     assert server.last_request == ("/fr%C3%BCh?key=a%2Fb", "Basic bWU6cEBzcw==")
     [alert] = server.taken
     assert (alert["site"], alert["total"], alert["devices"]) == ("<!channel>", 7, list("abcdefg"))
-    assert alert["text"] == "Accuracy alarm (dark) at &lt;!channel&gt;: a, b, c, d, e and 2 more"
-    assert alert["content"] == "Accuracy alarm (dark) at <\u200b!channel>: a, b, c, d, e and 2 more"
+    assert alert["link"] == (link := "https://fleet/?site=%3C%21channel%3E")
+    assert alert["text"] == f"Accuracy alarm (dark) at &lt;!channel&gt;: a, b, c, d, e and 2 more {link}"
+    assert alert["content"] == f"Accuracy alarm (dark) at <\u200b!channel>: a, b, c, d, e and 2 more {link}"
 
 
 def test_a_failure_shows_but_the_url_does_not(engine, caplog):
@@ -110,7 +112,7 @@ def test_a_notification_is_retried_in_order_and_dropped_only_if_it_is_to_blame(e
         done = [notifier.send_next(engine, NOW + seconds) for seconds in [0, 10, 20, 20, 20, 20]]
     assert done == [False, False, True, True, True, False]
     assert [alert["message"] for alert in server.taken] == [
-        f"Accuracy alarm (dark) at {site}: gate" for site in ("first", "last")
+        f"Accuracy alarm (dark) at {site}: gate https://fleet/device?id=gate" for site in ("first", "last")
     ]
     assert "HTTP 503" in logged() and "hunter2" not in logged()
 

@@ -1,3 +1,4 @@
+import random
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -75,10 +76,10 @@ def test_without_a_collector_no_frame_leaves_the_device(tmp_path):
     with mosquitto() as port, subscriber(port, "sightcheck/+/sample", "sightcheck/+/online") as next_message:
         options = ReportOptions(mqtt=f"mqtt://127.0.0.1:{port}", state=tmp_path, id="gate")
         with deliver(options, print, audits=True) as delivery:
-            with closing(module.Sampler(24, delivery.samples, MANIFEST, "gate", None)) as drawing:
+            with closing(module.Sampler(24, delivery.extras.samples, MANIFEST, "gate", None)) as drawing:
                 drawing.turn([Frame(GREY, 0, "")], [FrameResult("", 0, "dog", 1, 0.9, 0.9, ())])
             assert next_message().payload == b"online"
-            assert delivery.samples.waiting() == 1
+            assert delivery.extras.samples.waiting() == 1
         assert next_message().payload == b"offline"
     with pytest.raises(SightcheckError, match="give --mqtt"), deliver(ReportOptions(), print, audits=True):
         pass
@@ -91,6 +92,7 @@ def test_a_detectors_empty_frames_keep_their_chance_and_its_boxes_are_numbered_a
         return FrameResult("", 0, "c" if boxes else None, 2 if boxes else None, 0, 0.9, (), boxes=found)
 
     monkeypatch.setattr(module, "time", lambda: 86_399.0)
+    monkeypatch.setattr(module, "random", SimpleNamespace(Random=lambda: random.Random(0)))
     samples = []
     outbox = SimpleNamespace(path=tmp_path / "outbox", add=samples.append, safe=list, finish=list)
     with closing(module.Sampler(40, outbox, MANIFEST, "gate", None)) as drawing:
@@ -100,3 +102,21 @@ def test_a_detectors_empty_frames_keep_their_chance_and_its_boxes_are_numbered_a
     assert sum(1 / sample.chance for sample in samples) == pytest.approx(2000, rel=0.1)
     assert (boxed[0].classes, boxed[0].boxes) == (["a", "c"], [(0.1, 0.1, 0.3, 0.9, 1, 0.75, 0.5)])
     assert (boxed[0].mean_right, boxed[0].mean_found, boxed[0].mean_missed) == pytest.approx((0.005, 0.01, 0.01))
+
+
+@pytest.mark.parametrize("rate", [30, 1])
+def test_frames_on_request_come_out_of_the_budget_and_every_frame_keeps_its_chance(tmp_path, monkeypatch, rate):
+    monkeypatch.setattr(module, "time", lambda: MIDNIGHT + now)
+    now, samples, outcomes = 0, [], []
+    times = [*range(0, 7200, 60), *(7200 + np.arange(40 * rate) / rate).tolist(), *range(7260, DAY, 60)]
+    outbox = SimpleNamespace(path=tmp_path / "outbox", add=samples.append, safe=list, finish=list)
+    with closing(module.Sampler(48, outbox, MANIFEST, "gate", None)) as drawing:
+        for now in times:
+            if now in (7200, 7201):  # a double click
+                outcomes.append(drawing.draw_now(25))
+            drawing.turn([Frame(GREY, now, "")], [FrameResult("", now, "dog", 1, 0.9, 0.9, ())])
+    assert len([sample for sample in samples if 7200 <= sample.time - MIDNIGHT < 7200 + max(3, 25 / rate + 3)]) == 25
+    assert (outcomes, len(samples)) == (["done"] * 2, 48)
+    assert sum(1 / sample.chance for sample in samples) == pytest.approx(len(times))
+    with closing(module.Sampler(48, outbox, MANIFEST, "gate", None)) as drawing:
+        assert drawing.draw_now(25) == "too often"

@@ -1,0 +1,1 @@
+"""Cameras' pictures, and the operator's requests to cameras."""
