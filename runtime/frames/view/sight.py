@@ -18,6 +18,8 @@ CHANCE = 0.15
 ACTIVE_SHARE = 1 / 30
 """Of the cells. A clock changes fewer."""
 RESTLESS_SHARE, RESTLESS_SECONDS = 0.25, 12.0
+BACKDROP = 0.55
+"""A likeness that a fixed camera keeps over those seconds in heavy traffic, and a vehicle on a road does not."""
 PHOTO_SECONDS = 600.0
 """Between two looks so far apart, shadows may have moved and night may have fallen."""
 
@@ -55,7 +57,9 @@ class Sight:
         """It has changed as the view from a vehicle does, whose horizon and bonnet stay where they are."""
         if not self.steady:
             return quantile(self.pattern.detail, 5 / 6) > CLEAR_DETAIL and not self.is_plain()
-        return not self.is_photo and self.pattern.gone_from(self.earlier) > RESTLESS_SHARE
+        if self.is_photo or self.pattern.edges.likeness(self.earlier.edges).in_place >= BACKDROP:
+            return False
+        return self.pattern.gone_from(self.earlier) > RESTLESS_SHARE
 
     @property
     def has_activity(self) -> bool:

@@ -5,6 +5,7 @@ import pytest
 import view_events as events
 from view_events import DAY, HOUR, Stage, photograph, yard
 
+from sightcheck.demo import scenes
 from sightcheck.runtime.frames.dwell import Dwell
 from sightcheck.runtime.frames.view.opinion import Opinion
 from sightcheck.runtime.frames.view.pattern import Pattern, Thumbnail
@@ -189,3 +190,14 @@ def test_a_fault_that_comes_and_goes_does_not_flap():
         dwell.add(rng.choice(["covered", "veiled", None], p=[0.6, 0.25, 0.15]), 2 * look, 2)
         causes.append(dwell.cause)
     assert len(set(causes[200:])) == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("harm", ["upside down", "mirrored", "haze", "tape"])
+def test_large_things_that_keep_passing_excuse_no_fault(seed, harm):
+    watch = ViewWatch(picture_may_change=False)
+    for second, scene in enumerate(scenes.video(170, seed)):
+        if second % 6 == 0:
+            picture = scene.image if second < 50 else events.HARMS[harm](scene.image.astype(np.float32), Stage(60))
+            watch.look(Thumbnail.of(photograph(picture)), second)
+    assert watch.fault.cause and watch.fault.onset > 50
