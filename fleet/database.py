@@ -8,7 +8,7 @@ from pathlib import Path
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from sightcheck.runtime.common.errors import SightcheckError
@@ -19,11 +19,11 @@ URL_HELP = "give --db sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME, wi
 
 
 @contextmanager
-def open_database(url: str | None = None) -> Iterator[Engine]:
+def open_database(url: str | None = None, create: bool = True) -> Iterator[Engine]:
     """Takes a SQLAlchemy URL. Without one, the database is a file in the state folder."""
     engine = _engine(_parse(url))
     try:
-        _migrate(engine)
+        _migrate(engine, create)
         yield engine
     finally:
         engine.dispose()
@@ -71,7 +71,10 @@ def _make_durable(connection: sqlite3.Connection, _record: object) -> None:
     connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA cache_size=-65536")
 
 
-def _migrate(engine: Engine) -> None:
+def _migrate(engine: Engine, create: bool) -> None:
+    absent = SightcheckError(f"No collector has used {database_name(engine)}: give --db the collector's database.")
+    if not create and engine.name == "sqlite" and not Path(str(engine.url.database)).exists():
+        raise absent
     config = Config()
     config.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
     # Collectors that start together take turns, and one that is killed leaves no half-made schema.
@@ -79,6 +82,8 @@ def _migrate(engine: Engine) -> None:
     try:
         with engine.begin() as connection:
             connection.exec_driver_sql(lock)
+            if not (create or inspect(connection).has_table("sightcheck_version")):
+                raise absent
             config.attributes["connection"] = connection
             command.upgrade(config, "head")
     except DBAPIError as error:

@@ -1,15 +1,18 @@
-"""The options of `collect` and `audit labels`."""
+"""The options of `collect` and of the `audit` commands."""
 
 import math
 import re
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help, Options
 from sightcheck.runtime.common.urls import parse_url
 from sightcheck.runtime.messages.protocol import topic_name
 from sightcheck.runtime.net.options import BrokerOptions, ServerOptions
+
+Tool = Literal["label-studio", "cvat", "coco", "yolo"]
+MAX_BATCH = 2500
 
 
 class DatabaseOptions(Options):
@@ -43,8 +46,34 @@ class CollectOptions(DatabaseOptions, BrokerOptions, ServerOptions):
             raise SightcheckError(f"--alert-wait is {self.alert_wait}: give a number of seconds from 0 up.")
 
 
-class LabelOptions(DatabaseOptions):
+class ScopeOptions(DatabaseOptions):
     id: Annotated[str | None, Help("Only this device's frames.")] = None
     site: Annotated[str | None, Help("Only this site's frames.")] = None
     version: Annotated[str | None, Help("Only this model version's frames.")] = None
-    all: Annotated[bool, Help("Keep the surplus of hard frames, as for training.")] = False
+
+
+class LabelOptions(ScopeOptions):
+    all: Annotated[bool, Help("Keep the surplus of hard frames.")] = False
+    for_training: Annotated[bool, Help("Also keep pre-labelled and hand-picked frames, all under train/.")] = False
+
+
+class FrameOptions(ScopeOptions):
+    format: Annotated[Tool, Help("label-studio, cvat, coco or yolo.", "NAME")] = "label-studio"
+    count: Annotated[int, Help("The most frames to write.")] = 100
+    doubtful: Annotated[bool, Help("Take those that the oracle doubts most, and not a random draw.")] = False
+    prelabels: Annotated[bool, Help("Add the model's answers. The labels then serve only for training.")] = False
+
+    def check(self) -> None:
+        if self.format not in get_args(Tool):
+            raise SightcheckError(f"--format is {self.format!r}: give one of {', '.join(get_args(Tool))}.")
+        if not 0 < self.count <= MAX_BATCH:
+            raise SightcheckError(f"--count is {self.count}: give a number from 1 to {MAX_BATCH:,}.")
+
+
+class AnswerOptions(DatabaseOptions):
+    labeller: Annotated[str, Help("Whose answers they are. A new name is trusted.", "NAME")] = "labelling tool"
+    finished: Annotated[bool, Help("Every frame has been looked at, so one without boxes shows no object.")] = False
+
+    def check(self) -> None:
+        if not (0 < len(self.labeller.strip()) <= len(self.labeller) <= 200 and self.labeller.isprintable()):
+            raise SightcheckError(f"--labeller is {self.labeller[:80]!r}: give a name of up to 200 characters.")

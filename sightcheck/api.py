@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from sightcheck.export.options import Progress
 from sightcheck.export.registry import ExportOptions
-from sightcheck.fleet.options import CollectOptions, LabelOptions
+from sightcheck.fleet.options import AnswerOptions, CollectOptions, FrameOptions, LabelOptions
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import takes
 from sightcheck.runtime.messages.report import DeviceReport, Report
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from sightcheck.export.doctor.findings import Diagnosis
     from sightcheck.export.evaluation.results import Evaluation
     from sightcheck.fleet.audits.screening import Standing
+    from sightcheck.fleet.audits.tools.answers import TakenAnswers
     from sightcheck.runtime.bundle.manifest import Manifest
     from sightcheck.runtime.monitor.hub import Hub
     from sightcheck.runtime.monitor.monitor import Monitor
@@ -31,6 +32,7 @@ else:
         "Diagnosis": "export.doctor.findings",
         "Evaluation": "export.evaluation.results",
         "Standing": "fleet.audits.screening",
+        "TakenAnswers": "fleet.audits.tools.answers",
         "Hub": "runtime.monitor.hub",
         "Manifest": "runtime.bundle.manifest",
         "Monitor": "runtime.monitor.monitor",
@@ -54,8 +56,11 @@ __all__ = [
     "Report",
     "SightcheckError",
     "Standing",
+    "TakenAnswers",
     "accept_view",
     "approve",
+    "audit_answers",
+    "audit_frames",
     "audit_labels",
     "audit_merge",
     "collect",
@@ -191,3 +196,20 @@ def audit_labels(out: Path | str, **options: Any) -> tuple[int, int]:
     from sightcheck.fleet.audits.label_export import write_labels
 
     return write_labels(Path(out), LabelOptions(**options))
+
+
+@takes(FrameOptions)
+def audit_frames(out: Path | str, **options: Any) -> int:
+    """Write a collector's waiting frames as a folder for a labelling tool. Returns how many."""
+    from sightcheck.fleet.audits.tools.frames import write_frames
+
+    return write_frames(Path(out), FrameOptions(**options))
+
+
+@takes(AnswerOptions)
+def audit_answers(file: Path | str, **options: Any) -> TakenAnswers:
+    """Take a labelling tool's export of those frames: a file, a folder or a zip archive."""
+    from sightcheck.export.audit_answers import read_answers
+    from sightcheck.fleet.audits.tools.answers import take_answers
+
+    return take_answers(read_answers(Path(file)), AnswerOptions(**options))

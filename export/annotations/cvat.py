@@ -20,7 +20,7 @@ from sightcheck.export.annotations.marks import (
     require_finite,
     turned,
 )
-from sightcheck.export.annotations.splits import held_out, split_named
+from sightcheck.export.annotations.splits import split_named
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.errors import SightcheckError, brief
 
@@ -49,7 +49,7 @@ def _read_images(root: Element, file: Path, folder: DataFolder) -> dict[Path, Ma
     for number, element in enumerate(root.iterfind("image"), 1):
         splits[split_named([element.get("subset", "")])].append((number, element))
     images = {}
-    for number, element in held_out(splits, file):
+    for number, element in folder.held_out(splits, file):
         place, subset = f"Image {number}", element.get("subset", "")
         image = folder.image(f"{subset}/{element.get('name', '')}", place, file, split_named([subset or file.stem]))
         if image in images:

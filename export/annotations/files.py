@@ -6,7 +6,7 @@ import mmap
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 from sightcheck.export.annotations.splits import (
     TRAINING,
     UNNAMED,
+    Member,
     by_split,
     held_out,
     split_named,
@@ -89,6 +90,9 @@ class DataFolder:
         for parent, entries in walk(root, refuse):
             names = {entry.name for entry in entries if not is_hidden(entry.name)}
             self._files += [parent / name for name in sorted(names - converted_originals(names))]
+
+    def held_out(self, splits: Mapping[str, Collection[Member]], source: Path) -> list[Member]:
+        return held_out(splits, source)
 
     def files(self, *suffixes: str) -> list[Path]:
         return [file for file in self._files if file.name.lower().endswith(suffixes)]

@@ -2,13 +2,14 @@
 
 import random
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Select, func, or_, select
+from sqlalchemy import Connection, Select, case, func, or_, select
 
 from sightcheck.fleet.audits.labellers import answers_count
 from sightcheck.fleet.audits.questions import ASKING
-from sightcheck.fleet.audits.schema import class_lists, labellers, samples, tasks
+from sightcheck.fleet.audits.schema import class_lists, labellers, samples, spare_answers, tasks
 
 GOLD_SHARE = 0.1
 LEASE_SECONDS = 600.0
@@ -41,7 +42,9 @@ def next_task(connection: Connection, labeller: Any, now: float) -> str | None:
         free = select(samples).where(
             ~given.where(theirs | leased).exists(), or_(samples.c.job.is_(None), samples.c.job == labeller.job)
         )
-        sample = _choose(connection, free.with_for_update(skip_locked=True), labeller)
+        while sample := _choose(connection, free.with_for_update(skip_locked=True), labeller):
+            if not count_spares(connection, [sample.id], now):
+                break
     if not sample:
         return None
 
@@ -89,3 +92,23 @@ def take_answer(connection: Connection, task: Any, labels: list[Any], actions: l
         samples.update().where(samples.c.id == task.sample).values(wanted=None, pending=True, answered=now)
     )
     connection.execute(tasks.update().where(tasks.c.id == task.id).values(changes))
+
+
+def count_spares(connection: Connection, reached: Sequence[int], now: float) -> bool:
+    """Takes the blind answers that have waited for the draw to reach their frames. Returns whether there were any."""
+    waiting = spare_answers.delete().where(spare_answers.c.blind, spare_answers.c.sample.in_(reached))
+    for spare in (spares := connection.execute(waiting.returning(spare_answers)).all()):
+        count_answer(connection, spare.sample, spare.labeller, spare.labels, now)
+    return bool(spares)
+
+
+def count_answer(connection: Connection, sample: int, labeller: int, labels: list[Any], now: float) -> None:
+    """A blind answer from a tool, which takes the place of that labeller's earlier one."""
+    own = {"sample": sample, "labeller": labeller}
+    if connection.scalar(select(tasks.c.labels).filter_by(**own)) != labels:
+        connection.execute(tasks.delete().filter_by(**own))
+        task = {"id": secrets.token_hex(16), "gold": False, "given": now, "answered": now, "actions": []}
+        connection.execute(tasks.insert(), own | task | {"labels": labels})
+        answered = case((samples.c.answered > now, samples.c.answered), else_=now)
+        changes = {"wanted": None, "pending": True, "answered": answered, "job": func.coalesce(samples.c.job, "audit")}
+        connection.execute(samples.update().where(samples.c.id == sample).values(changes))

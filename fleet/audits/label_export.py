@@ -12,11 +12,11 @@ from xml.etree import ElementTree
 import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Select, select
 
 from sightcheck.fleet.audits.assignment import class_names
-from sightcheck.fleet.audits.estimates import Scope
-from sightcheck.fleet.audits.schema import images, samples
+from sightcheck.fleet.audits.folders import chosen_scope, require_empty, require_one_kind
+from sightcheck.fleet.audits.schema import images, labellers, samples, spare_answers
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.options import LabelOptions
 from sightcheck.runtime.common.disk import drafted
@@ -31,22 +31,29 @@ SPOT = 0.005
 
 def write_labels(out: Path, options: LabelOptions) -> tuple[int, int]:
     """Returns how many frames were written, and how many are labelled."""
-    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
-        raise SightcheckError(f"{out} exists: give --out a new or empty folder.")
-    query = select(samples).join(images, images.c.sample == samples.c.id)
-    scope = Scope.model_construct(device=options.id, site=options.site, model=options.version)
-    with open_database(options.db) as engine, engine.connect() as connection:
-        rows = connection.execute(query.where(*scope.conditions(), samples.c.answered.is_not(None)))
-        labelled = [row for row in rows if row.labels == [] or any(label is not None for label in row.labels or ())]
-        if not labelled:
+    require_empty(out)
+    stored = select(samples).join(images, images.c.sample == samples.c.id).where(*chosen_scope(options).conditions())
+    with open_database(options.db, create=False) as engine, engine.connect() as connection:
+        labelled = _settled(connection, stored.where(samples.c.answered.is_not(None)))
+        if options.for_training:
+            spares = stored.with_only_columns(
+                *(each for each in samples.c if each.name != "labels"), spare_answers.c.labels
+            )
+            unbarred = labellers.c.id == spare_answers.c.labeller, labellers.c.overrule.is_distinct_from("barred")
+            spares = spares.where(spare_answers.c.sample == samples.c.id, *unbarred).order_by(spare_answers.c.blind)
+            labelled = _settled(connection, spares) | labelled
+        if not (rows := list(labelled.values())):
             raise SightcheckError("No stored image has a settled label: check --db and the filters, or label some.")
-        if len({(row.class_list, row.question) for row in labelled}) > 1:
-            versions = ", ".join(sorted({repr(row.model) for row in labelled}))
-            raise SightcheckError(f"The frames' models have different classes: give --version one of {versions}.")
-        chosen = labelled if options.all else _fair(labelled)
+        require_one_kind(rows)
+        chosen = rows if options.all or options.for_training else _fair(rows)
         with drafted(out) as draft:
-            _write(connection, draft, chosen)
-    return len(chosen), len(labelled)
+            _write(connection, draft / "train" if options.for_training else draft, chosen)
+    return len(chosen), len(rows)
+
+
+def _settled(connection: Connection, query: Select[Any]) -> dict[int, Any]:
+    rows = connection.execute(query)
+    return {row.id: row for row in rows if row.labels == [] or any(label is not None for label in row.labels or ())}
 
 
 def _fair(rows: Sequence[Any]) -> list[Any]:

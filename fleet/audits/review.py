@@ -21,7 +21,7 @@ from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.audit_sample import AT_POINTS, WHOLE_IMAGE, WITH_BOXES
 
 LATEST_SAMPLES = 5000
-"""Older samples keep the result of their last review."""
+"""An older sample keeps the result of its last review, until it is pending again."""
 CROSS_CHECK = 10
 """One frame in so many gets two answers even if its label is sure, or a labeller could turn careless unnoticed."""
 JURIES: dict[str, type[Jury]] = {WHOLE_IMAGE: ClassJury, AT_POINTS: ClassJury, WITH_BOXES: BoxJury}
@@ -29,12 +29,15 @@ JURIES: dict[str, type[Jury]] = {WHOLE_IMAGE: ClassJury, AT_POINTS: ClassJury, W
 
 def review(engine: Engine) -> None:
     with engine.begin() as connection:
-        connection.execute(samples.update().where(samples.c.pending).values(pending=False))
+        some = select(samples.c.id).where(samples.c.pending).limit(LATEST_SAMPLES // 2)
+        news = connection.scalars(some).all()
+        connection.execute(samples.update().where(samples.c.id.in_(news)).values(pending=False))
         _mark_finished(connection, int(time.time() // DAY))
     with engine.connect() as connection:
         has_image = select(images.c.sample).where(images.c.sample == samples.c.id).exists().label("has_image")
         latest = select(samples, has_image).where(samples.c.answered.is_not(None)).order_by(samples.c.answered.desc())
-        frames = {row.id: row for row in connection.execute(latest.limit(LATEST_SAMPLES))}
+        parts = latest.limit(LATEST_SAMPLES), latest.where(samples.c.id.in_(news))
+        frames = {row.id: row for part in parts for row in connection.execute(part)}
         done = select(tasks).where(tasks.c.sample.in_(frames), tasks.c.answered.is_not(None))
         answered = connection.execute(done.order_by(tasks.c.answered)).all()
         people = {row.id: row for row in connection.execute(select(labellers))}

@@ -32,6 +32,7 @@ samples = Table(
     Column("boxes", JSON),
     *(Column(name, Double, nullable=False) for name in ("missed", "mean_right", "mean_found", "mean_missed")),
     # Four times the day of arrival, plus 1 for a hard frame, plus 2 if no new frame was left at some time that day.
+    # The frames that a batch was drawn from get a number of their own in place of the day.
     Column("stratum", Integer, nullable=False),
     Column("lot", Double, nullable=False),  # random: frames are handed out in this order
     Column("job", Text),  # that of its first labeller, since a pre-label spoils a frame for audits
@@ -95,6 +96,27 @@ tasks = Table(
     Index("tasks_by_labeller", "labeller", "answered"),
 )
 """One frame in one labeller's hands."""
+
+batches = Table(
+    "batches",
+    metadata,
+    Column("key", Text, primary_key=True),  # in the name of each of its pictures
+    Column("written", Double, nullable=False),
+    Column("blind", Boolean, nullable=False),
+    Column("by_lot", Boolean, nullable=False),  # blind, and in the order of the draw
+    Column("frames", JSON, nullable=False),  # in order, each one's sample, width and height
+)
+"""The frames that `audit frames` wrote together."""
+
+spare_answers = Table(
+    "spare_answers",
+    metadata,
+    Column("sample", BigInteger, primary_key=True),
+    Column("labeller", BigInteger, primary_key=True),
+    Column("blind", Boolean, primary_key=True),
+    Column("labels", JSON, nullable=False),
+)
+"""Answers from a tool to frames that the draw has not reached. A blind one becomes a task once it does."""
 
 disagreements = Table(
     "disagreements",

@@ -9,7 +9,7 @@ from sightcheck import api
 from sightcheck.commands.options import Config, takes_options
 from sightcheck.commands.parsing import Command
 from sightcheck.commands.signals import stop_on_signal
-from sightcheck.fleet.options import CollectOptions, LabelOptions
+from sightcheck.fleet.options import AnswerOptions, CollectOptions, FrameOptions, LabelOptions
 
 
 @takes_options(CollectOptions)
@@ -48,6 +48,34 @@ def labels(
         )
 
 
+@takes_options(FrameOptions)
+def frames(
+    out: Annotated[Path, typer.Option(help="A new folder, for the labelling tool.", metavar="DIR")],
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Write waiting frames for Label Studio, CVAT or another labelling tool."""
+    print(f"Wrote {api.audit_frames(out, **options):,} frames to {out}.")
+    print("Label them in the order of their names, and give the tool's export to `sightcheck audit answers`.")
+
+
+@takes_options(AnswerOptions)
+def answers(
+    file: Annotated[Path, typer.Argument(help="The tool's export: a file, a folder or a zip archive.")],
+    config: Config = None,
+    **options: Any,
+) -> None:
+    """Take a labelling tool's answers into the corrected estimate."""
+    counted, held, prelabelled = api.audit_answers(file, **options)
+    print(f"{counted:,} frames count as audits.")
+    if held:
+        print(
+            f"{held:,} were answered out of turn, which could bias the estimate. They count once the draw reaches them."
+        )
+    if prelabelled:
+        print(f"{prelabelled:,} had pre-labels, and serve only `sightcheck audit labels --for-training`.")
+
+
 audit = typer.Typer(help="Work with people's labels.", no_args_is_help=True)
-for command in merge, labels:
+for command in frames, answers, labels, merge:
     audit.command(cls=Command, context_settings={"auto_envvar_prefix": "SIGHTCHECK"})(command)

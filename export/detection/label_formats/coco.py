@@ -52,21 +52,21 @@ class CocoFile(CocoRecord):
 
 
 def read(source: Path, folder: DataFolder) -> StatedLabels | None:
-    files = [file for file in folder.files(".json") if _is_coco(file)] if source.is_dir() else [source]
+    files = [file for file in folder.files(".json") if is_coco(file)] if source.is_dir() else [source]
     if not (files := [file for file in files if not reader_of(file)]):
         return None
     # COCO itself, and Datumaro, keep files of keypoints and of stuff beside those of the boxes.
     files = [file for file in files if file.name.startswith("instances")] or files
     if len(files := held_out(by_split(files, folder.root), source)) > 1:
         raise SightcheckError(f"{source} holds both {files[0]} and {files[1]}: give one of those files in its place.")
-    return _read_file(files[0], folder)
+    return read_file(files[0], folder)
 
 
-def _is_coco(path: Path) -> bool:
+def is_coco(path: Path) -> bool:
     return all(holds(path, re.compile(key)) for key in (b'"file_name"', b'"annotations"'))
 
 
-def _read_file(path: Path, folder: DataFolder) -> StatedLabels:
+def read_file(path: Path, folder: DataFolder) -> StatedLabels:
     try:
         coco = CocoFile.model_validate_json(read_text(path, MAX_MEGABYTES))
     except ValidationError as error:

@@ -58,8 +58,15 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
         config = _read_yaml(file)
     names = _names(config) if config else _listed_names(folder, next(iter(paired.values())))
     stated = {image: StatedImage(image, []) for image in images}
-    stated |= {image: _read_rows(rows, names, bool(config and config.kpt_shape)) for image, rows in paired.items()}
+    stated |= {image: read_rows(rows, names, bool(config and config.kpt_shape)) for image, rows in paired.items()}
     return StatedLabels(folder.root, stated, list(names.values()))
+
+
+def class_names(folder: DataFolder, labels: Path) -> dict[int, str]:
+    """Those that the data set gives for a file of labels, if any."""
+    if file := _top(folder.files(*YAML)):
+        return _names(_read_yaml(file))
+    return _listed_names(folder, labels) if folder.files(*CLASS_LISTS) else {}
 
 
 def _holds_rows(file: Path) -> bool:
@@ -143,7 +150,7 @@ def _listed_names(folder: DataFolder, labels: Path) -> dict[int, str]:
     return dict(enumerate(read_classes(nearest, None)))
 
 
-def _read_rows(file: Path, names: dict[int, str], posed: bool) -> StatedImage:
+def read_rows(file: Path, names: dict[int, str], posed: bool = False) -> StatedImage:
     boxes = []
     for number, line in enumerate(read_text(file, MAX_MEGABYTES).split("\n"), 1):
         if not (cells := line.partition("#")[0].split()):

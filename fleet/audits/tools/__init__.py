@@ -1,0 +1,1 @@
+"""Audits in the team's own labelling tool: `audit frames` and `audit answers`."""
