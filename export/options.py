@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, get_args
@@ -27,6 +27,11 @@ CALIBRATOR_HELP = (
     f"For a segmenter: {', '.join(PIXEL_CALIBRATORS)}, or by default the best."
 )
 
+THRESHOLD_HELP = (
+    "A detector reports boxes with at least this score, by default 0.25. "
+    "A model with one score, such as an anomaly's, answers its second class above it."
+)
+LARGEST_THRESHOLD = 1e30
 RESIZE_HELP = "stretch; short-side, which crops; or for a detector letterbox or letterbox-corner, which pad."
 
 Colour = tuple[float, float, float]
@@ -110,7 +115,18 @@ class ModelConfig:
     """The short side and the longest, for a model that takes each picture in its own proportions."""
 
 
-class FitOptions(InputOptions):
+class OutputOptions(Options):
+    heading = "The model's outputs"
+
+    output: Annotated[Sequence[str], Help("The output to watch, of a model with several heads.", "NAME")] = ()
+    threshold: Annotated[float | None, Help(THRESHOLD_HELP, "SCORE")] = None
+
+    def check(self) -> None:
+        if self.threshold is not None and not abs(self.threshold) < LARGEST_THRESHOLD:
+            raise SightcheckError(f"--threshold is {self.threshold:g}: give a score, such as 0.5.")
+
+
+class FitOptions(InputOptions, OutputOptions):
     ignored_elsewhere: ClassVar[tuple[str, ...]] = ()
     """Those of a task's own options that another task ignores. It refuses the rest."""
 

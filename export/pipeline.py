@@ -14,7 +14,7 @@ from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.options import BEST, FitOptions, InputOptions, ModelConfig, Progress
+from sightcheck.export.options import BEST, FitOptions, InputOptions, ModelConfig, OutputOptions, Progress
 from sightcheck.export.probe import make_probe
 from sightcheck.export.registry import TASK_OPTIONS, exporter_for
 from sightcheck.export.wrapping import wrap_as_stated
@@ -39,7 +39,9 @@ def export_bundle(model: Path, data: Sources, out: Path, options: FitOptions, pr
         raise SightcheckError("There are no labelled images: give --data a folder or file of them.")
     if engine := None if options.engine is None else load_profile(options.engine).only("tensorrt"):
         choose_backend(engine)  # refused before the long work
-    graph, config = wrap_as_stated(model, InputOptions.within(options), options.model_config)
+    graph, config = wrap_as_stated(
+        model, InputOptions.within(options), options.model_config, OutputOptions.within(options)
+    )
     require_writable(out, model)
     classes = (
         read_classes(options.classes, graph.classes or None) if options.classes else _name_classes(graph, config, data)
@@ -91,15 +93,13 @@ def version_of(manifest: Manifest) -> str:
 
 
 def _name_classes(graph: Graph, config: ModelConfig, data: Sources) -> list[str]:
-    names = config.names or []
+    names, origin = (graph.names, "the model's graph") if graph.names else (config.names or [], config.origin)
     own = told_apart(names) if names and graph.has_classes(len(names)) else None  # one sigmoid has a single name
     classes = exporter_for(graph.task).name_classes(data, own, graph)
     if classes is own:
-        log.info("Read from %s: %d class names", config.origin, len(classes))
+        log.info("Read from %s: %d class names", origin, len(classes))
     elif own:
-        log.warning(
-            "%s does not use the class names in %s, so its own are taken, in sorted order.", data, config.origin
-        )
+        log.warning("%s does not use the class names in %s, so its own are taken, in sorted order.", data, origin)
     return classes
 
 

@@ -17,7 +17,7 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         "Bundle": f"{folder} ({manifest.model}, {len(manifest.classes)} classes)",
         "Preprocessing": steps + ", then as BGR" * image.bgr + "; masks count from 1" * image.reduce_labels,
         "Taps": ", ".join(manifest.taps),
-        "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images; temperature {measured.temperature:.2f}",
+        "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images",
     }
     if (lost := measured.accuracy_lost) is not None:
         change = f"{'gains' if lost < 0 else 'loses'} {100 * abs(lost):.1f} points"

@@ -16,14 +16,31 @@ from sightcheck.export.class_names import ClassFinder, tidy_name
 from sightcheck.export.dataset import Dataset, Sources
 from sightcheck.export.listing import ONE_EACH, ROBOFLOW_FILE, Listing, read_listing
 from sightcheck.runtime.common.csv_files import loose
-from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.common.folders import is_hidden
 from sightcheck.runtime.frames.image_files import images_under, is_image, name_order, require_full_range
 
 log = logging.getLogger(__name__)
+_warn = WarnOnce(log)
 
 NAME_HEADINGS, INDEX_HEADINGS = ("class name", "label name"), ("class index", "label index")
 LABEL_HEADINGS = ("label", *NAME_HEADINGS, *INDEX_HEADINGS, "class", "category", "target")
+ANOMALOUS, NORMAL = "anomalous", {"good", "normal", "ok", "okay", "pass", "healthy", "no defect", "defect free"}
+
+
+class AnomalyFinder(ClassFinder):
+    """Where the second class is `ANOMALOUS`, every kind of defect belongs to it."""
+
+    def named(self, label: str) -> list[int]:
+        if (found := super().named(label)) or self._classes[1:] != [ANOMALOUS] or loose(label).isdecimal():
+            return found
+        if not _is_normal(label):
+            _warn("The label %r counts as %s.", label[:80], ANOMALOUS, about=label)
+        return [int(not _is_normal(label))]
+
+
+def _is_normal(label: str) -> bool:
+    return loose(label.replace("_", " ").replace("-", " ")) in NORMAL
 
 
 class Groups(NamedTuple):
@@ -109,6 +126,14 @@ def classes_from_labels(data: Sources, outputs: int) -> list[str]:
     return labels
 
 
+def anomaly_classes(data: Sources) -> list[str] | None:
+    """The normal class and then the other, if one label is plainly the normal one."""
+    labels = sorted(_labels(data, 0), key=_is_normal, reverse=True)
+    if sum(map(_is_normal, labels)) != 1:
+        return None
+    return labels if len(labels) == 2 else [labels[0], ANOMALOUS]
+
+
 def has_names_of_its_own(data: Sources, classes: list[str]) -> bool:
     """Whether the labels name every class in other words, such as WordNet ids, in no order known to be wrong."""
     labels = _labels(data, len(classes), classes)
@@ -130,7 +155,7 @@ def read_dataset(source: Path, classes: list[str]) -> Dataset:
 
 def _numbered(listing: Listing, classes: list[str]) -> list[int]:
     """Each row's class. The labels are all names or all indices."""
-    finder, labels = ClassFinder(classes), dict.fromkeys(listing.values)
+    finder, labels = AnomalyFinder(classes), dict.fromkeys(listing.values)
     named, counted = ({label: find(label) for label in labels} for find in (finder.named, finder.counted))
 
     readings = [counted] if listing.heading in INDEX_HEADINGS else [named]
@@ -150,7 +175,7 @@ def _numbered(listing: Listing, classes: list[str]) -> list[int]:
 
 
 def _numbered_groups(groups: Groups, classes: list[str]) -> dict[Path, int]:
-    finder = ClassFinder(classes)
+    finder = AnomalyFinder(classes)
     found = finder.read([label for label, images in groups.images.items() if images])
     for label, meanings in found.items():
         if len(meanings) != 1:

@@ -1,11 +1,12 @@
 """What export, `evaluate` and `doctor` ask of classifiers."""
 
 from dataclasses import replace
+from typing import cast
 
 from sightcheck.export import specimens
-from sightcheck.export.classification.dataset import classes_from_labels, has_names_of_its_own
+from sightcheck.export.classification.dataset import anomaly_classes, classes_from_labels, has_names_of_its_own
 from sightcheck.export.classification.fitting import fit_classifier
-from sightcheck.export.classification.graph import wrap_classifier
+from sightcheck.export.classification.graph import ClassifierGraph, Scores, wrap_classifier
 from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.classification.mix import describe_watched
 from sightcheck.export.dataset import Sources
@@ -34,11 +35,15 @@ def _suit_input(config: ModelConfig, flags: InputOptions) -> InputOptions:
 
 
 def _name_classes(data: Sources, own: list[str] | None, graph: Graph) -> list[str]:
+    if not own and cast(ClassifierGraph, graph).scores is Scores.ANOMALY and (classes := anomaly_classes(data)):
+        return classes
     return own if own and not has_names_of_its_own(data, own) else classes_from_labels(data, graph.classes)
 
 
 def _describe(manifest: Manifest) -> dict[str, str]:
-    measured, methods, lines = manifest.measured, manifest.methods, {}
+    measured, methods = manifest.measured, manifest.methods
+    top = f"{measured.accuracy:.1%} on {measured.images:,} images, of the top class only"
+    lines = {"Accuracy": f"{top}; temperature {measured.temperature:.2f}"}
     if measured.mix:
         lines["Class mix"] = "as stated, which weighs the accuracy"
     lines["Watched"] = describe_watched(measured.watched)

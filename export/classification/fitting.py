@@ -1,10 +1,13 @@
 """From a classifier's graph and labelled images to all that its bundle holds."""
 
+from typing import cast
+
 import numpy as np
 
 from sightcheck.export.classification import checks
 from sightcheck.export.classification.class_tables import TableFitter
 from sightcheck.export.classification.dataset import read_dataset
+from sightcheck.export.classification.graph import ClassifierGraph
 from sightcheck.export.classification.inference import LabelledOutputs, MetaSet, infer_dataset, infer_metaset
 from sightcheck.export.classification.metaset import plan_streams
 from sightcheck.export.classification.methods.companions import wrap_companions
@@ -13,6 +16,7 @@ from sightcheck.export.classification.methods.live import DefaultFit
 from sightcheck.export.classification.methods.reclassify import reclassify
 from sightcheck.export.classification.mix import LiveMix, draw_evenly
 from sightcheck.export.classification.options import ClassifierOptions
+from sightcheck.export.classification.reading import advise_of_reading, require_own_answers
 from sightcheck.export.classification.replay import replay, replay_metaset
 from sightcheck.export.classification.tree import MAX_IMAGES, fit_tree
 from sightcheck.export.dataset import Dataset, Sources, even_rows
@@ -46,6 +50,7 @@ def fit_classifier(
     training_set = read_dataset(options.train_data, classes).thinned(MAX_IMAGES) if options.train_data else None
     companions = wrap_companions(options.companions or (), graph)
     options.require_enough(len(dataset.paths))
+    require_own_answers(wrapped := cast(ClassifierGraph, graph), dataset, options)
     hints = search_preprocessing(graph, dataset, SEARCH, options, progress)
     if options.reclassify:
         graph, dataset = reclassify(graph, dataset, options.calibrator or "", progress)
@@ -56,6 +61,7 @@ def fit_classifier(
     graph = convert(graph, dataset, options, accuracy)
     clean = training = infer_dataset(graph, dataset, "Inferring calibration images", progress, keep_images=True)
     checks.require_one_label_each(clean, dataset.paths)
+    hints += [] if options.reclassify else advise_of_reading(wrapped, clean)
     checks.require_sound(clean, classes, hints)
     require_scenes(clean.scenes)
     options.require_enough(round(effective_count(clean.scenes)))

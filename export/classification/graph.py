@@ -1,5 +1,8 @@
 """The output side of a classifier's graph: a row of logits, and pooled taps."""
 
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
 import numpy as np
 import onnx
 from onnx import TensorProto
@@ -8,7 +11,15 @@ from sightcheck.export.dataset import even_rows
 from sightcheck.export.graphs.builder import Builder
 from sightcheck.export.graphs.graph import Graph, UserModel
 from sightcheck.export.graphs.layers import Layers, Shapes, Tap
-from sightcheck.export.graphs.outputs import ONE_LABEL, REPACKAGINGS, ROUNDINGS, add_logits, behind
+from sightcheck.export.graphs.outputs import (
+    ONE_LABEL,
+    REPACKAGINGS,
+    ROUNDINGS,
+    SIGMOIDS,
+    add_logits,
+    behind,
+    is_probabilities,
+)
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS
 from sightcheck.runtime.common.errors import SightcheckError
@@ -19,26 +30,55 @@ EARLY_CHANNELS, EMBEDDING_CHANNELS = 256, 1024
 """Wider taps keep this many channels, which bounds the oracle's tables and time."""
 
 
+class Scores(Enum):
+    """What the model's scores were taken for."""
+
+    ONE_LABEL = auto()
+    """The graph shows how it chooses its one class."""
+    LOGITS = auto()
+    LOG_ODDS = auto()
+    ANOMALY = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierGraph(Graph):
+    scores: Scores
+    answering: bytes | None
+    """A graph that gives the model's own labels beside the logits, if it has any."""
+
+
 def wrap_classifier(model: UserModel) -> Graph | None:
     if not (scores := _class_scores(model)):
         return None
     ending, builder = behind(model.graph, scores, REPACKAGINGS | ROUNDINGS), model.builder
+    threshold, labels, names = model.threshold(scores), model.heads.labels(scores), model.heads.class_names(scores)
+    is_explained = bool(labels) or is_probabilities(model.outputs[scores].reshape(1, -1))
     # Probabilities have lost what fp16 or int8 rounded to 0 or 1, so the scores before them are taken.
     if ending.op_type in {"Softmax", "LogSoftmax", "Sigmoid"}:
         scores = ending.input[0]
     example = model.probe([scores])[scores]
     if max(example.shape, default=1) < example.size:
         raise SightcheckError(f"{model.path} gives several sets of probabilities. {ONE_LABEL}")
+    if example.size > 1:
+        kind = Scores.ONE_LABEL if is_explained or ending.op_type == "LogSoftmax" else Scores.LOGITS
+    elif ending.op_type in SIGMOIDS:
+        kind = Scores.ONE_LABEL
+    else:
+        kind = (
+            Scores.LOG_ODDS if not threshold else Scores.ANOMALY if abs(threshold.level) > 1e-20 else Scores.ONE_LABEL
+        )
     if example.size == 1 and ending.op_type == "Sigmoid":  # the one score now comes from before it
-        ending = onnx.NodeProto()
+        ending, threshold = onnx.NodeProto(), threshold and threshold.before_sigmoid(model.path)
     row = builder.add("Cast", builder.add("Reshape", scores, np.array([-1, example.size])), to=TensorProto.FLOAT)
-    classes = add_logits(builder, row, example.reshape(1, -1), ending, model.path)
+    classes = add_logits(builder, row, example.reshape(1, -1), ending, model.path, threshold)
+    answering = model.with_outputs([LOGITS, *labels]) if labels else None
 
     layers = Layers(model.graph, IMAGES, scores)
     taps = layers.taps(shapes := model.shapes_in(layers))
-    widths, names = _add_taps(builder, taps), [tap.tensor for tap in taps]
+    widths, tensors = _add_taps(builder, taps), [tap.tensor for tap in taps]
     outputs: Shapes = {LOGITS: (classes,), TAPS: (sum(widths),)}
-    return model.finish(ClassificationTask.name, outputs, names, widths, layers.multiplications(shapes))
+    graph = model.finish(ClassificationTask.name, outputs, tensors, widths, layers.multiplications(shapes))
+    return ClassifierGraph(**vars(replace(graph, names=names)), scores=kind, answering=answering)
 
 
 def _class_scores(model: UserModel) -> str | None:
@@ -50,9 +90,11 @@ def _class_scores(model: UserModel) -> str | None:
         return None
     # Some models also give their embedding, which has fewer layers behind it.
     heads = [name for name, own in layers.items() if not any(_leads_to(own, other) for other in layers.values())]
-    scores = max(heads, key=lambda name: (floats[name].size > 1, len(layers[name])))
+    scores = max(heads, key=lambda name: (floats[name].size > 1, len(layers[name]), model.heads.suits_threshold(name)))
     if floats[scores].size == 1 and any(layers[name] != layers[scores] for name in heads):
-        raise SightcheckError(f"{model.path} gives {model.describe_outputs()}. {ONE_LABEL}")
+        raise SightcheckError(
+            f"{model.path} gives {model.describe_outputs()}. {ONE_LABEL} Or choose one with --output."
+        )
     if (classes := floats[scores].size) > MAX_CLASSES:
         raise SightcheckError(f"{model.path} has {classes} classes: use a model with at most {MAX_CLASSES}.")
     return scores

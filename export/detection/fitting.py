@@ -36,7 +36,10 @@ MAX_IMAGES, ENOUGH_OBJECTS = 2000, 200
 
 def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOptions, progress: Progress) -> Fitted:
     options, form = DetectorOptions.within(flags), cast(DetectorGraph, settled).form
-    dataset, threshold = cast(DetectorGraph, settled).dataset.thinned(MAX_IMAGES), float(np.float32(options.threshold))
+    dataset, threshold = (
+        cast(DetectorGraph, settled).dataset.thinned(MAX_IMAGES),
+        float(np.float32(options.least_score())),
+    )
     limits = _limits(read_rules(options.rules) if options.rules else Rules(), classes)
 
     def figures(frames: list[MarkedFrame]) -> tuple[float, float, float]:
@@ -49,7 +52,7 @@ def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOp
     (f1, precision, recall), objects = figures(clean), np.array([len(frame.objects) for frame in clean])
     if (found := round(recall * objects.sum())) < MIN_OBJECTS // 2:
         raise SightcheckError(
-            f"From a score of {options.threshold:g}, the model finds {found} of the {objects.sum()} objects in {data}, "
+            f"From a score of {threshold:g}, the model finds {found} of the {objects.sum()} objects in {data}, "
             "which is too few to learn from: lower --threshold, or add images."
         )
     taps, image_stats = np.stack([frame.taps for frame in clean]), np.stack([frame.image_stats for frame in clean])
@@ -104,7 +107,7 @@ def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOp
     measured = {"errors": len(clean) * (1 - f1), "temperature": 1.0, "meta_frames": sum(map(len, edited))}
     record = Detection(
         form=form.describe(),
-        threshold=options.threshold,
+        threshold=options.least_score(),
         overlap=suppression.overlap,
         scored=scored,
         objects=int(objects.sum()),

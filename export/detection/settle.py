@@ -41,6 +41,7 @@ def settle_detector(
     wrapped: Graph, data: Sources, names: list[str], config: ModelConfig, all_options: FitOptions, progress: Progress
 ) -> tuple[Graph, list[str]]:
     graph, options = cast(OpenGraph, wrapped), DetectorOptions.within(all_options)
+    threshold = options.least_score()
     dataset = BoxSet.joined([read_box_set(source) for source in data])
     objects = sum(int(np.sum(labels[:, IGNORED] == 0)) for labels in dataset.labels)
     if len(dataset.paths) < MIN_IMAGES or objects < MIN_OBJECTS:
@@ -73,7 +74,7 @@ def settle_detector(
     if form.overlap == NO_SUPPRESSION and options.overlap is not None:
         log.info("The model suppresses its own boxes, so --overlap is not used.")
     overlap = form.overlap if form.overlap == NO_SUPPRESSION or options.overlap is None else float(options.overlap)
-    dataset, faintest = sets[numbering.names], min(FAINTEST, FAINTEST_SHARE * options.threshold)
+    dataset, faintest = sets[numbering.names], min(FAINTEST, FAINTEST_SHARE * threshold)
     finder = BoxFinder(Suppression(np.isin(np.arange(len(dataset.classes)), dataset.scored), faintest, overlap))
     closed = replace(graph.closed(form, numbering, preprocessing), post_processor=finder)
     return DetectorGraph(**vars(closed), form=form, dataset=dataset), list(numbering.names)
@@ -87,7 +88,7 @@ def _in_usual_proportions(graph: OpenGraph, dataset: BoxSet, config: ModelConfig
     )
     usual = np.array(sides[len(sides) // 2][::-1])
     height, width = (usual * min(short / usual.min(), longest / usual.max()) + 1e-6).astype(int).tolist()
-    (model := UserModel(graph.model.path)).add_input(replace(config.settings, size=(height, width)))
+    (model := UserModel(graph.model.path, graph.model.chosen)).add_input(replace(config.settings, size=(height, width)))
     preprocessing = graph.preprocessing.model_copy(update={"height": height, "width": width})
     return replace(cast(OpenGraph, wrap_detector(model)), preprocessing=preprocessing)
 

@@ -11,11 +11,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, inliner, version_converter
 
+from sightcheck.export.graphs.batches import free_batch
 from sightcheck.export.graphs.builder import Builder
+from sightcheck.export.graphs.heads import Heads, read_heads
 from sightcheck.export.graphs.inputs import ImageInput, choose_preprocessing, fold_preprocessing, image_input
 from sightcheck.export.graphs.layers import Layers, Shapes, is_sorted, sort_nodes
-from sightcheck.export.graphs.outputs import declare_outputs, possible_scores
-from sightcheck.export.options import InputOptions
+from sightcheck.export.graphs.other_formats import name_other_format
+from sightcheck.export.graphs.outputs import Threshold, declare_outputs
+from sightcheck.export.options import InputOptions, OutputOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, Backend, PostProcessor
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
@@ -53,6 +56,8 @@ class Graph:
     post_processor: PostProcessor | None = None
     """The task's post-processing, before any calibration."""
     conversion: Conversion = field(default_factory=Conversion)
+    names: list[str] | None = None
+    """The classes, where the model's graph holds their names."""
 
     @property
     def early_features(self) -> int:
@@ -70,8 +75,8 @@ class Graph:
 class UserModel:
     """A user's model on its way to a `Graph`: `add_input` gives it a bundle's input, and a task then the outputs."""
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.proto = path, load_model(path)
+    def __init__(self, path: Path, chosen: OutputOptions | None = None) -> None:
+        self.path, self.chosen, self.proto = path, chosen or OutputOptions(), load_model(path)
         self.graph, self.builder = self.proto.graph, Builder(self.proto.graph)
         self.chooses_boxes = any("NonMaxSuppression" in n.op_type or "NMS" in n.op_type for n in self.graph.node)
         self._probed: dict[str, Array] = {}
@@ -84,18 +89,38 @@ class UserModel:
         self.preprocessing = choose_preprocessing(self.image, settings)
         fold_preprocessing(self.builder, self.image, self.preprocessing)
         self._frames = np.random.default_rng(0).integers(0, 256, (2, *self.preprocessing.shape), np.uint8)
-        outputs = self.probe(possible_scores(self.graph))
+        heads = read_heads(self.graph)
+        if unknown := [name for name in self.chosen.output if name not in heads]:
+            raise SightcheckError(f"{self.path} has no output {unknown[0]!r}: give --output one of {', '.join(heads)}.")
+        scores = list(dict.fromkeys(head.scores for head in heads.values()))
+        if self.image.batch > 1:
+            free_batch(self.proto, self.builder, self.image.batch, scores, self._frames, self.path)
+        self.heads = Heads(heads, self.probe(scores), self.chosen)
+        outputs = self.probe(list(dict.fromkeys(head.scores for head in self.heads.kept.values())))
         self.outputs = {name: array for name, array in outputs.items() if isinstance(array, np.ndarray)}
         """The model's own outputs for one image, by which a task recognises it."""
+
+    def threshold(self, scores: str) -> Threshold | None:
+        """The user's, or else the one with which the model itself makes a label of these scores."""
+        if self.chosen.threshold is not None:
+            return Threshold.at(self.chosen.threshold)
+        if not (comparison := self.heads.comparison(scores)):
+            return None
+        [levels] = self.probe([self.builder.add("Identity", comparison.limit)]).values()
+        is_one_number = np.isfinite(levels).all() and levels.min() == levels.max()
+        return Threshold.at(float(levels.min()), comparison.side, comparison.inclusive) if is_one_number else None
+
+    def with_outputs(self, tensors: list[str]) -> bytes:
+        del self.graph.output[:]
+        self.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
+        self.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1  # shapes known ahead hold no tensor
+        return bytes(self.proto.SerializeToString())
 
     def probe(self, tensors: list[str]) -> dict[str, Array]:
         """These tensors for one image. A real run gives shapes that inference from the graph alone often cannot."""
         if not self._probed.keys() >= set(tensors):
-            del self.graph.output[:]
-            self.graph.output.extend(onnx.ValueInfoProto(name=name) for name in tensors)
-            self.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1  # shapes known ahead hold no tensor
             try:
-                arrays = open_session(self.proto.SerializeToString()).run(tensors, {IMAGES: self._frames[:1]})
+                arrays = open_session(self.with_outputs(tensors)).run(tensors, {IMAGES: self._frames[:1]})
             except Exception as error:  # ONNX Runtime's errors share no base
                 raise SightcheckError(
                     f"ONNX Runtime cannot run {self.path} on one image ({brief(error)}): "
@@ -115,6 +140,7 @@ class UserModel:
     def finish(self, task: str, outputs: Shapes, taps: list[str], widths: list[int], multiplications: int) -> Graph:
         """The graph with these outputs, each given with one frame's shape."""
         declare_outputs(self.graph, outputs)
+        self.heads.warn_of_dropped(self.graph)
         if not _takes_batches(self.proto, self._frames):
             for value in *self.graph.input, *self.graph.output:
                 value.type.tensor_type.shape.dim[0].dim_value = 1
@@ -128,6 +154,13 @@ def _external_bytes(weights: TensorProto) -> int:
 
 
 def load_model(path: Path) -> onnx.ModelProto:
+    try:
+        return _load_onnx(path)
+    except SightcheckError as error:
+        raise SightcheckError(name_other_format(path) or str(error)) from None
+
+
+def _load_onnx(path: Path) -> onnx.ModelProto:
     if not path.is_file():
         raise SightcheckError(f"There is no file {path}: give the path of an ONNX model.")
     try:

@@ -37,6 +37,8 @@ class ImageInput:
     """1 or 3. A grey model may have none."""
     size: tuple[int, int]
     """Height and width, each 0 where it is symbolic."""
+    batch: int
+    """The number of images that it declares, or 0."""
 
     @property
     def takes_bytes(self) -> bool:
@@ -75,7 +77,7 @@ def image_input(graph: onnx.GraphProto, path: Path) -> ImageInput:
             f"{path} takes {TensorProto.DataType.Name(element).lower()}, which is not supported: export it with an "
             "input of floats or uint8."
         )
-    return ImageInput(inputs[0].name, element, *layout)
+    return ImageInput(inputs[0].name, element, *layout, _dimensions(inputs[0])[0])
 
 
 def _dimensions(value: onnx.ValueInfoProto) -> list[int]:
@@ -91,7 +93,7 @@ def _layout(shape: list[int]) -> tuple[int, int | None, tuple[int, int]] | None:
             return channels, 3, (height, width)
         case [_, 0, height, width] if (height == 0) == (width == 0):  # Optimum leaves even the channels symbolic
             return 3, 1, (height, width)
-        case [0 | 1, height, width] if min(height, width) > 4:
+        case [batch, height, width] if min(height, width) > 4 and batch != 3:
             return 1, None, (height, width)
     return None
 

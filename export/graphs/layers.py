@@ -54,6 +54,10 @@ class Layers:
                 self.nodes.insert(0, node)
         self.weighted = [node for node in self.nodes if self._has_weights(node)]
 
+    def from_pixels(self, node: onnx.NodeProto) -> list[int]:
+        """The places of the node's inputs that depend on the picture."""
+        return [place for place, name in enumerate(node.input) if name in self._carrying]
+
     def _has_weights(self, node: onnx.NodeProto) -> bool:
         return node.op_type in CONVOLUTIONS | PRODUCTS and not self._carrying.issuperset(node.input)
 

@@ -35,7 +35,9 @@ def wrap_segmenter(model: UserModel) -> Graph | None:
     forms = {array.shape for array in floats.values()}
     if len(forms) != 1 or len(form := forms.pop()) != 4 or sorted(form)[2] == 1:
         return None
-    scores = max(floats, key=lambda name: len(Layers(model.graph, IMAGES, name).weighted))
+    scores = max(
+        floats, key=lambda name: (len(Layers(model.graph, IMAGES, name).weighted), model.heads.suits_threshold(name))
+    )
     logits, upsampling = _add_pixel_logits(model, scores, size := model.preprocessing.shape[:2])
 
     layers, side = Layers(model.graph, IMAGES, LOGITS), max(2.0, math.sqrt(math.prod(size) / GRID_CELLS))
@@ -90,8 +92,11 @@ def _add_pixel_logits(model: UserModel, output: str, size: tuple[int, int]) -> t
     _, classes, height, width = example.shape
     if classes > MAX_CLASSES:
         raise SightcheckError(f"{model.path} has {classes} classes: use a segmenter with at most {MAX_CLASSES}.")
-    ending = behind(model.graph, scores if classes == 1 else output, MOVES | RESIZES | ROUNDINGS)
-    classes = add_logits(model.builder, logits, example, ending, model.path)
+    before, last = (behind(model.graph, name, MOVES | RESIZES | ROUNDINGS) for name in (scores, output))
+    ending, threshold = before if classes == 1 else last, model.threshold(output)
+    if threshold and last.op_type == "Sigmoid" and ending.op_type != "Sigmoid":
+        threshold = threshold.before_sigmoid(model.path)
+    classes = add_logits(model.builder, logits, example, ending, model.path, threshold)
     return (classes, height, width), Upsampling(positions(size[0], height)[way], positions(size[1], width)[way])
 
 

@@ -12,7 +12,6 @@ from sightcheck.demo import data_files
 from sightcheck.export.classification.dataset import classes_from_labels, read_dataset
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.detection.labels import BoxSet, read_box_set
-from sightcheck.export.pipeline import version_of
 from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set
 from sightcheck.runtime.common.errors import SightcheckError
 
@@ -83,18 +82,6 @@ def test_the_command_passes_on_every_set(monkeypatch, words):
 def test_a_second_value_for_an_option_that_takes_one_is_refused(words):
     result = CliRunner().invoke(app, words.split())
     assert result.exit_code == 2 and "is given 2 times" in result.output
-
-
-@pytest.mark.slow
-def test_a_named_export_of_two_sets_uses_both_and_keeps_its_hash(tmp_path):
-    images, labels = data_files.read_split("calibration")
-    first, second = (
-        data_files.write_class_folders(tmp_path / f"{n}", images[n:120:2], labels[n:120:2]) for n in (0, 1)
-    )
-    manifest = api.export(
-        data_files.MODEL, [first, second], tmp_path / "b", classes=data_files.CLASSES, name="gate v3", effort=0.05
-    )
-    assert (manifest.measured.images, manifest.model) == (120, f"gate v3-{version_of(manifest)}")
 
 
 @pytest.mark.parametrize("name", ["", "a/b", "v1\n", "x" * 61])

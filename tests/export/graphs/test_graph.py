@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -272,7 +274,7 @@ def test_wide_taps_keep_evenly_spread_channels(wrap):
     [
         pytest.param(None, "There is no file", id="missing"),
         pytest.param(b"", "is not an ONNX model: export", id="empty"),
-        pytest.param(b"PK\x03\x04 a torch checkpoint", "export it to ONNX", id="another format"),
+        pytest.param(b"\xff an unknown format", "export it to ONNX", id="another format"),
         pytest.param(plain_cnn().model().SerializeToString()[:2000], "not a whole ONNX model", id="truncated"),
     ],
 )
@@ -389,10 +391,54 @@ def test_an_input_that_cannot_be_fed_is_refused(wrap, shape, options, words):
     assert words in refusal(wrap, plain_cnn(Net(shape)).model(), **options)
 
 
-def test_a_model_fixed_to_a_larger_batch_is_refused(wrap):
-    net = plain_cnn(Net((4, 3, HEIGHT, WIDTH)))
-    net.add("Reshape", "logits", [4, CLASSES])
-    assert "a batch size that is 1 or dynamic" in refusal(wrap, net.model())
+def traced_with_eight(net):
+    """With the batch size in a class token, in an axis behind the tokens, and multiplied by heads."""
+    patches = net.add("Reshape", net.conv("image", 3, 8, side=2, stride=2), [8, 8, 30])
+    tokens = net.add("Concat", np.ones((8, 8, 2), np.float32), patches, axis=2)
+    heads = net.add("Reshape", net.add("Transpose", tokens, perm=[2, 0, 1]), [32, 8 * 2, 4])
+    mixed = net.add("Reshape", net.add("Softmax", net.dense(heads, 4, 4)), [32, 8, 8])
+    offsets = net.add("Expand", net.weights(1, 8, fan_in=1), [8, 8])
+    net.dense(net.add("Add", net.add("ReduceMax", mixed, axes=[0], keepdims=0), offsets), 8, CLASSES, name="logits")
+
+
+def flattened_for_eight(net):
+    net.dense(net.add("Reshape", conv_stack(net), [8, -1]), 240, CLASSES, name="logits")
+
+
+@pytest.mark.parametrize(
+    ("build", "batch"), [(plain_cnn, "frames"), (flattened_for_eight, "frames"), (traced_with_eight, 1)]
+)
+def test_a_batch_fixed_at_eight_gives_the_same_answers(wrap, build, batch):
+    build(net := Net((8, 3, HEIGHT, WIDTH)))
+    graph, [expected] = wrap(net.model()), tensors(net, ["logits"], np.resize(PLANES, (8, 3, HEIGHT, WIDTH)))
+    assert_allclose(infer(graph).logits, expected[: len(BGR)], atol=1e-4)
+    assert declared_batch(graph) == batch
+
+
+def test_a_fixed_batch_whose_images_affect_each_other_is_refused(wrap):
+    net = Net((8, 3, HEIGHT, WIDTH))
+    plain_cnn(net, net.add("Sub", "image", net.add("ReduceMean", "image", axes=[0])))
+    assert "takes exactly 8 images" in refusal(wrap, net.model())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("best.pt", b"PK\x03\x04", "is a PyTorch file.*`yolo export model=.*best.pt format=onnx`"),
+        ("my model.tflite", b"", "is a TensorFlow Lite model.*tf2onnx.convert --tflite '.*my model.tflite'"),
+        ("renamed.onnx", b"\x1c\0\0\0TFL3", "is a TensorFlow Lite model"),
+        ("model.H5", b"\x89HDF", "is a Keras model.*load_model"),
+        ("best.engine", b"ftrt", "is a TensorRT engine.*the ONNX file that it was made from"),
+        ("folder/saved_model.pb", b"", "--saved-model .*folder "),
+        ("folder/model.safetensors", b"", "optimum-cli export onnx"),
+        ("folder/model.onnx", b"", "is a folder: give the model in it"),
+        ("model.onnx", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+    ],
+)
+def test_another_format_is_named_with_the_line_that_converts_it(tmp_path, name, content, words):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / name).write_bytes(content)
+    assert re.search(words, refusal(wrap_file, tmp_path / name.split("/")[0]))
 
 
 def test_a_wrapped_graph_is_not_wrapped_again(wrap):

@@ -1,0 +1,84 @@
+"""Checks, on the calibration images, that export reads a classifier's outputs as its users do."""
+
+import logging
+
+import numpy as np
+
+from sightcheck.export.classification.graph import ClassifierGraph, Scores
+from sightcheck.export.classification.inference import LabelledOutputs
+from sightcheck.export.dataset import Dataset
+from sightcheck.export.options import OutputOptions
+from sightcheck.runtime.backends.base import IMAGES, LOGITS
+from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.common.threads import usable_cores
+
+log = logging.getLogger(__name__)
+
+CHECKED_IMAGES, MOST_DIFFERENT = 100, 0.01
+NOTABLE_GAIN, NOTABLE_GAP = 0.1, 0.02
+LEAST_EXACT = 1 / 3
+"""A softmax leaves 0 without meaning, so that few of its right answers are also the only score above 0."""
+
+
+def require_own_answers(graph: ClassifierGraph, dataset: Dataset, options: OutputOptions) -> None:
+    """Where the model also gives a label, each of its labels must go with one class that is read from the scores."""
+    if not graph.answering or options.threshold is not None:
+        return
+    session, examples = open_session(graph.answering, usable_cores()), dataset.thinned(CHECKED_IMAGES)
+    names = [output.name for output in session.get_outputs() if output.name != LOGITS]
+    rows = [
+        session.run([LOGITS, *names], {IMAGES: image[None]})
+        for image, _ in examples.examples(graph.preprocessing).values()
+    ]
+    ours = np.array([logits.argmax() for logits, *_ in rows], np.intp)
+    for column, name in enumerate(names, 1):
+        labels, theirs = np.unique([str(row[column].item()) for row in rows], return_inverse=True)
+        np.add.at(pairs := np.zeros((graph.classes, len(labels)), int), (ours, theirs), 1)
+        different = len(rows) - min(pairs.max(axis, initial=0).sum() for axis in (0, 1))
+        if different > MOST_DIFFERENT * len(rows):
+            problem = (
+                f"The model's own `{name}` differs from what its scores give, on {different} of {len(rows)} images"
+            )
+            if graph.scores is Scores.LOG_ODDS:
+                raise SightcheckError(f"{problem}: give --threshold the score above which it answers the second class.")
+            if not options.output:
+                raise SightcheckError(f"{problem}: to watch the top score all the same, name the scores with --output.")
+            log.warning("%s. The top score is watched.", problem)
+
+
+def advise_of_reading(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
+    """For scores that the graph alone does not explain."""
+    if graph.scores is Scores.LOG_ODDS:
+        return _advise_of_threshold(clean)
+    return _advise_of_several_labels(clean) if graph.scores is Scores.LOGITS else []
+
+
+def _advise_of_threshold(clean: LabelledOutputs) -> list[str]:
+    scores = np.diff(clean.outputs.logits, axis=1)[:, 0]
+    if scores.min() >= 0 and scores.max() > scores.min():
+        raise SightcheckError(
+            f"The model's one score runs from {scores.min():.3g} to {scores.max():.3g}, so it is no logit. For a "
+            "probability or an anomaly score, give --threshold the score above which the answer is the second class."
+        )
+    limits = np.unique(scores)
+    first, second = (np.searchsorted(np.sort(scores[clean.labels == label]), limits, "right") for label in (0, 1))
+    accuracies = (first + second[-1] - second) / len(scores)
+    if accuracies.max() < max(clean.right.mean(), np.bincount(clean.labels).max() / len(scores)) + NOTABLE_GAIN:
+        return []
+    return [
+        f"The model's one score is read as a logit, which parts the classes at 0. At {limits[accuracies.argmax()]:.3g} "
+        f"it would be right on {accuracies.max():.1%}: if your program uses a threshold, give it as --threshold."
+    ]
+
+
+def _advise_of_several_labels(clean: LabelledOutputs) -> list[str]:
+    above, top = clean.outputs.logits > 0, clean.right.mean()
+    exact = np.mean(above[np.arange(len(above)), clean.labels] & (above.sum(1) == 1))
+    if not LEAST_EXACT * top < exact < top - NOTABLE_GAP:
+        return []
+    return [
+        "The scores look like those of a multi-label model without its sigmoids. Every figure is of the top class "
+        f"only. A program that takes each class above 0 gets all of them right on {exact:.1%} of these images, and "
+        f"not {top:.1%}; that is not watched."
+    ]
