@@ -10,6 +10,7 @@ from detector_forms import OVERLAP, STANDS_FOR, Recast, floats, write_form
 
 from sightcheck import api
 from sightcheck.demo import data_files, scenes
+from sightcheck.export.dataset import Sources
 from sightcheck.export.detection.options import DetectorOptions
 from sightcheck.export.detection.settle import settle_detector
 from sightcheck.export.options import InputOptions
@@ -23,7 +24,9 @@ PICTURES = [scene.image for scene in scenes.stills(8, seed=1)]
 
 def settle(model, data, names=scenes.CLASSES, **flags):
     graph, config = wrap_as_stated(model, InputOptions(**flags), True)
-    return settle_detector(graph, data, list(names), config, DetectorOptions(overlap=OVERLAP), lambda *_: None)
+    return settle_detector(
+        graph, Sources([data]), list(names), config, DetectorOptions(overlap=OVERLAP), lambda *_: None
+    )
 
 
 def boxes_of(graph):
