@@ -102,6 +102,7 @@ class Oracle:
             floor=self._alarm.floor,
             strangeness=float(residual @ residual / self._tables.reference.rare_residual),
             scene=int(plan.positions[row, SCENE]),
+            chance=self.task.chance,
         )
 
     def _plan(self, outputs: Outputs) -> _Plan:

@@ -170,11 +170,12 @@ class Checkpoints:
             self._folder.listed = header.looked
         arrays, stream = upgraded(arrays, header.snapshot_format), self._session.stream
         own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(CAMERAS_OWN)}
+        is_same_purpose = header.purpose == (self._standing[0], *self._options)
         with self._session.lock:
             restore(stream, own)
-            if header.purpose[0] != self._standing[0]:
+            if not is_same_purpose or header.scores_empty_frames != self._scores_empty_frames:  # scenes begin anew
                 stream.trouble.change_model(stream.bundle.task.picture_may_change)
-        if header.purpose != (self._standing[0], *self._options):
+        if not is_same_purpose:
             raise ValueError("it is from another bundle, --floor, --window, --estimator or --vote")
         if header.scores_empty_frames != self._scores_empty_frames:
             raise ValueError("only one of the two runs leaves out empty frames")

@@ -42,7 +42,7 @@ def estimate(
         return
     estimates = [(str(report.source), report.accuracy.estimate) for report in reports]
     if idle := [source for source, value in estimates if value is None]:
-        typer.echo(f"No estimate to compare with --min-accuracy, as every frame was idle: {', '.join(idle)}", err=True)
+        typer.echo(f"No estimate to compare with --min-accuracy, as nothing was in view: {', '.join(idle)}", err=True)
     if under := [source for source, value in estimates if value is not None and value < min_accuracy]:
         typer.echo(f"Under --min-accuracy {min_accuracy}: {', '.join(under)}", err=True)
     broken = [(each.source, each.trouble) for each in reports if each.trouble and each.trouble.kind in FAILING_KINDS]

@@ -5,6 +5,7 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import belt
 import cv2
 import numpy as np
 import pytest
@@ -12,9 +13,10 @@ from fashion import sightcheck, write_frames
 from http_client import ask
 from processes import free_port, is_listening, wait_until
 from trail import DAY, IMAGES, LABELS, Camera
-from view_events import photograph
+from view_events import Stage, photograph, tape, yard
 
 from sightcheck import api, terminal
+from sightcheck.demo import scenes
 
 BOOT = cv2.resize(np.dstack([IMAGES[LABELS == 9][0]] * 3), (64, 64))
 
@@ -109,6 +111,22 @@ def test_the_gate_fails_on_a_view_that_was_lost_for_a_while(bundle, tmp_path):
     assert result.returncode == 3
     assert "TROUBLE: view (mirrored)" in result.stdout
     assert "fails --min-accuracy" in result.stderr
+
+
+def test_a_detectors_lens_that_is_taped_throughout_a_short_recording_is_covered(detector_bundle, tmp_path):
+    floor = cv2.resize(next(scenes.video(1, seed=1, items=0)).image, (64, 64)).astype(np.float32)
+    sources = tmp_path / "floor.mkv", tmp_path / "taped.mkv"
+    record(sources[0], (floor, 10))
+    record(sources[1], *[(tape(floor, Stage(0)), 1) for _ in range(10)])
+    assert causes(api.estimate(detector_bundle, *sources)) == [None, "covered"]
+
+
+def test_a_restart_that_numbers_scenes_anew_takes_none_for_the_empty_belt(bundle, tmp_path):
+    empty = cv2.resize(np.dstack([3 * belt.BELT] * 3), (64, 64))
+    line = record(tmp_path / "line.mkv", *[(empty, 9), (BOOT, 1)] * 8, (empty, 130))
+    assert set(causes(run(bundle, line, state=tmp_path))) == {None}
+    misaimed = record(tmp_path / "misaimed.mkv", (yard(5, 64, 64), 130))
+    assert causes(run(bundle, misaimed, state=tmp_path, window=100))[-1] == "doubtful"
 
 
 def test_most_files_unreadable_is_trouble_and_some_are_not(bundle, tmp_path):

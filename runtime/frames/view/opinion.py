@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 DOUBTFUL = 0.5
 """An answer is doubtful under this share of the floor, since a weaker model is less sure of its right answers too."""
+GUESSED = 1.3
+"""So is one under both the floor and this multiple of chance: among two classes, a mere guess reaches a half."""
 SURE = 0.8
 BEYOND_SUSPICION = 0.9
 """An answer that changes as the view is partly lost must reach this."""
@@ -19,10 +21,17 @@ class Opinion(NamedTuple):
     strangeness: float
     """How far its features are from the usual ones of its class. One calibration image in 200 exceeds 1."""
     scene: int
+    chance: float = 0.0
+    """The probability of a guess."""
 
     @property
     def is_doubtful(self) -> bool:
-        return self.probability < DOUBTFUL * self.floor
+        return self.probability < max(DOUBTFUL * self.floor, min(GUESSED * self.chance, self.floor))
+
+    @property
+    def is_unsure(self) -> bool:
+        """Of a picture that shows nothing, no answer but a sure one will do."""
+        return self.probability < min(SURE, self.floor)
 
 
 EMPTY_SCENE = Opinion("", 1.0, 0.0, 0.0, 0)
@@ -52,8 +61,8 @@ class UsualOpinion:
 
     def suspects(self, opinion: Opinion, strictness: float) -> bool:
         """The answer is doubtful, or it has changed without being sure and familiar."""
-        is_unsure = self.differs(opinion) and opinion.probability < BEYOND_SUSPICION
-        return opinion.is_doubtful or is_unsure or self.is_strange(opinion, strictness)
+        has_changed = self.differs(opinion) and opinion.probability < BEYOND_SUSPICION
+        return opinion.is_doubtful or has_changed or self.is_strange(opinion, strictness)
 
     def differs(self, opinion: Opinion) -> bool:
         return bool(self.answer and opinion.answer) and self.answer != opinion.answer

@@ -28,7 +28,10 @@ LAPSE_SECONDS = 10.0
 class ViewWatch:
     STORED = {"usual": "usual", "fault": "fault"} | {
         name: f"_{name}"
-        for name in ("opinion", "sights", "locator", "travel", "shown_level", "is_settled", "accepts_plain")
+        for name in (
+            *("opinion", "sights", "locator", "travel"),
+            *("shown_level", "is_settled", "accepts_plain", "is_new_model"),
+        )
     }
 
     def __init__(self, picture_may_change: bool) -> None:
@@ -40,11 +43,15 @@ class ViewWatch:
         self._is_settled = False
         """The fault was seen by day, and nobody has been at the lens since. Clouds and night may only mask it."""
         self._accepts_plain = False
+        self._is_new_model = False
+        """It has yet to give its usual answer. While a fault stands, the last model's is the one to go by."""
+        self.last_cause = ""
+        """That of the last look which found a fault, however briefly."""
         self.is_established = False
         """A view has been learnt since the start or the last acceptance, and is worth saving."""
 
     def change_model(self, picture_may_change: bool) -> None:
-        self._picture_may_change, self._opinion = picture_may_change, UsualOpinion()
+        self._picture_may_change, self._is_new_model = picture_may_change, True
 
     def accept(self) -> None:
         """Whatever the camera shows from now on is its view."""
@@ -54,6 +61,8 @@ class ViewWatch:
 
     def look(self, thumbnail: Thumbnail, time: float, opinion: Opinion | None = None) -> Sight:
         sight = self._sights.next(thumbnail, time)
+        if self._is_new_model and not self.fault.seconds:
+            self._opinion = UsualOpinion()
         self._is_settled &= sight.steady > 0 and sight.pattern.richness < WIPED * sight.last.richness
         least = SAME if self._picture_may_change else DISPLACED
         found = self._locator.compare(sight, self.usual.pattern, least, self._strictness) if self.usual else None
@@ -70,6 +79,7 @@ class ViewWatch:
         seconds = max(sight.seconds, is_late * min(sight.steady, SETTLED_SECONDS))
         if cause != UNKNOWN:
             self.fault.add(cause, time - is_late * seconds, seconds)
+            self.last_cause = cause or self.last_cause
         self.is_established |= self._is_learnt
         return sight
 
@@ -116,6 +126,8 @@ class ViewWatch:
             return found.loss if is_hidden else None
         if is_suspect and (cause := faults.fault_behind_answer(sight, found, self.usual, self._travel.is_moving)):
             return cause
+        if self._is_new_model and self.fault.cause != "doubtful":  # its own answer for a mended view may be another
+            return None
         return "doubtful" if self._is_learnt and self._opinion.answer and self._opinion.doubts(opinion) else None
 
     def _learn(self, sight: Sight, found: ViewMatch, opinion: Opinion | None) -> None:
@@ -123,10 +135,10 @@ class ViewWatch:
         if self._picture_may_change and opinion and opinion.answer != self._opinion.answer:
             if sight.steady < SETTLED_SECONDS or self._opinion.suspects(opinion, 1):
                 return
-            if found.likeness < 0.9 * sight.repeat:  # another part on the same backdrop
+            if found.likeness < 0.9 * sight.repeat and not self._is_new_model:  # another part on the same backdrop
                 self._begin(sight, opinion)
                 return
-            self._opinion = UsualOpinion(opinion)
+            self._opinion, self._is_new_model = UsualOpinion(opinion), False
         if found.likeness >= SAME and found.is_in_place and not self.fault.seconds:
             if usual.seconds < LEARNING_SECONDS:
                 usual.average(sight.thumbnail)
@@ -141,7 +153,7 @@ class ViewWatch:
         if self._picture_may_change and opinion:
             is_strange = self._is_learnt and self._opinion.is_strange(opinion, self._strictness)
             is_doubtful = self._opinion.doubts(opinion) if self._is_learnt else opinion.is_doubtful
-            if is_plain and (is_doubtful or is_strange):
+            if is_plain and (is_doubtful or is_strange or opinion.is_unsure):
                 return self._cause_of_blank(sight)
             if is_doubtful or is_strange:
                 return ("doubtful" if is_doubtful else "unfamiliar") if self._is_learnt else None
@@ -157,7 +169,7 @@ class ViewWatch:
             is_hidden = sight.pattern.level < UNLIT_LEVEL or found.lost(1, False) > faults.HIDDEN_SHARE
             return self._cause_of_blank(sight) if is_hidden else "moved"
         if not is_plain:
-            self._shown_level = sight.pattern.level
+            self._shown_level = max(sight.pattern.level, sight.last.level)  # noise passes for a picture at first
             has_stood = sight.steady >= SETTLED_SECONDS or (sight.steady > 0 and not self.usual)
             if has_stood and (self._picture_may_change or not sight.is_restless):
                 self._begin(sight, opinion)
@@ -169,11 +181,12 @@ class ViewWatch:
         if self._accepts_plain:
             return None
         if self._travel.is_moving and not self._picture_may_change:  # it may stand in a dark garage
-            return "covered" if level > DAYLIGHT_LEVEL else None
+            is_sudden = level >= UNLIT_LEVEL and self._shown_level > DAYLIGHT_LEVEL
+            return "covered" if level > DAYLIGHT_LEVEL or is_sudden else None
         may_be_night = self._shown_level < 2 * UNLIT_LEVEL or sight.is_photo or self._travel.is_moving
         return "light" if level < UNLIT_LEVEL and may_be_night else "covered"
 
     def _begin(self, sight: Sight, opinion: Opinion | None) -> None:
         self.usual.begin(sight)
         self._opinion, self._locator, self._travel = UsualOpinion(opinion), Locator(), Travel(self._travel.is_moving)
-        self._accepts_plain = False
+        self._accepts_plain = self._is_new_model = False

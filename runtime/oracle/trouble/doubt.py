@@ -47,15 +47,18 @@ class RestScene:
     def __init__(self) -> None:
         self._scene = self._candidate = self._votes = self._returns = self._sure_answers = 0
 
-    def is_it(self, opinion: Opinion, sure_answers: int) -> bool:
+    def is_it(self, opinion: Opinion) -> bool:
+        return opinion.scene == self._scene
+
+    def look(self, opinion: Opinion, sure_answers: int, is_plain: bool) -> None:
         """`sure_answers` counts those of all frames so far. Looks elect the candidate by a running majority vote."""
+        is_unanswered = opinion.is_doubtful or (is_plain and opinion.is_unsure)
         scene = opinion.scene
         if not self._votes:
             self._candidate, self._returns, self._sure_answers = scene, 0, sure_answers
         self._votes = min(self._votes + (1 if scene == self._candidate else -1), MOST_VOTES)
         if scene == self._candidate:
-            self._returns += opinion.is_doubtful and sure_answers > self._sure_answers
+            self._returns += is_unanswered and sure_answers > self._sure_answers
             self._sure_answers = sure_answers
             if self._votes >= LEAST_VOTES and self._returns >= LEAST_RETURNS:
                 self._scene = scene
-        return scene == self._scene

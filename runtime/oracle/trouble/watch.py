@@ -8,6 +8,7 @@ from typing import Any, cast, get_args
 
 from sightcheck.runtime.backends.batch import Batch, Taken
 from sightcheck.runtime.frames.dwell import LOOK_FRAMES, LOOK_SECONDS, MOST_PER_LOOK, SLOWEST_LOOK_SECONDS
+from sightcheck.runtime.frames.images import fingerprint
 from sightcheck.runtime.frames.view.opinion import EMPTY_SCENE, Opinion
 from sightcheck.runtime.frames.view.pattern import Thumbnail
 from sightcheck.runtime.frames.view.watch import ViewWatch
@@ -52,7 +53,7 @@ class TroubleWatch:
     """It belongs to a camera, and outlasts its models. Without limits, trouble that has ended still counts."""
 
     STORED = {"view": "view", "doubt": "_doubt", "rest": "_rest", "supply": "_supply", "looked": "_looked"}
-    STORED |= {f"{kind}_spell": f"_{kind}_spell" for kind in KINDS} | {"view_began": "_view_began"}
+    STORED |= {f"{kind}_spell": f"_{kind}_spell" for kind in KINDS} | {"view_id": "_view_id"}
 
     def __init__(self, picture_may_change: bool, limits: WindowLimits | None) -> None:
         self.view, self._doubt, self._rest = ViewWatch(picture_may_change), DoubtWatch(), RestScene()
@@ -60,12 +61,12 @@ class TroubleWatch:
         self._camera_spell = self._view_spell = self._accuracy_spell = self._rate_spell = Spell()
         self._looked = self._chosen = self._now = -math.inf
         """The times of the last look, of the last frame chosen for one, and of the last frame."""
-        self._frames_since, self._view_began = 0, math.inf
+        self._frames_since, self._seconds_looked, self._view_id = 0, 0.0, math.inf
 
     @property
     def view_id(self) -> float | None:
-        """The time of the first look since the usual view was last given up."""
-        return self._view_began if self._view_began < math.inf else None
+        """From the time and the picture of the first look since the usual view was last given up."""
+        return self._view_id if self._view_id < math.inf else None
 
     @property
     def worst(self) -> Trouble | None:
@@ -79,7 +80,7 @@ class TroubleWatch:
 
     def accept_view(self) -> None:
         self.view.accept()
-        self._view_spell, self._chosen, self._view_began = Spell(), -math.inf, math.inf
+        self._view_spell, self._chosen, self._view_id = Spell(), -math.inf, math.inf
 
     def take(self, batch: Batch) -> list[int]:
         """Returns the places in `batch.taken` of the frames to look at, which no size of batch changes."""
@@ -101,16 +102,21 @@ class TroubleWatch:
 
         A source that is judged as a whole has no `window` until its end.
         """
-        frame, now, is_still = taken.frame, float(taken.frame.time), False
+        frame, now, is_still, is_plain = taken.frame, float(taken.frame.time), False, False
         seconds = min(max(now - self._looked, 0), MOST_PER_LOOK) if self._looked > -math.inf else 0.0
-        self._looked, self._view_began = now, now if self.view_id is None else self._view_began
-        if opinion and opinion.scene and not self._doubt.fault.cause and self._rest.is_it(opinion, sure_answers):
+        self._looked, self._seconds_looked = now, self._seconds_looked + seconds
+        if self.view_id is None:  # a recording's clock, or a user's, may start at 0 in every run
+            self._view_id = round(now) + float(0 if taken.image is None else fingerprint(taken.image))
+        may_rest = opinion if opinion and opinion.scene and not self._doubt.fault.cause else None
+        if may_rest and self._rest.is_it(may_rest):
             opinion = EMPTY_SCENE
         if taken.image is not None and not frame.is_crop:
             sight = self.view.look(Thumbnail.of(taken.image), now, opinion)
-            is_still = sight.steady > 0
+            is_still, is_plain = sight.steady > 0, sight.is_plain()
             if frame.triggered is False:
                 self._supply.look_untriggered(now, sight.has_activity)
+        if may_rest:
+            self._rest.look(may_rest, sure_answers, is_plain)
         self._doubt.look(now, seconds, opinion or EMPTY_SCENE, is_still, window)
 
     def update(self, now: float, window: Assessment | None, input: InputState) -> None:
@@ -126,10 +132,10 @@ class TroubleWatch:
         return [self._camera_spell, self._view_spell, self._accuracy_spell, self._rate_spell]
 
     def _next(self, now: float, window: Assessment | None, input: InputState) -> list[Spell]:
-        now, fault = float(self._now if now == -math.inf else now), self.view.fault
+        now = float(self._now if now == -math.inf else now)
         findings = (
             self._camera_finding(now, window, input),
-            (fault.cause, fault.onset) if fault.cause in VIEW_CAUSES else None,
+            self._view_finding(has_ended=window is not None and not self._is_rolling),
             self._accuracy_finding(now, window, input),
             ("collapsed", now) if window and window.status.collapsed else None,
         )
@@ -149,6 +155,12 @@ class TroubleWatch:
         if not spell.is_over and (input.camera_is("starting") or (spell.cause == "frozen" and input.freeze.is_untried)):
             return spell.cause, now  # a restart has mended nothing yet
         return self._supply.finding(-math.inf if input.camera else min(now, input.listed))
+
+    def _view_finding(self, has_ended: bool) -> Finding | None:
+        """A source may end before a fault has lasted. One that has filled most of it counts all the same."""
+        fault = self.view.fault
+        cause = fault.cause or (self.view.last_cause if has_ended and fault.seconds > self._seconds_looked / 2 else "")
+        return (cause, fault.onset) if cause in VIEW_CAUSES else None
 
     def _accuracy_finding(self, now: float, window: Assessment | None, input: InputState) -> Finding | None:
         """The standing cause comes first, so that a second one is no news."""

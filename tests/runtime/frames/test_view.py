@@ -1,5 +1,7 @@
 """The view alone, as a detector has it, on made-up places."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import view_events as events
@@ -135,6 +137,12 @@ def test_a_vehicle_loses_no_view_at_a_light_or_overnight():
     assert camera.film(120, events.HARMS["paper"]) == "covered"
 
 
+def test_a_vehicle_whose_lens_is_taped_is_covered():
+    camera = Camera(every=2)
+    camera.film(40, lambda _, stage: STREET[:, round(30 * stage.seconds) :][:, :192])
+    assert camera.film(100, events.HARMS["tape"]) == "covered"
+
+
 def test_a_camera_that_has_long_been_fixed_may_not_start_to_move(camera):
     camera.every = 6 * HOUR
     camera.film(8 * DAY)
@@ -157,6 +165,40 @@ def test_the_view_is_kept_at_another_size_and_in_a_snapshot(camera):
     picture = watch.usual.picture()
     assert picture.shape == (144, 192, 3)
     assert abs(picture - events.fitted(YARD, picture)).mean() < 6
+
+
+def judged(watch, start, seconds, event, opinion):
+    """As a classifier has the view. Returns the cause of the fault by then."""
+    for passed in range(0, seconds, 6):
+        watch.look(Thumbnail.of(photograph(event(YARD, Stage(passed)))), start + passed, opinion)
+    return watch.fault.cause
+
+
+USUAL = Opinion("good", 0.95, 0.85, 0.1, 1, chance=0.5)
+
+
+@pytest.mark.parametrize(("harm", "probability"), [("paper", 0.75), ("cloth", 0.55)])
+def test_a_cover_is_found_although_a_guess_among_two_classes_is_often_right(harm, probability):
+    judged(watch := ViewWatch(picture_may_change=True), 0, 120, events.ORDINARY["nothing"], USUAL)
+    assert judged(watch, 120, 120, events.HARMS[harm], USUAL._replace(probability=probability)) == "covered"
+
+
+def test_a_new_model_does_not_learn_the_fault_that_the_last_one_found():
+    judged(watch := ViewWatch(picture_may_change=True), 0, 120, events.ORDINARY["nothing"], USUAL)
+    wrong = USUAL._replace(answer="defect", probability=0.85)
+    assert judged(watch, 120, 120, events.HARMS["panned"], wrong) == "moved"
+    watch.change_model(picture_may_change=True)
+    assert judged(watch, 240, 300, events.HARMS["panned"], wrong) == "moved"
+    assert judged(watch, 540, 120, events.ORDINARY["nothing"], wrong._replace(answer="renamed")) == ""
+
+
+def test_a_new_model_does_not_learn_a_fault_that_is_still_growing():
+    judged(watch := ViewWatch(picture_may_change=True), 0, 120, events.ORDINARY["nothing"], USUAL)
+    usual = watch.usual.picture()
+    for start in 120, 180:
+        assert judged(watch, start, 60, partial(events.mud, strength=0.4), USUAL) == ""
+        watch.change_model(picture_may_change=True)
+    assert np.array_equal(watch.usual.picture(), usual)
 
 
 @pytest.mark.parametrize("seed", range(8))

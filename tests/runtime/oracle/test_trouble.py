@@ -13,7 +13,9 @@ from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.view.opinion import Opinion
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
+from sightcheck.runtime.oracle.trouble.doubt import RestScene
 from sightcheck.runtime.oracle.trouble.watch import Spell
 from sightcheck.runtime.stats.window_limits import WindowLimits
 from sightcheck.runtime.tasks.classification import ClassificationTask
@@ -111,6 +113,21 @@ def test_an_empty_belt_between_parts_pages_nobody_even_without_a_background(bund
     assert Camera(bundle).film(125, empty) == ("accuracy", "doubtful")
     camera.film(60, empty, lambda picture, stage: things["boot"] if stage.seconds % 10 == 5 else picture)
     assert camera.film(400, empty) is None
+
+
+def test_a_plain_belt_is_the_scene_of_rest_under_any_answer_but_a_sure_one():
+    plain, textured, belt = RestScene(), RestScene(), Opinion("good", 0.7, 0.9, 0, scene=1, chance=0.5)
+    for sure_answers in range(8):
+        plain.look(belt, sure_answers, is_plain=True)
+        textured.look(belt, sure_answers, is_plain=False)
+    assert (plain.is_it(belt), textured.is_it(belt)) == (True, False)
+
+
+def test_a_view_that_is_learnt_anew_has_another_id_although_the_clock_starts_alike(bundle, things):
+    first, second = Camera(bundle), Camera(bundle)
+    first.film(1, things["boot"])
+    second.film(1, things["boot"], events.HARMS["upside down"])
+    assert len({None, *(each.monitor._session.stream.trouble.view_id for each in (first, second))}) == 3
 
 
 def test_a_trigger_that_never_fires_is_trouble_only_while_things_pass(bundle, things):

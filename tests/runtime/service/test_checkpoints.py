@@ -218,11 +218,11 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
         "input": "idle.times idle.counts freeze.runs freeze.uncounted frames first_time last_time",
         "counters": "totals reported inherited",
         "assessor": "status",
-        "trouble": "looked view_began camera_spell view_spell accuracy_spell rate_spell doubt.scene doubt.run",
+        "trouble": "looked view_id camera_spell view_spell accuracy_spell rate_spell doubt.scene doubt.run",
         "trouble.rest": "scene candidate votes returns",
         "trouble.supply": "last_frame readable surplus is_unreadable unreadable_since has_triggered stretch is_busy "
         "busy_stretches busy_since",
-        "trouble.view": "shown_level is_settled accepts_plain locator.pose",
+        "trouble.view": "shown_level is_settled accepts_plain is_new_model locator.pose",
         "trouble.view.usual": "pixels aspect seconds looks daylit tone levels recent_edges busy",
         "trouble.view.opinion": "answer probability strangeness",
         "trouble.view.sights": "pixels time steady was_plain",
