@@ -10,6 +10,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.reversals import NO_REVERSALS, Reversals
 from sightcheck.kernels.scenes import SLOTS
 from sightcheck.kernels.vectors import add_scaled, dot
 
@@ -40,10 +41,11 @@ class ClassTables(NamedTuple):
     """A linear classifier fitted on edited images: weights, then a bias."""
     restore: Array
     """Likewise, a linear guess at what an edit took from each logit."""
+    reversals: Reversals = NO_REVERSALS
 
 
 class Context(NamedTuple):
-    """The newest frame of each recent scene, one row a slot."""
+    """The newest frame of each recent track, one row a slot."""
 
     filled: Array
     logits: Array
@@ -59,9 +61,9 @@ class Context(NamedTuple):
     drift: Array
     """The mean residual. Taking it off adapts a frame to the current conditions."""
     scene_belief: Array
-    """For each class, the summed belief of the current scene's frames that predicted it."""
+    """For each class, the summed belief of the current track's frames that predicted it."""
     scene: Array
-    """The current scene's number and its count of frames."""
+    """The current track's number and its count of frames."""
 
 
 def empty_context(tables: ClassTables) -> Context:

@@ -5,7 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.compiler import kernel, shared
+from sightcheck.kernels.window import BROKEN, OUT_OF_RANGE, PROBABILITY, RESIDUAL, SHIFT_AXES
+
+EXTRAPOLATED_SHARE = 0.1
+"""With more of its frames beyond anything that export saw, a stream is called extrapolated."""
+FULL_DROP, EXPLAINING_SHIFT = 0.1, 3.0
+TREND_FRAMES, TREND_LUCK, MOST_STRANGERS = 100, 2.0, 0.25
+DROP, DROP_SQUARE, BEYOND, FRAMES = range(SHIFT_AXES, SHIFT_AXES + 4)
+"""A trend's running means follow that of the residual."""
 
 
 class Recent(NamedTuple):
@@ -18,6 +26,35 @@ class Recent(NamedTuple):
 
 def no_recent(frames: int) -> Recent:
     return Recent(np.full(frames, 2.0), np.zeros(frames, bool), np.zeros(1, np.int64))
+
+
+def no_trend() -> Array:
+    return np.zeros(FRAMES + 1)
+
+
+@shared
+def strangers(drop: float, shift: float) -> float:
+    """From 0 to 1, the sign of unknown classes: the judge doubts more than usual, yet the pictures look as they did.
+
+    `drop` is the fall in mean probability, and `shift` a `shift_size`.
+    """
+    return min(max(drop / FULL_DROP, 0.0), 1.0) / (1 + (shift / EXPLAINING_SHIFT) ** 2)
+
+
+@kernel
+def foresee_frames(rows: Array, usual: Array, trend: Array, foreseen: Array) -> None:
+    """Whether each frame, and the stream up to it, is like what export saw. `usual` is each one's probability there."""
+    for frame, row in enumerate(rows):
+        frames = trend[FRAMES] = min(trend[FRAMES] + 1, TREND_FRAMES)
+        drop = usual[frame] - row[PROBABILITY]
+        trend[:DROP] += (row[RESIDUAL:BROKEN] - trend[:DROP]) / frames
+        for column, value in (DROP, drop), (DROP_SQUARE, drop**2), (BEYOND, row[OUT_OF_RANGE]):
+            trend[column] += (value - trend[column]) / frames
+        shift = max(np.sum(trend[:DROP] ** 2) - SHIFT_AXES / frames, 0.0)
+        variance = trend[DROP_SQUARE] - trend[DROP] ** 2 + 0.25 / frames  # a few frames tell little of it
+        luck = TREND_LUCK * (variance / frames) ** 0.5
+        is_strange = strangers(trend[DROP] - luck, shift) > MOST_STRANGERS
+        foreseen[frame] = not (row[OUT_OF_RANGE] or trend[BEYOND] > EXTRAPOLATED_SHARE or is_strange)
 
 
 @kernel

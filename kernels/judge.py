@@ -1,16 +1,19 @@
 """The learned per-frame model: from signals to the probability that a prediction is right."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.compiler import kernel, shared
 from sightcheck.kernels.pictures import THUMBNAIL
 
 GATES = 3
-"""Every weight varies with each of the first signals, which say in what situation the others were read."""
+"""Every weight varies with a few signals, which say in what situation the others were read. By default, the first."""
+
+
+Numbers = TypeVar("Numbers", float, Array)
 
 
 class Judge(NamedTuple):
@@ -23,6 +26,18 @@ class Judge(NamedTuple):
     weights: Array
     """The plain weights, then a row for each gate to multiply, if it has gates."""
     bias: float
+    gates: Array = np.arange(GATES)
+
+
+@shared
+def log_odds(probability: Numbers) -> Numbers:
+    """They level off at about 7 either way."""
+    return np.log((probability + 1e-3) / (1.001 - probability))  # type: ignore[no-any-return]
+
+
+@shared
+def logistic(score: float) -> float:
+    return 1 / (1 + math.exp(-score))
 
 
 @kernel
@@ -35,12 +50,12 @@ def judge_frames(signals: Array, judge: Judge, probability: Array, out_of_range:
             value = min(max(signals[frame, signal], judge.bounds[0, signal]), judge.bounds[1, signal])
             out_of_range[frame] |= value != signals[frame, signal]
             scores[signal] = (value - judge.centre[signal]) / judge.scale[signal]
-        log_odds = judge.bias
+        total = judge.bias
         for row in range(len(judge.weights)):
-            gate = math.tanh(scores[row - 1]) if row else 1.0
+            gate = math.tanh(scores[judge.gates[row - 1]]) if row else 1.0
             for signal in range(len(scores)):
-                log_odds += gate * judge.weights[row, signal] * scores[signal]
-        probability[frame] = 1 / (1 + math.exp(-log_odds))
+                total += gate * judge.weights[row, signal] * scores[signal]
+        probability[frame] = logistic(total)
 
 
 @kernel

@@ -1,4 +1,7 @@
-"""Turns taps into features, and groups frames into scenes: near-duplicates, which count as one observation."""
+"""Turns taps into features, and groups frames into scenes: near-duplicates, which count as one observation.
+
+An object that moves or comes closer passes through several scenes. They form a track, which takes one slot.
+"""
 
 import math
 from typing import NamedTuple
@@ -11,7 +14,7 @@ from sightcheck.kernels.pictures import BRIGHTNESS, CELLS, ONE_LEVEL, THUMBNAIL
 from sightcheck.kernels.vectors import add_scaled, dot, square_distance
 
 SLOTS = 32
-"""How many recent scenes are remembered. They form the context of a frame."""
+"""How many recent tracks are remembered, each by its newest scene. They form the context of a frame."""
 
 SQUASH = 3.0
 """Features level off at this many standard deviations, so that one wild channel cannot outvote the rest."""
@@ -19,9 +22,13 @@ SQUASH = 3.0
 # Multiples of `FeatureScaler.scene_step`.
 DRIFT_LIMIT, RETURN_LIMIT = 2.0, 0.25
 
-# Columns of a frame's position. SCENE numbers scenes from 1, and RANK a scene's frames from 1.
-SLOT, SCENE, RANK = range(3)
-POSITION_COLUMNS = 3
+MAX_TRACK_SCENES = 16
+"""Unrelated frames in a sudden fog look like one track beside the clear ones, until a second takes a slot."""
+
+# Columns of a frame's position. SCENE numbers scenes from 1, and TRACK is that of the track's first scene. The ranks
+# number the frames of each from 1.
+POSITION_COLUMNS = 5
+SLOT, SCENE, RANK, TRACK, TRACK_RANK = range(POSITION_COLUMNS)
 
 
 class FeatureScaler(NamedTuple):
@@ -35,6 +42,8 @@ class FeatureScaler(NamedTuple):
     """Gives the early features the same weight in a key as the thumbnail."""
     scene_step: float
     """Keys closer than this square distance rarely come from unrelated images."""
+    track_step: float = 0.0
+    """A track takes no longer step."""
 
 
 class Scenes(NamedTuple):
@@ -82,16 +91,40 @@ def make_key(image_stats: Array, features: Array, scaler: FeatureScaler, key: Ar
 
 
 @kernel
-def _familiar_slot(key: Array, scenes: Scenes, step: float) -> int:
-    """The slot of the scene that the frame continues or returns to, or -1."""
-    current = scenes.recency[0]
-    follows_on = scenes.positions[current, RANK] > 0 and square_distance(key, scenes.last_key) < step
-    if follows_on and square_distance(key, scenes.centres[current]) < DRIFT_LIMIT * step:
+def begin_track(position: Array, scenes: Scenes) -> None:
+    scenes.begun[0] += 1
+    position[SCENE] = position[TRACK] = scenes.begun[0]
+    position[RANK] = position[TRACK_RANK] = 0
+
+
+@kernel
+def _find_slot(key: Array, scenes: Scenes, scaler: FeatureScaler) -> int:
+    """That of the scene that the frame continues, returns to, or now begins.
+
+    A new scene goes on with the track if no other slot's scene is as near. Of unrelated frames only one in `SLOTS`
+    passes that test, however alike they all are.
+    """
+    current, step = scenes.recency[0], scaler.scene_step
+    position = scenes.positions[current]
+    own = square_distance(key, scenes.last_key) if position[RANK] else np.inf
+    if own < step and square_distance(key, scenes.centres[current]) < DRIFT_LIMIT * step:
         return int(current)
+    nearest_other = scaler.track_step
     for slot in scenes.recency:
-        if scenes.positions[slot, RANK] > 0 and square_distance(key, scenes.centres[slot]) < RETURN_LIMIT * step:
-            return int(slot)
-    return -1
+        if scenes.positions[slot, RANK] > 0:
+            distance = square_distance(key, scenes.centres[slot])
+            if distance < RETURN_LIMIT * step:
+                return int(slot)
+            if slot == current:
+                own = min(own, distance) if distance < DRIFT_LIMIT * scaler.track_step else np.inf
+            else:
+                nearest_other = min(nearest_other, distance)
+    if own < nearest_other and scenes.begun[0] - position[TRACK] < MAX_TRACK_SCENES - 1:
+        scenes.begun[0] += 1
+        position[SCENE], position[RANK] = scenes.begun[0], 0
+        return int(current)
+    begin_track(scenes.positions[scenes.recency[-1]], scenes)
+    return int(scenes.recency[-1])
 
 
 @kernel
@@ -113,14 +146,11 @@ def assign_scenes(
         standardise(taps[frame], scaler, features[frame])
         make_key(image_stats[frame], features[frame], scaler, key)
 
-        slot = _familiar_slot(key, scenes, scaler.scene_step)
-        if slot < 0:
-            slot = scenes.recency[-1]
-            scenes.begun[0] += 1
-            scenes.positions[slot, SCENE], scenes.positions[slot, RANK] = scenes.begun[0], 0
+        slot = _find_slot(key, scenes, scaler)
         position, centre = scenes.positions[slot], scenes.centres[slot]
         position[SLOT] = slot
         position[RANK] += 1
+        position[TRACK_RANK] += 1
         share = np.float32(1 / position[RANK])
         for index in range(len(key)):
             centre[index] += share * (key[index] - centre[index])

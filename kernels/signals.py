@@ -21,7 +21,8 @@ from sightcheck.kernels.context import (
     remember,
 )
 from sightcheck.kernels.invariants import NO_CLASS
-from sightcheck.kernels.scenes import SCENE, SLOT, SLOTS
+from sightcheck.kernels.reversals import Judged
+from sightcheck.kernels.scenes import SLOT, SLOTS, TRACK, FeatureScaler, standardise
 from sightcheck.kernels.vectors import add_scaled, dot
 
 PEER_SHARPNESS, PEER_COSINE = 8.0, 0.25
@@ -31,8 +32,8 @@ MAX_LOGIT = 1e10
 
 SIGNALS = 30
 (
-    # The judge's gates: how far the context lies from the calibration images, the model's own log odds, and how much a
-    # few classes dominate the context.
+    # Three of the judge's gates: how far the context lies from the calibration images, the model's own log odds, and
+    # how much a few classes dominate the context.
     EARLY_SHIFT,
     CONFIDENCE,
     CONCENTRATION,
@@ -56,9 +57,9 @@ SIGNALS = 30
     CLASS_LIFT,
     CLASS_LEVEL,
     LEAD_OVER_CONTEXT,
-    # All opinions fused, and whether the scene's other frames bear them out.
+    # All opinions fused, and whether the track's other frames bear them out.
     FUSED_LEAD,
-    SCENE_SUPPORT,
+    TRACK_SUPPORT,
     # What the scenes that look most like this frame were called.
     PEER_WEIGHT,
     PEER_AGREEMENT,
@@ -71,6 +72,7 @@ SIGNALS = 30
     SAME_CLASS_LIKENESS,
     SAME_CLASS_BELIEF,
 ) = range(SIGNALS)
+GATE_SIGNALS = EARLY_SHIFT, CONFIDENCE, CONCENTRATION, MEAN_AGREEMENT
 
 
 class Readings(NamedTuple):
@@ -204,7 +206,7 @@ def _context_signals(slot: int, tables: ClassTables, context: Context, signals: 
 
 @kernel
 def _peer_signals(slot: int, context: Context, signals: Array) -> None:
-    predictions, total = context.candidates[:, 0], math.exp(PEER_SHARPNESS * PEER_COSINE)
+    predictions, total = context.candidates[:, 0].copy(), math.exp(PEER_SHARPNESS * PEER_COSINE)
     scenes = pairs = 0
     agreement = belief = 0.0
     for other in range(SLOTS):
@@ -226,13 +228,31 @@ def _peer_signals(slot: int, context: Context, signals: Array) -> None:
 
 
 @kernel
-def _scene_support(scene: int, predicted: int, belief: float, context: Context) -> float:
-    if context.scene[0] != scene:
-        context.scene[0], context.scene[1] = scene, 0
+def _track_support(track: int, predicted: int, belief: float, context: Context) -> float:
+    if context.scene[0] != track:
+        context.scene[0], context.scene[1] = track, 0
         context.scene_belief[:] = 0
     context.scene[1] += 1
     context.scene_belief[predicted] += belief
     return float(context.scene_belief[predicted] / context.scene[1] - belief)
+
+
+@kernel
+def settle_frames(probability: Array, confidence: Array, confidence_gap: Array, expected_right: Array) -> None:
+    for frame in range(len(probability)):
+        confidence_gap[frame], expected_right[frame] = probability[frame] - confidence[frame], probability[frame]
+
+
+@kernel
+def read_alone(
+    logits: Array, taps: Array, scaler: FeatureScaler, tables: ClassTables, axes: Array, judged: Judged, residual: Array
+) -> None:
+    """The features and confidence of one frame that joins no context, and its `residual` along the `axes`."""
+    features, predicted = judged.features[0], logits.argmax()
+    standardise(taps, scaler, features)
+    judged.confidence[0] = _top_probability(logits, logits[predicted], tables.temperature)
+    for index, axis in enumerate(axes):
+        residual[index] = dot(axis, features) - dot(axis, tables.means[predicted])
 
 
 @kernel
@@ -255,7 +275,7 @@ def read_frames(
 
         predicted = context.candidates[slot, 0]
         belief = context.notes[slot, NOTE_BELIEF]
-        signals[SCENE_SUPPORT] = _scene_support(positions[frame, SCENE], predicted, belief, context)
+        signals[TRACK_SUPPORT] = _track_support(positions[frame, TRACK], predicted, belief, context)
         readings.prediction[frame] = predicted
         readings.confidence[frame] = _top_probability(logits[frame], logits[frame, predicted], tables.temperature)
         add_scaled(readings.residual[frame], context.residuals[slot], 1.0)

@@ -11,9 +11,11 @@ from sightcheck.kernels.scenes import (
     RANK,
     SCENE,
     SLOT,
+    TRACK_RANK,
     FeatureScaler,
     Scenes,
     assign_scenes,
+    begin_track,
     make_recent,
     standardise,
 )
@@ -40,12 +42,13 @@ def _continue_track(number: int, tracks: Tracks, scenes: Scenes, assigned: Array
     row = number % MAX_TRACKS
     position = tracks.positions[row]
     if tracks.numbers[row] != number:
-        scenes.begun[0] += 1
-        tracks.numbers[row], position[SCENE], position[RANK] = number, scenes.begun[0], 0
+        tracks.numbers[row] = number
+        begin_track(position, scenes)
     if scenes.positions[position[SLOT], SCENE] != position[SCENE]:
         position[SLOT] = scenes.recency[-1]
         scenes.centres[position[SLOT]] = FAR
     position[RANK] += 1
+    position[TRACK_RANK] += 1
     for column in range(POSITION_COLUMNS):
         assigned[column] = scenes.positions[position[SLOT], column] = position[column]
     make_recent(position[SLOT], scenes.recency)

@@ -9,7 +9,7 @@ from sightcheck.kernels import invariants, pictures
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import kernel
 from sightcheck.kernels.moments import Slide, slide_moments
-from sightcheck.kernels.scenes import RANK, SCENE
+from sightcheck.kernels.scenes import RANK, SCENE, TRACK, TRACK_RANK
 from sightcheck.kernels.vectors import dot
 
 EMBEDDING_AXES, SHIFT_AXES = 32, 16
@@ -65,15 +65,17 @@ class Amounts(NamedTuple):
 
 class Counts(NamedTuple):
     scenes: Array
+    tracks: Array
     classes: Array
     amounts: Array
-    """The scenes, classes and amounts are rings of the window's frames, like that of the moments."""
+    """These four are rings of the window's frames, like that of the moments."""
     further: Array
     further_sums: Array
     by_class: Array
     """[classes + 1, 3]. The last row takes answers without a class."""
     scene_pairs: Array
-    """Ordered pairs of frames in the same scene, each frame with itself included."""
+    track_pairs: Array
+    """Ordered pairs of frames in the same scene, and in the same track, each frame with itself included."""
 
 
 @kernel
@@ -106,8 +108,7 @@ def make_rows(evidence: Evidence, axes: Axes, rows: Array) -> None:
 
 
 @kernel
-def _count_frame(slot: int, sign: int, same_scene: int, counts: Counts) -> None:
-    counts.scene_pairs[0] += sign * (2 * same_scene + 1)
+def _count_frame(slot: int, sign: int, counts: Counts) -> None:
     for entry in range(counts.classes.shape[1]):
         for column in PREDICTED, RIGHT, MISSED:
             counts.by_class[counts.classes[slot, entry], column] += sign * counts.amounts[slot, entry, column]
@@ -116,11 +117,24 @@ def _count_frame(slot: int, sign: int, same_scene: int, counts: Counts) -> None:
 
 
 @kernel
-def _frames_of(scene: int, scenes: Array) -> int:
+def _frames_of(number: int, ring: Array) -> int:
     frames = 0
-    for slot in range(len(scenes)):
-        frames += scenes[slot] == scene
+    for slot in range(len(ring)):
+        frames += ring[slot] == number
     return frames
+
+
+@kernel
+def _slide_pairs(numbers: Array, ranks: Array, slide: Slide, ring: Array, pairs: Array) -> None:
+    """`numbers` and `ranks` are those of the new frames' scenes, or of their tracks."""
+    for frame in range(slide.start, min(slide.new_start, slide.stop)):
+        number, ring[frame % len(ring)] = ring[frame % len(ring)], 0
+        pairs[0] -= 2 * _frames_of(number, ring) + 1
+    for frame in range(max(slide.stop, slide.new_start), slide.stop + len(numbers)):
+        row = frame - slide.stop
+        # A window from which nothing has left can be longer than its ring, but there the rank tells.
+        pairs[0] += 2 * (ranks[row] - 1 if slide.new_start == 0 else _frames_of(numbers[row], ring)) + 1
+        ring[frame % len(ring)] = numbers[row]
 
 
 @kernel
@@ -137,23 +151,19 @@ def _snap_amounts(added: Amounts) -> None:
 def slide_counts(added: Amounts, positions: Array, slide: Slide, counts: Counts) -> None:
     """The counterpart of `slide_moments`."""
     _snap_amounts(added)
+    _slide_pairs(positions[:, SCENE], positions[:, RANK], slide, counts.scenes, counts.scene_pairs)
+    _slide_pairs(positions[:, TRACK], positions[:, TRACK_RANK], slide, counts.tracks, counts.track_pairs)
     for frame in range(slide.start, min(slide.new_start, slide.stop)):
-        slot = frame % len(counts.scenes)
-        scene, counts.scenes[slot] = counts.scenes[slot], 0
-        _count_frame(slot, -1, _frames_of(scene, counts.scenes), counts)
+        _count_frame(frame % len(counts.scenes), -1, counts)
     for frame in range(max(slide.stop, slide.new_start), slide.stop + len(positions)):
         slot, row = frame % len(counts.scenes), frame - slide.stop
-        position = positions[row]
-        # A window from which nothing has left can be longer than its ring, but there the rank tells.
-        same_scene = position[RANK] - 1 if slide.new_start == 0 else _frames_of(position[SCENE], counts.scenes)
-        counts.scenes[slot] = position[SCENE]
         for entry in range(added.classes.shape[1]):
             counts.classes[slot, entry] = added.classes[row, entry]
             for column in PREDICTED, RIGHT, MISSED:
                 counts.amounts[slot, entry, column] = added.amounts[row, entry, column]
         for column in range(len(counts.further_sums)):
             counts.further[slot, column] = round(added.further[row, column] * FURTHER_STEPS) / FURTHER_STEPS
-        _count_frame(slot, 1, same_scene, counts)
+        _count_frame(slot, 1, counts)
 
 
 @kernel

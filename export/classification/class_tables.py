@@ -62,9 +62,11 @@ class TableFitter:
 
         covariance = np.atleast_2d(np.cov(meta_features[sample], rowvar=False, dtype=np.float32))
         self._variance = float(covariance.diagonal().mean()) + 1e-6
-        self._axes = np.ascontiguousarray(eigh(covariance)[1][:, -HEAD_AXES:])
-        self._coordinates = np.ones((len(meta.rows), self._axes.shape[1] + 1), np.float32)  # the ones give plain sums
-        self._coordinates[:, :-1] = meta_features @ self._axes
+        variances, axes = eigh(covariance)
+        self.axes, self.covariance = np.ascontiguousarray(axes[:, -HEAD_AXES:]), np.diag(variances[-HEAD_AXES:].clip(0))
+        """[features, axes], and the edited frames' covariance along them."""
+        self._coordinates = np.ones((len(meta.rows), self.axes.shape[1] + 1), np.float32)  # the ones give plain sums
+        self._coordinates[:, :-1] = meta_features @ self.axes
 
         # Soft assignments give a mean even to a class without images.
         shares, vectors = softmax(clean_logits, axis=1), np.hstack([clean.features.features, clean_logits])
@@ -115,7 +117,7 @@ class TableFitter:
 
     def _head(self, weights: Array, at_mean: Array, mean: Array) -> Array:
         """[classes, features + 1]: weights on the main axes turned into weights on the features, and a bias."""
-        return np.ascontiguousarray(np.column_stack([(self._axes @ weights).T, at_mean - mean @ weights]), np.float32)
+        return np.ascontiguousarray(np.column_stack([(self.axes @ weights).T, at_mean - mean @ weights]), np.float32)
 
 
 def _solve(matrix: Array, targets: Array) -> Array:

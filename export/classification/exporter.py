@@ -44,6 +44,8 @@ def _describe(manifest: Manifest) -> dict[str, str]:
     measured, methods = manifest.measured, manifest.methods
     top = f"{measured.accuracy:.1%} on {measured.images:,} images, of the top class only"
     lines = {"Accuracy": f"{top}; temperature {measured.temperature:.2f}"}
+    if accuracies := [f"{cause} {accuracy:.0%}" for cause, accuracy in measured.if_reversed.items()]:
+        lines["If reversed"] = f"accuracy falls, which a device will test for: {', '.join(accuracies)}"
     if measured.mix:
         lines["Class mix"] = "as stated, which weighs the accuracy"
     lines["Watched"] = describe_watched(measured.watched)

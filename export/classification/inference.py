@@ -20,10 +20,13 @@ from sightcheck.runtime.backends.batch import Batch, batch_size, infer_all
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import in_order, usable_cores
 from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.tasks.reversals import KINDS
 
 log = logging.getLogger(__name__)
 
 MAX_KEPT_IMAGES = 5000
+TRACK_STEPS = 3
+"""A track may take a step so many times as long as a scene may."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,8 @@ class LabelledOutputs:
     outputs: Outputs
     labels: Array
     early: int
-    """How many features come before the embedding."""
+    shallow: int
+    """How many features come before the embedding, and how many from the first two taps."""
     kept_images: Array
     """[kept, height, width, 3]: some or all of the images, as the model's input, to build the meta-set from."""
     kept_rows: Array
@@ -42,7 +46,8 @@ class LabelledOutputs:
 
     @cached_property
     def features(self) -> ImageFeatures:
-        return fit_features(self.outputs.taps, self.outputs.image_stats, self.labels, self.early)
+        found = fit_features(self.outputs.taps, self.outputs.image_stats, self.labels, self.early, self.shallow)
+        return found._replace(scaler=found.scaler._replace(track_step=TRACK_STEPS * found.scaler.scene_step))
 
     @property
     def scenes(self) -> Array:
@@ -110,10 +115,28 @@ def infer_dataset(graph: Graph, dataset: Dataset, stage: str, progress: Progress
         outputs=Outputs(*(array[readable] for array in outputs)),
         labels=dataset.labels[readable],
         early=graph.early_features,
+        shallow=sum(graph.tap_widths[:-1][:2]),
         kept_images=images if readable.all() else images[readable[keep]],
         kept_rows=(readable.cumsum() - 1)[keep[readable[keep]]],
         dataset_rows=np.flatnonzero(readable),
     )
+
+
+def infer_reversed(backend: Backend, clean: LabelledOutputs, kept: Array, progress: Progress) -> list[Outputs]:
+    """For each kind of reversal, the outputs for these of the kept images."""
+    frames = (Frame(kind.apply(clean.kept_images[slot]), 0, "") for kind in KINDS for slot in kept)
+    outputs, done = _empty_outputs(backend, total := len(KINDS) * len(kept)), 0
+    for batch in infer_all(backend, frames, usable_cores(), prepared=True):
+        _store(outputs, slice(done, done := done + len(batch.frames)), batch.outputs)
+        progress("Inferring turned and mirrored images", done, total)
+    _replace_overflows(outputs, clean, np.tile(clean.kept_rows[kept], len(KINDS)))
+    return list(map(Outputs, *(np.split(array, len(KINDS)) for array in outputs)))
+
+
+def _replace_overflows(outputs: Outputs, clean: LabelledOutputs, rows: Array) -> None:
+    """An overflow on an extreme edit would spoil every fit. Such a frame is replaced by its clean image."""
+    overflowed = np.flatnonzero(~_finite(outputs))
+    _store(outputs, overflowed, Outputs(*(array[rows[overflowed]] for array in clean.outputs)))
 
 
 def infer_metaset(backend: Backend, clean: LabelledOutputs, streams: list[StreamPlan], progress: Progress) -> MetaSet:
@@ -133,7 +156,5 @@ def infer_metaset(backend: Backend, clean: LabelledOutputs, streams: list[Stream
     for end, _ in zip(ends, in_order(infer, range(len(streams)), usable_cores()), strict=True):
         progress("Inferring edited images", end, ends[-1])
 
-    # An overflow on an extreme edit would spoil every fit. Such a frame is replaced by its clean image.
-    all_rows, overflowed = np.concatenate(rows), np.flatnonzero(~_finite(outputs))
-    _store(outputs, overflowed, Outputs(*(array[all_rows[overflowed]] for array in clean.outputs)))
+    _replace_overflows(outputs, clean, all_rows := np.concatenate(rows))
     return MetaSet(streams, spans, outputs, all_rows)

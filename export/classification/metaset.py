@@ -1,35 +1,40 @@
 """A classifier's meta-set: streams of single images and short videos, under edits and class mixes."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
-from sightcheck.export.fitting.edits import EditParams, Pixels, reframe, to_image, to_pixels
+from sightcheck.export.fitting.edits import EditParams, Pixels, lower_resolution, reframe, to_image, to_pixels
 from sightcheck.export.fitting.metaset import EditStep, StreamPlan, draw_families, draw_recipe
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.scenes import SLOTS
 from sightcheck.runtime.frames.images import Image
 
 STREAM_FRAMES = SLOTS
+VIDEO_STREAMS = 0.15
+VIDEO_SHAPES = (32, 3), (16, 4), (10, 6)
+"""Tracks, and frames in each."""
 LIVE_STREAMS = 0.7
 """The share of streams that follow a stated class mix. The others keep its rare classes learnable."""
-FRAMES_AT_UNIT_COST, MAX_FRAMES = 19_000, 64_000
+FRAMES_AT_UNIT_COST, MAX_FRAMES = 17_000, 56_000
 
 
 def plan_streams(labels: Array, cost: float, effort: float, weights: Array | None = None) -> list[StreamPlan]:
     """A costly model gets fewer streams. `weights` say how often each image occurs in the live class mix."""
     frames = effort * min(MAX_FRAMES, FRAMES_AT_UNIT_COST / cost ** (1 / 3))
-    return [plan_stream(labels, seed, weights) for seed in range(max(100, round(frames / STREAM_FRAMES)))]
+    a_stream = STREAM_FRAMES + VIDEO_STREAMS * (np.prod(VIDEO_SHAPES, axis=1).mean() - STREAM_FRAMES)
+    return [plan_stream(labels, seed, weights) for seed in range(max(100, round(frames / a_stream)))]
 
 
 def plan_stream(labels: Array, seed: int, weights: Array | None = None) -> StreamPlan:
     rng = np.random.default_rng(seed)
-    repeats = int(rng.choice([1, 4, 8, 16], p=[0.85, 0.06, 0.06, 0.03]))
+    count, repeats = rng.choice(VIDEO_SHAPES).tolist() if rng.random() < VIDEO_STREAMS else (STREAM_FRAMES, 1)
     if weights is not None and rng.random() < LIVE_STREAMS:
         too_few = bool(np.count_nonzero(weights) < 2 * STREAM_FRAMES)
-        rows = rng.choice(len(labels), STREAM_FRAMES // repeats, replace=too_few, p=weights / weights.sum())
+        rows = rng.choice(len(labels), count, replace=too_few, p=weights / weights.sum())
     else:
-        rows = _draw_rows(labels, STREAM_FRAMES // repeats, rng)
+        rows = _draw_rows(labels, count, rng)
     families = draw_families(rng)
 
     spread = rng.random()
@@ -44,12 +49,12 @@ def plan_stream(labels: Array, seed: int, weights: Array | None = None) -> Strea
 
 
 def _draw_rows(labels: Array, count: int, rng: np.random.Generator) -> Array:
-    """Half of the streams keep the class mix. In the rest some classes dominate, down to a single one."""
+    """Half of the streams keep the class mix. In the rest a few classes dominate, or one, as at a fixed camera."""
     if rng.random() < 0.5:
         return rng.choice(len(labels), count, replace=count > len(labels))
-    present = np.unique(labels)
-    classes = math.ceil(len(present) ** rng.triangular(-0.15, 1, 1))
-    chosen = rng.choice(present, classes, replace=False)
+    present, sizes = np.unique(labels, return_counts=True)
+    classes = math.ceil(len(present) ** rng.uniform(-0.15, 1))
+    chosen = rng.choice(present, classes, replace=False, p=sizes / len(labels))
     draws = rng.multinomial(count, rng.dirichlet(np.ones(len(chosen))))
     # A class that runs out of images goes round again, or nothing would teach that few classes can be right.
     rows = [
@@ -65,6 +70,15 @@ def _another_view(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     return np.asarray(np.minimum(reframe(pixels, 12 * turn, 1.3**zoom, right / 7, down / 7) * 1.3**light, 1))
 
 
+def _track(pixels: Pixels, frames: int, pace: float, rng: np.random.Generator) -> Iterator[Pixels]:
+    """An object that comes closer or leaves, in a box that drifts and jitters as a detector's does."""
+    moves = rng.normal(0, 0.6 * pace / np.sqrt(frames), (frames, 5)).cumsum(0) + rng.normal(0, pace / 4, (frames, 5))
+    distances = np.linspace(0, rng.random() / 2, frames)[:: rng.choice([1, -1])].tolist()
+    for (turn, zoom, right, down, light), distance in zip(moves.tolist(), distances, strict=True):
+        moved = np.minimum(reframe(pixels, 3 * turn, 1.08**zoom, right / 40, down / 40) * 1.1**light, 1)
+        yield lower_resolution(moved, EditParams(distance, (1, 1, 1, 1), rng, pixels))
+
+
 def render(stream: StreamPlan, images: Image) -> Image:
     """The stream's [frames, height, width, 3], from `images` of that size."""
     rng = np.random.default_rng(stream.seed)
@@ -74,11 +88,7 @@ def render(stream: StreamPlan, images: Image) -> Image:
         if row in stream.rows[:scene]:
             view = _another_view(view, rng)
         other, scene_seed = to_pixels(images[rng.integers(len(images))]), rng.integers(2**32)
-        drift = np.cumsum(rng.normal(0, pace / np.sqrt(stream.repeats), (stream.repeats, 5)), axis=0)
-        for turn, zoom, right, down, light in drift.tolist():
-            pixels = view
-            if stream.repeats > 1:
-                pixels = np.minimum(reframe(pixels, 3 * turn, 1.08**zoom, right / 40, down / 40) * 1.1**light, 1)
+        for pixels in _track(view, stream.repeats, pace, rng) if stream.repeats > 1 else [view]:
             scene_rng = np.random.default_rng(scene_seed)
             for step in recipe:
                 edited = step.edit(pixels, EditParams(step.strength, step.knobs, scene_rng, other))

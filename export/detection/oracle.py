@@ -119,7 +119,7 @@ def _replay(stream: MarkedStream, all_odds: Array, ghosts: Array, usual: Array, 
 
 
 def _fit(replays: list[_Replay]) -> tuple[Judge, Judge]:
-    judge = fit_judge([_for_judge(replay) for replay in replays], gates=1)
+    judge = fit_judge([_for_judge(replay) for replay in replays], gates=[0])
     return judge, _fit_unseen(replays, [probabilities(replay.signals, judge) for replay in replays])
 
 

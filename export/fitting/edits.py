@@ -67,6 +67,11 @@ def _smooth_noise(like: Pixels, cells: float, channels: int, rng: np.random.Gene
     return _resized(rng.standard_normal((side, side, channels), np.float32), like)
 
 
+def _stream_rng(params: EditParams) -> np.random.Generator:
+    """Draws the same numbers for every frame of a stream."""
+    return np.random.default_rng(int(params.knobs[0] * 2**32))
+
+
 def _texture(params: EditParams) -> Pixels:
     """A repeated corner of the other image: its colours and texture without its object."""
     height, width = params.other.shape[:2]
@@ -134,6 +139,16 @@ def ghost(pixels: Pixels, params: EditParams) -> Pixels:
     """A second image from a window or filter in front of the lens."""
     reach, angle = 5 * params.strength * _detail(pixels) / len(pixels), 2 * np.pi * params.knobs[0]
     return _towards(pixels, reframe(pixels, right=reach * np.cos(angle), down=reach * np.sin(angle)), 0.5)
+
+
+def smear(pixels: Pixels, params: EditParams) -> Pixels:
+    """The camera moves along a random path while the shutter is open."""
+    rng, reach = _stream_rng(params), 1 + int(5 * params.strength * _detail(pixels))
+    path = np.cumsum(rng.normal(size=(24, 2)).cumsum(0) * rng.random() + rng.normal(size=(24, 2)), axis=0)
+    path -= path.mean(0)
+    spread = np.zeros((2 * reach + 1, 2 * reach + 1), np.float32)
+    np.add.at(spread, tuple(np.rint(reach + path * reach / abs(path).max()).astype(int).T), 1 / len(path))
+    return cv2.filter2D(pixels, -1, spread)
 
 
 def denoise(pixels: Pixels, params: EditParams) -> Pixels:
@@ -245,6 +260,24 @@ def scratch(pixels: Pixels, params: EditParams) -> Pixels:
     return _cover(pixels, mask, params)
 
 
+def overlay(pixels: Pixels, params: EditParams) -> Pixels:
+    """Anything between the camera and the scene: a layer of random scale, direction, hardness and opacity."""
+    rng, side = _stream_rng(params), len(pixels)
+    cells, length = 2 * (min(side, 96) / 2) ** rng.random(), 6 ** (rng.random() ** 2)
+    coarse, fine = (
+        _resized(params.rng.standard_normal(np.clip([count, count / length], 2, side).astype(int), np.float32), pixels)
+        for count in (cells, 2 * cells)
+    )
+    field = reframe(coarse + rng.random() * fine, rng.uniform(0, 180))
+    depth = (field - field.mean()) / (field.std() + 1e-6) - 2.2 + 2.8 * params.strength
+    opacity = (1 + np.tanh(depth * 8 ** rng.random() / 4)) * rng.uniform(0.3, 0.5)
+    return _towards(pixels, params.colour, opacity[..., None])
+
+
+def wash_out(pixels: Pixels, params: EditParams) -> Pixels:
+    return _towards(pixels, params.colour, 1 - 0.06**params.strength)
+
+
 def reflect(pixels: Pixels, params: EditParams) -> Pixels:
     if params.knobs[0] < 0.4:
         return _towards(pixels, params.other, 0.5 * params.strength)
@@ -279,7 +312,7 @@ def thicken(pixels: Pixels, params: EditParams) -> Pixels:
 
 def swap_sensor(pixels: Pixels, params: EditParams) -> Pixels:
     """An arbitrary response to colour and detail, such as infrared."""
-    sensor = np.random.default_rng(int(params.knobs[0] * 2**32))
+    sensor = _stream_rng(params)
     seen = cv2.filter2D(cv2.transform(pixels, sensor.normal(np.eye(3), 0.7)), -1, sensor.normal(size=(3, 3)))
     return _towards(pixels, (seen - seen.mean()) * pixels.std() / (seen.std() + 1e-3) + pixels.mean(), params.strength)
 
@@ -301,12 +334,12 @@ def step_back(pixels: Pixels, params: EditParams) -> Pixels:
 FAMILIES: dict[str, tuple[Edit, ...]] = {
     "exposure": (underexpose, overexpose, bend_tones, flatten, harden),
     "colour": (saturate, tint, leak_channels),
-    "focus": (soften, lower_resolution, ghost, denoise),
+    "focus": (soften, lower_resolution, ghost, smear, denoise),
     "codec": (compress, posterise),
     "noise": (grain, stick_pixels, band, oversharpen),
     "viewpoint": (roll_camera, remount_camera, zoom_camera, pan_camera, tilt_camera, shimmer),
-    "occlusion": (cover_patches, cover_side, fence, scratch),
-    "stray light": (reflect, light_unevenly),
+    "occlusion": (cover_patches, cover_side, fence, scratch, overlay),
+    "stray light": (reflect, light_unevenly, overlay, wash_out),
     "style": (sketch, paint, binarise, thicken, swap_sensor),
     "surroundings": (replace_surroundings, step_back),
 }

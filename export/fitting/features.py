@@ -35,8 +35,11 @@ def features_of(taps: Array, scaler: FeatureScaler) -> Array:
     return features
 
 
-def fit_features(taps: Array, all_image_stats: Array, labels: Array, early: int) -> ImageFeatures:
-    """The first `early` of the taps come before the embedding. Only images with one label can share a scene."""
+def fit_features(taps: Array, all_image_stats: Array, labels: Array, early: int, shallow: int = 0) -> ImageFeatures:
+    """The first `early` of the taps come before the embedding. Only images with one label can share a scene.
+
+    The first `shallow` tell of light and texture more than of shape, and so find the frames of a clip in any order.
+    """
     spread = taps.std(0)
     # A channel that is all but silent on clean images must not turn a flicker into a huge score.
     for part in spread[:early], spread[early:]:
@@ -48,7 +51,7 @@ def fit_features(taps: Array, all_image_stats: Array, labels: Array, early: int)
     keys = np.empty((len(taps), CELLS + early), np.float32)
     for image_stats, feature, key in zip(all_image_stats, features, keys, strict=True):
         make_key(image_stats, feature, scaler, key)
-    scenes = find_scenes(keys, all_image_stats[:, THUMBNAIL:], labels)
+    scenes = find_scenes(keys, all_image_stats[:, THUMBNAIL:], features[:, :shallow], labels)
     by_class = np.lexsort((np.random.default_rng(0).random(len(keys)), labels))
     steps = (np.diff(keys[by_class], axis=0) ** 2).sum(1)[np.diff(scenes[by_class]) != 0]
     step = np.clip(np.quantile(steps, MISTAKEN_SHARE) if len(steps) else 0, MIN_SCENE_STEP, MAX_SCENE_STEP)

@@ -1,8 +1,8 @@
 """Fits the judge, then measures its error on edit families that it was fitted without."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,8 @@ from sightcheck.runtime.stats.shift import Reference, mix_change, shift_size
 from sightcheck.runtime.stats.window_limits import DEFAULT_FRAMES
 
 PENALTY = 40.0
+HALVING_SURPRISE = 5.0
+"""A stream whose square miss is so many times what chance gives counts for half."""
 TAILS = 6
 """Degrees of freedom of the Student distribution fitted to the misses: most streams fare well, and a few badly."""
 
@@ -40,28 +42,47 @@ class ReplayedStream:
     effective_frames: float
     groups: int
     main_group: int | None
+    weight: float = 1.0
 
 
-def fit_judge(streams: list[ReplayedStream], gates: int = GATES) -> Judge:
+def fit_judge(streams: list[ReplayedStream], gates: Sequence[int] = range(GATES)) -> Judge:
     signals = np.concatenate([stream.signals for stream in streams])
     right = np.concatenate([stream.right.ravel() for stream in streams])
     centre, scale = signals.mean(0, dtype=float), signals.std(0, dtype=float) + 1e-6
     bounds = np.quantile(signals, [0.0005, 0.9995], axis=0) + np.outer([-0.5, 0.5], scale)
     scores = (signals.clip(*bounds) - centre) / scale
-    terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in range(gates))])
+    terms = np.hstack([scores, *(scores * np.tanh(scores[:, [gate]]) for gate in gates)])
     # A repeated frame teaches less than a new one.
-    weights = np.concatenate([np.full(s.right.size, math.sqrt(s.effective_frames / s.right.size)) for s in streams])
+    sizes = [stream.right.size for stream in streams]
+    weights = np.repeat([s.weight * math.sqrt(s.effective_frames / s.right.size) for s in streams], sizes)
     # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
     terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
     # The weights carry the penalty, since its own parameter has another name from scikit-learn 1.10 on.
     model = LogisticRegression(solver="newton-cholesky").fit(terms, right, np.append(weights, [1, 1]) / PENALTY)
-    return Judge(centre, scale, bounds, model.coef_.reshape(1 + gates, -1), float(model.intercept_[0]))
+    coefficients = model.coef_.reshape(1 + len(gates), -1)
+    return Judge(centre, scale, bounds, coefficients, float(model.intercept_[0]), np.array(gates, np.int64))
 
 
 def probabilities(signals: Array, judge: Judge) -> Array:
     probability = np.empty(len(signals))
     judge_frames(signals, judge, probability, np.empty(len(signals), bool))
     return probability
+
+
+def discount_outliers(
+    streams: list[ReplayedStream], fit: Callable[[list[ReplayedStream]], Judge]
+) -> list[ReplayedStream]:
+    """A stream of few classes can be all right or all wrong by one stroke of luck, and must not sway the fit."""
+
+    def weight(stream: ReplayedStream, judge: Judge) -> float:
+        probability = probabilities(stream.signals, judge)
+        surprise = (stream.right.sum() - probability.sum()) ** 2 / (probability @ (1 - probability) + 0.5)
+        return float(1 / (1 + surprise / HALVING_SURPRISE))
+
+    for _ in range(2):
+        judge = fit(streams)
+        streams = [replace(stream, weight=weight(stream, judge)) for stream in streams]
+    return streams
 
 
 class LeftOut(NamedTuple):

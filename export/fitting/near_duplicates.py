@@ -6,6 +6,8 @@ Each is judged against the usual one in its class, since distinct parts before a
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import CELLS, ONE_LEVEL
@@ -22,10 +24,16 @@ NEARBY = 60
 """Chance is measured within so many images, so that daylight drifting over distinct parts joins none."""
 MAX_VARIANCE, MAX_SHARE = 1.0, 0.2
 """Limits on a scene: of its keys, and of all images. They cut a long drive into enough scenes for the folds."""
+CLIP_SHARE, CLIP_STEPS = 0.3, 12
+"""A link within a clip is under this share of the usual distance, and so many times that to a nearest image."""
+LOCAL_STEPS = 8
+"""Likewise for the nearest images of its own ends, or like clips would chain."""
+CLIP_GAP, LEAST_CLIPS = 4, 12
+"""The way out of a clip is so many times as long as that to its own images' nearest."""
 SEARCH_AXES, SEARCH_ROWS, LAGS = 64, 256, 16
 
 
-def find_scenes(keys: Array, thumbnails: Array, labels: Array) -> Array:
+def find_scenes(keys: Array, thumbnails: Array, textures: Array, labels: Array) -> Array:
     """[images]: each one's scene, numbered as they first appear. The images of each class are in name order."""
     stills, links, steps = ([np.zeros((0, 2), np.intp)] for _ in range(3))
     chances, short = [np.zeros(0)], [np.zeros(0, bool)]
@@ -43,6 +51,8 @@ def find_scenes(keys: Array, thumbnails: Array, labels: Array) -> Array:
             chances.append((nearby.searchsorted(distances, "right") + 1) / (len(nearby) + 1))
             short.append(distances < STEP_SHARE * usual)
     links.append(np.concatenate(steps)[np.concatenate(short) & _beyond_chance(np.concatenate(chances))])
+    if len(links[-1]) < len(keys) / 2:  # the order tells clips apart better, where they have one
+        links.append(_clip_links(textures, labels))
     return _join(keys, np.concatenate(stills), np.concatenate(links))
 
 
@@ -62,6 +72,36 @@ def running_counts(scenes: Array) -> Array:
     order, earlier = np.argsort(scenes, kind="stable"), np.empty(len(scenes))
     earlier[order] = np.arange(len(scenes)) - scenes[order].searchsorted(scenes[order])
     return np.asarray(np.arange(1, len(scenes) + 1) ** 2 / np.cumsum(2 * earlier + 1))
+
+
+def _clip_links(textures: Array, labels: Array) -> Array:
+    """[pairs, 2] within clips, whatever the order: clumps that stand well apart from the rest of their class.
+
+    Distinct images blend into each other, or form only a few clumps, such as the kinds of part on a belt.
+    """
+    classes = [rows for label in np.unique(labels) if len(rows := np.flatnonzero(labels == label)) > 3]
+    if not (classes and textures.size):
+        return np.zeros((0, 2), np.intp)
+    pairs = np.vstack([rows[_nearest_pairs(textures[rows])] for rows in classes])
+    usual = np.median(np.concatenate([_apart(textures[rows], len(rows)) for rows in classes]))
+    distances, images = _distances(textures, pairs), len(labels)
+    nearest = np.full(images, np.inf)
+    np.minimum.at(nearest, pairs, distances[:, None])
+    reach = min(CLIP_SHARE * usual, CLIP_STEPS * np.median(nearest))
+    links = pairs[distances < np.minimum(reach, LOCAL_STEPS * nearest[pairs].max(1))]
+    count, clumps = connected_components(coo_array((np.ones(len(links)), links.T), shape=(images, images)))
+
+    way_out, leaves = np.full(count, np.inf), np.ptp(clumps[pairs], axis=1) > 0
+    np.minimum.at(way_out, clumps[pairs[leaves]], distances[leaves, None])
+    sizes = np.bincount(clumps)
+    is_clip = (sizes > 2) & (way_out > CLIP_GAP * np.bincount(clumps, nearest) / sizes)
+    # A clump that is most of its class stands apart from a few odd images at most.
+    minor = sizes[clumps] <= np.bincount(labels)[labels] / 2
+    in_clip = is_clip[clumps] & minor
+    if len(np.unique(clumps[in_clip])) < LEAST_CLIPS:
+        return np.zeros((0, 2), np.intp)
+    is_mostly_video = in_clip.sum() > minor.sum() / 2
+    return np.asarray(links if is_mostly_video else links[in_clip[links[:, 0]]])
 
 
 def _distances(points: Array, pairs: Array) -> Array:

@@ -110,7 +110,9 @@ def fit_point_judge(streams: list[ReplayedStream]) -> Judge:
         (stream, stream.signals.reshape(-1, KEPT_POINTS, SIGNALS)[:, :FITTED_POINTS].reshape(-1, SIGNALS))
         for stream in streams
     )
-    return fit_judge([replace(s, signals=signals, right=s.right[:, :FITTED_POINTS]) for s, signals in thinned], gates=0)
+    return fit_judge(
+        [replace(s, signals=signals, right=s.right[:, :FITTED_POINTS]) for s, signals in thinned], gates=()
+    )
 
 
 def measure_scatter(left_out: list[LeftOut]) -> float:

@@ -48,7 +48,7 @@ class Batch:
         with_logits: bool = False,
         prepared: bool = False,
     ) -> None:
-        self._fit_into = resize_into if prepared else backend.fit_into
+        self.backend, self._fit_into = backend, resize_into if prepared else backend.fit_into
         self.framing = STRETCH if prepared else backend.framing
         self._bind, self._background = partial(backend.bind, with_logits=with_logits), background
         self._images = backend.new_images(size)

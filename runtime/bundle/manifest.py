@@ -95,6 +95,8 @@ class Measured(Message):
     most_error: float | None = None
     """The top of that weighted error's 90% interval. It rests on few errors of the commonest class."""
     watched: list[Watched] = []
+    if_reversed: dict[str, Share] = {}
+    """A classifier's accuracy under each reversal that harms it, such as `mirrored`."""
 
     @property
     def accuracy(self) -> float:

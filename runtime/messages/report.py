@@ -13,9 +13,12 @@ Refusal = Literal["files", "backend", "options", "probe"]
 UnusedGpu = Literal["libraries", "start", "bundle"]
 CameraStatus = Literal["starting", "live", "resized", "absent", "stalled", "frozen"]
 ShiftStatus = Literal["warming", "stable", "shifted"]
-Cause = Literal[
-    "dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen", "class mix", "unfamiliar"
+PictureCause = Literal["dark", "overexposed", "blurred", "noisy", "low contrast", "blocked", "frozen"]
+ReversalCause = Literal["mirrored", "upside down", "turned", "swapped channels"]
+UndecidedCause = Literal[
+    "mirrored or class mix", "upside down or class mix", "turned or class mix", "swapped channels or class mix"
 ]
+Cause = Literal[PictureCause, ReversalCause, UndecidedCause, "class mix", "unfamiliar"]
 TroubleKind = Literal["camera", "view", "accuracy", "rate"]
 """The worst first."""
 CameraCause = Literal["absent", "stalled", "frozen", "unreadable", "untriggered"]

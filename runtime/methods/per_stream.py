@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.hand_off import accept_frames, no_recent
+from sightcheck.kernels.hand_off import accept_frames, foresee_frames, no_recent, no_trend
 from sightcheck.kernels.invariants import ALLOWED_CLASS, OUTPUT
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.manifest import HandOff
@@ -34,6 +34,8 @@ class Selection:
     calibrator: Calibrator | None
     """None for the temperature, which the oracle applies itself."""
     hand_off: HandOff | None
+    usual_probability: Array
+    """[classes], or empty. See `ErrorModel`."""
     reported: str = DEFAULT
     margins: Margins | None = None
     """The margins of the reported estimator."""
@@ -61,20 +63,20 @@ class _WindowedScores:
 
 
 class StreamMethods:
-    STORED = {"scores": "_scores", "reviewed": "_reviewed", "recent": "_recent"}
+    STORED = {"scores": "_scores", "reviewed": "_reviewed", "recent": "_recent", "trend": "_trend"}
 
     def __init__(self, selection: Selection, limits: WindowLimits | None) -> None:
         self._selection = selection
         self._scores = {name: _WindowedScores(limits) for name in selection.estimators}
         self._reviewed = _WindowedScores(limits)
-        self._recent = no_recent(limits.frames if limits else DEFAULT_FRAMES)
+        self._recent, self._trend = no_recent(limits.frames if limits else DEFAULT_FRAMES), no_trend()
 
     def observe(self, batch: Batch, verdicts: Verdicts, results: list[FrameResult]) -> list[FrameResult]:
         selection, fields = self._selection, dict[str, Any]()
         if selection.estimators or selection.companions or selection.calibrator:
             fields = self._consult(batch, verdicts, results)
         if selection.hand_off or selection.vote_decides:
-            accepted = self._within_tolerance(verdicts.probability)
+            accepted = self._within_tolerance(verdicts)
             if selection.vote_decides:
                 accepted &= np.equal(fields["vote"], ALL_AGREE) & (verdicts.probability > 0)
             self._reviewed.add(~accepted[:, None])
@@ -107,10 +109,13 @@ class StreamMethods:
             fields["confidence"] = (confidence_of(selection.calibrator, logits) * ~void).tolist()
         return fields
 
-    def _within_tolerance(self, probability: Array) -> Array:
-        hand_off = self._selection.hand_off
-        accepted = np.full(len(probability), hand_off is None)
+    def _within_tolerance(self, verdicts: Verdicts) -> Array:
+        hand_off, usual = self._selection.hand_off, self._selection.usual_probability
+        accepted = np.full(len(verdicts.probability), hand_off is None)
         if hand_off and hand_off.threshold is not None:
+            expected = usual[verdicts.prediction] if len(usual) else verdicts.probability
+            foresee_frames(verdicts.rows, expected, self._trend, foreseen := np.empty_like(accepted))
+            probability = verdicts.probability * (foreseen & ~verdicts.suspect)
             accept_frames(probability, hand_off.tolerance, hand_off.threshold, self._recent, accepted)
         return accepted
 

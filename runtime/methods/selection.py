@@ -93,4 +93,5 @@ def _load(bundle: Bundle, estimators: list[str], companions: bool) -> Selection:
         companions=[GraphRunner(CpuBackend(bundle.extra_graph(name), threads=1)) for name in COMPANIONS if companions],
         calibrator=None if methods.calibrator == "temperature" else load_calibrator(bundle, methods.calibrator),
         hand_off=methods.hand_off,
+        usual_probability=bundle.tables.error_model.usual_probability,
     )

@@ -11,7 +11,7 @@ from sightcheck.runtime.oracle.approved_conditions import Condition, nearest
 from sightcheck.runtime.oracle.input_state import InputState
 from sightcheck.runtime.oracle.scoring import Oracle
 from sightcheck.runtime.stats.interval import Estimate
-from sightcheck.runtime.stats.shift import find_cause, is_blank
+from sightcheck.runtime.stats.shift import find_cause, is_blank, with_reversal
 from sightcheck.runtime.stats.window import WindowSums
 
 HYSTERESIS = 0.6
@@ -107,8 +107,8 @@ class Assessor:
     def _of_window(self, sums: WindowSums) -> Assessment:
         tables, last, condition = self._tables, self.last_status, self._calibration
         strictness = HYSTERESIS if last.shift == "shifted" or last.approved else 1
-        cause = find_cause(sums, tables.reference, strictness)
-        estimate = self._oracle.task.estimate(sums, tables.error_model, tables.reference, cause == "unfamiliar")
+        cause = with_reversal(find_cause(sums, tables.reference, strictness), self._oracle.cause)
+        estimate = self._oracle.task.estimate(sums, tables.error_model, tables.reference, cause)
         if self._oracle.window.limits and self._input.is_young:
             return self._without_frames("warming")._replace(sums=sums, estimate=estimate)
 
@@ -122,6 +122,7 @@ class Assessor:
         if self._approved and cause not in (None, "frozen"):
             strictness = HYSTERESIS if last.shift == "shifted" else 1
             condition, cause = nearest(sums, (condition, cause), self._approved, strictness)
+            cause = cause and with_reversal(cause, self._oracle.cause)
         approved = condition.name is not None and cause is None
         status = Status("shifted" if cause else "stable", self._alarm(sums, estimate), approved, self._collapsed)
         return Assessment(status, condition, cause, sums, estimate, familiar, is_low)

@@ -101,7 +101,7 @@ class MonitoredStream:
 
     def _score(self, batch: Batch, frozen: Sequence[bool]) -> list[FrameResult]:
         verdicts, all_fields, answers = self.oracle.observe(batch, frozen)
-        results, classes, columns = [], self.bundle.manifest.classes, [column.tolist() for column in verdicts]
+        results, classes, columns = [], self.bundle.manifest.classes, [column.tolist() for column in verdicts[:4]]
         for frame, fields, index, confidence, probability, broken in zip(
             batch.frames, all_fields, *columns, strict=True
         ):

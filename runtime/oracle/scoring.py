@@ -19,6 +19,7 @@ from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.frames.rules import AllowedClasses
 from sightcheck.runtime.frames.view.opinion import Opinion
+from sightcheck.runtime.messages.report import Cause
 from sightcheck.runtime.stats.rare_classes import RareWatch
 from sightcheck.runtime.stats.window import Advance, Window
 from sightcheck.runtime.stats.window_limits import WindowLimits
@@ -32,6 +33,9 @@ class Verdicts(NamedTuple):
     confidence: Array
     probability: Array
     broken: Array
+    suspect: Array
+    rows: Array
+    """[frames, ROW_COLUMNS]: what the window keeps."""
 
 
 class _Plan(NamedTuple):
@@ -46,7 +50,6 @@ class _Plan(NamedTuple):
     advance_window: Advance
     verdicts: Verdicts
     positions: Array
-    rows: Array
 
 
 class Oracle:
@@ -72,6 +75,10 @@ class Oracle:
     def alarm(self) -> bool:
         return bool(self._alarm.state[RAISED])
 
+    @property
+    def cause(self) -> Cause | None:
+        return self.task.cause_found_by(self._scorer)
+
     def observe(self, batch: Batch, frozen: Sequence[bool]) -> tuple[Verdicts, Sequence[Mapping[str, Any]], Array]:
         """Also gives each frame's own fields of its result, and the batch's answers predicted, right and missed."""
         times = [frame.time for frame in batch.frames]
@@ -95,7 +102,7 @@ class Oracle:
     def opinion(self, batch: Batch, row: int) -> Opinion:
         """Of a frame of the batch that it last observed."""
         plan = self._plans[len(batch.frames)]
-        residual = plan.rows[row, RESIDUAL:BROKEN]
+        residual = plan.verdicts.rows[row, RESIDUAL:BROKEN]
         return Opinion(
             answer=str(plan.verdicts.prediction[row]),
             probability=float(plan.verdicts.probability[row]),
@@ -119,6 +126,9 @@ class Oracle:
             out_of_range=np.zeros(frames, bool),
             residual=np.zeros((frames, tables.axes.shift.shape[1]), np.float32),
             broken=(broken := np.zeros((frames, len(invariants.NAMES)), bool)),
+            suspect=np.zeros(frames, bool),
+            scaler=tables.scaler,
+            shift_axes=tables.axes.shift,
         )
         task, blank, rows = self._scorer.prepare(scoring), np.zeros(frames, bool), np.zeros((frames, ROW_COLUMNS))
         samples = Samples(prediction, probability, taps, stats, np.zeros(frames, bool), scoring.allowed)
@@ -138,7 +148,6 @@ class Oracle:
             ],
             sums=sums,
             advance_window=self.window.bind(rows, task.amounts, positions),
-            verdicts=Verdicts(prediction, scoring.confidence, probability, broken),
+            verdicts=Verdicts(prediction, scoring.confidence, probability, broken, scoring.suspect, rows),
             positions=positions,
-            rows=rows,
         )

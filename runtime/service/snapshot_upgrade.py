@@ -52,5 +52,7 @@ def _from_format_1(arrays: dict[str, Array]) -> dict[str, Array]:
         arrays |= {name: arrays[name][:, :3] for name in ("oracle.rare.state.scene", "oracle.rare.state.recent")}
     for old, new in RENAMED_FROM_1.items():
         arrays = {new + name[len(old) :] if name.startswith(old) else name: array for name, array in arrays.items()}
-    arrays["oracle.scenes.positions"] = positions[:, :-1]
+    arrays["oracle.scenes.positions"] = positions[:, [0, 1, 2, 1, 2]]  # each scene was a track of its own
+    for of_tracks, of_scenes in ("tracks", "scenes"), ("track_pairs", "scene_pairs"):
+        arrays[f"oracle.window.counts.{of_tracks}"] = arrays[f"oracle.window.counts.{of_scenes}"]
     return arrays | {name: np.array(json.dumps(value)) for name, value in plain.items()}

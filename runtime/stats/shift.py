@@ -1,14 +1,14 @@
 """Whether a window differs from the calibration images, and in what way."""
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from sightcheck.kernels import invariants, pictures
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.window import BLANK, BROKEN, IMAGE_STATS, RESIDUAL, SHIFT_AXES
-from sightcheck.runtime.messages.report import Cause
+from sightcheck.runtime.messages.report import Cause, ReversalCause
 from sightcheck.runtime.stats.window import WindowSums
 
 LEAST_SHIFT = 0.5
@@ -77,16 +77,23 @@ def find_cause(
     if broken[invariants.SHARPNESS_LIMIT]:
         return "blurred" if change[pictures.SHARPNESS] < 0 else "noisy"
 
-    chance = 1 / summary.effective_frames + 1 / reference.images
-    size = shift_size(means[RESIDUAL:BROKEN] - residual, summary.effective_frames)
+    chance = 1 / summary.effective_tracks + 1 / reference.images
+    size = shift_size(means[RESIDUAL:BROKEN] - residual, summary.effective_tracks)
     # The mean of a class with few calibration images is itself off, which shows once that class dominates.
     rough_means = SHIFT_AXES * np.sum(summary.class_shares**2 / (reference.class_shares * reference.images + 1))
     if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance + 2 * rough_means):
         return name_change(change, 2 * reference.image_stat_spread * math.sqrt(chance))
-    mix = mix_change(summary.class_shares, reference, summary.effective_frames)
+    mix = mix_change(summary.class_shares, reference, summary.effective_tracks)
     if mix > strictness * (LEAST_MIX_CHANGE + 3 * chance):
         return "class mix"
     return None
+
+
+def with_reversal(cause: Cause | None, reversal: Cause | None) -> Cause | None:
+    """A reversal that is found outranks a spoilt picture. One that is in doubt only explains a shift without a name."""
+    is_found = reversal in get_args(ReversalCause)
+    outranks = cause not in ("blocked", "frozen") if is_found else cause in ("class mix", "unfamiliar")
+    return reversal if reversal and outranks else cause
 
 
 def name_change(change: Array, by_chance: Array) -> Cause:

@@ -11,6 +11,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import bind
+from sightcheck.kernels.scenes import POSITION_COLUMNS
 from sightcheck.kernels.window import EMBEDDING, ONE, PREDICTED, PROBABILITY, ROW_COLUMNS, Amounts, Counts, slide_window
 from sightcheck.runtime.stats.window_limits import WindowLimits
 
@@ -26,6 +27,7 @@ class WindowSums:
     by_class: Array
     """[classes, 3]: the sums of what was predicted, right and missed."""
     scene_pairs: int
+    track_pairs: int = 0
     further: Array = field(default_factory=lambda: np.zeros(0), kw_only=True)
     """The sums of the task's further amounts."""
     has_class_mix: bool = field(default=True, kw_only=True)
@@ -38,6 +40,11 @@ class WindowSums:
     def effective_frames(self) -> float:
         """The number of independent frames whose mean would be as steady."""
         return self.frames**2 / self.scene_pairs
+
+    @property
+    def effective_tracks(self) -> float:
+        """Likewise for how frames look, which changes less within a track than whether the model is right."""
+        return self.frames**2 / max(self.scene_pairs, self.track_pairs)
 
     @property
     def means(self) -> Array:
@@ -78,16 +85,18 @@ class Window:
         self._products = np.zeros((PROBABILITY, ROW_COLUMNS))
         self._counts = Counts(
             scenes=np.zeros(length, np.int64),
+            tracks=np.zeros(length, np.int64),
             classes=np.zeros((length, entries), np.int64),
             amounts=np.zeros((length, entries, 3)),
             further=np.zeros((length, further)),
             further_sums=np.zeros(further),
             by_class=np.zeros((classes + 1, 3)),
             scene_pairs=np.zeros(1, np.int64),
+            track_pairs=np.zeros(1, np.int64),
         )
         self._cursor = np.zeros(3, np.int64)
         nothing = Amounts(self._counts.classes[:0], self._counts.amounts[:0], np.zeros(3))
-        self._add_none = self._slider(self._ring[:0], nothing, np.zeros((0, 1), np.int64))
+        self._add_none = self._slider(self._ring[:0], nothing, np.zeros((0, POSITION_COLUMNS), np.int64))
 
     def bind(self, rows: Array, added: Amounts, positions: Array) -> Advance:
         """A function that adds the frames then in these buffers. It takes their times, and the time now."""
@@ -120,5 +129,7 @@ class Window:
         self._advance(self._add_none, (), now)
         if self._start == self._stop:
             return None
-        own: dict[str, Any] = {"further": self._counts.further_sums, "has_class_mix": self._has_class_mix}
-        return WindowSums(self._products, self._counts.by_class[:-1], int(self._counts.scene_pairs[0]), **own)
+        counts = self._counts
+        own: dict[str, Any] = {"further": counts.further_sums, "has_class_mix": self._has_class_mix}
+        pairs = int(counts.scene_pairs[0]), int(counts.track_pairs[0])
+        return WindowSums(self._products, counts.by_class[:-1], *pairs, **own)

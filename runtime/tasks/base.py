@@ -6,9 +6,11 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.judge import Judge
+from sightcheck.kernels.scenes import FeatureScaler
 from sightcheck.kernels.window import Amounts
 from sightcheck.runtime.backends.base import PostProcessor
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.messages.report import Cause
 from sightcheck.runtime.stats.interval import ErrorModel, Estimate, estimate_accuracy, estimate_precision
 from sightcheck.runtime.stats.shift import Reference
 from sightcheck.runtime.stats.window import WindowSums
@@ -35,6 +37,11 @@ class Scoring(NamedTuple):
     """[frames, features]: the features, less those that the predicted classes usually have."""
     broken: Array
     """[frames, invariants], filled between the scorer's two steps."""
+    suspect: Array
+    """[frames]: whether the whole picture may be mistaken, so that hand-off accepts nothing. Setting it is optional."""
+    scaler: FeatureScaler
+    shift_axes: Array
+    """The bundle's, for a scorer that reads a further frame of its own."""
 
 
 class ScoringSteps(NamedTuple):
@@ -99,12 +106,18 @@ class Task(ABC):
         """The probability that an answer is right on a picture that shows nothing."""
         return 1 / len(self.classes)
 
-    def estimate(self, sums: WindowSums, model: ErrorModel, reference: Reference, unexplained: bool) -> Estimate | None:
+    def estimate(
+        self, sums: WindowSums, model: ErrorModel, reference: Reference, cause: Cause | None
+    ) -> Estimate | None:
         """The window's accuracy. None if it holds nothing to tell by."""
-        return estimate_accuracy(sums, model, reference, unexplained)
+        return estimate_accuracy(sums, model, reference, cause)
 
     def precision_by_class(self, sums: WindowSums, model: ErrorModel) -> dict[int, float]:
         return estimate_precision(sums, model)
+
+    def cause_found_by(self, scorer: Any) -> Cause | None:
+        """What a scorer of this task has itself found wrong with the newest frames."""
+        return None
 
     def published_fields(self, logits: Array, confidence: float) -> dict[str, Any]:
         """What a published result adds to its frame's line in `--frames`."""

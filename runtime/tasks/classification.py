@@ -8,11 +8,13 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import bind
 from sightcheck.kernels.context import ClassTables, empty_context
 from sightcheck.kernels.judge import Judge, judge_frames
-from sightcheck.kernels.signals import SIGNALS, Readings, read_frames
+from sightcheck.kernels.signals import SIGNALS, Readings, read_frames, settle_frames
 from sightcheck.kernels.window import RIGHT, Amounts
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.messages.figures import ACCURACY
+from sightcheck.runtime.messages.report import Cause
 from sightcheck.runtime.tasks.base import Ratio, Scoring, ScoringSteps, Task
+from sightcheck.runtime.tasks.reversals import ReversalWatch
 
 TOP_SCORES = 5
 
@@ -24,6 +26,9 @@ class ClassificationTask(Task):
 
     def new_scorer(self) -> "ClassScorer":
         return ClassScorer(self.tables, self.judge)
+
+    def cause_found_by(self, scorer: "ClassScorer") -> Cause | None:
+        return scorer.reversals.cause
 
     def published_fields(self, logits: Array, confidence: float) -> dict[str, Any]:
         """The other classes share what the prediction's confidence leaves, whichever calibrator gave that."""
@@ -38,12 +43,12 @@ class ClassificationTask(Task):
 
 
 class ClassScorer:
-    STORED = {"context": "_context"}
+    STORED = {"context": "_context", "reversals": "reversals"}
     entries = 1
 
     def __init__(self, tables: ClassTables, judge: Judge) -> None:
         self._tables, self._judge = tables, judge
-        self._context = empty_context(tables)
+        self._context, self.reversals = empty_context(tables), ReversalWatch(tables)
 
     def prepare(self, scoring: Scoring) -> ScoringSteps:
         logits = np.zeros(scoring.allowed.shape, np.float32)
@@ -53,19 +58,21 @@ class ClassScorer:
             read_frames, logits, scoring.features, scoring.positions, self._tables, self._context, readings
         )
         judge = bind(judge_frames, signals, self._judge, scoring.probability, scoring.out_of_range)
+        amend = self.reversals.prepare(scoring)
 
         def read(batch: Batch) -> None:
             logits[:] = batch.outputs.logits
             read_signals()
             judge()
+            amend(batch)
 
         # A frame has one answer. Which class a wrong one misses is not estimated.
         amounts = np.tile([1.0, 0.0, 0.0], (len(logits), 1, 1))
         right, no_fields = amounts[:, 0, RIGHT], [dict[str, Any]()] * len(logits)
+        settle = bind(settle_frames, scoring.probability, scoring.confidence, scoring.confidence_gap, right)
 
         def finish(batch: Batch) -> list[dict[str, Any]]:
-            np.subtract(scoring.probability, scoring.confidence, scoring.confidence_gap)
-            right[:] = scoring.probability
+            settle()
             return no_fields
 
         return ScoringSteps(read, finish, Amounts(scoring.prediction.reshape(-1, 1), amounts, np.zeros(3)))

@@ -4,6 +4,7 @@ from kernel_inputs import positions_of, random_scenes, random_slides
 
 from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.kernels.moments import Slide
+from sightcheck.kernels.scenes import TRACK
 from sightcheck.kernels.window import FURTHER_STEPS, SUM_STEPS, Amounts, Counts, slide_counts
 
 CLASSES, ENTRIES = 5, 2
@@ -17,12 +18,14 @@ def assert_counts_follow(random, length, slides):
     positions, further = positions_of(scenes), 9e4 * random.random((frames, 2))
     counts = Counts(
         scenes=np.zeros(length, np.int64),
+        tracks=np.zeros(length, np.int64),
         classes=np.zeros((length, ENTRIES), np.int64),
         amounts=np.zeros((length, ENTRIES, 3)),
         further=np.zeros((length, 2)),
         further_sums=np.zeros(2),
         by_class=np.zeros((CLASSES + 1, 3)),
         scene_pairs=np.zeros(1, np.int64),
+        track_pairs=np.zeros(1, np.int64),
     )
     for slide, stop in slides:
         batch, window = slice(slide.stop, stop), slice(slide.new_start, stop)
@@ -32,6 +35,7 @@ def assert_counts_follow(random, length, slides):
         np.testing.assert_array_equal(
             counts.further_sums, np.rint(further[window] * FURTHER_STEPS).sum(0) / FURTHER_STEPS
         )
+        assert counts.track_pairs[0] == np.equal.outer(*[positions[window, TRACK]] * 2).sum()
         members = np.equal.outer([*range(CLASSES), NO_CLASS], classes[window].ravel())
         np.testing.assert_array_equal(counts.by_class, members @ amounts[window].reshape(-1, 3))
 

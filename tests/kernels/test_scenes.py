@@ -3,11 +3,23 @@ import pytest
 
 from sightcheck.kernels import scenes
 from sightcheck.kernels.pictures import BRIGHTNESS, CELLS, FINGERPRINT, IMAGE_STAT_COLUMNS, THUMBNAIL
-from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, SCENE, SLOT, SLOTS, SQUASH, FeatureScaler
+from sightcheck.kernels.scenes import (
+    MAX_TRACK_SCENES,
+    POSITION_COLUMNS,
+    RANK,
+    SCENE,
+    SLOT,
+    SLOTS,
+    SQUASH,
+    TRACK,
+    TRACK_RANK,
+    FeatureScaler,
+)
 
 EARLY, TAPS = 24, 30
 # Keys of unrelated frames lie a square distance of about 3 apart.
 STANDARD = FeatureScaler(np.zeros(TAPS, np.float32), np.ones(TAPS, np.float32), EARLY, EARLY**-0.5, 0.3)
+TRACKING = STANDARD._replace(track_step=0.9)
 
 
 def unrelated(count):
@@ -80,6 +92,31 @@ def test_with_more_scenes_than_slots_the_one_unseen_longest_is_forgotten():
     assert positions[SLOTS:, SCENE].tolist() == [1, SLOTS + 1, 1, SLOTS + 2]
     assert positions[SLOTS:, RANK].tolist() == [2, 1, 3, 1]
     assert positions[SLOTS:, SLOT].tolist() == positions[[0, 1, 0, 2], SLOT].tolist()
+
+
+def jittery(frames):
+    """Steps too long for a scene, and short enough for a track."""
+    return frames + np.random.default_rng(1).normal(0, 0.42, frames.shape)
+
+
+def test_an_object_that_changes_keeps_its_track_and_slot_through_its_scenes():
+    frames = jittery(unrelated(6).repeat(10, axis=0))
+    _, positions = assign(frames, scaler=TRACKING)
+    assert positions[-1, SCENE] > 40
+    for own in np.split(positions, 6):
+        assert (own[:, TRACK] == own[0, SCENE]).all() and (own[:, SLOT] == own[0, SLOT]).all()
+        assert own[:, TRACK_RANK].tolist() == list(range(1, 11))
+    assert len(set(positions[:, SLOT])) == 6
+    np.testing.assert_equal(assign(frames, 7, TRACKING)[1], positions)
+    untracked = assign(frames)[1]
+    assert (untracked[:, [TRACK, TRACK_RANK]] == untracked[:, [SCENE, RANK]]).all()
+
+
+def test_unrelated_frames_that_a_fog_makes_alike_soon_stop_passing_for_a_track():
+    frames = np.vstack([unrelated(40)[1:], jittery(unrelated(1).repeat(400, axis=0))])
+    _, positions = assign(frames, scaler=TRACKING)
+    assert len(set(positions[positions[:, TRACK] == 40, SCENE])) == MAX_TRACK_SCENES
+    assert len(set(positions[-300:, TRACK])) > 0.85 * len(set(positions[-300:, SCENE])) > 200
 
 
 def test_features_are_squashed_standard_scores():

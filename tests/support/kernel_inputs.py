@@ -9,7 +9,7 @@ import numpy as np
 from sightcheck.kernels.invariants import NO_CLASS, InvariantLimits, Samples, Tree
 from sightcheck.kernels.moments import Slide
 from sightcheck.kernels.pictures import BRIGHTNESS, IMAGE_STAT_COLUMNS, SHARPNESS
-from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, SCENE, SLOT, SLOTS
+from sightcheck.kernels.scenes import POSITION_COLUMNS, RANK, SCENE, SLOT, SLOTS, TRACK, TRACK_RANK
 
 NO_LIMITS = InvariantLimits(0.0, 1.0, 0.0, math.inf)
 SILENT_TREE = Tree(np.array([-2]), np.array([-2.0]), np.array([[-1, -1]]), np.array([NO_CLASS]))
@@ -30,12 +30,14 @@ def sound_samples(frames: int, taps: int = 1, classes: int = 4) -> Samples:
 
 
 def positions_of(scenes: Iterable[int]) -> np.ndarray:
-    """The positions of frames in the given scenes, which are numbered from 1."""
-    ranks, positions = Counter(), []
+    """The positions of frames in the given scenes, which are numbered from 1. Three scenes form a track."""
+    ranks, track_ranks, positions = Counter(), Counter(), []
     for scene in scenes:
         ranks[scene] += 1
+        track_ranks[track := scene - (scene - 1) % 3] += 1
         position = np.ones(POSITION_COLUMNS, np.int64)
         position[[SLOT, SCENE, RANK]] = scene % SLOTS, scene, ranks[scene]
+        position[[TRACK, TRACK_RANK]] = track, track_ranks[track]
         positions.append(position)
     return np.array(positions)
 

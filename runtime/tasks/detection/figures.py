@@ -4,9 +4,10 @@ import math
 from typing import NamedTuple
 
 from sightcheck.kernels.box_counts import BLIND_FRAMES, BOX_PAIRS, DAMAGE, OBJECT_PAIRS, BoxTables
+from sightcheck.kernels.hand_off import EXTRAPOLATED_SHARE
 from sightcheck.kernels.window import ONE, OUT_OF_RANGE
 from sightcheck.runtime.common.wilson import NORMAL_90
-from sightcheck.runtime.stats.interval import EXTRAPOLATED_SHARE, Estimate
+from sightcheck.runtime.stats.interval import Estimate
 from sightcheck.runtime.stats.window import WindowSums
 
 F1, PRECISION, RECALL = range(3)

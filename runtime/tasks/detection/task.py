@@ -7,7 +7,7 @@ import numpy as np
 from sightcheck.kernels.box_counts import FURTHER_AMOUNTS, BoxTables
 from sightcheck.kernels.window import PREDICTED
 from sightcheck.runtime.messages.figures import ACCURACY
-from sightcheck.runtime.messages.report import ClassFigures, DetectionFigures, Interval, Message
+from sightcheck.runtime.messages.report import Cause, ClassFigures, DetectionFigures, Interval, Message
 from sightcheck.runtime.stats.interval import ErrorModel, Estimate
 from sightcheck.runtime.stats.shift import Reference
 from sightcheck.runtime.stats.window import WindowSums
@@ -55,8 +55,10 @@ class DetectionTask(Task):
     def new_scorer(self) -> BoxScorer:
         return BoxScorer(self.tables, self.judge, self.classes)
 
-    def estimate(self, sums: WindowSums, model: ErrorModel, reference: Reference, unexplained: bool) -> Estimate | None:
-        return estimate_boxes(sums, self.tables, unexplained).f1
+    def estimate(
+        self, sums: WindowSums, model: ErrorModel, reference: Reference, cause: Cause | None
+    ) -> Estimate | None:
+        return estimate_boxes(sums, self.tables, cause == "unfamiliar").f1
 
     def precision_by_class(self, sums: WindowSums, model: ErrorModel) -> dict[int, float]:
         known = {label: each.precision for label, each in self._by_class(sums, False).items() if each.precision}

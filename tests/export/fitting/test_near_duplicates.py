@@ -42,7 +42,9 @@ def scenes_of():
     def scenes_of(images, labels):
         frames = [Frame(image if image.ndim == 3 else np.dstack([image] * 3), 0, "") for image in images]
         outputs = Batch(graph.backend(), len(images)).infer(frames).outputs
-        return fit_features(outputs.taps, outputs.image_stats, labels.astype(int), graph.early_features).scenes
+        return fit_features(
+            outputs.taps, outputs.image_stats, labels.astype(int), graph.early_features, sum(graph.tap_widths[:2])
+        ).scenes
 
     return scenes_of
 
@@ -57,13 +59,13 @@ def test_distinct_images_stay_apart_even_before_one_backdrop(scenes_of):
         assert effective_count(scenes_of(pictures, np.isin(LABELS, belt.TOPS))) > share * len(IMAGES)
 
 
-@pytest.mark.parametrize(("shake", "shuffled"), [(0, False), (0, True), (1, False)])
+@pytest.mark.parametrize(("shake", "shuffled"), [(0, False), (0, True), (1, False), (1, True)])
 def test_the_frames_of_a_clip_share_a_fold(scenes_of, shake, shuffled):
     order = np.random.default_rng(0).permutation(1000) if shuffled else np.arange(1000)
     labels = LABELS[:100].repeat(10)[order]
     scenes = scenes_of(filmed(IMAGES[:100], 10, shake)[order], labels)
     folds = deal_folds(labels, scenes)[order.argsort()].reshape(100, 10)
-    assert np.sum(np.ptp(folds, axis=1) == 0) >= 95
+    assert np.sum(np.ptp(folds, axis=1) == 0) >= (85 if shake and shuffled else 95)
     assert 75 <= effective_count(scenes) <= 100  # two like clips in a row pass for one
     assert np.bincount(folds.ravel(), minlength=FOLDS).min() >= 150
 
@@ -98,3 +100,11 @@ def test_a_segmenter_is_told_of_its_repeats(tmp_path):
     streets.write_set(tmp_path / "still/data", filmed(images[:1], 30, 0), masks[:1].repeat(30, axis=0))
     with pytest.raises(SightcheckError, match=r"too few scenes \(1\)"):
         streets.export(tmp_path / "still")
+
+
+def test_a_few_kinds_of_part_in_many_poses_are_no_clips(scenes_of):
+    rng = np.random.default_rng(0)
+    kinds, parts = rng.integers(8, size=600), [to_pixels(np.dstack([image] * 3)) for image in IMAGES[:8]]
+    poses = rng.uniform(-1, 1, (600, 3)) * (20, 0.1, 0.1)
+    moved = [reframe(parts[kind], turn, 1, *place) for kind, (turn, *place) in zip(kinds, poses, strict=True)]
+    assert effective_count(scenes_of(np.array(list(map(to_image, moved))), kinds % 2)) > 200

@@ -26,7 +26,7 @@ FAULTS = {
     "noisy": lambda image, rng: grainy(image, rng, 60),
     "low contrast": lambda image, _: image // 6 + 60,
     "blocked": covered,
-    "unfamiliar": lambda image, _: image.T,
+    "unfamiliar": lambda image, _: cv2.warpAffine(image, cv2.getRotationMatrix2D((14, 14), 45, 1), (28, 28)),
 }
 
 

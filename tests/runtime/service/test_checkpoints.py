@@ -212,9 +212,10 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
     groups = {
         "oracle.scenes": "centres positions recency last_key begun",
         "oracle.task.context": "filled logits candidates shares residuals directions notes residual_sum drift",
+        "oracle.task.reversals.suspicion": "leans evidence tested_tracks tallies",
         "oracle.alarm": "scene_means state",
         "oracle.window": "times start stop rows products",
-        "oracle.window.counts": "scenes classes amounts further further_sums by_class scene_pairs",
+        "oracle.window.counts": "scenes tracks classes amounts further further_sums by_class scene_pairs track_pairs",
         "input": "idle.times idle.counts freeze.runs freeze.uncounted frames first_time last_time",
         "counters": "totals reported inherited",
         "assessor": "status",
@@ -228,7 +229,7 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
         "trouble.view.sights": "pixels time steady was_plain",
         "trouble.view.travel": "journey age came_by_journey has_left",
         **dict.fromkeys(["trouble.view.fault", "trouble.doubt.fault"], "seconds onset cause rival_seconds"),
-        "methods": "scores.icos.totals reviewed.totals recent.errors recent.accepted recent.total",
+        "methods": "scores.icos.totals reviewed.totals recent.errors recent.accepted recent.total trend",
     }
     names = {f"{group}.{name}" for group, names in groups.items() for name in names.split()}
     assert set(take_snapshot(stream)) == names | {"oracle.task.context.scene_belief", "oracle.task.context.scene"}

@@ -22,7 +22,7 @@ def bright_or_dark(count=200):
     rng, labels = np.random.default_rng(0), np.arange(count) % 2
     images = (200 * labels[:, None, None, None] + rng.integers(50, size=(count, 2, 2, 3))).astype(np.uint8)
     logits = np.float32(2 * np.eye(3)[labels] + rng.normal(size=(count, 3)))
-    return LabelledOutputs(Outputs(logits, logits, logits), labels, 0, images, *[np.arange(count)] * 2)
+    return LabelledOutputs(Outputs(logits, logits, logits), labels, 0, 0, images, *[np.arange(count)] * 2)
 
 
 def violations(data, logits, **options):
