@@ -51,21 +51,27 @@ class LabelMap:
         is_grey = picture.mode not in ("P", "RGB", "RGBA")
         if not self.colours or (is_grey and any(colour % GREY for colour in self.colours)):
             return None
-        packed = np.asarray(picture.convert("RGBX")).view(">u4")[..., 0] >> 8
+        pixels = np.asarray(picture.convert("RGBX")).view(">u4").ravel()
+        starts, lengths = _runs(pixels)
+        colours, places = np.unique(pixels[starts] >> 8, return_inverse=True)
         table = {VOC_BORDER: IGNORED} | self.colours
-        colours = np.array(sorted(table), np.uint32)
-        places = np.searchsorted(colours, packed).clip(max=len(colours) - 1)
-        numbers, strays = np.array([table[colour] for colour in colours.tolist()])[places], colours[places] != packed
+        strays = np.bincount(places, lengths) * ~np.isin(colours, list(table))
         if strays.any():
-            if picture.mode == "P" or not (packed % GREY).any():
+            if picture.mode == "P" or not (colours % GREY).any():
                 return None
-            others, counts = np.unique(packed[strays], return_counts=True)
-            colour = ",".join(map(str, int(others[counts.argmax()]).to_bytes(3, "big")))
-            if strays.mean() > MOST_STRAYS:
+            colour = ",".join(map(str, int(colours[strays.argmax()]).to_bytes(3, "big")))
+            if strays.sum() > MOST_STRAYS * len(pixels):
                 raise SightcheckError(f"{path} holds the colour {colour}, which {self.file} lacks: add it there.")
             message = "%s holds a few pixels of colours that %s lacks, such as %s. Such pixels are not scored."
             _warn(message, path, self.file, colour, about=self.file)
-        return np.where(strays, IGNORED, numbers)
+        numbers = np.array([table.get(colour, IGNORED) for colour in colours.tolist()], np.uint8)
+        return np.repeat(numbers[places], lengths).reshape(picture.height, picture.width)
+
+
+def _runs(values: Array) -> tuple[Array, Array]:
+    """Where each run of equal values starts, and its length. A mask has far fewer runs than pixels."""
+    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    return starts, np.diff(starts, append=len(values))
 
 
 def find_label_map(folders: Sequence[Path]) -> LabelMap | None:
@@ -82,6 +88,8 @@ def _read_lines(file: Path) -> LabelMap:
     for number, line in enumerate(map(str.strip, read_text(file, 1).split("\n")), 1):
         if line and not line.startswith("#"):
             found = next(filter(None, (form.fullmatch(line) for form in LINE_FORMS)), None)
+            if not found and re.search(r"[:,;]\W*\d", line):
+                raise problem(f"Line {number}", file, "has no colour that can be read: write it as `road:128,64,128::`")
             entries.append((number, found.groupdict(default="") if found else {"name": line}))
     return _label_map(file, entries)
 
@@ -125,7 +133,7 @@ class ClassNumbers:
     def __call__(self, numbers: Array, path: Path) -> Array:
         table, finder = np.full(256, IGNORED, np.uint8), ClassFinder(self.classes)
         is_unnamed = self.classes == list(map(str, range(len(self.classes))))
-        present = np.flatnonzero(np.bincount(numbers.clip(0, 256).ravel())).tolist()
+        present = np.unique(numbers.ravel()[_runs(numbers.ravel())[0]]).tolist()
         for number in (number for number in present if number != IGNORED or number in self.names):
             if (name := self.names.get(number)) is None:
                 raise SightcheckError(f"{path} holds the value {number}, which {self.file} lacks: add it there.")

@@ -47,7 +47,7 @@ class MaskFile:
             mask = mask[..., 0]
         _require_shape(str(path), mask.shape, image_shape)
         if self.label_map:
-            return self.label_map[1](mask.astype(np.intp), path)
+            return self.label_map[1](mask if mask.dtype == np.uint8 else mask.astype(np.intp), path)
         classes, first = self.classes, int(reduce_labels)
         if (strays := mask[((mask >= classes + first) & (mask != IGNORED)) | (mask < 0)]).size:
             other = " If they count from 1, give --reduce-labels." if strays[0] == classes else ""

@@ -102,6 +102,7 @@ def test_a_class_that_the_model_lacks_is_refused_by_export_and_foreign_to_evalua
     [
         (CVAT.replace("128,64,128", "1,2,3"), "holds the colour 128,64,128"),
         (CVAT.replace("128,64,128", "0,0,0"), "Line 4 .* repeats an earlier colour"),
+        (CVAT.replace("128,64,128", "128;64"), "Line 4 .* has no colour that can be read"),
         (CVAT.replace("128,64,128", "300,0,0"), "Line 4 .* levels to 255"),
     ],
 )
