@@ -17,7 +17,7 @@ from sightcheck.export.classification.methods.live import DefaultFit
 from sightcheck.export.classification.methods.reclassify import reclassify
 from sightcheck.export.classification.mix import LiveMix, draw_evenly
 from sightcheck.export.classification.options import ClassifierOptions
-from sightcheck.export.classification.reading import advise_of_reading, require_own_answers
+from sightcheck.export.classification.reading import advise_of_several_labels, advise_of_threshold, require_own_answers
 from sightcheck.export.classification.replay import replay, replay_metaset
 from sightcheck.export.classification.reversals import fit_reversals
 from sightcheck.export.classification.tree import MAX_IMAGES, fit_tree
@@ -68,8 +68,9 @@ def fit_classifier(
     graph = convert(graph, dataset, options, accuracy)
     clean = training = infer_dataset(graph, dataset, "Inferring calibration images", progress, keep_images=True)
     checks.require_one_label_each(clean, dataset.paths)
-    hints += [] if options.reclassify else advise_of_reading(wrapped, clean)
+    hints += advise_of_threshold(wrapped, clean)
     checks.require_sound(clean, classes, hints)
+    hints += advise_of_several_labels(wrapped, clean)
     require_scenes(clean.scenes)
     options.require_enough(round(effective_count(clean.scenes)))
     if training_set:

@@ -47,14 +47,10 @@ def require_own_answers(graph: ClassifierGraph, dataset: Dataset, options: Outpu
             log.warning("%s. The top score is watched.", problem)
 
 
-def advise_of_reading(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
-    """For scores that the graph alone does not explain."""
-    if graph.scores is Scores.LOG_ODDS:
-        return _advise_of_threshold(clean)
-    return _advise_of_several_labels(clean) if graph.scores is Scores.LOGITS else []
-
-
-def _advise_of_threshold(clean: LabelledOutputs) -> list[str]:
+def advise_of_threshold(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
+    """One score that the graph does not explain is taken for a logit, and may be none."""
+    if graph.scores is not Scores.LOG_ODDS:
+        return []
     scores = np.diff(clean.outputs.logits, axis=1)[:, 0]
     if scores.min() >= 0 and scores.max() > scores.min():
         raise SightcheckError(
@@ -72,10 +68,10 @@ def _advise_of_threshold(clean: LabelledOutputs) -> list[str]:
     ]
 
 
-def _advise_of_several_labels(clean: LabelledOutputs) -> list[str]:
+def advise_of_several_labels(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
     above, top = clean.outputs.logits > 0, clean.right.mean()
     exact = np.mean(above[np.arange(len(above)), clean.labels] & (above.sum(1) == 1))
-    if not LEAST_EXACT * top < exact < top - NOTABLE_GAP:
+    if graph.scores is not Scores.LOGITS or not LEAST_EXACT * top < exact < top - NOTABLE_GAP:
         return []
     return [
         "The scores look like those of a multi-label model without its sigmoids. Every figure is of the top class "

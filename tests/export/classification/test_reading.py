@@ -10,7 +10,7 @@ from PIL import Image
 from sightcheck import api
 from sightcheck.export.classification.dataset import anomaly_classes, read_dataset
 from sightcheck.export.classification.inference import infer_dataset
-from sightcheck.export.classification.reading import advise_of_reading, require_own_answers
+from sightcheck.export.classification.reading import advise_of_several_labels, advise_of_threshold, require_own_answers
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.options import InputOptions, OutputOptions
 from sightcheck.export.pipeline import version_of
@@ -48,7 +48,8 @@ def check(files):
     def advice(graph, labels, **chosen):
         dataset = Dataset("images", files[0].parent, files, np.asarray(labels, np.intp))
         require_own_answers(graph, dataset, OutputOptions(**chosen))
-        return " ".join(advise_of_reading(graph, infer_dataset(graph, dataset, "", lambda *_: None, False)))
+        clean = infer_dataset(graph, dataset, "", lambda *_: None, False)
+        return " ".join(advise_of_threshold(graph, clean) + advise_of_several_labels(graph, clean))
 
     return advice
 
