@@ -26,6 +26,7 @@ SPAN = 48
 """About so many frames make the context. For scores, a frame counts as far as it has fresh boxes."""
 
 GHOST_FIT = 0.7
+"""The IoU from which a box is in a ghost's place."""
 
 FRAMES, OWN_ODDS, SURVIVAL, SQUARES, CUBES = range(CONTEXT_SUMS := 5)
 """The context's sums: of frames, their own log odds of survival, their survival, and two powers of fresh scores."""

@@ -98,10 +98,8 @@ def from_transformers(name: str, folder: Path, photos: list[Path]) -> ExportedDe
     from huggingface_hub import snapshot_download
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-    model, processor = (
-        AutoModelForObjectDetection.from_pretrained(name).eval(),
-        AutoImageProcessor.from_pretrained(name),
-    )
+    model = AutoModelForObjectDetection.from_pretrained(name).eval()
+    processor = AutoImageProcessor.from_pretrained(name)
     sides = {"pixel_values": {2: "height", 3: "width"}, "pixel_mask": {1: "height", 2: "width"}}
     example = torch.zeros(1, 3, 320, 416), torch.ones(1, 320, 416, dtype=torch.int64)
     names = {"input_names": list(sides), "output_names": ["logits", "pred_boxes"]}
@@ -145,9 +143,8 @@ def write_labels(folder: Path, photos: list[Path], all_boxes: list[Array], names
     (folder / "images").mkdir(parents=True)
     images, boxes = [], []
     for index, (photo, found) in enumerate(zip(photos, all_boxes, strict=True)):
-        width, height = Image.open(
-            copy := Path(shutil.copy(photo, folder / "images" / f"{index:05}{photo.suffix}"))
-        ).size
+        copy = Path(shutil.copy(photo, folder / "images" / f"{index:05}{photo.suffix}"))
+        width, height = Image.open(copy).size
         images.append({"id": index, "file_name": copy.name, "width": width, "height": height})
         for left, top, right, bottom, label, _ in found.tolist():
             boxes.append(

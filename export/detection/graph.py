@@ -34,10 +34,8 @@ class OpenGraph(Graph):
         for tensor in model.graph.initializer:
             if tensor.name in constants:
                 tensor.CopyFrom(numpy_helper.from_array(constants[tensor.name], tensor.name))
-        head, widths = (
-            add_head(model.builder, form, numbering, preprocessing.shape[:2]),
-            _add_taps(model.builder, self.feature_maps),
-        )
+        head = add_head(model.builder, form, numbering, preprocessing.shape[:2])
+        widths = _add_taps(model.builder, self.feature_maps)
         outputs: Shapes = {LOGITS: head, TAPS: (sum(widths),)}
         graph = model.finish(self.task, outputs, list(self.feature_maps), widths, self.multiplications)
         return replace(graph, classes=len(numbering.names))

@@ -76,6 +76,11 @@ class BoxSet(Dataset):
             boxes[:, CLASS] = table[boxes[:, CLASS].astype(int)]
         return replace(self, labels=_ragged([boxes[boxes[:, CLASS] >= 0] for boxes in labels]))
 
+    @property
+    def is_scored(self) -> Array:
+        """[classes]."""
+        return np.isin(np.arange(len(self.classes)), self.scored)
+
     def numbered_as(self, classes: list[str]) -> "BoxSet":
         """With a model's classes. A listed class that the model lacks is left out if it has no box."""
         finder = ClassFinder(classes)

@@ -160,10 +160,8 @@ def _measure_bias(replays: list[_Replay]) -> tuple[Array, float]:
         judge, unseen = _fit([replay for replay in replays if not replay.plan.groups >> group & 1])
         for replay in (replay for replay in replays if replay.plan.main_group == group):
             chance = probabilities(replay.signals, judge)
-            right, objects = (
-                chance[replay.is_reported].sum(),
-                np.sum(chance / (1 - probabilities(replay.context, unseen))),
-            )
+            right = chance[replay.is_reported].sum()
+            objects = np.sum(chance / (1 - probabilities(replay.context, unseen)))
             counts = objects, replay.counts[0], objects
             records.append((ratios_of(replay.counts[0], right, objects - right), ratios_of(*replay.counts), counts))
     values, truths, counts = np.moveaxis(np.array(records), 1, 0)

@@ -143,21 +143,13 @@ class FormSearch:
         if not (picture := self._picture(row, preprocessing.resize)):
             return []
         names, inputs = list(self._graph.model.outputs), self._graph.image.constants(preprocessing)
-        outputs, marked = (
-            dict(zip(names, self._session.run(names, inputs | {IMAGES: picture[0][None]}), strict=True)),
-            [],
-        )
+        outputs = dict(zip(names, self._session.run(names, inputs | {IMAGES: picture[0][None]}), strict=True))
+        marked = []
         for reading in readings:
             dataset, heads = self._sets[reading.numbering.names], self._heads(reading).run([LOGITS], outputs)[0]
-            is_scored, found = (
-                np.isin(np.arange(len(dataset.classes)), dataset.scored),
-                empty_detections(heads, MOST_BOXES),
-            )
-            find_boxes(heads, Suppression(is_scored, FAINTEST, reading.form.overlap), found)
-            boxes, labels = (
-                boxes_in_frame(found, 0, preprocessing.framing, picture[1], preprocessing.shape),
-                dataset.labels[row],
-            )
+            found, labels = empty_detections(heads, MOST_BOXES), dataset.labels[row]
+            find_boxes(heads, Suppression(dataset.is_scored, FAINTEST, reading.form.overlap), found)
+            boxes = boxes_in_frame(found, 0, preprocessing.framing, picture[1], preprocessing.shape)
             right, counted, _ = match_boxes(boxes, labels)
             marked.append((boxes[counted, SCORE], right[counted], int(np.sum(labels[:, IGNORED] == 0))))
         return marked

@@ -75,17 +75,15 @@ def settle_detector(
         log.info("The model suppresses its own boxes, so --overlap is not used.")
     overlap = form.overlap if form.overlap == NO_SUPPRESSION or options.overlap is None else float(options.overlap)
     dataset, faintest = sets[numbering.names], min(FAINTEST, FAINTEST_SHARE * threshold)
-    finder = BoxFinder(Suppression(np.isin(np.arange(len(dataset.classes)), dataset.scored), faintest, overlap))
+    finder = BoxFinder(Suppression(dataset.is_scored, faintest, overlap))
     closed = replace(graph.closed(form, numbering, preprocessing), post_processor=finder)
     return DetectorGraph(**vars(closed), form=form, dataset=dataset), list(numbering.names)
 
 
 def _in_usual_proportions(graph: OpenGraph, dataset: BoxSet, config: ModelConfig) -> OpenGraph:
     """At the size that the model's library would give a picture of the images' median proportions."""
-    (short, longest), sides = (
-        config.side_limits or (0, 0),
-        sorted(dataset.sizes.values(), key=lambda size: size[0] / size[1]),
-    )
+    short, longest = config.side_limits or (0, 0)
+    sides = sorted(dataset.sizes.values(), key=lambda size: size[0] / size[1])
     usual = np.array(sides[len(sides) // 2][::-1])
     height, width = (usual * min(short / usual.min(), longest / usual.max()) + 1e-6).astype(int).tolist()
     (model := UserModel(graph.model.path, graph.model.chosen)).add_input(replace(config.settings, size=(height, width)))

@@ -73,12 +73,8 @@ def suppress(heads: Array, settings: Suppression, found: Detections) -> None:
             if score >= faintest:
                 fit, is_kin = iou(own, corners_of(head, candidate)), classes[candidate] == classes[best]
                 vote = votes_of(fit, score, is_kin)
-                backing, agreement, strays, rivals = (
-                    backing + vote[0],
-                    agreement + vote[1],
-                    strays + vote[2],
-                    rivals + vote[3],
-                )
+                backing, agreement = backing + vote[0], agreement + vote[1]
+                strays, rivals = strays + vote[2], rivals + vote[3]
                 if candidate == best or (is_kin and fit > overlap):
                     scores[candidate] = -score
         votes[thread, 0], votes[thread, 1], votes[thread, 2], votes[thread, 3] = backing, agreement, strays, rivals

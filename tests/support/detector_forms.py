@@ -9,8 +9,9 @@ from sightcheck.export.graphs.builder import Builder
 
 SIDE, CANDIDATES, CLASSES = 128, 336, len(scenes.CLASSES)
 OVERLAP, LISTED = 0.5, 20
-STANDS_FOR = {"top": ("person", 1), "trousers": ("bench", 15), "dress": ("tie", 32), "shoe": ("cup", 47)}
-STANDS_FOR["bag"] = "book", 84
+STANDS_FOR = dict(
+    zip(scenes.CLASSES, [("person", 1), ("bench", 15), ("tie", 32), ("cup", 47), ("book", 84)], strict=True)
+)
 """For each class, the name and id of one of COCO's."""
 MEAN, STD = np.reshape([0.485, 0.456, 0.406], (3, 1, 1)), np.reshape([0.229, 0.224, 0.225], (3, 1, 1))
 
@@ -45,11 +46,11 @@ class Recast:
         self.graph.input[0].CopyFrom(helper.make_tensor_value_info("frame", element, shape))
         self.add("Identity", prepare("frame"), output="images")
 
-    def _is_best(self):
+    def is_best(self):
         return self.add("Cast", self.add("Equal", self.scores, self.best), to=TensorProto.FLOAT)
 
     def _kept(self):
-        scores = self.add("Transpose", self.add("Mul", self.scores, self._is_best()), perm=[0, 2, 1])
+        scores = self.add("Transpose", self.add("Mul", self.scores, self.is_best()), perm=[0, 2, 1])
         limits = np.array([100]), floats([OVERLAP]), floats([0.01])
         chosen = self.add("NonMaxSuppression", self.boxes, scores, *limits, center_point_box=1)
         return self.add("Gather", chosen, np.array(2), axis=1)
@@ -167,7 +168,7 @@ def detr(net):
     net.graph.input.append(helper.make_tensor_value_info("pixel_mask", TensorProto.INT64, (1, SIDE, SIDE)))
     mask = net.add("Cast", "pixel_mask", to=TensorProto.FLOAT)
     net.takes(lambda frame: net.add("Mul", net.add("Add", net.add("Mul", frame, floats(STD)), floats(MEAN)), mask))
-    scores = net.add("Mul", net.queries(), net._is_best())
+    scores = net.add("Mul", net.queries(), net.is_best())
     nothing = net.add("Sub", floats(1), net.add("ReduceSum", scores, np.array([2])))
     logits = net.add("Log", net.add("Add", net.join(scores, nothing), floats(1e-9)))
     return {"logits": logits, "pred_boxes": net.add("Div", net.boxes, floats(SIDE))}
