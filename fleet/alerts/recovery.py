@@ -44,6 +44,11 @@ def _of_alarm(then: Fields, now: Fields) -> Ending | None:
     return None
 
 
+def _of_camera(then: Fields, now: Fields) -> Ending | None:
+    """After a restart, a dead trigger takes minutes to show again."""
+    return RECOVERED if now.frames or then.cause != "untriggered" else None
+
+
 def _of_rate(then: Fields, now: Fields) -> Ending | None:
     rates = {name: rare.rate for name, rare in (now.rare or {}).items()}
     lost = {name: rare.usual or 0 for name, rare in (then.rare or {}).items() if rare.alarm}
@@ -52,10 +57,11 @@ def _of_rate(then: Fields, now: Fields) -> Ending | None:
 
 ENDINGS: dict[str, Callable[[Fields, Fields], Ending | None]] = {
     "alarm": _of_alarm,
+    "blind": _of_camera,
     "view": _of_view,
     "collapsed": _of_rate,
 }
-"""By state. Any report with frames ends the other troubles."""
+"""By state. Any report without trouble ends a silence."""
 
 
 def ending(announced: Mapping[str, Fields], now: Fields) -> Ending | None:

@@ -118,7 +118,8 @@ def test_a_detectors_lens_that_is_taped_throughout_a_short_recording_is_covered(
     sources = tmp_path / "floor.mkv", tmp_path / "taped.mkv"
     record(sources[0], (floor, 10))
     record(sources[1], *[(tape(floor, Stage(0)), 1) for _ in range(10)])
-    assert causes(api.estimate(detector_bundle, *sources)) == [None, "covered"]
+    glitch = record(tmp_path / "glitch.mkv", (floor, 2), (np.full_like(floor, 99), 1), rate=30)
+    assert causes(api.estimate(detector_bundle, *sources, glitch)) == [None, "covered", "low"]
 
 
 def test_a_restart_that_numbers_scenes_anew_takes_none_for_the_empty_belt(bundle, tmp_path):

@@ -45,8 +45,8 @@ class ViewWatch:
         self._accepts_plain = False
         self._is_new_model = False
         """It has yet to give its usual answer. While a fault stands, the last model's is the one to go by."""
-        self.last_cause = ""
-        """That of the last look which found a fault, however briefly."""
+        self.blank_cause = ""
+        """The fault of the last look, if that showed nothing at all."""
         self.is_established = False
         """A view has been learnt since the start or the last acceptance, and is worth saving."""
 
@@ -79,7 +79,7 @@ class ViewWatch:
         seconds = max(sight.seconds, is_late * min(sight.steady, SETTLED_SECONDS))
         if cause != UNKNOWN:
             self.fault.add(cause, time - is_late * seconds, seconds)
-            self.last_cause = cause or self.last_cause
+            self.blank_cause = cause if cause and self._sights.was_plain else ""
         self.is_established |= self._is_learnt
         return sight
 

@@ -22,6 +22,8 @@ from sightcheck.runtime.stats.window_limits import WindowLimits
 
 KINDS: tuple[TroubleKind, ...] = get_args(TroubleKind)
 VIEW_CAUSES = get_args(ViewCause)
+LEAST_BLANK_SECONDS = 5.0
+"""Three looks at a folder, so that one blank photo does not speak for the rest."""
 RELAPSE_SECONDS = 300.0
 """Trouble that comes back within this must then be gone for twice as long as it paused, so that it cannot flap."""
 
@@ -157,9 +159,10 @@ class TroubleWatch:
         return self._supply.finding(-math.inf if input.camera else min(now, input.listed))
 
     def _view_finding(self, has_ended: bool) -> Finding | None:
-        """A source may end before a fault has lasted. One that has filled most of it counts all the same."""
+        """A source may end before a fault has lasted. A blank that has filled most of it counts all the same."""
         fault = self.view.fault
-        cause = fault.cause or (self.view.last_cause if has_ended and fault.seconds > self._seconds_looked / 2 else "")
+        is_mostly_lost = has_ended and fault.seconds > max(self._seconds_looked / 2, LEAST_BLANK_SECONDS)
+        cause = fault.cause or (self.view.blank_cause if is_mostly_lost else "")
         return (cause, fault.onset) if cause in VIEW_CAUSES else None
 
     def _accuracy_finding(self, now: float, window: Assessment | None, input: InputState) -> Finding | None:

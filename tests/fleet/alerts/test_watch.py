@@ -158,6 +158,7 @@ LOW, UNFAMILIAR = trouble("accuracy", "low"), trouble("accuracy", "unfamiliar")
 TURNED = trouble("view", "turned")
 FOGGY, LOWERED = estimating(0.4, found=LOW), ("floor lowered", "from 85.0% to 32.0%")
 COLLAPSED = estimating(0.9, found=trouble("rate", "collapsed"), rare={"dent": {"alarm": True, "usual": 0.02}})
+UNTRIGGERED = estimating(None, found=trouble("camera", "untriggered"), frames=0)
 WARMING = {"shift": {"status": "warming"}}
 STORIES = {
     "the fog lifts": (FOGGY, estimating(0.9), ("recovered", "low")),
@@ -178,6 +179,8 @@ STORIES = {
     "a view turned back": (estimating(0.9, found=TURNED), estimating(0.9, model="new"), ("recovered", "turned")),
     "a view accepted": (estimating(0.9, found=TURNED), estimating(0.9, view_id=2), ("new view", "turned")),
     "a picture forgotten": (estimating(0.9, found=UNFAMILIAR), estimating(0.9, view_id=2), ("new view", "unfamiliar")),
+    "a dead trigger forgotten": (UNTRIGGERED, estimating(None, boot="new", frames=0), None),
+    "a trigger that fires again": (UNTRIGGERED, estimating(0.9, frames=1), ("recovered", "untriggered")),
     "a rate alarm forgotten": (COLLAPSED, estimating(0.9, model="new", rare={"dent": {"alarm": False}}), None),
     "defects found again": (
         COLLAPSED,
