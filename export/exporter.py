@@ -11,9 +11,11 @@ from sightcheck.export.graphs.graph import Graph, UserModel
 from sightcheck.export.options import FitOptions, InputOptions, ModelConfig, Progress
 from sightcheck.export.preprocessing.ultralytics import Conventions
 from sightcheck.export.specimens import KernelCases
+from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import PostProcessor
 from sightcheck.runtime.bundle.manifest import Manifest
 from sightcheck.runtime.bundle.tables import Tables
+from sightcheck.runtime.frames.images import Image
 
 
 class Fitted(NamedTuple):
@@ -28,6 +30,16 @@ class Fitted(NamedTuple):
     records: dict[str, Any]
     """The task's own fields of the manifest."""
     extras: Mapping[str, bytes] = {}
+
+
+class Unjudged(NamedTuple):
+    """What a task makes of a graph and of pictures without labels."""
+
+    graph: Graph
+    classes: list[str]
+    tables: Callable[[Array], Any]
+    """Gives the task's own, from the pictures' features."""
+    advice: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +67,8 @@ class Exporter:
     """
     fit: Callable[[Graph, Sources, list[str], FitOptions, Progress], Fitted]
     """Takes the graph, the labelled data and the class names."""
+    without_labels: Callable[[Graph, list[Image], list[str], ModelConfig, FitOptions], Unjudged]
+    """Takes the place of `settle` and `fit`. The class names are empty if nothing gives them."""
     describe: Callable[[Manifest], dict[str, str]]
     """Gives the task's lines of export's summary, by heading. Each replaces a shared line of that heading."""
     marker: type[Marker]

@@ -129,6 +129,16 @@ class OutputOptions(Options):
 class FitOptions(InputOptions, OutputOptions):
     ignored_elsewhere: ClassVar[tuple[str, ...]] = ()
     """Those of a task's own options that another task ignores. It refuses the rest."""
+    need_no_labels: ClassVar[tuple[str, ...]] = (
+        "name",
+        "classes",
+        "model_config",
+        "output", "threshold",
+        "rules",
+        "engine",
+        "seconds",
+    )
+    """Beside the preprocessing, the options that `--unlabelled` takes."""
 
     name: Annotated[str | None, Help("What reports call the model, in place of its file's name.", "VERSION")] = None
     classes: Annotated[Path | None, Help("One class name a line, in output order.")] = None
@@ -138,6 +148,7 @@ class FitOptions(InputOptions, OutputOptions):
     precision: Annotated[Precision, Help("Convert the model to this.", "fp32|fp16|int8")] = "fp32"
     max_loss: Annotated[float, Help("The points of accuracy that converting may cost.")] = 2
     engine: Annotated[str | Path | None, Help("Also build the TensorRT engine here, as this device.", "PROFILE")] = None
+    seconds: Annotated[float, Help("How long --unlabelled watches a camera.")] = 60
     compare: Annotated[bool, Help("Fit every published estimator and calibrator, for evaluate.")] = False
     calibrator: Annotated[str | None, Help(CALIBRATOR_HELP, "NAME")] = None
 

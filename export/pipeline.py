@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import BEST, FitOptions, InputOptions, ModelConfig, OutputOptions, Progress
 from sightcheck.export.probe import make_probe
 from sightcheck.export.registry import TASK_OPTIONS, exporter_for
+from sightcheck.export.unlabelled import fit_unlabelled, require_no_use_of_labels
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.export.writer import require_writable, tables_graph, write_folder
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
@@ -34,9 +36,13 @@ from sightcheck.runtime.tasks.registry import TASKS
 log = logging.getLogger(__name__)
 
 
-def export_bundle(model: Path, data: Sources, out: Path, options: FitOptions, progress: Progress) -> Manifest:
-    if not data:
-        raise SightcheckError("There are no labelled images: give --data a folder or file of them.")
+def export_bundle(
+    model: Path, data: Sources, unlabelled: Sequence[str], out: Path, options: FitOptions, progress: Progress
+) -> Manifest:
+    if bool(data) == bool(unlabelled):
+        raise SightcheckError(
+            "Give either --data with labelled images, or --unlabelled with a folder, video or camera."
+        )
     if engine := None if options.engine is None else load_profile(options.engine).only("tensorrt"):
         choose_backend(engine)  # refused before the long work
     graph, config = wrap_as_stated(
@@ -49,9 +55,16 @@ def export_bundle(model: Path, data: Sources, out: Path, options: FitOptions, pr
     rules = read_rules(options.rules) if options.rules else Rules()
     _require_suited(options, rules, graph.task)
     exporter = exporter_for(graph.task)
-    graph, classes = exporter.settle(graph, data, classes, config, options, progress)
-    AllowedClasses(rules, classes)  # a misspelt class is refused now, not on the device
-    fitted = exporter.fit(graph, data, classes, options, progress)
+    if unlabelled:
+        require_no_use_of_labels(options, TASK_OPTIONS[graph.task])
+        if rules.boxes:
+            raise SightcheckError(f"The limits on boxes in {options.rules} need labels: remove them, or give --data.")
+        fitted, classes = fit_unlabelled(exporter, graph, unlabelled, classes, config, options, progress)
+        AllowedClasses(rules, classes)
+    else:
+        graph, classes = exporter.settle(graph, data, classes, config, options, progress)
+        AllowedClasses(rules, classes)  # a misspelt class is refused now, not on the device
+        fitted = exporter.fit(graph, data, classes, options, progress)
 
     graph, files = fitted.graph, _files(fitted)
     manifest = Manifest(
@@ -95,7 +108,7 @@ def version_of(manifest: Manifest) -> str:
 def _name_classes(graph: Graph, config: ModelConfig, data: Sources) -> list[str]:
     names, origin = (graph.names, "the model's graph") if graph.names else (config.names or [], config.origin)
     own = told_apart(names) if names and graph.has_classes(len(names)) else None  # one sigmoid has a single name
-    classes = exporter_for(graph.task).name_classes(data, own, graph)
+    classes = exporter_for(graph.task).name_classes(data, own, graph) if data else own or []
     if classes is own:
         log.info("Read from %s: %d class names", origin, len(classes))
     elif own:

@@ -17,18 +17,23 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
         "Bundle": f"{folder} ({manifest.model}, {len(manifest.classes)} classes)",
         "Preprocessing": steps + ", then as BGR" * image.bgr + "; masks count from 1" * image.reduce_labels,
         "Taps": ", ".join(manifest.taps),
-        "Accuracy": f"{measured.accuracy:.1%} on {measured.images:,} images",
     }
+    lines["Accuracy"] = (
+        f"unknown, as the {measured.images:,} pictures have no labels"
+        if measured.errors is None
+        else f"{measured.accuracy:.1%} on {measured.images:,} images"
+    )
     if (lost := measured.accuracy_lost) is not None:
         change = f"{'gains' if lost < 0 else 'loses'} {100 * abs(lost):.1f} points"
         lines["Precision"] = f"{manifest.precision}, which {change} against fp32's {measured.accuracy + lost:.1%}"
     ranges = *measured.brightness, *measured.sharpness
     lines["Usual pictures"] = "brightness {:.3f} to {:.3f}, sharpness {:.3f} to {:.3f}".format(*ranges)
-    lines["Known limit"] = (
-        f"the estimate errs by about {100 * measured.left_out_error:.1f} points on edit families left out of the fit "
-        f"({measured.meta_frames:,} edited images)"
-    )
-    lines |= exporter_for(manifest.task).describe(manifest)
+    if measured.left_out_error is not None:
+        lines["Known limit"] = (
+            f"the estimate errs by about {100 * measured.left_out_error:.1f} points on edit families left out of the "
+            f"fit ({measured.meta_frames:,} edited images)"
+        )
+        lines |= exporter_for(manifest.task).describe(manifest)
     return "\n".join([*(f"{name + ':':16}{text}" for name, text in lines.items()), *measured.advice])
 
 

@@ -97,14 +97,14 @@ class ReportedTrouble:
 @dataclass(slots=True)
 class ReportedTally:
     frames: Frames = 0
-    expected_right: Amount = 0
+    expected_right: Amount | None = 0
     unreadable: Frames = 0
     dropped: Frames = 0
     idle: Frames = 0
     sums: dict[str, tuple[Amount, Amount]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.sums.setdefault(ACCURACY, (self.expected_right, self.frames))
+        self.sums.setdefault(ACCURACY, (0, 0) if self.expected_right is None else (self.expected_right, self.frames))
         for numerator, denominator in self.sums.values():
             if numerator > denominator + 0.01:
                 raise ValueError("a figure's numerator is greater than its denominator")

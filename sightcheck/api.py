@@ -75,22 +75,24 @@ __all__ = [
 @takes(ExportOptions)
 def export(
     model: Path | str,
-    data: Path | str | Sequence[Path | str],
-    out: Path | str,
+    data: Path | str | Sequence[Path | str] = (),
+    out: Path | str = "bundle",
     *,
+    unlabelled: Path | str | Sequence[Path | str] = (),
     progress: Progress = lambda *_: None,
     **options: Any,
 ) -> Manifest:
     """Write a bundle for an ONNX model, from one or more sets of labelled images that it was not trained on.
 
+    With `unlabelled` folders, videos or cameras in their place, the bundle gives no estimate.
     Preprocessing and classes that are None come from the model's metadata, or the config files beside it.
     """
     from sightcheck.export.dataset import Sources
     from sightcheck.export.pipeline import export_bundle
 
-    places = data if isinstance(data, Sequence) and not isinstance(data, str) else [data]
-    sources = Sources(dict.fromkeys(map(Path, places)))
-    return export_bundle(Path(model), sources, Path(out), ExportOptions(**options), progress)
+    labelled, watched = ([each] if isinstance(each, Path | str) else each for each in (data, unlabelled))
+    sources, specs = Sources(dict.fromkeys(map(Path, labelled))), list(map(str, watched))
+    return export_bundle(Path(model), sources, specs, Path(out), ExportOptions(**options), progress)
 
 
 @takes(EstimateOptions)

@@ -68,7 +68,7 @@ def describe_report(report: Report) -> str:
         if accuracy.estimate is None
         else f"{measure} {accuracy.estimate:.1%} ({accuracy.low:.1%} to {accuracy.high:.1%})",
         f"by {accuracy.estimator}" if accuracy.estimator != DEFAULT else "",
-        f"baseline {accuracy.baseline:.1%}",
+        "exported without labels" if accuracy.baseline is None else f"baseline {accuracy.baseline:.1%}",
         *(
             f"{title_of(name)} {each.estimate:.1%}"
             for name, each in report.figures.items()

@@ -10,7 +10,7 @@ from sightcheck.export.classification.graph import ClassifierGraph, Scores, wrap
 from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.classification.mix import describe_watched
 from sightcheck.export.dataset import Sources
-from sightcheck.export.exporter import Exporter
+from sightcheck.export.exporter import Exporter, Unjudged
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import framing_of
@@ -19,6 +19,7 @@ from sightcheck.runtime.bundle.files import extra_file
 from sightcheck.runtime.bundle.manifest import HandOff, Manifest
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.messages.choices import CALIBRATORS, ESTIMATORS
+from sightcheck.runtime.tasks.unlabelled_classification import Uncalibrated
 
 
 def _as_ultralytics(size: tuple[int, int] | None) -> InputOptions:
@@ -83,6 +84,7 @@ EXPORTER = Exporter(
     calibrators=CALIBRATORS,
     name_classes=_name_classes,
     fit=fit_classifier,
+    without_labels=lambda graph, pictures, names, *_: Unjudged(graph, names, lambda features: Uncalibrated(1.0), []),
     describe=_describe,
     marker=ClassMarker,
     specimen=lambda: (specimens.graph({LOGITS: "pooled"}), None),

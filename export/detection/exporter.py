@@ -9,6 +9,7 @@ from sightcheck.export.detection.graph import wrap_detector
 from sightcheck.export.detection.marker import BoxMarker
 from sightcheck.export.detection.settle import settle_detector
 from sightcheck.export.detection.specimens import for_boxes, specimen
+from sightcheck.export.detection.unlabelled import settle_without_labels
 from sightcheck.export.exporter import Exporter
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import framing_of
@@ -66,6 +67,7 @@ EXPORTER = Exporter(
     name_classes=lambda data, own, graph: own or [],
     settle=settle_detector,
     fit=fit_detector,
+    without_labels=settle_without_labels,
     describe=_describe,
     marker=BoxMarker,
     specimen=specimen,

@@ -13,6 +13,8 @@ OVERLAP_HELP = "Of two boxes with a greater IoU, the weaker is suppressed. By de
 class DetectorOptions(FitOptions):
     heading = "For detectors"
 
+    need_no_labels = (*FitOptions.need_no_labels, "overlap")
+
     overlap: Annotated[float | None, Help(OVERLAP_HELP, "IOU")] = None
 
     def check(self) -> None:

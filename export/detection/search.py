@@ -31,6 +31,7 @@ from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.box_matching import CLASS, IGNORED, match_boxes
 from sightcheck.runtime.common.threads import in_order, usable_cores
 from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.tasks.detection.box_finder import boxes_in_frame
 
 SIGNED = InputOptions(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5), bgr=False)
@@ -72,13 +73,54 @@ class Choice(NamedTuple):
     f1: float
 
 
+Framed = tuple[Image, tuple[int, ...]]
+"""A picture as the model's input, and its own shape."""
+
+
+class BoxReader:
+    """Runs the model once for a picture, and reads its outputs in several ways."""
+
+    def __init__(self, graph: OpenGraph) -> None:
+        self._graph, self._session = graph, _with_open_constants(graph)
+        self._heads = cache(partial(_head_session, graph))
+
+    def preprocessing(self, stated: InputOptions, settings: InputOptions) -> Preprocessing:
+        """The `settings`, apart from what is `stated`."""
+        changes: dict[str, Any] = {} if stated.resize else {"resize": settings.resize}
+        if not (self._graph.image.takes_bytes or stated.sets_colours):
+            changes["mean"], changes["std"] = settings.colours()
+        if stated.bgr is None and self._graph.image.channels == 3:
+            changes["bgr"] = settings.bgr
+        return self._graph.preprocessing.model_copy(update=changes)
+
+    @staticmethod
+    def framed(picture: Image, preprocessing: Preprocessing) -> Framed:
+        preprocessing.framing.fit_into(image := np.empty(preprocessing.shape, np.uint8), picture)
+        return image, picture.shape
+
+    def boxes(
+        self,
+        picture: Framed,
+        preprocessing: Preprocessing,
+        readings: list[Interpretation],
+        scored: list[Array],
+        faintest: float = FAINTEST,
+    ) -> Iterator[Array]:
+        """For each reading, in the picture's own pixels. `scored` says of each of its classes whether it counts."""
+        names, inputs = list(self._graph.model.outputs), self._graph.image.constants(preprocessing)
+        outputs = dict(zip(names, self._session.run(names, inputs | {IMAGES: picture[0][None]}), strict=True))
+        for reading, is_scored in zip(readings, scored, strict=True):
+            found = empty_detections(heads := self._heads(reading).run([LOGITS], outputs)[0], MOST_BOXES)
+            find_boxes(heads, Suppression(is_scored, faintest, reading.form.overlap), found)
+            yield boxes_in_frame(found, 0, preprocessing.framing, picture[1], preprocessing.shape)
+
+
 class FormSearch:
     def __init__(self, graph: OpenGraph, readings: list[Interpretation], sets: dict[tuple[str, ...], BoxSet]) -> None:
         """`sets` has the same labelled images for each list of class names."""
         self._graph, self._readings, self._sets = graph, readings, sets
         self._any_set = sets[readings[0].numbering.names]
-        self._rows, self._session = _telling_rows(self._any_set), _with_open_constants(graph)
-        self._heads, self._picture = cache(partial(_head_session, graph)), cache(self._read)
+        self._rows, self._reader, self._picture = _telling_rows(self._any_set), BoxReader(graph), cache(self._read)
 
     def choose(self, stated: InputOptions, progress: Progress) -> Choice:
         """What the flags or the model's files have `stated` is kept."""
@@ -107,15 +149,7 @@ class FormSearch:
                 settings = best if judge(best).clearly_beats(judge(settings)) else settings
             showing = judge(settings)
         progress(STAGE, 2, 2)
-        return Choice(reading, self._applied(stated, settings), showing.f1)
-
-    def _applied(self, stated: InputOptions, settings: InputOptions) -> Preprocessing:
-        changes: dict[str, Any] = {} if stated.resize else {"resize": settings.resize}
-        if not (self._graph.image.takes_bytes or stated.sets_colours):
-            changes["mean"], changes["std"] = settings.colours()
-        if stated.bgr is None and self._graph.image.channels == 3:
-            changes["bgr"] = settings.bgr
-        return self._graph.preprocessing.model_copy(update=changes)
+        return Choice(reading, self._reader.preprocessing(stated, settings), showing.f1)
 
     def _try_one(self, stated: InputOptions, settings: InputOptions, reading: Interpretation) -> Showing:
         return next(self._try(stated, settings, [reading], MOST_IMAGES))[1]
@@ -123,18 +157,14 @@ class FormSearch:
     def _try(
         self, stated: InputOptions, settings: InputOptions, readings: list[Interpretation], count: int
     ) -> Iterator[tuple[Interpretation, Showing]]:
-        mark = partial(self._mark, self._applied(stated, settings), readings)
+        mark = partial(self._mark, self._reader.preprocessing(stated, settings), readings)
         by_image = [marks for marks in in_order(mark, self._rows[:count], usable_cores()) if marks]
         for index, reading in enumerate(readings):
             yield reading, _at_best_threshold([marks[index] for marks in by_image])
 
-    def _read(self, row: int, resize: str) -> tuple[Array, tuple[int, ...]] | None:
-        """A row's picture as the model's input, and its own shape."""
-        if (picture := decode(self._any_set.paths[row])) is None:
-            return None
-        own = self._graph.preprocessing.model_copy(update={"resize": resize})
-        own.framing.fit_into(image := np.empty(own.shape, np.uint8), picture)
-        return image, picture.shape
+    def _read(self, row: int, resize: str) -> Framed | None:
+        picture, own = decode(self._any_set.paths[row]), self._graph.preprocessing.model_copy(update={"resize": resize})
+        return None if picture is None else self._reader.framed(picture, own)
 
     def _mark(
         self, preprocessing: Preprocessing, readings: list[Interpretation], row: int
@@ -142,15 +172,10 @@ class FormSearch:
         """For each reading: the boxes' scores, whether each is right, and the number of objects."""
         if not (picture := self._picture(row, preprocessing.resize)):
             return []
-        names, inputs = list(self._graph.model.outputs), self._graph.image.constants(preprocessing)
-        outputs = dict(zip(names, self._session.run(names, inputs | {IMAGES: picture[0][None]}), strict=True))
-        marked = []
-        for reading in readings:
-            dataset, heads = self._sets[reading.numbering.names], self._heads(reading).run([LOGITS], outputs)[0]
-            found, labels = empty_detections(heads, MOST_BOXES), dataset.labels[row]
-            find_boxes(heads, Suppression(dataset.is_scored, FAINTEST, reading.form.overlap), found)
-            boxes = boxes_in_frame(found, 0, preprocessing.framing, picture[1], preprocessing.shape)
-            right, counted, _ = match_boxes(boxes, labels)
+        sets, marked = [self._sets[reading.numbering.names] for reading in readings], []
+        scored = [dataset.is_scored for dataset in sets]
+        for dataset, boxes in zip(sets, self._reader.boxes(picture, preprocessing, readings, scored), strict=True):
+            right, counted, _ = match_boxes(boxes, labels := dataset.labels[row])
             marked.append((boxes[counted, SCORE], right[counted], int(np.sum(labels[:, IGNORED] == 0))))
         return marked
 

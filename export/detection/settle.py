@@ -1,6 +1,7 @@
 """Closes a detector's graph, once labelled images have shown how to read it."""
 
 import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
@@ -51,7 +52,7 @@ def settle_detector(
         )
     stated = config.settings
     if config.side_limits:
-        graph = _in_usual_proportions(graph, dataset, config)
+        graph = in_usual_proportions(graph, dataset.sizes.values(), config)
     sets = {tuple(names): dataset.numbered_as(names)} if names else _guess_names(dataset)
     readings = [
         Interpretation(form, numbering)
@@ -80,10 +81,10 @@ def settle_detector(
     return DetectorGraph(**vars(closed), form=form, dataset=dataset), list(numbering.names)
 
 
-def _in_usual_proportions(graph: OpenGraph, dataset: BoxSet, config: ModelConfig) -> OpenGraph:
+def in_usual_proportions(graph: OpenGraph, sizes: Iterable[Sequence[int]], config: ModelConfig) -> OpenGraph:
     """At the size that the model's library would give a picture of the images' median proportions."""
     short, longest = config.side_limits or (0, 0)
-    sides = sorted(dataset.sizes.values(), key=lambda size: size[0] / size[1])
+    sides = sorted(sizes, key=lambda size: size[0] / size[1])
     usual = np.array(sides[len(sides) // 2][::-1])
     height, width = (usual * min(short / usual.min(), longest / usual.max()) + 1e-6).astype(int).tolist()
     (model := UserModel(graph.model.path, graph.model.chosen)).add_input(replace(config.settings, size=(height, width)))

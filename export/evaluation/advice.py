@@ -91,7 +91,7 @@ def _on_monitor(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice
 
 
 def _on_model(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice]:
-    if weak := [each for each in sets if each.accuracy < each.monitor.floor]:
+    if weak := [each for each in sets if each.accuracy < (each.monitor.floor or 0)]:
         worst = min(weak, key=lambda each: each.accuracy)
         yield Advice(
             "stop",

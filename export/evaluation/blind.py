@@ -41,6 +41,8 @@ class BlindTrial:
     def __init__(self, folder: Path, device: Path | str | None = None) -> None:
         self.model = LoadedModel.open(folder, ModelOptions(device=device), every_method=True)
         self.bundle, self.backend = self.model.bundle, self.model.backend
+        if not self.bundle.task.has_estimate:
+            raise SightcheckError(f"{folder} was made without labels: export its model with --data, and evaluate that.")
         self._known = self.bundle.extra_tables(EXTRA, Fingerprints) if self.bundle.holds(EXTRA) else None
         if self._known is None:
             log.warning("Overlap with the calibration images could not be checked: export this older bundle again.")

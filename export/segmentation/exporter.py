@@ -4,7 +4,10 @@ import logging
 from dataclasses import replace
 from typing import cast
 
-from sightcheck.export.exporter import Exporter
+import numpy as np
+
+from sightcheck.export.exporter import Exporter, Unjudged
+from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import framing_of
 from sightcheck.export.segmentation.dataset import name_classes
@@ -13,13 +16,16 @@ from sightcheck.export.segmentation.graph import wrap_segmenter
 from sightcheck.export.segmentation.marker import PixelMarker
 from sightcheck.export.segmentation.specimens import for_maps, mapping
 from sightcheck.export.specimens import FRAMES, graph
+from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.maps import map_frames
 from sightcheck.runtime.backends.base import LOGITS
 from sightcheck.runtime.bundle.manifest import Manifest
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.messages.choices import PIXEL_CALIBRATORS
-from sightcheck.runtime.tasks.segmentation.map_maker import CELLS
+from sightcheck.runtime.tasks.segmentation.map_maker import CELLS, MapMaker
 from sightcheck.runtime.tasks.segmentation.task import Segmentation
+from sightcheck.runtime.tasks.segmentation.unlabelled import UncalibratedMaps
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +47,14 @@ def _describe(manifest: Manifest) -> dict[str, str]:
     }
 
 
+def _without_labels(graph: Graph, pictures: list[Image], names: list[str], *_: object) -> Unjudged:
+    def tables(features: Array) -> UncalibratedMaps:
+        rare_frame = float(np.quantile(np.mean(features**2, axis=1), 0.99)) + 1e-6
+        return UncalibratedMaps(*cast(MapMaker, graph.post_processor), rare_frame)
+
+    return Unjudged(graph, names, tables, [])
+
+
 EXPORTER = Exporter(
     wrap=wrap_segmenter,
     output_form="a segmenter's one [images, classes, height, width]",
@@ -48,6 +62,7 @@ EXPORTER = Exporter(
     calibrators=PIXEL_CALIBRATORS,
     name_classes=lambda data, own, graph: own or name_classes(data, graph.classes),
     fit=fit_segmenter,
+    without_labels=_without_labels,
     describe=_describe,
     marker=PixelMarker,
     specimen=lambda: (graph({LOGITS: "scores", CELLS: "cells"}), mapping(local=True)),

@@ -26,9 +26,9 @@ PERIOD = 31 * DAY
 Change = tuple[str, str, Comparison]
 
 
-def contradicts(corrected: Correction, label_free: Figure, z: float = Z_ALERT) -> bool:
+def contradicts(corrected: Correction, label_free: Figure | None, z: float = Z_ALERT) -> bool:
     low, high = corrected.interval(z)
-    return high < label_free.low or low > label_free.high
+    return label_free is not None and (high < label_free.low or low > label_free.high)
 
 
 def announce_disagreements(engine: Engine, now: float) -> None:
@@ -84,10 +84,8 @@ def _announce(connection: Connection, changes: list[Change], raising: bool, now:
         if stands == raising or (raising and names <= muted):  # the former if another collector was first
             continue
         named = "" if window.name == ACCURACY else f"{title_of(window.name)} "
-        figures = (
-            f"{window.audited} audits give {named}{estimate:.0%}, from {low:.0%} to {high:.0%}, "
-            f"against {window.label_free.estimate:.0%} without labels"
-        )
+        figures = f"{window.audited} audits give {named}{estimate:.0%}, from {low:.0%} to {high:.0%}"
+        figures += f", against {window.label_free.estimate:.0%} without labels" if window.label_free else ""
         if raising:
             connection.execute(disagreements.insert(), ours | {"figures": figures})
         else:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from pydantic import BaseModel
-from sqlalchemy import ColumnElement, Connection, Double, func, select
+from sqlalchemy import ColumnElement, Connection, Double, exists, func, select
 
 from sightcheck.fleet.arrivals import read_fields
 from sightcheck.fleet.audits.recall import Audited, audited_recall
@@ -65,6 +65,7 @@ class Drawn(NamedTuple):
     audited: Sequence[Any]
     chances: list[float]
     """Of each audited one being drawn, and then answered."""
+    has_estimate: bool
 
 
 class Comparison(NamedTuple):
@@ -75,7 +76,8 @@ class Comparison(NamedTuple):
     end: float
     drawn: int
     audited: int
-    label_free: Figure
+    label_free: Figure | None
+    """None if a bundle made without labels drew any of them."""
     corrected: Correction
 
     @property
@@ -120,7 +122,7 @@ class AuditEstimator:
         for asked, correct in (~boxes, _correct_classes), (boxes, _correct_boxes):
             if drawn := self._drawn([*within, asked]):
                 for name, (label_free, corrected) in correct(drawn).items():
-                    figure = self._with_reach(name, label_free, drawn)
+                    figure = self._with_reach(name, label_free, drawn) if drawn.has_estimate else None
                     figures[name] = Comparison(
                         name, drawn.start, drawn.end, drawn.total, len(drawn.audited), figure, corrected
                     )
@@ -138,7 +140,8 @@ class AuditEstimator:
         sums = select(func.min(sample.time), func.max(sample.time), func.count(), unseen, *means).where(*within)
         first, last, count, unseen_frames, label_free, *counts = self._connection.execute(sums).one()
         chances = [row.chance * self._done[row.stratum] for row in rows]
-        return Drawn(first, last, count, unseen_frames, label_free, counts, rows, chances)
+        has_estimate = not self._connection.scalar(select(exists().where(*within, ~sample.has_estimate)))
+        return Drawn(first, last, count, unseen_frames, label_free, counts, rows, chances, has_estimate)
 
     def _with_reach(self, name: str, label_free: float, drawn: Drawn) -> Figure:
         """With the width that the devices' reports gave the figure."""

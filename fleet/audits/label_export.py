@@ -15,6 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 from sqlalchemy import Connection, Select, select
 
 from sightcheck.fleet.audits.assignment import class_names
+from sightcheck.fleet.audits.first_labels import CLASS_LIST
 from sightcheck.fleet.audits.folders import chosen_scope, require_empty, require_one_kind
 from sightcheck.fleet.audits.schema import images, labellers, samples, spare_answers
 from sightcheck.fleet.database import open_database
@@ -65,6 +66,8 @@ def _fair(rows: Sequence[Any]) -> list[Any]:
 
 def _write(connection: Connection, folder: Path, rows: Sequence[Any]) -> None:
     names = class_names(connection, rows[0].class_list)
+    folder.mkdir(exist_ok=True)
+    (folder / CLASS_LIST).write_text("".join(f"{name}\n" for name in names), "utf-8")
     for row in rows:
         if not (image := connection.execute(select(images).where(images.c.sample == row.id)).first()):
             continue  # it has just expired

@@ -134,7 +134,7 @@ def _as_json(comparison: Comparison | None) -> dict[str, Any]:
         "audited": comparison.audited,
         "drawn": comparison.drawn,
         "corrected": comparison.figure._asdict(),
-        "label_free": comparison.label_free._asdict(),
+        "label_free": comparison.label_free and comparison.label_free._asdict(),
         "unknown": comparison.corrected.unknown,
     }
 

@@ -1,6 +1,6 @@
 """The audits' tables."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text, true
 
 from sightcheck.fleet.schema import SERIAL, metadata
 
@@ -25,6 +25,7 @@ samples = Table(
     Column("probability", Double, nullable=False),
     Column("frames", Double, nullable=False),
     Column("label_free", Double, nullable=False),
+    Column("has_estimate", Boolean, nullable=False, server_default=true()),
     Column("class_list", Text, nullable=False),
     Column("question", Text, nullable=False),
     Column("points", JSON, nullable=False),

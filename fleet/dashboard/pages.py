@@ -20,6 +20,7 @@ from sightcheck.fleet.alerts.recipient import Recipient
 from sightcheck.fleet.alerts.schema import alerts
 from sightcheck.fleet.arrivals import MAX_FIGURES, Name, read_fields
 from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
+from sightcheck.fleet.audits.first_labels import first_labels
 from sightcheck.fleet.audits.operating import operator_routes
 from sightcheck.fleet.audits.schema import disagreements
 from sightcheck.fleet.bulk import distinct_values
@@ -113,6 +114,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             history = read_history(connection, id, stop - span, stop, row.lifetime)
             audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
             shown = {"pictures": newest_pictures(connection, id), "requests": recent_requests(connection, id, now)}
+            to_label = first_labels(connection, row.model) if row.baseline is None else None
         report, fields = to_json(from_json(row.body), indent=2).decode(), read_fields(row.body)
         plotted = list(dict.fromkeys(name for point in history.points for name in point.figures))[: 1 + MAX_FIGURES]
         measure = measure_of(row.task)
@@ -125,7 +127,16 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             "fields": fields,
             "plotted": plotted,
         }
-        return render("device.html", now=now, **latest | shown, history=history, audits=audits, span=span, end=stop)
+        return render(
+            "device.html",
+            now=now,
+            **latest | shown,
+            first_labels=to_label,
+            history=history,
+            audits=audits,
+            span=span,
+            end=stop,
+        )
 
     @router.get("/alerts")
     def alert_list() -> Response:

@@ -14,7 +14,6 @@ from sightcheck.runtime.bundle.tables import Group, Tables, read_tables
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
 from sightcheck.runtime.common.urls import may_be_url
 from sightcheck.runtime.tasks.base import Task
-from sightcheck.runtime.tasks.registry import TASKS
 
 MODEL_FILE, TABLES_FILE = "model.onnx", "tables.onnx"
 TENSORRT_EXTRA = "tensorrt"
@@ -32,7 +31,7 @@ class Bundle:
     @cached_property
     def task(self) -> Task:
         manifest, tables = self.manifest, self.tables
-        return TASKS[manifest.task](tables.task, tables.judge, manifest.classes, getattr(manifest, manifest.task, None))
+        return manifest.task_type(tables.task, tables.judge, manifest.classes, getattr(manifest, manifest.task, None))
 
     def holds(self, extra: str) -> bool:
         return extra_file(extra) in self.manifest.sha256
@@ -61,7 +60,7 @@ def load_bundle(folder: Path) -> Bundle:
     with _blaming(folder):
         manifest = read_manifest(folder)
         graph = _unchanged(folder / MODEL_FILE, manifest)
-        tables = read_tables(_unchanged(folder / TABLES_FILE, manifest), Tables, task=TASKS[manifest.task].tables_type)
+        tables = read_tables(_unchanged(folder / TABLES_FILE, manifest), Tables, task=manifest.task_type.tables_type)
         if len(manifest.classes) != len(tables.reference.class_shares):
             raise ValueError("the manifest's classes do not match the model")
     return Bundle(graph, manifest, tables)

@@ -13,8 +13,9 @@ from sightcheck.runtime.messages.choices import CalibratorName, Interpolation, P
 from sightcheck.runtime.messages.protocol import Share
 from sightcheck.runtime.messages.report import Message
 from sightcheck.runtime.stats.rare_classes import Watched
+from sightcheck.runtime.tasks.base import Task
 from sightcheck.runtime.tasks.detection.task import Detection
-from sightcheck.runtime.tasks.registry import TASKS
+from sightcheck.runtime.tasks.registry import TASKS, WITHOUT_LABELS
 from sightcheck.runtime.tasks.segmentation.task import Segmentation
 
 
@@ -78,11 +79,14 @@ class Measured(Message):
     images: int
     distinct_images: int | None = None
     """How many images they count as, given their near-duplicates."""
-    errors: int | float
-    """For a segmenter, the images' summed share of wrong pixels. A detector's make the accuracy its F1."""
+    errors: int | float | None
+    """For a segmenter, the images' summed share of wrong pixels. A detector's make the accuracy its F1.
+
+    None if the images had no labels.
+    """
     temperature: float
     meta_frames: int
-    left_out_error: float
+    left_out_error: float | None
     """The mean error to expect over 300 distinct frames, from edit families that were left out of the fit."""
     brightness: tuple[float, float]
     sharpness: tuple[float, float]
@@ -100,6 +104,8 @@ class Measured(Message):
 
     @property
     def accuracy(self) -> float:
+        if self.errors is None:
+            raise SightcheckError("The bundle was made without labels, and so has no accuracy: export it with --data.")
         return 1 - self.errors / self.images
 
 
@@ -122,6 +128,10 @@ class Manifest(Message):
     detection: Detection | None = None
     outputs: dict[str, list[int]] = {}
     """One frame's shape in each of the graph's outputs."""
+
+    @property
+    def task_type(self) -> type[Task]:
+        return (WITHOUT_LABELS if self.measured.errors is None else TASKS)[self.task]
 
     @model_validator(mode="before")
     @classmethod

@@ -45,6 +45,8 @@ class Sample(Message):
     """An equal share of the frames that it was drawn from."""
     label_free: Share
     """The mean probability of all those frames."""
+    has_estimate: bool = True
+    """False for a bundle made without labels, whose probabilities are only the model's confidence."""
     classes: Annotated[list[Label], Field(min_length=1)]
     points: Annotated[list[tuple[Share, Share]], Field(max_length=POINTS)]
     """Across and down the image."""

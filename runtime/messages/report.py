@@ -40,8 +40,9 @@ class Interval(Message):
 
 
 class Accuracy(Interval):
-    baseline: Figure
-    floor: Figure
+    baseline: Figure | None
+    floor: Figure | None
+    """Both are None for a bundle made without labels."""
     alarm: bool
     extrapolated: bool = False
     """The frames lie beyond anything that export saw, and the interval is wider for it."""
@@ -103,7 +104,7 @@ class Tally(Message):
     """Sums over a stretch of a stream. Unlike windows, stretches do not overlap, so they can be added up."""
 
     frames: int
-    expected_right: Figure
+    expected_right: Figure | None
     unreadable: int
     dropped: int
     idle: int = 0

@@ -48,6 +48,8 @@ class Assessment(NamedTuple):
 
 def choose_floor(measured: Measured, wanted: float | None = None) -> float:
     """By default ten points under the baseline, or three times its error if that comes first."""
+    if measured.errors is None:  # nothing can fall under it
+        return 0.0
     if wanted is None:
         one_error = measured.images / (measured.distinct_images or measured.images)
         errors = max(measured.errors, one_error, (measured.most_error or 0) * measured.images)

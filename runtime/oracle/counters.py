@@ -13,15 +13,17 @@ FRAMES, EXPECTED_RIGHT, UNREADABLE, DROPPED, IDLE, ANSWERS = range(6)
 class Counters:
     STORED = {"totals": "totals", "reported": "_reported", "inherited": "_inherited"}
 
-    def __init__(self, ratios: Mapping[str, Ratio]) -> None:
-        self._ratios = ratios
+    def __init__(self, ratios: Mapping[str, Ratio], has_estimate: bool) -> None:
+        self._ratios, self._has_estimate = ratios, has_estimate
         self.totals = [0.0] * (ANSWERS + 3)
         self._reported, self._inherited = self.totals.copy(), self.totals.copy()
 
     def add_scored(self, probabilities: Sequence[float], answers: Sequence[float]) -> None:
         totals = self.totals
         totals[FRAMES] += len(probabilities)
-        for probability in probabilities:  # one by one, so that the size of a batch changes no digit
+        for probability in (
+            probabilities if self._has_estimate else ()
+        ):  # one by one, so that the size of a batch changes no digit
             totals[EXPECTED_RIGHT] += probability
         totals[ANSWERS:] = map(add, totals[ANSWERS:], answers)
 
@@ -43,7 +45,7 @@ class Counters:
 
         return Tally(
             frames=int(totals[FRAMES]),
-            expected_right=totals[EXPECTED_RIGHT],
+            expected_right=totals[EXPECTED_RIGHT] if self._has_estimate else None,
             unreadable=int(totals[UNREADABLE]),
             dropped=int(totals[DROPPED]),
             idle=int(totals[IDLE]),

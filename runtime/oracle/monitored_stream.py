@@ -54,7 +54,7 @@ class MonitoredStream:
         floor = choose_floor(bundle.manifest.measured, floor)
         self.oracle = Oracle(bundle, limits, floor)
         self.input = InputState(limits, FreezeWatch(bundle.manifest.rules.limits.frozen_frames))
-        self.counters = Counters(bundle.task.ratios)
+        self.counters = Counters(bundle.task.ratios, bundle.task.has_estimate)
         self.assessor = Assessor(bundle.tables, self.oracle, self.input, floor, approved)
         self.trouble = TroubleWatch(bundle.task.picture_may_change, limits)
         self._started, self._sure_answers = time.monotonic(), 0
@@ -94,7 +94,9 @@ class MonitoredStream:
         if row is None:
             opinion = None if taken.frame.triggered is False else EMPTY_SCENE
         else:
-            opinion = None if self.input.misleads else self.oracle.opinion(batch, row)
+            opinion = (
+                None if self.input.misleads or not self.bundle.task.has_estimate else self.oracle.opinion(batch, row)
+            )
         window = self.assessor.assess(now) if self.oracle.window.limits else None
         self.trouble.look(taken, opinion, self._sure_answers + _count_sure(results[: row or 0]), window)
         self.trouble.update(now, window, self.input)
@@ -148,8 +150,8 @@ class MonitoredStream:
             estimate=shown.value if shown else None,
             low=shown.low if shown else None,
             high=shown.high if shown else None,
-            baseline=manifest.measured.accuracy,
-            floor=self.assessor.floor,
+            baseline=manifest.measured.accuracy if self.bundle.task.has_estimate else None,
+            floor=self.assessor.floor if self.bundle.task.has_estimate else None,
             alarm=status.alarm,
             extrapolated=bool(default and default.extrapolated),
             estimator=methods.estimator,

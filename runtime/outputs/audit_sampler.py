@@ -76,6 +76,7 @@ class Sampler:
         self._close_slot()
         self._sums, self._weigher = Counter[str](), FrameWeigher()
         self._fixed: Fields = self._identity | {"model": manifest.model, "classes": manifest.classes}
+        self._fixed["has_estimate"] = manifest.measured.errors is not None
         self._boosts = {
             each.name: max(1, RARE_DRAWS / each.rate) for each in manifest.measured.watched if not each.if_rare
         }

@@ -88,6 +88,8 @@ class Task(ABC):
     """
     has_class_mix: ClassVar[bool] = True
     """Whether each frame is shared out among the classes, so that a change in their shares is a shift."""
+    has_estimate: ClassVar[bool] = True
+    """False in a bundle made without labels."""
     further_amounts: ClassVar[int] = 0
 
     def __init__(self, tables: Any, judge: Judge, classes: Sequence[str], record: Any) -> None:

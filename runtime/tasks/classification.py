@@ -1,6 +1,6 @@
 """The classification task: from a graph's outputs to predictions and the probability that each is right."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,7 +20,8 @@ TOP_SCORES = 5
 
 
 class ClassificationTask(Task):
-    name, noun, tables_type = "classification", "classifier", ClassTables
+    name, noun = "classification", "classifier"
+    tables_type: ClassVar[type] = ClassTables
     ratios = {ACCURACY: Ratio((0, 1, 0), (1, 0, 0))}
     picture_may_change = True
 

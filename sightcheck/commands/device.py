@@ -40,6 +40,8 @@ def estimate(
         raise SightcheckError(f"{empty[0]} gave no readable frame: check the files or the camera.")
     if min_accuracy is None:
         return
+    if reports[0].accuracy.baseline is None:
+        raise SightcheckError("The bundle was made without labels, and so has no estimate for --min-accuracy.")
     estimates = [(str(report.source), report.accuracy.estimate) for report in reports]
     if idle := [source for source, value in estimates if value is None]:
         typer.echo(f"No estimate to compare with --min-accuracy, as nothing was in view: {', '.join(idle)}", err=True)

@@ -5,6 +5,8 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperOption
 
+TAKE_SEVERAL = "--data", "--unlabelled"
+
 
 class Command(TyperCommand):
     """Refuses a second value for an option that takes one. Typer would keep the last in silence."""
@@ -25,10 +27,11 @@ class DataTakesSeveral(Command):
         spread: list[str] = []
         last = None
         for word in args:
-            follows_data = spread[-2:-1] == ["--data"] or (spread and spread[-1].startswith("--data="))
-            if follows_data and not word.startswith("-"):
+            joined = spread[-1].partition("=")[0] if spread and "=" in spread[-1] else None
+            option = next((each for each in (*spread[-2:-1], joined) if each in TAKE_SEVERAL), None)
+            if option and not word.startswith("-"):
                 last = len(spread)
-                spread.append("--data")
+                spread.append(option)
             spread.append(word)
         values, _, _ = self.make_parser(context).parse_args(list(spread))
         if last is not None and not isinstance(values.get(self.params[0].name or ""), str):

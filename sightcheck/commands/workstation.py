@@ -16,8 +16,13 @@ from sightcheck.runtime.session.options import DeviceOptions
 @takes_options(ExportOptions)
 def export(
     model: Annotated[Path, typer.Argument(help="An ONNX detector, classifier or segmenter.")],
-    data: Annotated[list[Path], typer.Option(help="Labelled images that it was not trained on.", metavar="PATH...")],
     out: Annotated[Path, typer.Option(help="The bundle folder to write.")],
+    data: Annotated[
+        list[Path] | None, typer.Option(help="Labelled images that it was not trained on.", metavar="PATH...")
+    ] = None,
+    unlabelled: Annotated[
+        list[str] | None, typer.Option(help="Or folders, videos or cameras, for no estimate.", metavar="SOURCE...")
+    ] = None,
     config: Config = None,
     **options: Any,
 ) -> None:
@@ -25,7 +30,7 @@ def export(
     from sightcheck.export.summary import describe_bundle
 
     with terminal.progress() as progress:
-        manifest = api.export(model, data, out, progress=progress, **options)
+        manifest = api.export(model, data or (), out, unlabelled=unlabelled or (), progress=progress, **options)
     print(describe_bundle(manifest, out))
 
 

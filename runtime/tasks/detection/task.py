@@ -1,6 +1,6 @@
 """The detection task and its figures."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,7 +36,8 @@ class Detection(Message):
 
 
 class DetectionTask(Task):
-    name, noun, tables_type = "detection", "detector", BoxTables
+    name, noun = "detection", "detector"
+    tables_type: ClassVar[type] = BoxTables
     ratios = {
         ACCURACY: Ratio((0, 2, 0), (1, 1, 1)),
         "precision": Ratio((0, 1, 0), (1, 0, 0)),

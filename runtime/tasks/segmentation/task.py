@@ -1,6 +1,6 @@
 """The segmentation task and its figures."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,7 +28,8 @@ class Segmentation(Message):
 
 
 class SegmentationTask(Task):
-    name, noun, tables_type = "segmentation", "segmenter", SegmenterTables
+    name, noun = "segmentation", "segmenter"
+    tables_type: ClassVar[type] = SegmenterTables
     ratios = {ACCURACY: Ratio((0, 1, 0), (0, 1, 1))}
     draws = True
     picture_may_change = True  # it inspects parts too, and every pixel has an answer to doubt

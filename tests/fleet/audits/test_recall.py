@@ -34,7 +34,7 @@ def test_the_interval_holds_the_true_recall_when_most_defects_are_missed():
 
 def test_a_watched_class_is_drawn_more_often_and_its_chance_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(audit_sampler, "time", lambda: 20_000.9 * DAY)
-    watched = SimpleNamespace(watched=[SimpleNamespace(name="dent", rate=0.02)])
+    watched = SimpleNamespace(errors=1, watched=[SimpleNamespace(name="dent", rate=0.02, if_rare=False)])
     manifest = SimpleNamespace(model="v1", classes=["good", "dent"], measured=watched)
     with Outbox(tmp_path / "outbox", 1000, urgent=False) as outbox:
         with closing(audit_sampler.Sampler(200, outbox, manifest, "gate", None)) as drawing:

@@ -19,7 +19,7 @@ from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
 MIDNIGHT = 20_000 * DAY
-MANIFEST = SimpleNamespace(model="v1", classes=["cat", "dog"], measured=SimpleNamespace(watched=[]))
+MANIFEST = SimpleNamespace(model="v1", classes=["cat", "dog"], measured=SimpleNamespace(errors=1, watched=[]))
 GREY = np.full((8, 8, 3), 128, np.uint8)
 
 
