@@ -57,7 +57,7 @@ def settle_without_labels(
             "mirror images. Give pictures with some of its objects in them, and check any --mean and --std."
         )
     overlap = form.overlap if form.overlap == NO_SUPPRESSION or options.overlap is None else float(options.overlap)
-    suppression = Suppression(np.ones(len(assumed), bool), float(np.float32(options.threshold)), overlap)
+    suppression = Suppression(np.ones(len(assumed), bool), float(np.float32(options.least_score())), overlap)
     closed = graph.closed(form, numbering, reader.preprocessing(config.settings, form.usual_input))
     advice = [f"The outputs are read as {form.describe()}, with classes {numbering.describe()}."]
     advice += ["The model does not name its classes, and they are taken for COCO's."] * (not names)
