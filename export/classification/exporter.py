@@ -9,15 +9,17 @@ from sightcheck.export.classification.fitting import fit_classifier
 from sightcheck.export.classification.graph import ClassifierGraph, Scores, wrap_classifier
 from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.classification.mix import describe_watched
+from sightcheck.export.classification.reading import require_own_answers
 from sightcheck.export.dataset import Sources
 from sightcheck.export.exporter import Exporter, Unjudged
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.options import InputOptions, ModelConfig
+from sightcheck.export.options import FitOptions, InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import framing_of
 from sightcheck.runtime.backends.base import LOGITS
 from sightcheck.runtime.bundle.files import extra_file
 from sightcheck.runtime.bundle.manifest import HandOff, Manifest
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.messages.choices import CALIBRATORS, ESTIMATORS
 from sightcheck.runtime.tasks.unlabelled_classification import Uncalibrated
 
@@ -76,6 +78,13 @@ def _describe_hand_off(hand_off: HandOff) -> str:
     )
 
 
+def _without_labels(
+    graph: Graph, pictures: list[Image], names: list[str], _: ModelConfig, options: FitOptions
+) -> Unjudged:
+    require_own_answers(cast(ClassifierGraph, graph), pictures, options)
+    return Unjudged(graph, names, lambda features: Uncalibrated(1.0), [])
+
+
 EXPORTER = Exporter(
     wrap=wrap_classifier,
     output_form="a classifier's [images, classes]",
@@ -84,7 +93,7 @@ EXPORTER = Exporter(
     calibrators=CALIBRATORS,
     name_classes=_name_classes,
     fit=fit_classifier,
-    without_labels=lambda graph, pictures, names, *_: Unjudged(graph, names, lambda features: Uncalibrated(1.0), []),
+    without_labels=_without_labels,
     describe=_describe,
     marker=ClassMarker,
     specimen=lambda: (specimens.graph({LOGITS: "pooled"}), None),

@@ -57,7 +57,7 @@ def fit_classifier(
     training_set = read_dataset(options.train_data, classes).thinned(MAX_IMAGES) if options.train_data else None
     companions = wrap_companions(options.companions or (), graph)
     options.require_enough(len(dataset.paths))
-    require_own_answers(wrapped := cast(ClassifierGraph, graph), dataset, options)
+    require_own_answers(wrapped := cast(ClassifierGraph, graph), dataset.paths, options)
     hints = search_preprocessing(graph, dataset, SEARCH, options, progress)
     if options.reclassify:
         graph, dataset = reclassify(graph, dataset, options.calibrator or "", progress)

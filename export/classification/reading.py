@@ -1,17 +1,21 @@
 """Checks, on the calibration images, that export reads a classifier's outputs as its users do."""
 
 import logging
+from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
 from sightcheck.export.classification.graph import ClassifierGraph, Scores
 from sightcheck.export.classification.inference import LabelledOutputs
-from sightcheck.export.dataset import Dataset
+from sightcheck.export.dataset import even_rows
 from sightcheck.export.options import OutputOptions
 from sightcheck.runtime.backends.base import IMAGES, LOGITS
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import usable_cores
+from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.images import Image
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +25,17 @@ LEAST_EXACT = 1 / 3
 """A softmax leaves 0 without meaning, so that few of its right answers are also the only score above 0."""
 
 
-def require_own_answers(graph: ClassifierGraph, dataset: Dataset, options: OutputOptions) -> None:
+def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path], options: OutputOptions) -> None:
     """Where the model also gives a label, each of its labels must go with one class that is read from the scores."""
     if not graph.answering or options.threshold is not None:
         return
-    session, examples = open_session(graph.answering, usable_cores()), dataset.thinned(CHECKED_IMAGES)
+    session, image = open_session(graph.answering, usable_cores()), np.empty(graph.preprocessing.shape, np.uint8)
     names = [output.name for output in session.get_outputs() if output.name != LOGITS]
-    rows = [
-        session.run([LOGITS, *names], {IMAGES: image[None]})
-        for image, _ in examples.examples(graph.preprocessing).values()
-    ]
+    rows = []
+    for picture in (pictures[row] for row in even_rows(len(pictures), CHECKED_IMAGES)):
+        if (decoded := decode(picture) if isinstance(picture, Path) else picture) is not None:
+            graph.preprocessing.framing.fit_into(image, decoded)
+            rows.append(session.run([LOGITS, *names], {IMAGES: image[None]}))
     ours = np.array([logits.argmax() for logits, *_ in rows], np.intp)
     for column, name in enumerate(names, 1):
         labels, theirs = np.unique([str(row[column].item()) for row in rows], return_inverse=True)

@@ -10,6 +10,7 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.window import Amounts
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.messages.figures import ACCURACY
+from sightcheck.runtime.messages.report import Cause
 from sightcheck.runtime.stats.interval import ErrorModel, Estimate
 from sightcheck.runtime.stats.shift import Reference
 from sightcheck.runtime.stats.window import WindowSums
@@ -31,7 +32,12 @@ class UnlabelledTask(Task):
     def new_scorer(self) -> Any:
         return _AnswerReader(self.answer)
 
-    def estimate(self, sums: WindowSums, model: ErrorModel, reference: Reference, unexplained: bool) -> Estimate | None:
+    def estimate(
+        self, sums: WindowSums, model: ErrorModel, reference: Reference, cause: Cause | None
+    ) -> Estimate | None:
+        return None
+
+    def cause_found_by(self, scorer: Any) -> Cause | None:
         return None
 
 

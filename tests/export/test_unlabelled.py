@@ -81,10 +81,11 @@ def test_a_segmenter_gives_its_masks_from_one_still_scene(segmenter_bundle, tmp_
     "form", [forms.yolo11, forms.yolov5, forms.yolox, forms.end_to_end, forms.torchvision, forms.rt_detr, forms.detr]
 )
 def test_mirror_images_show_the_form_that_labels_would(form, box_calibration, tmp_path):
-    graph, config = wrap_as_stated(forms.write_form(form, tmp_path / "model.onnx"), InputOptions(), True)
+    model = forms.write_form(form, tmp_path / "model.onnx")
+    (graph, config), (again, _) = (wrap_as_stated(model, InputOptions(), True) for _ in range(2))
     names, options = list(scenes.CLASSES), DetectorOptions()
     expected = settle_detector(graph, Sources([box_calibration]), names, config, options, lambda *_: None)[0].form
-    assert expected.describe() in settle_without_labels(graph, FILM[::20], names, config, options).advice[0]
+    assert expected.describe() in settle_without_labels(again, FILM[::20], names, config, options).advice[0]
 
 
 @pytest.mark.parametrize(

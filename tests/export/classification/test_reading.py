@@ -47,7 +47,7 @@ def wrap(tmp_path):
 def check(files):
     def advice(graph, labels, **chosen):
         dataset = Dataset("images", files[0].parent, files, np.asarray(labels, np.intp))
-        require_own_answers(graph, dataset, OutputOptions(**chosen))
+        require_own_answers(graph, dataset.paths, OutputOptions(**chosen))
         clean = infer_dataset(graph, dataset, "", lambda *_: None, False)
         return " ".join(advise_of_threshold(graph, clean) + advise_of_several_labels(graph, clean))
 
