@@ -21,8 +21,7 @@ log = logging.getLogger(__name__)
 
 CHECKED_IMAGES, MOST_DIFFERENT = 100, 0.01
 NOTABLE_GAIN, NOTABLE_GAP = 0.1, 0.02
-LEAST_EXACT = 1 / 3
-"""A softmax leaves 0 without meaning, so that few of its right answers are also the only score above 0."""
+LEAST_EXACT, LEAST_BLANK = 2 / 3, 0.02
 
 
 def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path], options: OutputOptions) -> None:
@@ -74,9 +73,11 @@ def advise_of_threshold(graph: ClassifierGraph, clean: LabelledOutputs) -> list[
 
 
 def advise_of_several_labels(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
+    """Trained against the rest, a class is mostly alone above 0, and some images have none. A softmax ignores 0."""
     above, top = clean.outputs.logits > 0, clean.right.mean()
     exact = np.mean(above[np.arange(len(above)), clean.labels] & (above.sum(1) == 1))
-    if graph.scores is not Scores.LOGITS or not LEAST_EXACT * top < exact < top - NOTABLE_GAP:
+    has_blanks = np.mean(~above.any(1)) >= LEAST_BLANK
+    if not (graph.scores is Scores.LOGITS and has_blanks and LEAST_EXACT * top < exact < top - NOTABLE_GAP):
         return []
     return [
         "The scores look like those of a multi-label model without its sigmoids. Every figure is of the top class "

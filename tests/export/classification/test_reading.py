@@ -186,13 +186,15 @@ def test_the_best_few_classes_give_the_scores_that_they_were_chosen_from(wrap):
 
 def test_scores_for_one_class_against_the_rest_get_their_exact_match(wrap, check):
     net = centred_cnn()
-    scores, labels = own(net, apart := net.add("Sub", "scores", np.float32(0.8))), own(net, "scores").argmax(1)
+    bar = net.add("Mul", net.add("ReduceMax", "scores", axes=[1]), np.float32(0.95))
+    apart = net.add("Sub", net.add("Sub", "scores", bar), np.float32(0.02))
+    scores, labels = own(net, apart), own(net, "scores").argmax(1)
     exact = np.mean((scores > 0).sum(1) == 1)
     assert f"top class only. A program that takes each class above 0 gets all of them right on {exact:.1%}" in check(
         wrap(net.model(apart)), labels
     )
     assert check(wrap(net.model(net.add("Softmax", apart))), labels) == ""
-    assert check(wrap(net.model(net.add("Add", "scores", np.float32(2)))), labels) == ""
+    assert check(wrap(net.model(net.add("Sub", "scores", np.float32(0.8)))), labels) == ""
     with pytest.raises(SightcheckError, match="Multi-label models are not supported"):
         wrap(net.model(apart, net.add("Greater", apart, np.float32(0))))
 
