@@ -196,7 +196,7 @@ def test_a_new_model_does_not_learn_a_fault_that_is_still_growing():
     judged(watch := ViewWatch(picture_may_change=True), 0, 120, events.ORDINARY["nothing"], USUAL)
     usual = watch.usual.picture()
     for start in 120, 180:
-        assert judged(watch, start, 60, partial(events.mud, strength=0.4), USUAL) == ""
+        assert judged(watch, start, 60, partial(events.mud, strength=0.6), USUAL) == ""
         watch.change_model(picture_may_change=True)
     assert np.array_equal(watch.usual.picture(), usual)
 
