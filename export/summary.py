@@ -1,12 +1,16 @@
 """What `export` and `evaluate` print."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from sightcheck.export.evaluation.advice import advise
-from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.export.evaluation.results import Evaluation, Versus
 from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.bundle.manifest import Manifest
 from sightcheck.runtime.frames.frame import as_text
+from sightcheck.runtime.messages.contrast import in_points
+
+FILES_NAMED = 3
 
 
 def describe_bundle(manifest: Manifest, folder: Path) -> str:
@@ -49,6 +53,7 @@ def describe_evaluations(sets: list[Evaluation], report: Path | None) -> str:
             f"  Estimates:      {', '.join(estimates) or 'none'}",
             f"  ECE in points:  {', '.join(gaps) or 'none'}",
             *marker.summary_lines(each),
+            *(_describe_versus(each.against) if each.against else ()),
         ]
     lines.append("")
     missing = sets[0].missing
@@ -56,3 +61,14 @@ def describe_evaluations(sets: list[Evaluation], report: Path | None) -> str:
         lines.append(f"For {', '.join(name for name in missing if missing[name] == option)}: export with {option}.")
     lines.append(f"Report: {as_text(report)}" if report else "For charts and pictures, add --out report.html.")
     return "\n".join(lines)
+
+
+def _describe_versus(found: Versus) -> Iterator[str]:
+    estimate, low, high = map(in_points, (found.estimate, found.low, found.high))
+    yield (
+        f"  Against:        {found.verdict}, {estimate} points ({low} to {high}) over {found.scenes:,} scenes; "
+        f"{found.model} has {found.accuracy:.1%}"
+    )
+    for heading, images in ("Got better:", found.better), ("Got worse:", found.worse):
+        named = [f"{image.file} ({image.before} -> {image.after})" for image in images[:FILES_NAMED]]
+        yield f"  {heading:16}{len(images):,} images" + (f", such as {', '.join(named)}" if named else "")

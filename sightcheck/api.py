@@ -151,16 +151,19 @@ def accept_view(**options: Any) -> None:
 def evaluate(
     bundle: Path | str,
     *data: Path | str,
+    against: Path | str | None = None,
     out: Path | str | None = None,
     progress: Progress = lambda *_: None,
     **options: Any,
 ) -> list[Evaluation]:
-    """The truth beside every estimate and calibrator, for each labelled set. `out` gets an HTML report."""
+    """The truth beside every estimate and calibrator, for each labelled set. `out` gets an HTML report.
+
+    `against` is an older bundle, with which each set compares this one.
+    """
     from sightcheck.export.evaluate import evaluate_sets
 
-    return evaluate_sets(
-        Path(bundle), list(map(Path, data)), Path(out) if out else None, progress, DeviceOptions(**options).device
-    )
+    report, other = (Path(path) if path else None for path in (out, against))
+    return evaluate_sets(Path(bundle), list(map(Path, data)), report, progress, DeviceOptions(**options).device, other)
 
 
 @takes(DeviceOptions)

@@ -15,7 +15,7 @@ from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.blind import in_blind_order
 from sightcheck.export.evaluation.calibration_metrics import CalibrationSums
 from sightcheck.export.evaluation.confusion import tabulate_confusion
-from sightcheck.export.evaluation.marking import Advice, Marker, oracle_probabilities, risk_curve
+from sightcheck.export.evaluation.marking import Advice, ImageMark, Marker, oracle_probabilities, risk_curve
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.evaluation.results import ORACLE, RAW, SUREST, Accepted, Evaluation
@@ -69,6 +69,8 @@ class ClassMarker(Marker):
             self._answers[self._count] = row, predicted, result.confidence, result.probability, *accepted
             self._count += 1
             self._found.update(result.broken if predicted != label else ())
+            answer = result.prediction or "no answer"
+            self.by_image[self._dataset.paths[row]] = ImageMark(int(predicted == label), 1, answer, int(label))
 
         answers = self._answers[first : self._count]
         if (finite := answers["predicted"] != NO_CLASS).any():
@@ -77,6 +79,9 @@ class ClassMarker(Marker):
                 self._sums[name].add(calibrator.probabilities(logits), labels, answers["predicted"])
             shares = oracle_probabilities(self._bundle, logits, answers["predicted"], answers["probability"])
             self._sums[ORACLE].add(shares, labels, answers["predicted"])
+
+    def labelled_as(self) -> dict[Path, str]:
+        return dict(zip(self._dataset.paths, map(self._classes.__getitem__, self._dataset.labels), strict=True))
 
     def _marked(self) -> tuple[Array, Array, Array]:
         answers = self._answers[: self._count]

@@ -14,7 +14,7 @@ from sightcheck.export.detection.labels import BoxSet, read_box_set
 from sightcheck.export.detection.metaset import Example, render
 from sightcheck.export.detection.results import AtThreshold, BoxEvaluation, ClassTruth, DetectionTruth
 from sightcheck.export.evaluation.calibration_metrics import CalibrationSums
-from sightcheck.export.evaluation.marking import Advice, Marker
+from sightcheck.export.evaluation.marking import Advice, ImageMark, Marker
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation, HeldFigure
 from sightcheck.export.fitting import edits
@@ -89,9 +89,15 @@ class BoxMarker(Marker):
             self._found[row] = self._scored(found[:, : SCORE + 1])
             self._unlisted |= set(cast(FrameBoxes, result.boxes).class_indices.tolist()) - set(self._dataset.scored)
             reported = self._reported(result)
-            right, counted, _ = match_boxes(reported, self._dataset.labels[row])
+            right, counted, _ = match_boxes(reported, labels := self._dataset.labels[row])
+            hits, boxes, objects = int(right.sum()), int(counted.sum()), int(np.sum(labels[:, IGNORED] == 0))
+            answer = f"{hits} right, {boxes - hits} false, {objects - hits} missed"
+            self.by_image[self._dataset.paths[row]] = ImageMark(2 * hits, boxes + objects, answer)
             for sums, chance in zip(self._calibration.values(), reported[counted, SCORE:].T, strict=True):
                 sums.add(np.column_stack([1 - chance, chance]), right[counted].astype(int), np.ones(len(chance), int))
+
+    def labelled_as(self) -> set[str]:
+        return {self._classes[label] for label in self._dataset.scored}
 
     def _scored(self, boxes: Array) -> Array:
         return np.asarray(boxes[np.isin(boxes[:, CLASS], self._dataset.scored)])

@@ -12,13 +12,14 @@ from threadpoolctl import threadpool_limits
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.fingerprints import EXTRA, Fingerprints, count_copies, take_fingerprints
 from sightcheck.export.evaluation.marking import Marker
-from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.export.evaluation.results import Evaluation, Versus
 from sightcheck.runtime.backends.batch import Batch, infer_all
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.frame import Frame, as_text
 from sightcheck.runtime.frames.image_files import Unreadable, read_content
 from sightcheck.runtime.frames.tags import read_tags
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 from sightcheck.runtime.session.loaded_model import LoadedModel
 from sightcheck.runtime.session.options import ModelOptions
 
@@ -57,16 +58,30 @@ class BlindTrial:
     def infer(self, frames: Iterable[Frame], prepared: bool = False) -> Iterator[Batch]:
         return infer_all(self.backend, frames, usable_cores(), with_logits=True, prepared=prepared)
 
-    def run(self, dataset: Dataset, marker: Marker, first: Marker, progress: Callable[[int, int], None]) -> Evaluation:
-        name, prints, done = as_text(dataset.source), [], 0
-        stream = self.model.new_stream(with_approved=False)
+    def mark(
+        self, dataset: Dataset, marker: Marker, stream: MonitoredStream, progress: Callable[[int, int], None]
+    ) -> Iterator[Batch]:
+        """Each batch, once the stream and the marker have seen it."""
+        done = 0
         with threadpool_limits(1):  # the methods' matrices are small, and idle BLAS threads would spin beside inference
             for batch in self.infer(self.frames(dataset)):
                 if results := stream.observe(batch):
                     marker.add([int(frame.time) for frame in batch.frames], batch, results)
-                prints.append(take_fingerprints(batch.outputs.image_stats[: len(batch.frames)]).rows)
+                yield batch
                 done += len(batch.frames) + len(batch.unreadable)
                 progress(done, len(dataset.paths))
+
+    def run(
+        self,
+        dataset: Dataset,
+        marker: Marker,
+        first: Marker,
+        progress: Callable[[int, int], None],
+        against: Callable[[Marker], Versus] | None = None,
+    ) -> Evaluation:
+        name, stream = as_text(dataset.source), self.model.new_stream(with_approved=False)
+        batches = self.mark(dataset, marker, stream, progress)
+        prints = [take_fingerprints(batch.outputs.image_stats[: len(batch.frames)]).rows for batch in batches]
 
         report = stream.report()
         if not report.frames:
@@ -87,4 +102,5 @@ class BlindTrial:
             shift=report.shift,
             overlap=overlap,
             **marker.marks(report, first),
+            against=against(marker) if against else None,
         )

@@ -30,6 +30,21 @@ class Advice(NamedTuple):
     reason: str
 
 
+class ImageMark(NamedTuple):
+    """One image's part in the accuracy, which is a ratio of two sums."""
+
+    numerator: int
+    denominator: int
+    answer: str
+    """What the model made of it, in a few words."""
+    group: int = 0
+    """Images of different groups are never of one scene."""
+
+    @property
+    def errors(self) -> int:
+        return self.denominator - self.numerator
+
+
 class Marker(ABC):
     """A task's part in `evaluate`. It alone holds one set's labels, and marks the answers as they stream by."""
 
@@ -46,6 +61,8 @@ class Marker(ABC):
 
     def __init__(self, bundle: Bundle, dataset: Dataset) -> None:
         self._bundle, self._dataset, self._classes = bundle, dataset, bundle.manifest.classes
+        self.by_image: dict[Path, ImageMark] = {}
+        """`add` fills it."""
 
     @staticmethod
     @abstractmethod
@@ -55,6 +72,10 @@ class Marker(ABC):
     @abstractmethod
     def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
         """Marks the answers for these rows of the set."""
+
+    @abstractmethod
+    def labelled_as(self) -> object:
+        """What the labels mean to this bundle. Two bundles can be compared only if it is equal."""
 
     @abstractmethod
     def marks(self, report: Report, first: Any) -> dict[str, Any]:

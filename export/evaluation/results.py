@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from sightcheck.runtime.messages.contrast import Winner
 from sightcheck.runtime.messages.report import Accuracy, Figure, Interval, Message, Shift
 
 RAW, ORACLE = "raw", "oracle"
@@ -57,6 +58,30 @@ class Accepted(Message):
     tolerance: Figure | None = None
 
 
+class ChangedImage(Message):
+    file: str
+    errors: int
+    """How many more the bundle makes in it than the one that it is held against."""
+    before: str
+    after: str
+
+
+class Versus(Message):
+    """The bundle against another. `low` and `high` form a 90% interval for its accuracy less the other's."""
+
+    model: str
+    accuracy: Figure
+    """These two are the other's."""
+    estimate: Figure
+    low: Figure
+    high: Figure
+    verdict: Winner
+    scenes: int
+    better: list[ChangedImage]
+    worse: list[ChangedImage]
+    """In both, the greatest change comes first."""
+
+
 class Evaluation(Message):
     """A task with further fields gives its marker a subclass."""
 
@@ -75,6 +100,7 @@ class Evaluation(Message):
     """These two are what `estimate` reports."""
     overlap: int | None
     """How many frames are calibration images, or None if the bundle cannot tell."""
+    against: Versus | None = None
     missing: dict[str, str] = Field(default_factory=dict)
     """Each method that the bundle lacks, with the option of `export` that adds it."""
     accepted: dict[str, Accepted] = Field(default_factory=dict)

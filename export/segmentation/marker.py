@@ -9,7 +9,7 @@ import numpy as np
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.advice import advise_on_figure, name_sets
 from sightcheck.export.evaluation.confusion import tabulate_confusion
-from sightcheck.export.evaluation.marking import Advice, Marker, risk_curve
+from sightcheck.export.evaluation.marking import Advice, ImageMark, Marker, risk_curve
 from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.results import ORACLE, Evaluation, HeldFigure, IoU
 from sightcheck.export.fitting.edits import step_back
@@ -69,7 +69,10 @@ class PixelMarker(Marker):
     def add(self, rows: list[int], batch: Batch, results: list[FrameResult]) -> None:
         for frame, (row, result) in enumerate(zip(rows, results, strict=True)):
             mask = self._dataset.mask(row, batch.shapes[frame], self._bundle.manifest.preprocessing)
-            self._confusion.add(_answer_to(result, mask), mask)
+            self._confusion.add(answer := _answer_to(result, mask), mask)
+            counted = mask < len(self._classes)
+            right, pixels = int(np.count_nonzero(counted & (answer == mask))), int(np.count_nonzero(counted))
+            self.by_image[self._dataset.paths[row]] = ImageMark(right, pixels, f"{right / (pixels or 1):.1%} right")
             self._ignored += (ignored := int(np.count_nonzero(mask == IGNORED)))
             self._labelled += mask.size - ignored
             if result.class_index is None:
@@ -81,6 +84,9 @@ class PixelMarker(Marker):
                 weight, error = maps.confidence[wrong].sum() / known.sum(), wrong.sum() / known.sum()
                 self._worst.append(_Mistake(weight, row, 1 - error, result, wrong))
                 self._worst = sorted(self._worst, key=lambda mistake: -mistake.weight)[:MISTAKES]
+
+    def labelled_as(self) -> list[str]:
+        return list(self._classes)  # a mask holds their numbers
 
     def marks(self, report: Report, first: "PixelMarker") -> dict[str, Any]:
         source, estimated = self._dataset.source, report.iou or {}

@@ -38,6 +38,7 @@ def export(
 def evaluate(
     bundle: BundleFolder,
     data: Annotated[list[Path], typer.Option(help="Labelled sets, in any form that export takes.", metavar="PATH...")],
+    against: Annotated[Path | None, typer.Option(help="Compare it with this older bundle.", metavar="BUNDLE")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print one line of JSON for each set.")] = False,
     out: Annotated[Path | None, typer.Option(help="Write a report here.", metavar="REPORT.html")] = None,
     config: Config = None,
@@ -47,7 +48,7 @@ def evaluate(
     from sightcheck.export.summary import describe_evaluations
 
     with terminal.progress() as progress:
-        evaluations = api.evaluate(bundle, *data, out=out, progress=progress, **options)
+        evaluations = api.evaluate(bundle, *data, against=against, out=out, progress=progress, **options)
     print("\n".join(each.model_dump_json() for each in evaluations) if json else describe_evaluations(evaluations, out))
 
 
