@@ -29,6 +29,7 @@ Boot = Annotated[str, Field(pattern=r"^[^\x00/]{1,64}$")]
 Seconds = Annotated[float, Field(ge=0, le=MAX_SECONDS)]
 Frames = Annotated[int, Field(ge=0, lt=2**32)]
 Amount = Annotated[float, Field(ge=0, lt=2**48)]
+Change = Annotated[float, Field(ge=-1, le=1)]
 FigureName = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,31}$")]  # it becomes part of a metric's name
 MAX_FIGURES = 8
 """The most figures beside the accuracy that a report can add, and that a page shows."""
@@ -95,6 +96,17 @@ class ReportedTrouble:
 
 
 @dataclass(slots=True)
+class ReportedCandidate:
+    model: Label
+    frames: Count
+    answers: Count
+    differing: Share | None
+    estimate: Change | None
+    low: Change | None
+    high: Change | None
+
+
+@dataclass(slots=True)
 class ReportedTally:
     frames: Frames = 0
     expected_right: Amount | None = 0
@@ -133,6 +145,7 @@ class Fields:
     camera: ReportedCamera | None = None
     temperature: float | None = None
     trouble: ReportedTrouble | None = None
+    candidate: ReportedCandidate | None = None
     view_id: float | None = None
     unused_gpu: Label | None = None
     figures: dict[str, ReportedInterval] = field(init=False, default_factory=dict)

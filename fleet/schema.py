@@ -54,6 +54,7 @@ devices = Table(
     Column("figures", Text),  # JSON: by name, the estimate, low and high of each further figure that is known
     Column("collapsed", Text),  # the rare classes with a rate alarm
     Column("refused", Text),  # the check that a new bundle has failed
+    Column("candidate", Text),  # JSON: a `ReportedCandidate`
     Column("unused_gpu", Text),  # why a GPU that was found is not used
     Column("body", Text, nullable=False),
 )

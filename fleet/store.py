@@ -142,6 +142,7 @@ def _state(report: Incoming) -> Row:
         "task": fields.task,
         "figures": to_json(figures).decode() if figures else None,
         "collapsed": ", ".join(fields.collapsed) or None,
+        "candidate": fields.candidate and to_json(fields.candidate).decode(),
         "unused_gpu": fields.unused_gpu,
     }
 

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from sightcheck.api import DeviceReport, Report
 from sightcheck.runtime.common.disk import Lines
 from sightcheck.runtime.messages.choices import DEFAULT
+from sightcheck.runtime.messages.contrast import in_points
 from sightcheck.runtime.messages.figures import measure_of, title_of
-from sightcheck.runtime.messages.report import Camera, RareClass, Trouble
+from sightcheck.runtime.messages.report import Camera, Candidate, RareClass, Trouble
 
 
 @contextmanager
@@ -51,6 +52,12 @@ def _describe_camera(camera: Camera) -> str:
     return "" if camera.status == "live" else f"camera {camera.status}"
 
 
+def _describe_candidate(found: Candidate) -> str:
+    known = [in_points(each) for each in (found.estimate, found.low, found.high) if each is not None]
+    figures = "{} points, {} to {}, on ".format(*known) if known else ""
+    return f"candidate {found.model} {found.verdict} ({figures}{found.frames} frames)"
+
+
 def describe_trouble(trouble: Trouble) -> str:
     return f"TROUBLE: {trouble.kind} ({trouble.cause})"
 
@@ -83,6 +90,7 @@ def describe_report(report: Report) -> str:
         f"{skipped.dropped} dropped" if skipped.dropped else "",
         "on the CPU, as the GPU cannot be used" if report.unused_gpu else "",
         "beyond anything that export saw" if accuracy.extrapolated else "",
+        _describe_candidate(report.candidate) if isinstance(report, DeviceReport) and report.candidate else "",
         f"ALARM: under {accuracy.floor:.1%}" if accuracy.alarm else "",
     ]
     label = (

@@ -92,15 +92,15 @@ class AuditEstimator:
         self._connection = connection
         last_answer = connection.scalar(select(func.max(samples.c.answered))) or 0
         # Frames that came after the last answer have had no chance yet.
-        self._offered = samples.c.received <= last_answer
+        self.offered = samples.c.received <= last_answer
         shares = select(samples.c.stratum, func.count(samples.c.evidence), func.count()).group_by(samples.c.stratum)
-        rows = connection.execute(shares.where(self._offered, samples.c.time >= start)) if last_answer else ()
-        self._done = {stratum: audited / drawn for stratum, audited, drawn in rows if audited}
+        rows = connection.execute(shares.where(self.offered, samples.c.time >= start)) if last_answer else ()
+        self.done = {stratum: audited / drawn for stratum, audited, drawn in rows if audited}
 
     def recalls(self, scope: Scope, start: float, end: float) -> dict[str, Figure | None]:
         """For each class that the audited devices watch."""
         sample = samples.c
-        within = [*scope.conditions(), sample.time.between(start, end), AUDITED, sample.stratum.in_(self._done)]
+        within = [*scope.conditions(), sample.time.between(start, end), AUDITED, sample.stratum.in_(self.done)]
         bodies = select(devices.c.body).where(devices.c.device.in_(select(sample.device).where(*within)))
         watched = {name for body in self._connection.scalars(bodies) for name in read_fields(body).rare or ()}
         if not watched:
@@ -108,7 +108,7 @@ class AuditEstimator:
         names, audits = {row.key: row.names for row in self._connection.execute(select(class_lists))}, []
         for row in self._connection.execute(select(samples).where(*within, sample.question == WHOLE_IMAGE)):
             own = [None if index is None else names[row.class_list][index] for index in row.predictions + row.labels]
-            audits.append(Audited(1 / (row.chance * self._done[row.stratum]), *own))
+            audits.append(Audited(1 / (row.chance * self.done[row.stratum]), *own))
         return {name: Figure(*recall) if (recall := audited_recall(name, audits)) else None for name in sorted(watched)}
 
     def compare(self, scope: Scope, start: float, end: float) -> Comparison | None:
@@ -117,7 +117,7 @@ class AuditEstimator:
 
     def figures(self, scope: Scope, start: float, end: float) -> dict[str, Comparison]:
         """The accuracy of classifiers and segmenters, and then the F1, precision and recall of detectors."""
-        within = [*scope.conditions(), self._offered, samples.c.time.between(start, end)]
+        within = [*scope.conditions(), self.offered, samples.c.time.between(start, end)]
         boxes, figures = samples.c.question == WITH_BOXES, {}
         for asked, correct in (~boxes, _correct_classes), (boxes, _correct_boxes):
             if drawn := self._drawn([*within, asked]):
@@ -131,15 +131,15 @@ class AuditEstimator:
     def _drawn(self, within: list[ColumnElement[bool]]) -> Drawn | None:
         sample = samples.c
         audited = select(*sample["device", "chance", "stratum", "probability", "evidence", "boxes", "missed"])
-        audited = audited.where(*within, sample.answered.is_not(None), AUDITED, sample.stratum.in_(self._done))
-        if not self._done or not (rows := self._connection.execute(audited).all()):
+        audited = audited.where(*within, sample.answered.is_not(None), AUDITED, sample.stratum.in_(self.done))
+        if not self.done or not (rows := self._connection.execute(audited).all()):
             return None
-        unseen = func.coalesce(func.sum(1 / sample.chance).filter(sample.stratum.not_in(self._done)), 0)
+        unseen = func.coalesce(func.sum(1 / sample.chance).filter(sample.stratum.not_in(self.done)), 0)
         columns = sample["label_free", "mean_right", "mean_found", "mean_missed"]
         means = [(func.sum(sample.frames * column) / func.sum(sample.frames)).cast(Double) for column in columns]
         sums = select(func.min(sample.time), func.max(sample.time), func.count(), unseen, *means).where(*within)
         first, last, count, unseen_frames, label_free, *counts = self._connection.execute(sums).one()
-        chances = [row.chance * self._done[row.stratum] for row in rows]
+        chances = [row.chance * self.done[row.stratum] for row in rows]
         has_estimate = not self._connection.scalar(select(exists().where(*within, ~sample.has_estimate)))
         return Drawn(first, last, count, unseen_frames, label_free, counts, rows, chances, has_estimate)
 

@@ -9,10 +9,11 @@ from sqlalchemy import Connection, Engine, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from sightcheck.fleet.arrivals import Arrival
-from sightcheck.fleet.audits.schema import class_lists, images, samples
+from sightcheck.fleet.audits.schema import class_lists, contrasts, images, samples
 from sightcheck.fleet.bulk import Row
 from sightcheck.runtime.common.clock import DAY, EARLIEST_CLOCK
 from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, Sample
+from sightcheck.runtime.messages.contrast import Contrast
 from sightcheck.runtime.messages.protocol import unstamp
 
 HARD = 0.8
@@ -48,6 +49,14 @@ def store_samples(connection: Connection, drawn: Sequence[Row]) -> None:
         unanswered = row | {"lot": random.random(), "wanted": 0, "pending": False, "gold": False}
         if new := connection.scalar(insert(samples).on_conflict_do_nothing().returning(samples.c.id), unanswered):
             connection.execute(images.insert(), row | {"sample": new, "data": row["image"]})
+            if row["candidate"]:
+                connection.execute(contrasts.insert(), _contrast(row) | {"sample": new})
+
+
+def _contrast(row: Row) -> Row:
+    disputed = Contrast(*answer["sums"]).differing if (answer := row["candidate_answer"]) else 0
+    own = {"candidate": row["candidate"], "disputed": disputed, "answer": answer}
+    return Contrast(*row["candidate_sums"])._asdict() | own
 
 
 def delete_images(engine: Engine, cutoff: float) -> None:

@@ -3,6 +3,7 @@
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, LargeBinary, Table, Text, true
 
 from sightcheck.fleet.schema import SERIAL, metadata
+from sightcheck.runtime.messages.contrast import Contrast
 
 class_lists = Table(
     "class_lists",
@@ -53,6 +54,17 @@ samples = Table(
     Index("samples_gold", "gold"),
 )
 """The frames that devices drew. They outlive their images."""
+
+contrasts = Table(
+    "contrasts",
+    metadata,
+    Column("sample", SERIAL, primary_key=True, autoincrement=False),
+    Column("candidate", Text, nullable=False),
+    *(Column(name, Double, nullable=False) for name in Contrast._fields),  # its share of its slot's sums
+    Column("disputed", Double, nullable=False),  # its own `differing`
+    Column("answer", JSON),  # the candidate's, if it disputes the model's
+)
+"""For each sample of a slot in which a candidate ran."""
 
 images = Table(
     "images",

@@ -25,6 +25,7 @@ from sightcheck.fleet.audits.operating import operator_routes
 from sightcheck.fleet.audits.schema import disagreements
 from sightcheck.fleet.bulk import distinct_values
 from sightcheck.fleet.dashboard.api import unknown_device
+from sightcheck.fleet.dashboard.candidates import candidate_routes, site_verdicts
 from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.overview import Filter, device_rows, summarise, worst_first
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
@@ -113,6 +114,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             stop = min(end or now, now)
             history = read_history(connection, id, stop - span, stop, row.lifetime)
             audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
+            candidates = site_verdicts(connection, Scope(device=id), now)
             shown = {"pictures": newest_pictures(connection, id), "requests": recent_requests(connection, id, now)}
             to_label = first_labels(connection, row.model) if row.baseline is None else None
         report, fields = to_json(from_json(row.body), indent=2).decode(), read_fields(row.body)
@@ -126,6 +128,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             "report": report,
             "fields": fields,
             "plotted": plotted,
+            "candidates": candidates,
         }
         return render(
             "device.html",
@@ -147,5 +150,6 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             mutes = active_mutes(connection, now)
         return render("alerts.html", now=now, alerts=newest, mutes=mutes, unusable=unusable)
 
+    router.include_router(candidate_routes(engine, render))
     router.include_router(operator_routes(engine, render))
     return router

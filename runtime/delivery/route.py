@@ -18,7 +18,7 @@ from sightcheck.runtime.messages.audit_sample import MAX_WAITING
 from sightcheck.runtime.messages.figures import BY_CLASS
 from sightcheck.runtime.messages.pictures import MAX_WAITING_SETS
 from sightcheck.runtime.messages.protocol import MAX_NAME_LENGTH, MAX_REPORT_BYTES
-from sightcheck.runtime.messages.report import DeviceReport
+from sightcheck.runtime.messages.report import DeviceReport, TerseReport
 from sightcheck.runtime.net.mqtt import Broker
 
 
@@ -101,9 +101,11 @@ def deliver(
 
 
 def shorten(report: DeviceReport, size: int) -> DeviceReport:
-    """Leave the best classes out of the figures by class until the report has `size` bytes. All else stays."""
+    """Leave the best classes out of the figures by class until the report has `size` bytes."""
     if len(report.model_dump_json().encode()) <= size:
         return report
+    if report.candidate:
+        report = TerseReport.model_construct(**dict(report))
     tables = {field: table for field in BY_CLASS if (table := getattr(report, field))}
     figures = {name: figure for table in tables.values() for name, figure in table.items()}
     figures |= {name: each.f1.estimate for name, each in report.figures_by_class.items()}

@@ -27,6 +27,19 @@ Amount = Annotated[float, Field(ge=0, le=1e6)]
 FoundBox = tuple[Share, Share, Share, Share, Count, Share, Share]
 """Left, top, right and bottom as shares of the image, the class, the model's score and the oracle's probability."""
 Side = Annotated[int, Field(ge=1, le=MAX_SIDE)]
+Sum = Annotated[float, Field(ge=0, le=1e15)]
+Sums = tuple[Sum, Sum, Sum, Sum, Sum]
+"""Those of a `Contrast`."""
+
+
+class CandidateAnswer(Message):
+    """In the sample's own classes, and at its points."""
+
+    model_config = ConfigDict(defer_build=True)
+
+    sums: Sums
+    predictions: list[int | None]
+    boxes: Annotated[list[FoundBox], Field(max_length=MOST_BOXES)] = []
 
 
 class Sample(Message):
@@ -61,6 +74,11 @@ class Sample(Message):
     mean_found: Amount = 0
     mean_missed: Amount = 0
     """The boxes expected to be right, all boxes and `missed`, as means over the frames that it was drawn from."""
+    candidate: Label | None = None
+    candidate_sums: Sums = (0, 0, 0, 0, 0)
+    """An equal share of the sums over those of the frames that the candidate scored too."""
+    candidate_answer: CandidateAnswer | None = None
+    """Only if it disputes the running model's."""
     width: Side
     height: Side
     image: bytes
@@ -73,6 +91,8 @@ class Sample(Message):
         answers = len(self.points) or min(1, len(self.predictions))
         if not known or self.question != asked or len(self.predictions) != answers or (self.boxes and answers):
             raise ValueError("the predictions do not fit the classes and the question")
+        if (rival := self.candidate_answer) and not (self.candidate and len(rival.predictions) == answers):
+            raise ValueError("the candidate's answer does not fit the question")
         image_format(self.image)
         return self
 

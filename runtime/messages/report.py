@@ -1,10 +1,11 @@
 """The report: one shape for `estimate --json`, `run --json`, `GET /status` and MQTT."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
+from sightcheck.runtime.messages.contrast import Winner
 from sightcheck.runtime.messages.figures import further_figures
 
 Figure = Annotated[float, PlainSerializer(lambda value: round(value, 4), when_used="json")]
@@ -100,6 +101,18 @@ class Trouble(Message):
     since: datetime
 
 
+class Candidate(Interval):
+    """The label-free accuracy of a second model, less that of the running one, on all the frames that both scored."""
+
+    model: str
+    frames: int
+    answers: int
+    """What the figure rests on: frames, or a detector's boxes and objects."""
+    differing: Figure | None
+    """The share of answers on which the two disagree."""
+    verdict: Winner
+
+
 class Tally(Message):
     """Sums over a stretch of a stream. Unlike windows, stretches do not overlap, so they can be added up."""
 
@@ -178,7 +191,19 @@ class DeviceReport(Report):
     """None unless the source is live."""
     view_id: Figure | None = None
     """It changes when the usual view is accepted or learnt anew, which ends trouble without mending anything."""
+    candidate: Candidate | None = None
     temperature: Figure | None = None
     """Of the hottest sensor, in degrees Celsius."""
     classes_left_out: int = 0
     """How many classes the figures by class lack, to keep the report small."""
+
+
+class TerseReport(DeviceReport):
+    """It makes room for its candidate by leaving out the optional fields that are null, empty or 0."""
+
+    @model_serializer(mode="wrap")
+    def _without_defaults(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = type(self).model_fields
+        unused = {name for name, value in self if not value and value == fields[name].default}
+        unused.discard("trouble")  # a collector judges a report without it by itself
+        return {name: value for name, value in serialise(self).items() if name not in unused}

@@ -23,6 +23,7 @@ from sightcheck.runtime.oracle.further_methods import FurtherMethods, MethodFind
 from sightcheck.runtime.oracle.input_state import InputState
 from sightcheck.runtime.oracle.scoring import Oracle
 from sightcheck.runtime.oracle.trouble.watch import TroubleWatch
+from sightcheck.runtime.stats.difference import DifferenceTally
 from sightcheck.runtime.stats.shift import frechet_distance
 from sightcheck.runtime.stats.window_limits import WindowLimits
 from sightcheck.runtime.tasks.frame_result import FrameResult
@@ -38,6 +39,7 @@ class MonitoredStream:
         "assessor": "assessor",
         "methods": "_methods",
         "trouble": "trouble",
+        "candidate": "candidate",
     }
 
     def __init__(
@@ -57,6 +59,7 @@ class MonitoredStream:
         self.counters = Counters(bundle.task.ratios, bundle.task.has_estimate)
         self.assessor = Assessor(bundle.tables, self.oracle, self.input, floor, approved)
         self.trouble = TroubleWatch(bundle.task.picture_may_change, limits)
+        self.candidate = DifferenceTally()
         self._started, self._sure_answers = time.monotonic(), 0
 
     def succeed(self, earlier: "MonitoredStream") -> None:
@@ -88,6 +91,10 @@ class MonitoredStream:
             self._look(batch, batch.taken[place], results)
         self._sure_answers += _count_sure(results)
         return results
+
+    def answer(self, batch: Batch) -> list[FrameResult]:
+        """In place of `observe`, where another stream watches the camera."""
+        return self._score(batch, [False] * len(batch.frames)) if batch.frames else []
 
     def _look(self, batch: Batch, taken: Taken, results: list[FrameResult]) -> None:
         now, row = taken.frame.time, taken.row

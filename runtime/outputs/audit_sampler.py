@@ -25,9 +25,11 @@ from sightcheck.runtime.messages.audit_sample import MAX_SIDE, SAMPLE_BYTES, Sam
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.messages.requests import Outcome
 from sightcheck.runtime.outputs.audit_budget import Budget
+from sightcheck.runtime.outputs.disputes import Disputes
 from sightcheck.runtime.outputs.fitted_image import fitted
 from sightcheck.runtime.outputs.reservoir import RARE_DRAWS, FrameWeigher, Reservoir
 from sightcheck.runtime.tasks.frame_result import FrameResult
+from sightcheck.runtime.tasks.rival import Rival
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +69,7 @@ class Sampler:
         self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
         self._worker = ThreadPoolExecutor(1, "sightcheck-sampler")
         self._reservoir: Reservoir[Future[Fields | None]] | None = None
+        self._disputes = Disputes()
         self._slot, self._requested, self._request_ends = -1, 0, math.inf
         """The present slot, how many frames a request still wants, and when its present stretch is over."""
         self.change_model(manifest)
@@ -93,18 +96,20 @@ class Sampler:
             self._requested = min(count, self._budget.left_today(self._budget.slot(time())))
         return "done" if self._requested else "too often"
 
-    def turn(self, frames: Sequence[Frame], results: Sequence[FrameResult]) -> None:
-        """For each turn of the frame loop, with or without frames."""
+    def turn(
+        self, frames: Sequence[Frame], results: Sequence[FrameResult], rivals: Sequence[Rival | None] = ()
+    ) -> None:
+        """For each turn of the frame loop, with or without frames. The first few may have a candidate's answers."""
         now = time()
         self._advance(now)
         if self._reservoir:
-            for frame, result in zip(frames, results, strict=True):
+            for frame, result, rival in itertools.zip_longest(frames, results, rivals):
                 self._sums.update({"label_free": result.probability} | (detail := result.detail).audit_means())
-                describe = partial(
-                    self._worker.submit, _describe, frame.image, result, self._fixed | {"time": now}, self._most_bytes
-                )
+                fields = self._fixed | {"time": now}
+                describe = partial(self._worker.submit, _describe, frame.image, result, rival, fields, self._most_bytes)
                 weight = self._weigher.weigh(detail.error_variance(result.probability), result.prediction is not None)
-                if evicted := self._reservoir.offer(weight * self._boosts.get(result.prediction or "", 1), describe):
+                weight = self._disputes.weigh(weight * self._boosts.get(result.prediction or "", 1), rival)
+                if evicted := self._reservoir.offer(weight, describe):
                     evicted.cancel()
 
     def _advance(self, now: float) -> None:
@@ -117,6 +122,7 @@ class Sampler:
             self._close_slot()
         self._slot = slot
         if not self._reservoir:
+            self._disputes = Disputes()
             size = self._requested or min(max(1, self._budget.available(slot)), MAX_AT_ONCE)
             self._sums, self._reservoir, self._request_ends = (
                 Counter(),
@@ -133,7 +139,7 @@ class Sampler:
             frames = self._reservoir.offered
             stretch = {name: total / frames for name, total in self._sums.items()} | {"frames": frames / len(drawn)}
             stretch["label_free"] = min(1.0, stretch["label_free"])
-            self._worker.submit(self._send, drawn, stretch)
+            self._worker.submit(self._send, drawn, stretch | self._disputes.shared_among(len(drawn)))
         self._reservoir = None
 
     def _send(self, drawn: list[tuple[Future[Fields | None], float]], stretch: Fields) -> None:
@@ -148,10 +154,14 @@ class Sampler:
         list(self._outbox.safe())
 
 
-def _describe(source: Image | Path | None, result: FrameResult, fields: Fields, most_bytes: int) -> Fields | None:
+def _describe(
+    source: Image | Path | None, result: FrameResult, rival: Rival | None, fields: Fields, most_bytes: int
+) -> Fields | None:
     image = decode(source) if isinstance(source, Path) else source
     if image is None:
         return None
     fields = fields | {"probability": result.probability} | result.detail.audit_question(result.class_index)
+    if rival and rival.sums.differing:
+        fields["candidate_answer"] = rival.audit_answer(fields["points"])
     room = (most_bytes - len(to_json(fields)) - OTHER_FIELDS_BYTES) * 3 // 4  # for base64
     return fields | fitted(image, MAX_SIDE, room)._asdict()

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
 from sightcheck.runtime.service.options import CameraOptions
 
-KEYS = "source", "bundle", "crop", "max-rate", "floor", "tags", "background", "region", "mqtt"
+KEYS = "source", "bundle", "candidate", "crop", "max-rate", "floor", "tags", "background", "region", "mqtt"
 KINDS = {field.name: get_args(field.type)[0] for field in fields(CameraOptions)}
 
 

@@ -23,6 +23,7 @@ from sightcheck.runtime.outputs.frame_log import WriteFrames
 from sightcheck.runtime.outputs.overlay_folder import SaveOverlays
 from sightcheck.runtime.outputs.photographer import Photographer
 from sightcheck.runtime.service.bundle_watcher import BundleWatcher
+from sightcheck.runtime.service.candidate import CandidateModel, CandidateTrial
 from sightcheck.runtime.service.checkpoints import checkpoints
 from sightcheck.runtime.service.deployment import Deployment
 from sightcheck.runtime.service.feeds import Feed
@@ -44,12 +45,15 @@ class Sinks(NamedTuple):
 
 
 class FrameLoop:
-    def __init__(self, feed: Feed, options: CameraOptions, bundles: BundleWatcher) -> None:
+    def __init__(
+        self, feed: Feed, options: CameraOptions, bundles: BundleWatcher, candidate: CandidateModel | None
+    ) -> None:
         self._feed, self._options, self._bundles = feed, options, bundles
         source, trigger = feed[0] if isinstance(feed, list) else feed, Trigger() if options.trigger else None
         self._session = CameraSession(self._take_up(bundles.deployment), source.name, trigger)
         self.reporter = Reporter(self._session, options)
         self._publisher = ResultPublisher(self._session, options.name, self.reporter.results)
+        self._trial = CandidateTrial(self._session, candidate)
         self._session.tags, self._session.crop = options.tags or {}, options.crop
         self._session.limit = RateLimit(options.max_rate)
         self._session.posted = feed if isinstance(feed, PostedImages) else None
@@ -69,7 +73,9 @@ class FrameLoop:
             self._sampling(delivery.extras.samples) as sampler,
             self._photographing(delivery.extras.pictures) as photographer,
             closing(self._turns(resumed_at)) as turns,
+            closing(self._trial),
         ):
+            self._trial.begin()
             operator = OperatorLink(reporter, delivery.extras.desk, photographer, sampler)
             for turn in turns:
                 operator.see(turn.batch, self._score(turn, sinks, sampler))
@@ -82,8 +88,10 @@ class FrameLoop:
                     break
                 if self._bundles.deployment.model.bundle is not session.model.loaded.bundle:
                     del turn  # its batch holds the old model
+                    self._finish_trial(sampler)
                     delivery.turn(keep(reporter.next_report(), True))
                     self._switch(sampler)
+            self._finish_trial(sampler)
             delivery.turn(keep(reporter.next_report(), True))
             operator.turn()
 
@@ -132,15 +140,22 @@ class FrameLoop:
             turn.answer.set_result(self._publisher.answer(results))
         if results:
             sinks.write_frames(turn.source, results)
+        scored = self._trial.exchange(turn.batch, [] if stream.input.misleads else results)
         if sampler:
-            sampler.turn(*(([], []) if stream.input.misleads else (frames, results)))
+            sampler.turn(*scored)
         sinks.save_overlays(turn.source, frames, results)
         return results
+
+    def _finish_trial(self, sampler: Sampler | None) -> None:
+        scored = self._trial.finish()
+        if sampler:
+            sampler.turn(*scored)
 
     def _switch(self, sampler: Sampler | None) -> None:
         self._session.change_model(self._take_up(self._bundles.deployment))
         if sampler:
             sampler.change_model(self._session.stream.bundle.manifest)
+        self._trial.begin()
         self._bundles.switched()
 
     def _take_up(self, deployment: Deployment) -> CameraModel:

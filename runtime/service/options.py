@@ -33,8 +33,14 @@ class RunOptions(ModelOptions, WindowOptions, ReportOptions, ServerOptions, Pace
     send_pictures: Annotated[bool, Help("Show the collector what it sees, in trouble and on request.")] = False
     audit_budget: Annotated[int, Help("Send up to this many frames a day for people to audit.")] = 0
     audit_bytes: Annotated[int, Help("The largest message with such a frame.")] = SAMPLE_BYTES
+    candidate: Annotated[Path | None, Help("Compare this bundle with the running one, on some frames.", "BUNDLE")] = (
+        None
+    )
+    candidate_share: Annotated[float, Help("The most of the time that the candidate may take.", "SHARE")] = 0.1
 
     def check(self) -> None:
+        if not 0 < self.candidate_share <= 1:
+            raise SightcheckError(f"--candidate-share is {self.candidate_share:g}: give a share over 0, up to 1.")
         if not SAMPLE_BYTES // 2 <= self.audit_bytes <= MAX_SAMPLE_BYTES:
             raise SightcheckError(
                 f"--audit-bytes is {self.audit_bytes}: give a number from {SAMPLE_BYTES // 2} to {MAX_SAMPLE_BYTES}."

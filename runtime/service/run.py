@@ -16,6 +16,7 @@ from sightcheck.runtime.outputs.frame_log import rolling_frame_log
 from sightcheck.runtime.outputs.overlay_folder import some_overlays
 from sightcheck.runtime.outputs.rolling_folder import require_outside
 from sightcheck.runtime.service.bundle_watcher import BundleWatcher, watch_bundles
+from sightcheck.runtime.service.candidate import load_candidates
 from sightcheck.runtime.service.deployment import deploy
 from sightcheck.runtime.service.feeds import DeviceFeed, open_feeds
 from sightcheck.runtime.service.frame_loop import FrameLoop, Sinks
@@ -50,7 +51,8 @@ def run_devices(
 
             port = stack.enter_context(serve(reporters, options, lambda: not reporters, with_results=True))
         bundles = _load_bundles(devices, options, is_replay, stack)
-        loops = [FrameLoop(feed, own, bundles[own.name]) for feed, own in devices]
+        candidates = load_candidates(devices, options, is_replay)
+        loops = [FrameLoop(feed, own, bundles[own.name], candidates.get(own.name)) for feed, own in devices]
         reporters += [loop.reporter for loop in loops]
         if options.port is not None:
             log.info("Serving http://%s:%d/status", options.host, port)

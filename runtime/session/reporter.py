@@ -81,5 +81,6 @@ class Reporter:
             refused=self.refused,
             camera=self.session.stream.input.camera,
             view_id=self.session.stream.trouble.view_id,
+            candidate=self.session.stream.candidate.read(),
             temperature=temperature(),
         )

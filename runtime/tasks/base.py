@@ -100,6 +100,11 @@ class Task(ABC):
     def post_processor(self) -> PostProcessor | None:
         return None
 
+    @property
+    def answers(self) -> Sequence[str]:
+        """The classes that its results can name."""
+        return self.classes
+
     @abstractmethod
     def new_scorer(self) -> FrameScorer: ...
 

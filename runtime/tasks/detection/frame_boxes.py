@@ -1,7 +1,7 @@
 """What users get of one frame from a detector."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import cv2
@@ -10,7 +10,8 @@ import numpy as np
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image, as_bgr
 from sightcheck.runtime.messages.audit_sample import WITH_BOXES
-from sightcheck.runtime.tasks.detail import Detail
+from sightcheck.runtime.tasks.detail import Contrasted, Detail, Guess, Points
+from sightcheck.runtime.tasks.detection.box_contrast import contrast_boxes
 from sightcheck.runtime.tasks.detection.draw_boxes import draw_boxes
 
 
@@ -70,7 +71,7 @@ class FrameBoxes(Detail):
             "missed": round(self.missed, 4),
         }
 
-    def audit_question(self, class_index: int | None) -> dict[str, Any]:
+    def audit_question(self, class_index: int | None, points: Points | None = None) -> dict[str, Any]:
         """A labeller is asked only for the scored classes, so the boxes are numbered among those."""
         shares = (self.corners.astype(float) / np.tile(self.size, 2)).clip(0, 1).round(4).tolist()
         chances = np.column_stack([self.confidence, self.probability]).astype(float).clip(0, 1).round(4).tolist()
@@ -89,6 +90,16 @@ class FrameBoxes(Detail):
 
     def audit_means(self) -> dict[str, float]:
         return {"mean_right": float(self.probability.sum()), "mean_found": len(self), "mean_missed": self.missed}
+
+    def renumbered(self, numbers: Array, like: "FrameBoxes") -> "FrameBoxes":
+        """Boxes of classes that the other model does not report are left out."""
+        kept = np.isin(labels := numbers[self.class_indices], like._scored)
+        own = {name: getattr(self, name)[kept] for name in ("corners", "confidence", "probability")}
+        return replace(self, **own, class_indices=labels[kept], classes=like.classes, _scored=like._scored)
+
+    def contrast(self, detail: "FrameBoxes", old: Guess, new: Guess, scene: int) -> Contrasted:
+        boxes = (np.column_stack([each.corners, each.class_indices, each.probability]) for each in (self, detail))
+        return contrast_boxes(next(boxes), next(boxes), min(self.missed, detail.missed), self.size)
 
     def overlay(self, image: Image) -> Image:
         """A copy of the frame with its boxes drawn: green where they are trusted, and red and dashed where doubted.

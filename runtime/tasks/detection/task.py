@@ -50,6 +50,10 @@ class DetectionTask(Task):
         return BoxFinder(self.tables.suppression)
 
     @property
+    def answers(self) -> list[str]:
+        return list(self.record.scored)
+
+    @property
     def chance(self) -> float:
         return 0.0
 

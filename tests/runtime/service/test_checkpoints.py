@@ -220,6 +220,7 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
         "counters": "totals reported inherited",
         "assessor": "status",
         "trouble": "looked view_id camera_spell view_spell accuracy_spell rate_spell doubt.scene doubt.run",
+        "candidate": "model sums",
         "trouble.rest": "scene candidate votes returns",
         "trouble.supply": "last_frame readable surplus is_unreadable unreadable_since has_triggered stretch is_busy "
         "busy_stretches busy_since",
