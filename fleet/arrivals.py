@@ -140,6 +140,7 @@ class Fields:
     report_every: Seconds | None = None
     max_silence: Seconds | None = None
     outbox_dropped: Count = 0
+    audit_budget: Count = 0
     refused: Label | None = None
     rare: dict[Label, ReportedRareClass] | None = None
     camera: ReportedCamera | None = None

@@ -22,6 +22,7 @@ from sightcheck.fleet.audits.merge import BOX, merge_file
 
 Rows = list[dict[str, str]]
 SPAMMER_SHARE, MIN_LABELS, MIN_KAPPA = 0.4, 20, 0.3
+FEW = 5
 
 
 def read(path: Path) -> Rows:
@@ -51,6 +52,13 @@ def simulated_spammers(rows: Rows, rng: random.Random) -> Rows:
     return added
 
 
+def few_answers(rows: Rows) -> Rows:
+    tasks = defaultdict(list)
+    for row in random.Random(0).sample(rows, len(rows)):
+        tasks[row["task"]].append(row)
+    return [row for own in tasks.values() for row in own[:FEW]]
+
+
 def score_classes(rows: Rows, gold_rows: Rows, seeds: int) -> str:
     gold, pairs = {row["task"]: row["label"] for row in gold_rows}, defaultdict(list)
     for row in rows:
@@ -61,6 +69,10 @@ def score_classes(rows: Rows, gold_rows: Rows, seeds: int) -> str:
     def accuracy(consensus: Rows) -> float:
         return sum(gold[row["task"]] == row["label"] for row in consensus) / len(gold)
 
+    def calibration(consensus: Rows) -> str:
+        confidence = np.mean([float(row["confidence"]) for row in consensus])
+        return f"right on {accuracy(consensus):.2%} at a mean confidence of {confidence:.1%}"
+
     clean, trials = merge(rows)[0], []
     for seed in range(seeds):
         added = simulated_spammers(rows, random.Random(seed))
@@ -68,9 +80,8 @@ def score_classes(rows: Rows, gold_rows: Rows, seeds: int) -> str:
         consensus, flagged = merge(rows + added)
         trials.append([accuracy(consensus), len(flagged & spammers) / len(spammers), len(flagged & good) / len(good)])
     spammed, caught, wronged = np.mean(trials, 0)
-    confidence = np.mean([float(row["confidence"]) for row in clean])
     return (
-        f"right on {accuracy(clean):.2%} at a mean confidence of {confidence:.1%}; "
+        f"{calibration(clean)}; with {FEW} answers a task {calibration(merge(few_answers(rows))[0])}; "
         f"with simulated spammers {spammed:.2%}, flagging {caught:.1%} of them and {wronged:.1%} of good workers"
     )
 

@@ -22,7 +22,7 @@ HEADLINES = {
     "floor lowered": "The alarm has ended only because its floor was lowered",
     "new view": "The changed view now counts as the usual one",
     "audit": "Audits contradict the label-free estimate",
-    "audit over": "Audits agree with the label-free estimate again",
+    "audit over": "Audits no longer contradict the label-free estimate",
     "outage": "No collector hears the MQTT broker, so no device is being watched",
     "outage over": "A collector hears the MQTT broker again",
 }

@@ -25,19 +25,24 @@ RARE = 0.25
 """A class under this part of an even share is rare. With matrices of its own, it would take others' hard tasks."""
 ANCHOR = 0.25
 """The plain vote's part in the classes' shares, which could otherwise feed on themselves."""
+SHARED = 1 / 3
+"""For each answer that a crowd outvotes, it is taken to make this many mistakes together, which no answer shows."""
 TEMPERINGS = (1, 0.8, 0.6, 0.4, 0.25, 0.15)
 
 
 class Consensus(NamedTuple):
     label: Array
-    confidence: Array
+    agreement: Array
+    """[tasks], like the label: the chance that a great many more answers would give the same one."""
     evidence: Array
-    """[tasks], like the two above: by how much the answers multiply the odds of the class that was asked about."""
+    """[tasks]: by how much the answers multiply the odds of the class that was asked about."""
     right: Array
     checked: Array
     """[answers] each: the chance of being right, and whether a worker who is no spammer answered the task too."""
     spam: Array
     """[workers]: the chance that they guess."""
+    confidence: Array
+    """[tasks]: the chance that the label is right."""
 
 
 def merge_labels(
@@ -97,7 +102,10 @@ def merge_labels(
     place = best if asked is None else layout.find(asked)
     odds = np.where(layout.named, _odds(belief) / _odds(prior), belief / prior)
     by_careful = group_sums(answers.task, honest) - honest > 0.5
-    return Consensus(layout.truth[best], belief[best], odds[place], belief[layout.chosen], by_careful, spam)
+    right, voices = belief[layout.chosen], honest * checked
+    outvoted = (voices @ (1 - right) + CLASS_PRIOR * (1 - FIRST_ACCURACY)) / (voices.sum() + CLASS_PRIOR)
+    confidence = np.where(truth[best] < 0, belief[best] * (1 - SHARED * outvoted), 1)
+    return Consensus(layout.truth[best], belief[best], odds[place], right, by_careful, spam, confidence)
 
 
 def _odds(chance: Array) -> Array:

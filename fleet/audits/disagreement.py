@@ -23,7 +23,8 @@ WINDOWS = (25, 50, 100, 200, 400)
 """The latest so many audits: few show a large drop soon, and many show a small one."""
 MIN_AUDITS, LATEST = 15, 100
 PERIOD = 31 * DAY
-Change = tuple[str, str, Comparison]
+Finding = tuple[str, str, str]
+"""A scope's kind and name, and its figures in words."""
 
 
 def contradicts(corrected: Correction, label_free: Figure | None, z: float = Z_ALERT) -> bool:
@@ -34,22 +35,25 @@ def contradicts(corrected: Correction, label_free: Figure | None, z: float = Z_A
 def announce_disagreements(engine: Engine, now: float) -> None:
     with engine.connect() as connection:
         raised = {(row.kind, row.name) for row in connection.execute(select(disagreements))}
-        estimator, changes = AuditEstimator(connection, now - PERIOD), defaultdict[bool, list[Change]](list)
+        estimator, findings = AuditEstimator(connection, now - PERIOD), defaultdict[bool, list[Finding]](list)
         for kind, name in _scopes(connection, now, raised):
             scope, was_raised = Scope(**{kind: name}), (kind, name) in raised
             windows = list(_windows(connection, estimator, scope, now))
             # Once raised, it stands until the latest audits' ordinary interval meets the label-free one.
             levels = [NORMAL_90 if was_raised and window.audited <= LATEST else Z_ALERT for window in windows]
             against = [w for w, z in zip(windows, levels, strict=True) if contradicts(w.corrected, w.label_free, z)]
-            if windows and bool(against) != was_raised:
-                changes[bool(against)].append((kind, name, (against or windows)[0]))
+            if against or was_raised:
+                figures = _in_words((against or windows)[0]) if windows else "too few audits are left to tell"
+                findings[bool(against)].append((kind, name, figures))
     with engine.begin() as connection:
-        for raising, own in changes.items():
+        for raising, own in findings.items():
             _announce(connection, own, raising, now)
-        # Without recent audits, nothing speaks for or against.
-        for kind, name in raised:
-            if not connection.scalar(select(func.count()).where(samples.c[kind] == name, *_recent(now))):
-                connection.execute(disagreements.delete().filter_by(kind=kind, name=name))
+
+
+def _in_words(window: Comparison) -> str:
+    named, (estimate, low, high) = "" if window.name == ACCURACY else f"{title_of(window.name)} ", window.figure
+    against = f", against {window.label_free.estimate:.0%} without labels" if window.label_free else ""
+    return f"{window.audited} audits give {named}{estimate:.0%}, from {low:.0%} to {high:.0%}{against}"
 
 
 def _recent(now: float) -> tuple[ColumnElement[bool], ...]:
@@ -61,31 +65,29 @@ def _scopes(connection: Connection, now: float, raised: set[tuple[str, str]]) ->
     for kind in Scope.model_fields:
         column = samples.c[kind]
         query = select(column, func.count(samples.c.device.distinct())).where(*_recent(now), column != "")
-        for name, count in connection.execute(query.group_by(column).having(func.count() >= MIN_AUDITS)).all():
-            if kind == "device" or count > 1 or (kind, name) in raised:
-                yield kind, name
+        counts = connection.execute(query.group_by(column).having(func.count() >= MIN_AUDITS))
+        tested = {name for name, count in counts if kind == "device" or count > 1}
+        yield from ((kind, name) for name in sorted(tested | {name for each, name in raised if each == kind}))
 
 
 def _windows(connection: Connection, estimator: AuditEstimator, scope: Scope, now: float) -> Iterator[Comparison]:
     latest = select(samples.c.time).where(*scope.conditions(), *_recent(now)).order_by(samples.c.time.desc())
     times = connection.scalars(latest.limit(WINDOWS[-1])).all()
-    for start in sorted({times[:count][-1] for count in WINDOWS if times}, reverse=True):
+    for start in sorted({times[:count][-1] for count in WINDOWS if len(times) >= MIN_AUDITS}, reverse=True):
         yield from estimator.figures(scope, start, now).values()
 
 
-def _announce(connection: Connection, changes: list[Change], raising: bool, now: float) -> None:
-    """One alert for all the changes, which names the narrowest scopes among them."""
+def _announce(connection: Connection, findings: list[Finding], raising: bool, now: float) -> None:
+    """One alert for all the changes, which names the narrowest scopes among them. The others get new figures."""
     connection.execute(watch.update().values(checked=watch.c.checked))  # the alerts' lock
     muted, news = set(connection.scalars(select(devices.c.device).where(muted_at(now)))), []
-    for kind, name, window in changes:
-        ours, (estimate, low, high) = {"kind": kind, "name": name}, window.figure
-        names = set(connection.scalars(select(samples.c.device).where(samples.c[kind] == name, *_recent(now))))
-        stands = bool(connection.execute(select(disagreements).filter_by(**ours)).first())
-        if stands == raising or (raising and names <= muted):  # the former if another collector was first
+    for kind, name, figures in findings:
+        ours = {"kind": kind, "name": name}
+        stands = bool(connection.execute(disagreements.update().filter_by(**ours).values(figures=figures)).rowcount)
+        sent = select(samples.c.device).distinct().where(samples.c[kind] == name)
+        names = set(connection.scalars(sent.where(*_recent(now))).all() or connection.scalars(sent))
+        if stands == raising or (raising and names <= muted):
             continue
-        named = "" if window.name == ACCURACY else f"{title_of(window.name)} "
-        figures = f"{window.audited} audits give {named}{estimate:.0%}, from {low:.0%} to {high:.0%}"
-        figures += f", against {window.label_free.estimate:.0%} without labels" if window.label_free else ""
         if raising:
             connection.execute(disagreements.insert(), ours | {"figures": figures})
         else:

@@ -37,19 +37,26 @@ def write_labels(out: Path, options: LabelOptions) -> tuple[int, int]:
     with open_database(options.db, create=False) as engine, engine.connect() as connection:
         labelled = _settled(connection, stored.where(samples.c.answered.is_not(None)))
         if options.for_training:
-            spares = stored.with_only_columns(
-                *(each for each in samples.c if each.name != "labels"), spare_answers.c.labels
-            )
-            unbarred = labellers.c.id == spare_answers.c.labeller, labellers.c.overrule.is_distinct_from("barred")
-            spares = spares.where(spare_answers.c.sample == samples.c.id, *unbarred).order_by(spare_answers.c.blind)
-            labelled = _settled(connection, spares) | labelled
+            labelled = _for_training(connection, stored) | labelled
         if not (rows := list(labelled.values())):
-            raise SightcheckError("No stored image has a settled label: check --db and the filters, or label some.")
+            raise SightcheckError(
+                "No stored image has a settled blind label: check --db and the filters, label some, or give "
+                "--for-training."
+            )
         require_one_kind(rows)
         chosen = rows if options.all or options.for_training else _fair(rows)
         with drafted(out) as draft:
             _write(connection, draft / "train" if options.for_training else draft, chosen)
     return len(chosen), len(rows)
+
+
+def _for_training(connection: Connection, stored: Select[Any]) -> dict[int, Any]:
+    """The labels that are no truth to measure a model by: made from pre-labels, or for frames picked by hand."""
+    rest, spare = [column for column in samples.c if column.name != "labels"], spare_answers.c
+    unbarred = labellers.c.id == spare.labeller, labellers.c.overrule.is_distinct_from("barred")
+    spares = stored.with_only_columns(*rest, spare.labels).where(spare.sample == samples.c.id, *unbarred)
+    trained = stored.with_only_columns(*rest, samples.c.training_labels.label("labels"))
+    return _settled(connection, trained) | _settled(connection, spares.order_by(spare.blind))
 
 
 def _settled(connection: Connection, query: Select[Any]) -> dict[int, Any]:
@@ -66,7 +73,7 @@ def _fair(rows: Sequence[Any]) -> list[Any]:
 
 def _write(connection: Connection, folder: Path, rows: Sequence[Any]) -> None:
     names = class_names(connection, rows[0].class_list)
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(parents=True)
     (folder / CLASS_LIST).write_text("".join(f"{name}\n" for name in names), "utf-8")
     for row in rows:
         if not (image := connection.execute(select(images).where(images.c.sample == row.id)).first()):

@@ -9,10 +9,12 @@ from pydantic import Field
 from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import IntegrityError
 
+from sightcheck.fleet.arrivals import read_fields
 from sightcheck.fleet.audits.estimates import HEADLINES, AuditEstimator, Comparison, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
 from sightcheck.fleet.bulk import Row, distinct_values
+from sightcheck.fleet.schema import devices
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.figures import title_of
 from sightcheck.runtime.messages.protocol import Count
@@ -20,6 +22,7 @@ from sightcheck.runtime.net.http_server import Body, read_json
 
 PERIODS = {"Day": 1, "Week": 7, "Month": 31, "Year": 366}
 MAX_STEPS = 14
+MAX_DEVICES_READ = 50
 Id = Annotated[Count, Path()]
 
 
@@ -44,6 +47,8 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
                 "recalls": estimator.recalls(asked, start, now),
                 "steps": [(end - step, estimator.figures(asked, max(start, end - step), end)) for end in ends][::-1],
                 "waiting": connection.scalar(waiting),
+                "next_draw": _next_draw(connection, asked, now),
+                "gold": connection.scalar(select(func.count()).where(samples.c.gold)),
                 "options": distinct_values(connection, recent),
                 "labellers": _labellers(connection),
             }
@@ -119,6 +124,16 @@ def _labeller_routes(engine: Engine) -> APIRouter:
             return {"items": [row._asdict() for row in rows]}
 
     return router
+
+
+def _next_draw(connection: Connection, scope: Scope, now: float) -> float | None:
+    """The seconds until a running device's slot ends. None if none has a budget."""
+    chosen = [devices.c[name] == value for name in Scope.model_fields if (value := getattr(scope, name))]
+    drawing = select(devices.c.body).where(
+        *chosen, devices.c.body.contains('"audit_budget"'), devices.c.time > now - DAY
+    )
+    bodies = connection.scalars(drawing.order_by(devices.c.time.desc()).limit(MAX_DEVICES_READ))
+    return min((-now % (DAY / budget) for body in bodies if (budget := read_fields(body).audit_budget)), default=None)
 
 
 def _labellers(connection: Connection) -> list[Row]:

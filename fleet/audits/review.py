@@ -13,7 +13,7 @@ from sightcheck.fleet.audits.box_verdicts import BoxJury
 from sightcheck.fleet.audits.conduct import haste_flags, prelabel_flags
 from sightcheck.fleet.audits.jury import Jury, Outcome, Rows, Truths
 from sightcheck.fleet.audits.labellers import answers_count
-from sightcheck.fleet.audits.schema import class_lists, images, labellers, samples, tasks
+from sightcheck.fleet.audits.schema import PREFIXES, class_lists, images, labellers, samples, tasks
 from sightcheck.fleet.audits.screening import MIN_TASKS, Standing, standing_of
 from sightcheck.fleet.audits.verdicts import ClassJury
 from sightcheck.fleet.bulk import Row
@@ -35,48 +35,75 @@ def review(engine: Engine) -> None:
         _mark_finished(connection, int(time.time() // DAY))
     with engine.connect() as connection:
         has_image = select(images.c.sample).where(images.c.sample == samples.c.id).exists().label("has_image")
-        latest = select(samples, has_image).where(samples.c.answered.is_not(None)).order_by(samples.c.answered.desc())
-        parts = latest.limit(LATEST_SAMPLES), latest.where(samples.c.id.in_(news))
-        frames = {row.id: row for part in parts for row in connection.execute(part)}
+        every, times = select(samples, has_image), [samples.c[f"{prefix}answered"] for prefix in PREFIXES.values()]
+        parts = [every.where(last.is_not(None)).order_by(last.desc()).limit(LATEST_SAMPLES) for last in times]
+        frames = {
+            row.id: row for part in (*parts, every.where(samples.c.id.in_(news))) for row in connection.execute(part)
+        }
         done = select(tasks).where(tasks.c.sample.in_(frames), tasks.c.answered.is_not(None))
         answered = connection.execute(done.order_by(tasks.c.answered)).all()
         people = {row.id: row for row in connection.execute(select(labellers))}
         lists = select(class_lists).where(class_lists.c.key.in_({frame.class_list for frame in frames.values()}))
         names = {row.key: row.names for row in connection.execute(lists)}
 
-    trusted = {key for key, person in people.items() if person.trusted and person.overrule != "barred"}
-    truths: Truths = {task.sample: task.labels for task in answered if task.labeller in trusted}
-    crowd = [task for task in answered if not people[task.labeller].trusted]
-    flags = prelabel_flags(crowd, truths) | haste_flags(crowd, frames)
-    juries = []
-    for kind in dict.fromkeys(JURIES.values()):
-        own = {key: frame for key, frame in frames.items() if JURIES[frame.question] is kind}
-        juries.append(kind([task for task in answered if task.sample in own], own, names, people, truths, flags))
-    gold = defaultdict(list)
-    for task in crowd:
-        if task.gold and task.sample in truths:
-            gold[task.labeller].append(
-                JURIES[frames[task.sample].question].gold_score(task.labels, truths[task.sample])
-            )
-    grades = _grade(answered, [jury.standings() for jury in juries], gold, flags, people)
-
-    counted = defaultdict(list)
-    for task in answered:
-        if answers_count(people[task.labeller], grades[task.labeller]["flag"]):
-            counted[task.sample].append(task)
-    changes = []
-    for key, outcome in sorted(pair for jury in juries for pair in jury.outcomes(counted).items()):
-        graded = [task.labeller in trusted or bool(grades[task.labeller]["grade"]) for task in counted[key]]
-        result = _settle(frame := frames[key], outcome, graded, key in truths)
-        if any(getattr(frame, name) != value for name, value in result.items()):
-            changes.append(result | {"row": key, "as_of": frame.answered})
-    with engine.begin() as connection:
+    grades = dict[int, Row]()
+    for job, prefix in PREFIXES.items():
+        own_grades, results = _review_job(job, answered, frames, names, people)
+        grades |= own_grades
+        changes = [
+            result | {"row": key, "as_of": getattr(frames[key], f"{prefix}answered")}
+            for key, result in sorted(results.items())
+            if any(getattr(frames[key], name) != value for name, value in result.items())
+        ]
         if changes:
-            unchanged = (samples.c.id == bindparam("row")) & (samples.c.answered == bindparam("as_of"))
-            connection.execute(samples.update().where(unchanged), changes)
+            unchanged = (samples.c.id == bindparam("row")) & (samples.c[f"{prefix}answered"] == bindparam("as_of"))
+            with engine.begin() as connection:
+                connection.execute(samples.update().where(unchanged), changes)
     with engine.begin() as connection:
         for key, grade in sorted(grades.items()):
             connection.execute(labellers.update().where(labellers.c.id == key), grade)
+
+
+def _review_job(
+    job: str, every: Sequence[Any], frames: Rows, names: dict[str, list[str]], people: Rows
+) -> tuple[dict[int, Row], dict[int, Row]]:
+    """The new values of its labellers and of its frames. Of the other job, it sees only the trusted blind answers."""
+    trusted = {key for key, person in people.items() if person.trusted and person.overrule != "barred"}
+    own = [task for task in every if people[task.labeller].job == job]
+    frames = {task.sample: frames[task.sample] for task in own}
+    blind = [task for task in every if task.labeller in trusted and task.prelabels is None and task.sample in frames]
+    answered = own if job == "audit" else own + blind
+    known: Truths = {task.sample: task.labels for task in blind}
+    truths = {task.sample: task.labels for task in own if task.labeller in trusted} | known
+    crowd = [task for task in own if not people[task.labeller].trusted]
+    flags = prelabel_flags(crowd, known) | haste_flags(crowd, frames)
+    juries = []
+    for kind in dict.fromkeys(JURIES.values()):
+        its = {key: frame for key, frame in frames.items() if JURIES[frame.question] is kind}
+        juries.append(kind([task for task in answered if task.sample in its], its, names, people, truths, flags))
+    gold = defaultdict(list)
+    for task in crowd:
+        if task.gold and task.sample in known:
+            gold[task.labeller].append(JURIES[frames[task.sample].question].gold_score(task.labels, known[task.sample]))
+    grades = _grade(own, [jury.standings() for jury in juries], gold, flags, people)
+
+    counted = defaultdict(list)
+    for task in own:
+        if answers_count(people[task.labeller], grades[task.labeller]["flag"]):
+            counted[task.sample].append(task)
+    results = {}
+    for key, outcome in (pair for jury in juries for pair in jury.outcomes(counted).items()):
+        graded = [task.labeller in trusted or bool(grades[task.labeller]["grade"]) for task in counted[key]]
+        results[key] = _settle(frames[key], outcome, graded, key in truths)
+    if job == "audit":
+        return grades, results
+    # Those who see the same pre-labels agree without looking, so only gold shows their skill.
+    for key, grade in grades.items():
+        if len(gold[key]) < MIN_TASKS and not grade["flag"]:
+            grade |= {"skill": None, "grade": None}
+    return grades, {
+        key: {f"training_{name}": new[name] for name in ("wanted", "labels")} for key, new in results.items()
+    }
 
 
 def _mark_finished(connection: Connection, today: int) -> None:
@@ -119,5 +146,5 @@ def _settle(frame: Any, outcome: Outcome, graded: list[bool], trusted: bool) -> 
         "wanted": len(graded) if frame.has_image and not settled else None,
         "gold": frame.has_image and trusted and bool(labels) and None not in labels,  # an empty frame tests nobody
         "labels": labels,
-        "evidence": outcome.evidence if frame.job == "audit" and any(graded) else None,
+        "evidence": outcome.evidence if any(graded) else None,
     }

@@ -37,23 +37,29 @@ samples = Table(
     # The frames that a batch was drawn from get a number of their own in place of the day.
     Column("stratum", Integer, nullable=False),
     Column("lot", Double, nullable=False),  # random: frames are handed out in this order
-    Column("job", Text),  # that of its first labeller, since a pre-label spoils a frame for audits
-    Column("wanted", Integer),  # while it needs another answer, how many it has
+    Column("wanted", Integer),  # while it needs another blind answer, how many it has
     Column("answered", Double),
     Column("pending", Boolean, nullable=False),  # it has an answer that no review has seen
-    Column("gold", Boolean, nullable=False),  # a trusted labeller has settled it
+    Column("gold", Boolean, nullable=False),  # a trusted labeller has settled it blind
     Column("labels", JSON),  # the boxes that are settled, or for each point the class; null for what is not
     # Only from blind answers: for each point, that the model is right; for boxes, the counts of `BoxAudits.seen`.
     Column("evidence", JSON(none_as_null=True)),
+    # As `wanted`, `answered` and `labels`, from those who saw pre-labels.
+    Column("training_wanted", Integer, server_default="0"),
+    Column("training_answered", Double),
+    Column("training_labels", JSON),
     Index("samples_by_time", "time"),
     Index("samples_by_device", "device", "time"),
     Index("samples_by_site", "site", "time"),
     Index("samples_by_answer", "answered"),
+    Index("samples_by_training", "training_answered"),
     Index("samples_pending", "pending"),
     Index("samples_wanted", "wanted", "lot"),
     Index("samples_gold", "gold"),
 )
 """The frames that devices drew. They outlive their images."""
+PREFIXES = {"audit": "", "training": "training_"}
+"""For each job, that of its columns of `samples`."""
 
 contrasts = Table(
     "contrasts",

@@ -20,7 +20,7 @@ CERTAIN = 1e9
 
 class Verdict(NamedTuple):
     label: int | None
-    confidence: float
+    agreement: float
     evidence: float | None
     """By how much the answers multiply the odds that the model is right."""
 
@@ -43,8 +43,8 @@ class ClassJury(Jury):
             if key in self.truths:
                 pairs = zip(self.truths[key], frame.predictions, strict=True)
                 points = [UNKNOWN if true is None else Verdict(true, 1, CERTAIN * (true == own)) for true, own in pairs]
-            labels = [point.label if point.confidence >= SURE else None for point in points]
-            sure = fmean(point.confidence for point in points) >= SURE
+            labels = [point.label if point.agreement >= SURE else None for point in points]
+            sure = fmean(point.agreement for point in points) >= SURE
             outcomes[key] = Outcome(labels, [point.evidence for point in points], sure)
         return outcomes
 
@@ -77,7 +77,7 @@ class ClassJury(Jury):
 
         labels = {rows[row][0]: rows[row][3] for row in np.flatnonzero(answers.label == consensus.label[task])}
         verdicts = {
-            place: Verdict(labels[place], float(confidence), float(f"{evidence:.2g}") * (prediction is not None))
-            for place, confidence, evidence, prediction in zip(places, *consensus[1:3], predicted, strict=True)
+            place: Verdict(labels[place], float(agreement), float(f"{evidence:.2g}") * (prediction is not None))
+            for place, agreement, evidence, prediction in zip(places, *consensus[1:3], predicted, strict=True)
         }
         return verdicts, dict(zip(workers, grade_labellers(list(map(str, workers)), answers, consensus), strict=True))

@@ -14,6 +14,11 @@ document.addEventListener("submit", async (event) => {
   }
 });
 
+// Trust means that nobody checks them, which is no default for one who is shown the model's answers.
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".invite [name=job]") && target.value === "training") target.form.trusted.value = "";
+});
+
 function showLink(link) {
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.innerHTML = `<form method="dialog"><h2>Their link</h2><input readonly aria-label="link">

@@ -63,7 +63,7 @@ export function ask(work, desk) {
   const view = new View(work.image);
   const pointers = new Map();
   const history = [];
-  let boxes = work.labels && !work.labels.includes(null) ? work.labels : (work.prelabels ?? []);
+  let boxes = work.draft ?? (work.labels && !work.labels.includes(null) ? work.labels : (work.prelabels ?? []));
   let label = Math.max(0, work.classes.indexOf(lastClass));
   let selected = -1;
   let cross = null; // where the keyboard draws
@@ -118,6 +118,7 @@ export function ask(work, desk) {
     }
     boxes = [...boxes.slice(0, index), ...(box ? [box] : []), ...boxes.slice(index + 1)];
     selected = box && !(action === "add" && cross) ? index : -1;
+    desk.keep(boxes);
     show();
   }
 
@@ -255,6 +256,7 @@ export function ask(work, desk) {
   const buttons = {
     done() {
       if (gesture) return finish();
+      if (!desk.takesAnswer()) return;
       if (!work.actions.length) desk.record(work.prelabels ? "accept" : "label", 0);
       desk.send(boxes);
     },
@@ -264,6 +266,7 @@ export function ask(work, desk) {
       if (!history.length) return;
       [boxes, selected, gesture] = [history.pop(), -1, null];
       desk.record("back", 0);
+      desk.keep(boxes);
       show();
     },
   };
@@ -283,6 +286,7 @@ export function ask(work, desk) {
   }
 
   function skip() {
+    if (!desk.takesAnswer()) return;
     desk.record("skip", 0);
     desk.send([null]);
   }
@@ -293,6 +297,7 @@ export function ask(work, desk) {
   addEventListener("resize", paint, { signal });
   if (work.labels) desk.record("back", 0);
   $("lens").hidden = true;
+  $("skip").ariaPressed = work.labels?.[0] === null;
   $("search").blur(); // or a phone's keyboard would cover the picture
   show();
   return { choose, key, skip, back: desk.reopen };

@@ -2,7 +2,8 @@
 const $ = (id) => document.getElementById(id);
 
 export function ask(work, desk) {
-  const labels = work.labels?.slice(0, -1) ?? [];
+  const labels = work.draft ?? work.labels?.slice(0, -1) ?? [];
+  const earlier = [...(work.labels ?? [])]; // for each point, the answer that the labeller has gone back from
   const prelabel = () => work.prelabels?.[labels.length] ?? null;
 
   function show() {
@@ -10,22 +11,30 @@ export function ask(work, desk) {
     desk.title(point ? `What is at point ${labels.length + 1} of ${work.points.length}?` : "What does it show?");
     $("lens").hidden = !point;
     draw(work.image, point);
-    desk.offer(prelabel(), prelabel());
-    $("search").focus();
+    desk.offer(labels.length in earlier ? earlier[labels.length] : prelabel(), prelabel());
+    $("skip").ariaPressed = earlier[labels.length] === null;
+    desk.showsNew();
+    matchMedia("(pointer: coarse)").matches ? $("search").blur() : $("search").focus(); // a phone's keyboard covers the picture
+  }
+
+  function step() {
+    desk.keep(labels);
+    show();
   }
 
   function choose(label) {
+    if (!desk.takesAnswer()) return;
     const action = label === null ? "skip" : prelabel() === null ? "label" : label === prelabel() ? "accept" : "relabel";
     desk.record(action, labels.length, label);
     labels.push(label);
-    labels.length < work.points.length ? show() : desk.send(labels);
+    labels.length < work.points.length ? step() : desk.send(labels);
   }
 
   function back() {
     if (!labels.length) return desk.reopen();
-    labels.pop();
+    earlier[labels.length - 1] = labels.pop();
     desk.record("back", labels.length);
-    show();
+    step();
   }
 
   function key({ key, repeat }) {

@@ -185,6 +185,8 @@ class DeviceReport(Report):
     """Seconds without a report after which the fleet should worry."""
     outbox_dropped: int = 0
     """Reports that this device's outbox has ever had to drop."""
+    audit_budget: int = Field(default=0, exclude_if=lambda budget: not budget)
+    """The most frames that it draws for audit in a day."""
     refused: Refusal | None = None
     """The check that the bundle now at the run's path has failed. `model` is then an earlier one."""
     camera: Camera | None = None

@@ -51,7 +51,7 @@ class FrameLoop:
         self._feed, self._options, self._bundles = feed, options, bundles
         source, trigger = feed[0] if isinstance(feed, list) else feed, Trigger() if options.trigger else None
         self._session = CameraSession(self._take_up(bundles.deployment), source.name, trigger)
-        self.reporter = Reporter(self._session, options)
+        self.reporter = Reporter(self._session, options, options.audit_budget)
         self._publisher = ResultPublisher(self._session, options.name, self.reporter.results)
         self._trial = CandidateTrial(self._session, candidate)
         self._session.tags, self._session.crop = options.tags or {}, options.crop

@@ -15,11 +15,12 @@ ASSESS_SECONDS = 0.2
 
 
 class Reporter:
-    def __init__(self, session: CameraSession, options: ReportOptions) -> None:
+    def __init__(self, session: CameraSession, options: ReportOptions, audit_budget: int = 0) -> None:
         self.session, self.name, self._report_every = session, options.name, options.report_every
         self._identity: dict[str, Any] = {
             "device": self.name,
             "site": options.site,
+            "audit_budget": audit_budget,
             "boot": uuid.uuid4().hex,
         } | options.pace
         self.results = Broadcast(self.name)

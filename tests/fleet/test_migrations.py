@@ -72,6 +72,21 @@ def test_each_audit_gets_its_question(engine, database_url, tmp_path):
     assert [len(list(tmp_path.glob(pattern))) for pattern in ("belt/*/*", "street/masks/*")] == written
 
 
+def test_frames_that_training_had_taken_wait_for_audits_again(tmp_path):
+    old = create_engine(url := f"sqlite:///{shutil.copy(FOLDER / 'fleet.sqlite', tmp_path)}")
+    with old.begin() as connection:
+        connection.exec_driver_sql("UPDATE labellers SET job = 'training', trusted = TRUE")
+        connection.exec_driver_sql("UPDATE tasks SET prelabels = labels")
+        taken = connection.exec_driver_sql("UPDATE samples SET job = 'training' WHERE answered > 0").rowcount
+    old.dispose()
+    with open_database(url) as engine:
+        review(engine)
+        assert {(row.wanted, row.gold, row.labels, row.evidence) for row in rows(engine, samples)} == {
+            (0, False, None, None)
+        }
+        assert sum(bool(row.training_labels) for row in rows(engine, samples)) == taken > 0
+
+
 def test_stored_troubles_keep_their_state_and_an_announced_alarm_its_floor(database_url, tmp_path):
     config, old = Config(), create_engine(database_url.replace("postgresql:", "postgresql+psycopg:"))
     config.set_main_option("script_location", str(Path(migrations.__file__).parent))

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import pytest
 import streets
+from browser import hurry
 from collectors import collector, guarded_broker
 from fashion import stream_split, write_frames
 from fleets import receiver
@@ -46,6 +47,7 @@ def fleet(tmp_path, monkeypatch):
 
 
 def invite(page, home):
+    hurry(page)
     page.goto(f"{home}audits")
     page.click("text=Add a labeller")
     page.fill("[name=name]", "Simulated")

@@ -28,3 +28,8 @@ def page(browser):
         tab.on("pageerror", lambda error: errors.append(error))
         yield tab
     assert errors == []
+
+
+def hurry(page):
+    """A second passes whenever the page reads its clock. The labelling page takes no answer at a test's pace."""
+    page.add_init_script("let ticks = 0; performance.now = () => 1000 * ++ticks")

@@ -112,7 +112,7 @@ def _in_turn(connection: Connection, batch: Any, frames: dict[int, Any], given: 
     if not batch.by_lot:
         return []
     order = [sample for sample, _, _ in batch.frames]
-    bare = [place for place, key in enumerate(order) if key not in held and frames[key].answered is None]
+    bare = [place for place, key in enumerate(order) if key not in held and _lacks_audit(frames[key])]
     last = max(place for place, key in enumerate(order) if key in given) if bare else len(order)
     if not (gaps := [place for place in bare if place < last]):
         return order[: last + 1]
@@ -121,6 +121,11 @@ def _in_turn(connection: Connection, batch: Any, frames: dict[int, Any], given: 
         *(len(gaps), FrameName(batch.key, gaps[0] + 1), UNTOLD),
     )
     return []
+
+
+def _lacks_audit(frame: Any) -> bool:
+    """Its only answer may have been discarded, or its image deleted."""
+    return bool(frame.wanted == 0 or frame.answered is None)
 
 
 class LabelNames:

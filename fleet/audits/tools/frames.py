@@ -62,7 +62,6 @@ def _next_frames(connection: Connection, scope: list[ColumnElement[bool]], optio
     spare = select(spare_answers).where(spare_answers.c.sample == samples.c.id)
     is_done = (spare if options.prelabels else spare.where(spare_answers.c.blind)).exists()
     waiting = select(samples, is_done.label("is_done")).where(*scope, samples.c.wanted.is_not(None))
-    waiting = waiting.where(samples.c.job.is_distinct_from("training"))
     order = [samples.c.probability.nulls_last()] if options.doubtful else []
     if not (
         needed := connection.execute(waiting.where(~is_done).order_by(*order, samples.c.lot).limit(options.count)).all()

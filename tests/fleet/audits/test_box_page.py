@@ -4,6 +4,7 @@ import json
 
 import pytest
 from audits import drawn_boxes, rows
+from browser import hurry
 from fleets import dashboard
 from http_client import ask
 from playwright.sync_api import expect
@@ -31,6 +32,7 @@ def invite(port, **settings):
 
 def sit_down(page, port, **settings):
     """Gives the function from shares of the image to the page's pixels."""
+    hurry(page)
     page.goto(f"http://127.0.0.1:{port}/label/#{invite(port, **settings)}")
     page.wait_for_selector("#desk[aria-busy=false]")
     room = page.locator("#picture").bounding_box()
@@ -88,11 +90,22 @@ def test_a_keyboard_alone_draws_blind(engine, port, page):
         page.keyboard.press(key)
     first = [[0.3, 0.49, 0.405, 0.59, 2, 0], [0.4, 0.6, 0.45, 0.65, 1, 0]]
     assert answered(page, engine) == (first, ["add", "add", "delete", "back", "drag", "enlarge", "relabel"])
-    for key in "PageUp", ".", "Delete", "Enter":
+    page.keyboard.press("PageUp")
+    expect(page.locator("#count")).to_have_text("0 done")
+    for key in ".", "Delete", "Enter":
         page.keyboard.press(key)
     assert answered(page, engine)[0] == first[1:]
     page.keyboard.press("?")
     assert answered(page, engine, 2) == ([None], ["skip"])
+
+
+def test_drawn_boxes_outlast_a_reload(engine, port, page):
+    sit_down(page, port)
+    for key in "Space", "Shift+ArrowRight", "Shift+ArrowDown", "Space":
+        page.keyboard.press(key)
+    page.reload()
+    page.click("#done:has-text('Done (1)')")
+    assert answered(page, engine) == ([[0.5, 0.5, 0.55, 0.55, 0, 0]], ["add"])
 
 
 def test_fingers_draw_and_zoom_on_a_phone(engine, port, browser):

@@ -18,12 +18,20 @@ def test_simulated_spammers_are_flagged_and_outweighed(classes):
     consensus = merge_labels(answers, classes)
     accuracy = np.mean(consensus.label == truth)
     assert accuracy > np.mean(majority(answers, classes) == truth) + 0.03
-    assert consensus.confidence.mean() == pytest.approx(accuracy, abs=0.04)
+    assert consensus.agreement.mean() == pytest.approx(accuracy, abs=0.04)
     standings = grade_labellers(list(map(str, range(20))), answers, consensus)
     assert [(standing.flag or "none").split(":")[0] for standing in standings] == (
         ["none"] * 12 + ["random"] * 4 + ["uniform"] * 4
     )
     assert min(standing.skill for standing in standings[:6]) > max(standing.skill for standing in standings[6:])
+
+
+@pytest.mark.parametrize(("care", "misleading"), [(0.7, 0.1), (0.98, 0)])
+def test_confidence_allows_for_mistakes_that_a_sloppy_crowd_shares(care, misleading):
+    answers, apparent = simulated_crowd([care] * 20, 600, 4, 9)
+    truth = (apparent + (np.arange(600) < 600 * misleading)) % 4
+    consensus = merge_labels(answers, 4)
+    assert consensus.confidence.mean() == pytest.approx(np.mean(consensus.label == truth), abs=0.04)
 
 
 def test_workers_with_three_answers_each_do_no_worse_than_a_vote():

@@ -1,7 +1,10 @@
 import json
+import time
 
 import pytest
+from arrivals import arrival
 from audits import CLASSES, drawn, hire, rows, work
+from browser import hurry
 from fleets import AWKWARD_NAMES, dashboard
 from http_client import ask
 from playwright.sync_api import expect
@@ -62,6 +65,7 @@ def test_a_blind_task_is_the_same_whatever_the_model_said(engine, port):
 def test_a_thousand_classes_are_labelled_by_keyboard(engine, port, page):
     classes = [f"thing {number}" for number in range(997)] + ["<img src=x onerror=alert(1)>", "Café table", "cafeteria"]
     store(engine, [drawn(classes=classes) for _ in range(3)])
+    hurry(page)
     page.goto(f"http://127.0.0.1:{port}/label/#{invite(port)}")
 
     def answer(text, key, done):
@@ -86,9 +90,10 @@ def test_a_thousand_classes_are_labelled_by_keyboard(engine, port, page):
 
 def test_points_are_labelled_for_training_from_prelabels(engine, port, page):
     store(engine, [drawn(points=[(0.1, 0.2), (0.5, 0.5), (0.9, 0.9)], predictions=[2, 0, 3])])
+    hurry(page)
     page.goto(f"http://127.0.0.1:{port}/label/#{invite(port, job='training')}")
     expect(page.locator("[aria-selected=true]")).to_have_text("3foxmodel")
-    for key in "Enter", "4", "ArrowLeft", "ArrowDown", "Enter", "Enter":
+    for key in "Enter", "4", "ArrowLeft", "ArrowUp", "ArrowUp", "Enter", "Enter":
         page.keyboard.press(key)
     expect(page.locator("#count")).to_have_text("1 done")
     (task,) = rows(engine, tasks)
@@ -110,5 +115,22 @@ def test_the_operator_sees_why_a_labeller_is_flagged_and_overrules_it(engine, po
     expect(page.locator("#accuracy .corrected b")).to_have_text("100.0%")
     row = page.locator("#labellers tr", has_text=name)
     expect(row).to_contain_text("Flagged uniform: repeats one answer")
+    expect(row.get_by_role("button", name="Bar", exact=True)).to_be_visible()
     row.get_by_text("Clear").click()
     expect(row).to_contain_text("Cleared by you")
+
+
+def test_an_empty_start_says_when_frames_come_and_that_a_trainee_cannot_be_checked(engine, port, browser):
+    store(engine, [arrival(time.time(), device="gate", audit_budget=1440)])
+    with browser.new_context(viewport={"width": 390, "height": 780}, extra_http_headers=bearer(TOKEN)) as phone:
+        (page := phone.new_page()).goto(f"http://127.0.0.1:{port}/audits")
+        expect(page.locator("#waiting")).to_contain_text("drawn within 1 min")
+        page.click("text=Add a labeller")
+        form = page.locator(".menu form").bounding_box()
+        assert 0 <= form["x"] < form["x"] + form["width"] <= 390
+        page.fill("[name=name]", "tom")
+        page.select_option("[name=job]", "training")
+        page.click("text=Make their link")
+        page.click("dialog button")
+        expect(page.locator("#gold")).to_contain_text("There are 0 gold frames")
+    assert [(row.job, row.trusted) for row in rows(engine, labellers)] == [("training", False)]

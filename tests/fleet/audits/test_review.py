@@ -8,13 +8,14 @@ import pytest
 from arrivals import arrival
 from audits import drawn, hire, rows, work
 
+from sightcheck import api
 from sightcheck.fleet.alerts.mutes import Mute, add_mute
 from sightcheck.fleet.alerts.schema import alerts, mutes
 from sightcheck.fleet.audits.disagreement import announce_disagreements
 from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
 from sightcheck.fleet.audits.labellers import overrule
 from sightcheck.fleet.audits.review import review
-from sightcheck.fleet.audits.schema import labellers, samples, tasks
+from sightcheck.fleet.audits.schema import disagreements, labellers, samples, tasks
 from sightcheck.fleet.store import store
 
 ON_SQLITE = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -172,3 +173,45 @@ def test_a_disagreement_is_announced_once_and_its_end_too(engine):
         connection.execute(mutes.delete())
     assert audit(0, right=False) == [("audit", ["gate"])]
     assert audit(100, right=True) == [("audit", ["gate"]), ("audit over", ["gate"])]
+
+
+@pytest.mark.parametrize("trusted", [False, True])
+def test_training_answers_are_no_truth_and_leave_every_frame_for_audits(engine, database_url, tmp_path, trusted):
+    fill(engine, 24)
+    trainees = [hire(engine, name, job="training", trusted=trusted) for name in ("tom", "tim")]
+    rounds(engine, dict.fromkeys(trainees, lambda sample, task: task.prelabels), 24)
+    assert [row.grade for row in people(engine).values()] == [None, None]
+    assert not any(row.gold or row.labels for row in rows(engine, samples))
+    with pytest.raises(api.SightcheckError, match="--for-training"):
+        api.audit_labels(tmp_path / "truth", db=database_url, all=True)
+    assert api.audit_labels(tmp_path / "more", db=database_url, for_training=True)[0] > 0
+    assert len(work(engine, hire(engine, "ann", trusted=True), truth)) == 24
+    review(engine)
+    assert [row.labels for row in rows(engine, samples)] == [truth(row) for row in rows(engine, samples)]
+
+
+@ON_SQLITE
+@pytest.mark.parametrize("left", [0, 5, 20])
+def test_barring_revises_old_frames_gold_and_the_banner(engine, monkeypatch, left):
+    def bar(labeller):
+        with engine.begin() as connection:
+            overrule(connection, labeller, "barred")
+        while any(row.pending for row in rows(engine, samples)):
+            review(engine)
+        announce_disagreements(engine, time.time())
+
+    fill(engine, 40 + left, predictions=[0])
+    bob, eve = (hire(engine, name, trusted=True) for name in ("bob", "eve"))
+    for labeller, count, label in (hire(engine, "ann", trusted=True), left, 0), (bob, 20, 1), (eve, 20, 1):
+        work(engine, labeller, lambda *_, label=label: [label], count)
+    review(engine)
+    announce_disagreements(engine, time.time())
+    before = rows(engine, disagreements)[0].figures
+    monkeypatch.setattr("sightcheck.fleet.audits.review.LATEST_SAMPLES", 20)
+    bar(bob)
+    assert rows(engine, disagreements)[0].figures != before
+    bar(eve)
+    assert (rows(engine, disagreements), [row.kind for row in rows(engine, alerts)]) == ([], ["audit", "audit over"])
+    assert Counter((row.wanted, row.gold) for row in rows(engine, samples)) == +Counter(
+        {(0, False): 40, (None, True): left}
+    )

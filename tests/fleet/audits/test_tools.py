@@ -148,7 +148,7 @@ def test_prelabelled_boxes_come_back_as_they_left_and_serve_only_for_training(te
     assert team.answers(shutil.make_archive(str(out), "zip", out), finished=tool != "label-studio") == (0, 0, 2)
     assert [row.labels for row in rows(team.engine, spare_answers)] == [[[*box, 0] for box in BOXES], []]
     assert (team.estimate(), [row.wanted for row in rows(team.engine, samples)]) == (None, [0, 0])
-    with pytest.raises(api.SightcheckError, match="No stored image has a settled label"):
+    with pytest.raises(api.SightcheckError, match="No stored image has a settled blind label"):
         api.audit_labels(team.folder / "truth", db=team.db, all=True)
     assert api.audit_labels(team.folder / "more", db=team.db, for_training=True) == (2, 2)
     assert len(list(team.folder.glob("more/train/annotations/*"))) == 2
