@@ -4,8 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.frames.idle.options import Region
 from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.region import Region
 
 
 def area_of(crop: Region | None, shape: tuple[int, ...]) -> tuple[slice, slice]:

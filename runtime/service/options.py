@@ -8,7 +8,7 @@ from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import Help
 from sightcheck.runtime.common.state_folder import StateOptions
 from sightcheck.runtime.delivery.options import ReportOptions
-from sightcheck.runtime.frames.idle.options import Region
+from sightcheck.runtime.frames.region import Region
 from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, SAMPLE_BYTES
 from sightcheck.runtime.net.options import ServerOptions
 from sightcheck.runtime.outputs.options import PacedOutputOptions

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.frames.idle.background import Background
-from sightcheck.runtime.frames.idle.options import Region
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.frames.rate_limit import RateLimit
+from sightcheck.runtime.frames.region import Region
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Camera
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream

@@ -21,7 +21,7 @@ from sightcheck.runtime.bundle.probe import check_probe
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.idle.background import Background
-from sightcheck.runtime.frames.idle.options import Region
+from sightcheck.runtime.frames.region import Region
 from sightcheck.runtime.messages.report import Refusal
 from sightcheck.runtime.methods.options import LiveMethodOptions
 from sightcheck.runtime.oracle.approved_conditions import Condition, load_conditions

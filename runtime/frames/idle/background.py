@@ -10,9 +10,9 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.crop import area_of
 from sightcheck.runtime.frames.idle.light_model import BOXES, LightModel, roughness, shrink, smooth
-from sightcheck.runtime.frames.idle.options import Region
 from sightcheck.runtime.frames.image_files import decode, images_under
 from sightcheck.runtime.frames.images import Image, fingerprint, resize_into
+from sightcheck.runtime.frames.region import Region
 
 log = logging.getLogger(__name__)
 

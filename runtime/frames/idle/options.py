@@ -7,9 +7,7 @@ from typing import Annotated
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folders import folder_name
 from sightcheck.runtime.common.options import Help, Options
-
-Region = tuple[float, float, float, float]
-"""Left, top, right and bottom, as shares of the picture."""
+from sightcheck.runtime.frames.region import Region
 
 
 class IdleOptions(Options):
