@@ -25,6 +25,7 @@ from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.images import Image, shrunk
 from sightcheck.runtime.frames.live_source import frames_of, open_source
+from sightcheck.runtime.frames.video_picture import whole
 from sightcheck.runtime.stats.interval import ErrorModel
 
 MOST_PICTURES = 400
@@ -84,7 +85,7 @@ def _gather(sources: Sequence[str], graph: Graph, seconds: float) -> list[Image]
         kept, step = list[Image | Path](), 1
         for number, frame in enumerate(frames_of(source, seconds)):
             if number % step == 0 and (image := frame.image) is not None:
-                kept.append(image if isinstance(image, Path) else shrunk(image, side))
+                kept.append(image if isinstance(image, Path) else shrunk(whole(image), side))
             if len(kept) > most:
                 kept, step = kept[::2], 2 * step
         decoded = (decode(each) if isinstance(each, Path) else each for each in kept)

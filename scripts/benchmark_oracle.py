@@ -18,7 +18,7 @@ from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.image_files import image_of
 from sightcheck.runtime.frames.images import resize_into
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
@@ -29,7 +29,7 @@ BLOCK = 25
 
 
 def pictures(source: Path) -> list[Array]:
-    images = (decode(f.image) if isinstance(f.image, Path) else f.image for f in islice(Recording(source), 200))
+    images = (image_of(frame.image) for frame in islice(Recording(source), 200))
     return [image for image in images if image is not None]
 
 

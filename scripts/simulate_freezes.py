@@ -17,6 +17,7 @@ from sightcheck.runtime.frames.freeze_watch import FreezeWatch
 from sightcheck.runtime.frames.image_files import read_image
 from sightcheck.runtime.frames.images import shrunk
 from sightcheck.runtime.frames.recording import Recording
+from sightcheck.runtime.frames.video_picture import VideoPicture
 
 sys.path.append(str(Path(__file__).parents[1] / "tests/support"))
 from view_events import Stage, photograph, stamp
@@ -40,7 +41,7 @@ def first_frozen(pictures: Array, encoder: str) -> float | None:
         subprocess.run([*command.split(), clip := Path(folder, "clip.mkv")], input=pictures.tobytes(), check=True)
         watch = FreezeWatch()
         for frame in Recording(clip):
-            if isinstance(frame.image, np.ndarray):
+            if isinstance(frame.image, np.ndarray | VideoPicture):
                 watch.add(frame.image, frame.time, frame.predicted)
             if watch.frozen:
                 return frame.time

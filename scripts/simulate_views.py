@@ -22,6 +22,7 @@ from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.image_files import read_image
 from sightcheck.runtime.frames.images import shrunk
 from sightcheck.runtime.frames.recording import Recording
+from sightcheck.runtime.frames.video_picture import whole
 from sightcheck.runtime.frames.view.pattern import Thumbnail
 from sightcheck.runtime.frames.view.watch import ViewWatch
 from sightcheck.runtime.session.loaded_model import LoadedModel
@@ -40,7 +41,7 @@ Outcomes = Mapping[str, list[str]]
 
 def pictures(source: Path, side: int, every: int = 1) -> list[Array]:
     images = (frame.image for number, frame in enumerate(Recording(source)) if number % every == 0)
-    decoded = (read_image(image) if isinstance(image, Path) else image for image in images if image is not None)
+    decoded = (read_image(image) if isinstance(image, Path) else whole(image) for image in images if image is not None)
     return [shrunk(image, min(side, max(image.shape))) for image in decoded]
 
 

@@ -12,6 +12,7 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.frames.resize import STRETCH, Framing
+from sightcheck.runtime.frames.video_picture import Pixels
 from sightcheck.runtime.messages.report import UnusedGpu
 
 PREFIX = "sightcheck/"
@@ -99,7 +100,7 @@ class Backend(ABC):
         self.framing = framing
         return self
 
-    def fit_into(self, target: Array, image: Array) -> None:
+    def fit_into(self, target: Array, image: Pixels) -> None:
         self.framing.fit_into(target, image)
 
     def new_images(self, frames: int) -> Array:

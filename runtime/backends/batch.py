@@ -16,8 +16,9 @@ from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.idle.background import Background
 from sightcheck.runtime.frames.idle.count import Idle
 from sightcheck.runtime.frames.image_files import decode
-from sightcheck.runtime.frames.images import Image, fingerprint, resize_into
+from sightcheck.runtime.frames.images import Image, fingerprint
 from sightcheck.runtime.frames.resize import STRETCH
+from sightcheck.runtime.frames.video_picture import Pixels, whole
 
 MAX_WAITING_BYTES = 2**24
 """Bounds the full-size frames that wait in one batch."""
@@ -28,7 +29,7 @@ class Taken(NamedTuple):
 
     frame: Frame
     is_readable: bool
-    image: Image | None = None
+    image: Pixels | None = None
     """The whole picture, unless it was decoded from a file and not kept."""
     row: int | None = None
     """Of `outputs`, if it was scored."""
@@ -48,7 +49,7 @@ class Batch:
         with_logits: bool = False,
         prepared: bool = False,
     ) -> None:
-        self.backend, self._fit_into = backend, resize_into if prepared else backend.fit_into
+        self.backend, self._fit_into = backend, STRETCH.fit_into if prepared else backend.fit_into
         self.framing = STRETCH if prepared else backend.framing
         self._bind, self._background = partial(backend.bind, with_logits=with_logits), background
         self._images = backend.new_images(size)
@@ -82,7 +83,7 @@ class Batch:
             if frame.triggered is False or (
                 background and not frame.triggered and background.is_empty(self._stretched(image, small))
             ):
-                mark = fingerprint(image)
+                mark = fingerprint(whole(image))
                 self.idle.append(Idle(frame.time, None if background and background.may_repeat(mark) else mark))
                 self.taken.append(Taken(frame, True, kept))
             else:
@@ -104,10 +105,10 @@ class Batch:
             picture = np.ascontiguousarray(image[self.framing.area(shape, image.shape)])
             measure_pictures(as_rows(picture[None]), self.outputs.image_stats[row : row + 1])
 
-    def _stretched(self, image: Image, small: Image) -> Image:
+    def _stretched(self, image: Pixels, small: Image) -> Image:
         """A background and its region speak of the whole frame, whatever part the model sees."""
         if self.framing != STRETCH:
-            resize_into(small := np.empty(small.shape, np.uint8), image)
+            STRETCH.fit_into(small := np.empty(small.shape, np.uint8), image)
         return small
 
 
@@ -137,7 +138,7 @@ def _groups(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
     waiting = 0
     for frame in frames:
         group.append(frame)
-        waiting += frame.image.nbytes if isinstance(frame.image, np.ndarray) else 0
+        waiting += getattr(frame.image, "nbytes", 0)
         if len(group) == size or waiting > MAX_WAITING_BYTES:
             yield group
             group, waiting = [], 0

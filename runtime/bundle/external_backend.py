@@ -12,6 +12,7 @@ from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS, Backend, Step
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.frames.resize import STRETCH
+from sightcheck.runtime.frames.video_picture import Pixels
 
 Given = Mapping[str, Any] | Sequence[Any]
 """The outputs by their names, or in the graph's order."""
@@ -45,7 +46,7 @@ class ExternalBackend(Backend):
         super().__init__(bundle.graph, 1, bundle.task.post_processor)
         self.framed(bundle.manifest.preprocessing.framing)
 
-    def fit_into(self, target: Array, image: Array) -> None:
+    def fit_into(self, target: Array, image: Pixels) -> None:
         """A picture of the model's size is taken for the engine's own input."""
         (STRETCH if image.shape == target.shape else self.framing).fit_into(target, image)
 

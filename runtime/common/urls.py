@@ -8,7 +8,8 @@ from sightcheck.runtime.common.errors import SightcheckError
 
 USUAL_WORDS = (
     "amp|av|axis|cam|camera|ch|channel|channels|h264|h265|high|isapi|live|low|main|media|mjpeg|mpeg4|onvif|preview|"
-    "profile|realmonitor|sdp|smp|stream|streaming|sub|track|tracks|unicast|video"
+    "profile|realmonitor|sdp|smp|stream|streaming|sub|track|tracks|unicast|video|"
+    "api|bin|capture|cgi|image|jpeg|jpg|latest|mjpg|picture|snap|snapshot"
 )
 USUAL_STEP, LONGEST_STEP = re.compile(rf"(?i)(?:{USUAL_WORDS}|\d{{1,3}}(?!\d)|[._-])*"), 32
 """A part of a path as camera makers write it. No rule can recognise a key, so what may be shown is listed."""
@@ -17,10 +18,11 @@ PLAIN_NAME = re.compile(r"/[A-Z]?[a-z]{1,10}([_-][a-z]{1,10})?[_-]?\d{0,2}/?")
 SECRET_WORD = re.compile(r"(?i)key|pass|pwd|secret|token")
 
 
-def parse_url(url: str, scheme: str) -> SplitResult:
-    """Split a URL of the given scheme, or of its TLS form that ends in `s`."""
-    if not url.lower().startswith((f"{scheme}://", f"{scheme}s://")):
-        raise SightcheckError(f"Unsupported URL scheme: use {scheme}:// or {scheme}s://.")
+def parse_url(url: str, *schemes: str) -> SplitResult:
+    """Split a URL of one of the schemes, or of its TLS form that ends in `s`."""
+    forms = {f"{scheme}{secure}://": scheme for scheme in schemes for secure in ("", "s")}
+    if not (scheme := next((name for form, name in forms.items() if url.lower().startswith(form)), None)):
+        raise SightcheckError(f"Unsupported URL scheme: use {', '.join(list(forms)[:-1])} or {list(forms)[-1]}.")
     try:
         parts = urlsplit(url)
         # An @ after the host means that a bare /, ? or # split the password, and half of it would pass for the host.
@@ -54,4 +56,5 @@ def _is_usual(step: str) -> bool:
 
 def may_be_url(text: str) -> bool:
     """Whether a path that does not exist reads like a mistyped URL, which no message may quote back."""
-    return bool(re.search(r"(?i)^\W*rtsps?(:|//|/[^/]*[.:])|\w\w:/|:.*@|\?.*=|^[^/]+:\d+/|^(\d+\.){3}\d+/", text))
+    scheme = r"^\W*(rtsp|rtmp|http)s?(:|//|/[^/]*[.:])"
+    return bool(re.search(rf"(?i){scheme}|\w\w:/|:.*@|\?.*=|^[^/]+:\d+/|^(\d+\.){{3}}\d+/", text))

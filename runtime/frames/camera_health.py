@@ -5,7 +5,7 @@ import threading
 from collections import deque
 
 from sightcheck.runtime.frames.freeze_watch import FreezeWatch
-from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.video_picture import Pixels
 from sightcheck.runtime.messages.report import Camera, CameraStatus
 
 ABSENT_SECONDS, STALLED_SECONDS, RESIZED_SECONDS = 7.0, 5.0, 10.0
@@ -22,7 +22,7 @@ class CameraWatch:
         self._size: tuple[int, int] | None = None
         self._resized = self._flowing_since = -math.inf
 
-    def add(self, image: Image, now: float, predicted: bool = False) -> None:
+    def add(self, image: Pixels, now: float, predicted: bool = False) -> None:
         self._freeze.add(image, now, predicted)
         size = image.shape[1], image.shape[0]
         with self._lock:

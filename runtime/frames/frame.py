@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.video_picture import Pixels
 
 
 @dataclass(frozen=True)
 class Frame:
-    image: Image | Path | None
+    image: Pixels | Path | None
     """A path is left for the reader to decode, so that many can be decoded at once. None is an unreadable frame."""
     time: float
     """Seconds: the position in a recording, or `time.monotonic()` for a live source."""

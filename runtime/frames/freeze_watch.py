@@ -15,9 +15,10 @@ from functools import cache
 import cv2
 
 from sightcheck.kernels.tracks import MAX_TRACKS
-from sightcheck.runtime.frames.images import Image, fingerprint, some_rows
+from sightcheck.runtime.frames.images import Image, as_bgr, fingerprint, some_rows
 from sightcheck.runtime.frames.patch_repeats import PatchRepeats
 from sightcheck.runtime.frames.rules import Limits
+from sightcheck.runtime.frames.video_picture import Pixels, VideoPicture, whole
 
 SECONDS, UNSEEN_KEY_SECONDS = 4.0, 30.0
 """The longer wait is for a source that does not name its key frames, and must outlast the gap between them."""
@@ -94,13 +95,13 @@ class FreezeWatch:
         self._uncounted = min(self._uncounted, self._now) if self._is_counted else self._now
         return is_frozen or self._stands
 
-    def add(self, image: Image, now: float, predicted: bool = False) -> None:
+    def add(self, image: Pixels, now: float, predicted: bool = False) -> None:
         """Every frame that is not `predicted` is a key frame."""
         self._runs[0][1] = self._runs[1][1] = 0  # an earlier run may have counted another source
         self._compare(image, now, predicted, is_live=True)
         self._note_kind(predicted)
 
-    def follow(self, image: Image | None, now: float, predicted: bool) -> None:
+    def follow(self, image: Pixels | None, now: float, predicted: bool) -> None:
         """Takes each frame of a source that is not live, before `count`. It needs only a few frames' `image`."""
         if image is not None:
             self._compare(image, now, predicted, is_live=False)
@@ -116,9 +117,11 @@ class FreezeWatch:
         self.is_encoded = self._names_keys and (predicted or self._follows_prediction)
         self._follows_prediction = predicted
 
-    def _compare(self, image: Image, now: float, predicted: bool, is_live: bool) -> None:
+    def _compare(self, picture: Pixels, now: float, predicted: bool, is_live: bool) -> None:
+        image = picture.luma() if isinstance(picture, VideoPicture) else picture
         samples = cv2.resize(image, (SAMPLES, SAMPLES), interpolation=cv2.INTER_NEAREST)
         cells = cv2.resize(samples, (CELLS, CELLS), interpolation=cv2.INTER_AREA).astype("uint8", copy=False)
+        cells = as_bgr(cells, rgb=False)  # one source may give videos and still pictures
         is_key = self.is_key(predicted)
         is_encoded = is_key or (predicted and self._names_keys)
         patience, mark = max(1, self.frozen_frames / USUAL_FRAMES), cache(lambda: fingerprint(image))
@@ -131,7 +134,8 @@ class FreezeWatch:
             stands |= now - self._last_new >= patience * unseen
         # A blank picture is a covered lens, which the oracle names.
         self._is_flat = bool(cv2.meanStdDev(cells)[1].max() < 1)
-        self._stands = stands and not self._is_flat and not (self.may_repeat and self.may_repeat(mark()))
+        stands = stands and not self._is_flat
+        self._stands = stands and not (self.may_repeat and self.may_repeat(fingerprint(whole(picture))))
 
     def _repeats_whole(self, image: Image, cells: Image, mark: Callable[[], int], now: float, predicted: bool) -> bool:
         """Whether it may: nothing has moved. It notes when the last new picture and the last new key frame came."""

@@ -19,6 +19,7 @@ from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.common.folders import walk
 from sightcheck.runtime.common.memory import TooLargeToDecode, lacks_memory, require_room_to_decode
 from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.video_picture import Pixels, whole
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PillowImage
@@ -90,6 +91,11 @@ def decode(path: Path) -> Image | None:
         if str(cause) != DAMAGED:  # it may still be being written
             _warn("%s %s. Such files count as unreadable.", path, str(cause), about=str(cause))
         return None
+
+
+def image_of(source: Pixels | Path | None) -> Image | None:
+    """All the pixels of a frame, in whichever form its source gave it."""
+    return decode(source) if isinstance(source, Path) else None if source is None else whole(source)
 
 
 def read_image(path: Path, content: bytes | None = None) -> Image:

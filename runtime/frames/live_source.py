@@ -1,6 +1,7 @@
-"""Sources that do not wait for their reader: cameras, RTSP streams and replayed recordings."""
+"""Sources that do not wait for their reader: cameras, streams and replayed recordings."""
 
 import logging
+import math
 import os
 import re
 import threading
@@ -22,14 +23,16 @@ from sightcheck.runtime.common.threads import Backoff, pause
 from sightcheck.runtime.common.urls import may_be_url, parse_url, public_name
 from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.image_files import Unreadable, decode
 from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.frames.rate_limit import RateLimit
-from sightcheck.runtime.frames.recording import Recording, is_predicted, open_with_ffmpeg
+from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.frames.rules import Rules
+from sightcheck.runtime.frames.video_picture import VideoPicture
 
 if TYPE_CHECKING:
     from sightcheck.runtime.frames.gstreamer import Pipeline
+    from sightcheck.runtime.frames.network_camera import NetworkCamera
 
 log = logging.getLogger(__name__)
 
@@ -41,20 +44,26 @@ HUNG_SECONDS, MOST_HUNG_THREADS = 60.0, 3
 """Every open and read should time out long before that."""
 FAILED_READS_ALLOWED = 30
 MAX_WATCH_SECONDS = 86_400
+SNAPSHOT_SECONDS = 1.0
+SCHEMES = "rtsp", "rtmp", "http"
 GSTREAMER_PREFIXES = ("gst:", "csi:")
 
 
 def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "Recording | LiveSource":
     """The source that a user named. `loop` replays a recording like a camera. `rules` name the tags to read."""
     if not spec:
-        raise SightcheckError("The source is empty: give a folder, an image, a video, a camera or an RTSP URL.")
+        raise SightcheckError(
+            "The source is empty: give a folder, an image, a video, a camera or its URL, such as rtsp://."
+        )
     if spec.startswith(GSTREAMER_PREFIXES) and not os.path.exists(spec):  # noqa: PTH110 (Path raises on a long one)
         return LiveSource(spec)
     is_camera_number = re.fullmatch(r"[0-9]{1,3}", spec) and not Path(spec).exists()
     if is_camera_number or spec.startswith(("/dev/video", "/dev/v4l/")) or "://" in spec:
         return LiveSource(spec)
     if may_be_url(spec) and not os.path.exists(spec):  # noqa: PTH110
-        raise SightcheckError("The source is neither a path nor a URL: start a camera's URL with rtsp://.")
+        raise SightcheckError(
+            "The source is neither a path nor a URL: start a camera's URL with rtsp://, rtmp:// or http://."
+        )
     recording = Recording(Path(spec), rules)
     return LiveSource(recording) if loop else recording
 
@@ -71,7 +80,7 @@ def tell_apart(sources: Sequence[object], marks: Sequence[object]) -> None:
 class LiveSource:
     """While entered, a thread drains the source and keeps only its newest frame.
 
-    `source` is a camera's number or device path, an RTSP URL, a GStreamer source, or a recording to replay forever.
+    `source` is a camera's number or device path, a URL, a GStreamer source, or a recording to replay forever.
     """
 
     def __init__(self, source: str | Recording) -> None:
@@ -85,10 +94,12 @@ class LiveSource:
             pipeline = Pipeline(source)
             self.name, self._connect = pipeline.name, partial(self._pull, pipeline)
         elif "://" in source:
-            parts = parse_url(source, "rtsp")
-            self.name, self._connect = public_name(parts), partial(self._capture, partial(_open_rtsp, parts.geturl()))
+            from sightcheck.runtime.frames.network_camera import NetworkCamera  # PyAV is slow to load
+
+            parts = parse_url(source, *SCHEMES)
+            self.name, self._connect = public_name(parts), partial(self._receive, NetworkCamera(parts))
         else:
-            self.name, self._connect = source, partial(self._capture, partial(_open_camera, source))
+            self.name, self._connect = source, partial(self._capture, source)
         self.dropped = 0
         """Frames that a newer one replaced before they were taken."""
         self.pace = 1 / self.recording.rate if self.recording else None
@@ -96,7 +107,7 @@ class LiveSource:
         """The watch that is shown every frame, the dropped ones too."""
         self.limit = RateLimit(None)
         """The frames that it leaves out do not count as dropped."""
-        self._advice = "check that it is there, and any login"
+        self._advice = "the stream has ended"
         self._numbers = count()
         self._newest: Frame | None = None
         self._arrived = threading.Condition()
@@ -169,6 +180,10 @@ class LiveSource:
                             log.info("Frames from %s have resumed.", self.name)
                         lost, backoff.failures, self._replaced = False, 0, None
                         self._keep(frame)
+            except Unreadable as cause:
+                advice = f"it {cause}"
+            except SightcheckError as error:
+                advice = str(error).rstrip(".")
             except (cv2.error, MemoryError) as error:
                 advice = "there is not enough memory to decode them" if lacks_memory(error) else ""
             if not lost and not self._closed.is_set():
@@ -178,7 +193,7 @@ class LiveSource:
                 self._arrived.notify()  # a reader whose time-out a clock has stretched: see `pause`
 
     def _keep(self, frame: Frame) -> None:
-        if self.health and isinstance(frame.image, np.ndarray):
+        if self.health and isinstance(frame.image, np.ndarray | VideoPicture):
             self.health.add(frame.image, frame.time, frame.predicted)
         if not self.limit.admits(frame.time):
             return
@@ -187,23 +202,27 @@ class LiveSource:
             self._newest = frame
             self._arrived.notify()
 
-    def _capture(self, open_capture: Callable[[], cv2.VideoCapture]) -> Generator[Frame, None, None]:
-        """The frames of one connection. A few damaged ones do not end it; a stall does."""
-        capture = open_capture()
+    def _capture(self, camera: str) -> Generator[Frame, None, None]:
+        """The frames of a camera on this machine. A few damaged ones do not end them."""
+        capture = _open_camera(camera)
         try:
             failures, last_seen = 0, time.monotonic()
-            while failures <= FAILED_READS_ALLOWED:
+            while failures <= FAILED_READS_ALLOWED and time.monotonic() - last_seen < TIMEOUT_SECONDS:
                 succeeded, image = capture.read()
-                if time.monotonic() - last_seen >= TIMEOUT_SECONDS:
-                    return  # on a time-out, the decoder gives up the frames that it held, which would pass for new
                 if succeeded:
                     failures, last_seen = 0, time.monotonic()
-                    name = str(next(self._numbers))
-                    yield Frame(np.asarray(image, np.uint8), last_seen, name, predicted=is_predicted(capture))
+                    yield Frame(np.asarray(image, np.uint8), last_seen, str(next(self._numbers)))
                 else:
                     failures += 1
         finally:
             capture.release()
+        self._advice = "check that it is there, and that no other program has it"
+
+    def _receive(self, camera: "NetworkCamera") -> Generator[Frame, None, None]:
+        snapshot_seconds = min(self.limit.period or SNAPSHOT_SECONDS, SNAPSHOT_SECONDS)
+        with closing(camera.pictures(TIMEOUT_SECONDS, snapshot_seconds, self._closed)) as pictures:
+            for picture, predicted in pictures:
+                yield Frame(picture, time.monotonic(), str(next(self._numbers)), predicted=predicted)
 
     def _pull(self, pipeline: "Pipeline") -> Generator[Frame, None, None]:
         with closing(pipeline.images(TIMEOUT_SECONDS)) as images:
@@ -212,26 +231,21 @@ class LiveSource:
         self._advice = pipeline.problem or "the stream has ended or stalled"
 
     def _replay(self, recording: Recording) -> Generator[Frame, None, None]:
-        due, has_frames = time.monotonic(), True
+        due, has_frames = -math.inf, True
         while has_frames:
-            has_frames = False
+            has_frames, last_time = False, None
             for frame in recording:
                 has_frames = True
                 image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
+                # After a hold-up, go on at the usual pace instead of catching up in a burst.
+                due = max(due + (1 / recording.rate if last_time is None else frame.time - last_time), time.monotonic())
                 pause(due - time.monotonic(), self._closed)
-                now = time.monotonic()
-                yield replace(frame, image=image, time=now)
-                # After a hold-up, go on at the usual rate instead of catching up in a burst.
-                due = max(due + 1 / recording.rate, now)
-
-
-def _open_rtsp(url: str) -> cv2.VideoCapture:
-    limit = round(TIMEOUT_SECONDS * 1000)
-    return open_with_ffmpeg(url, [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, limit, cv2.CAP_PROP_READ_TIMEOUT_MSEC, limit])
+                last_time = frame.time
+                yield replace(frame, image=image, time=time.monotonic())
 
 
 def _open_camera(camera: str) -> cv2.VideoCapture:
-    # OpenCV has time-out parameters only for FFmpeg and GStreamer. Its V4L2 reads give up after 10 s.
+    # OpenCV's V4L2 reads give up after 10 s, and take no other time-out.
     return cv2.VideoCapture(int(camera)) if camera.isdecimal() else cv2.VideoCapture(camera, cv2.CAP_V4L2)
 
 

@@ -70,6 +70,7 @@ class PatchRepeats:
 def _patch_marks(image: Image) -> Array:
     """A hash of each of some patches, or 0 for one so plain that a working camera may repeat it too."""
     rows, columns = (side // PATCH for side in image.shape[:2])
-    grid = image[: rows * PATCH, : columns * PATCH, 1].reshape(rows, PATCH, columns, PATCH).swapaxes(1, 2)
+    levels = image if image.ndim == 2 else image[..., 1]
+    grid = levels[: rows * PATCH, : columns * PATCH].reshape(rows, PATCH, columns, PATCH).swapaxes(1, 2)
     patches = grid[:: rows // PATCHES_ACROSS + 1, :: columns // PATCHES_ACROSS + 1].reshape(-1, PATCH * PATCH)
     return np.asarray(patches @ _WEIGHTS * (np.ptp(patches, 1) > 8))

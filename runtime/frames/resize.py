@@ -9,6 +9,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image, halve, resize_into
+from sightcheck.runtime.frames.video_picture import Pixels, resize_picture
 from sightcheck.runtime.messages.choices import Interpolation, Resize
 
 FILTER_REACH = 3
@@ -70,26 +71,25 @@ class Framing:
         text += "" if self.interpolation == "fast" else f" ({self.interpolation})"
         return text if self.keeps_all else f"{text}, keep the middle {size[1]}x{size[0]}"
 
-    def fit_into(self, target: Image, image: Image) -> None:
+    def fit_into(self, target: Image, picture: Pixels) -> None:
         if self.pads:
-            self._letterbox_into(target, image)
-        elif self.interpolation != "fast":
-            self._resample_into(target, image)
+            rows, columns = self.area(picture.shape, target.shape)
+            target[: rows.start] = target[rows.stop :] = PADDING
+            target[rows, : columns.start] = target[rows, columns.stop :] = PADDING
+            target = target[rows, columns]
+        resize_picture(target, picture, self._fill)
+
+    def _fill(self, target: Image, image: Image) -> None:
+        """Either has three channels, or is one plane of a video's picture."""
+        if self.interpolation != "fast":
+            (Framing(interpolation=self.interpolation) if self.pads else self)._resample_into(target, image)
+        elif self.pads:  # with no halving first, like the libraries that letterbox
+            cv2.resize(image, target.shape[1::-1], dst=target, interpolation=cv2.INTER_LINEAR)
         elif self.keeps_all:
             resize_into(target, image)
         else:
             spans = self._spans(image.shape, target.shape)
             resize_into(target, image[tuple(slice(int(start), math.ceil(end)) for start, end in spans)])
-
-    def _letterbox_into(self, target: Image, image: Image) -> None:
-        rows, columns = self.area(image.shape, target.shape)
-        target[: rows.start] = target[rows.stop :] = PADDING
-        target[rows, : columns.start] = target[rows, columns.stop :] = PADDING
-        inner = target[rows, columns]
-        if self.interpolation == "fast":  # with no halving first, like the libraries that letterbox
-            cv2.resize(image, inner.shape[1::-1], dst=inner, interpolation=cv2.INTER_LINEAR)
-        else:
-            Framing(interpolation=self.interpolation).fit_into(inner, image)
 
     def _spans(self, source: Sequence[int], size: Sequence[int]) -> list[tuple[float, float]]:
         """The frame's rows and columns that are kept, rounded as a resize and then a crop would round them."""

@@ -19,8 +19,8 @@ from sightcheck.runtime.bundle.manifest import Manifest
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.delivery.outbox import Outbox
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.frames.image_files import decode
-from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.image_files import image_of
+from sightcheck.runtime.frames.video_picture import Pixels
 from sightcheck.runtime.messages.audit_sample import MAX_SIDE, SAMPLE_BYTES, Sample
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.messages.requests import Outcome
@@ -155,9 +155,9 @@ class Sampler:
 
 
 def _describe(
-    source: Image | Path | None, result: FrameResult, rival: Rival | None, fields: Fields, most_bytes: int
+    source: Pixels | Path | None, result: FrameResult, rival: Rival | None, fields: Fields, most_bytes: int
 ) -> Fields | None:
-    image = decode(source) if isinstance(source, Path) else source
+    image = image_of(source)
     if image is None:
         return None
     fields = fields | {"probability": result.probability} | result.detail.audit_question(result.class_index)

@@ -10,8 +10,9 @@ from pathlib import Path
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.image_files import image_of
 from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.video_picture import Pixels
 from sightcheck.runtime.outputs.options import PacedOutputOptions
 from sightcheck.runtime.outputs.rolling_folder import RollingFolder, as_jpeg, digest, make_folder, require_outside
 from sightcheck.runtime.tasks.frame_result import FrameResult
@@ -28,8 +29,8 @@ def require_drawing(bundle: Bundle) -> None:
         )
 
 
-def _overlay(image: Image | Path | None, result: FrameResult) -> bytes:
-    picture = decode(image) if isinstance(image, Path) else image
+def _overlay(image: Pixels | Path | None, result: FrameResult) -> bytes:
+    picture = image_of(image)
     if picture is None:
         raise OSError(f"The frame {result.frame} is no longer readable")
     return as_jpeg(result.detail.overlay(picture))

@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from sightcheck.runtime.backends.batch import Taken
 from sightcheck.runtime.delivery.outbox import Outbox
-from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.image_files import image_of
 from sightcheck.runtime.frames.images import Image, shrunk
+from sightcheck.runtime.frames.video_picture import Pixels
 from sightcheck.runtime.messages.audit_sample import MAX_SIDE
 from sightcheck.runtime.messages.pictures import DOUBTFUL_PICTURES, Picture, PictureSet, Role
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
@@ -32,7 +33,7 @@ LIMITS: dict[Role, tuple[int, int]] = {"before": (192, 10_000), "now": (MAX_SIDE
 
 
 class Shot(NamedTuple):
-    image: Image | Path
+    image: Pixels | Path
     taken: float
     """On the monotonic clock."""
     result: FrameResult | None = None
@@ -116,7 +117,7 @@ class Photographer:
 
 
 def _develop(role: Role, shot: Shot) -> Picture | None:
-    image, result = decode(shot.image) if isinstance(shot.image, Path) else shot.image, shot.result
+    image, result = image_of(shot.image), shot.result
     if image is None:
         return None
     side, most_bytes = LIMITS[role]

@@ -23,6 +23,7 @@ from sightcheck.runtime.common.errors import SightcheckError, WarnOnce
 from sightcheck.runtime.common.memory import lacks_memory
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.video_picture import whole
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
 log = logging.getLogger(__name__)
@@ -95,7 +96,7 @@ class RollingFolder(ABC):
         if frame.image is None:
             return
         # The caller may reuse its buffer.
-        image = frame.image if isinstance(frame.image, Path) else frame.image.copy()
+        image = frame.image if isinstance(frame.image, Path) else whole(frame.image).copy()
         with self._lock:
             self._waiting.append((image, frame.source, result))
             self._waiting_bytes += _size(image, result)

@@ -105,7 +105,7 @@ def name_change(change: Array, by_chance: Array) -> Cause:
         return "blocked"
     if brightness < -0.4:
         return "dark"
-    if contrast < -0.35 and sharpness - contrast > -0.35:
+    if contrast < -0.35 and sharpness > 2 * contrast:  # the fainter the detail, the more of it an encoder drops
         return "low contrast"
     if grain > 0.4 and (sharpness > 0.15 or grain > 1.5):
         return "noisy"

@@ -1,5 +1,4 @@
 import ast
-import os
 import subprocess
 import sys
 from collections import Counter
@@ -23,11 +22,10 @@ def test_no_two_classes_share_a_name():
 
 def test_a_monitor_leaves_its_host_programs_opencv_log_alone(bundle):
     script = f"""
-import os, cv2, numpy
+import cv2, numpy
 cv2.utils.logging.setLogLevel(3)
 from sightcheck.api import Hub, Monitor
 Monitor({str(bundle)!r}).observe(numpy.zeros((9, 9), "uint8"))
-print(cv2.utils.logging.getLogLevel(), os.environ["OPENCV_FFMPEG_LOGLEVEL"])
+print(cv2.utils.logging.getLogLevel())
 """
-    environment = os.environ | {"OPENCV_FFMPEG_LOGLEVEL": "24"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split() == ["3", "24"]
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["3"]

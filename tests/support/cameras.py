@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 import cv2
 import numpy as np
+import yaml
 from faults import poisoned
 from processes import free_port, is_listening, running, wait_until
 
@@ -34,10 +35,10 @@ Scene = Literal["moving", "still", "frozen", "stalled", "poison"]
 
 
 @contextmanager
-def mediamtx(folder: Path, port: int | None = None) -> Iterator[str]:
-    """Yields its URL, which takes any path."""
+def mediamtx(folder: Path, port: int | None = None, **more: object) -> Iterator[str]:
+    """Yields its URL, which takes any path. `more` are its own settings."""
     port = port or free_port()
-    (config := folder / "mediamtx.yml").write_text(SETTINGS.format(port=port))
+    (config := folder / "mediamtx.yml").write_text(yaml.safe_dump(yaml.safe_load(SETTINGS.format(port=port)) | more))
     with running("mediamtx", config):
         wait_until(lambda: is_listening(port))
         yield f"rtsp://127.0.0.1:{port}"

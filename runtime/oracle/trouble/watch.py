@@ -9,6 +9,7 @@ from typing import Any, cast, get_args
 from sightcheck.runtime.backends.batch import Batch, Taken
 from sightcheck.runtime.frames.dwell import LOOK_FRAMES, LOOK_SECONDS, MOST_PER_LOOK, SLOWEST_LOOK_SECONDS
 from sightcheck.runtime.frames.images import fingerprint
+from sightcheck.runtime.frames.video_picture import whole
 from sightcheck.runtime.frames.view.opinion import EMPTY_SCENE, Opinion
 from sightcheck.runtime.frames.view.pattern import Thumbnail
 from sightcheck.runtime.frames.view.watch import ViewWatch
@@ -108,12 +109,12 @@ class TroubleWatch:
         seconds = min(max(now - self._looked, 0), MOST_PER_LOOK) if self._looked > -math.inf else 0.0
         self._looked, self._seconds_looked = now, self._seconds_looked + seconds
         if self.view_id is None:  # a recording's clock, or a user's, may start at 0 in every run
-            self._view_id = round(now) + float(0 if taken.image is None else fingerprint(taken.image))
+            self._view_id = round(now) + float(0 if taken.image is None else fingerprint(whole(taken.image)))
         may_rest = opinion if opinion and opinion.scene and not self._doubt.fault.cause else None
         if may_rest and self._rest.is_it(may_rest):
             opinion = EMPTY_SCENE
         if taken.image is not None and not frame.is_crop:
-            sight = self.view.look(Thumbnail.of(taken.image), now, opinion)
+            sight = self.view.look(Thumbnail.of(whole(taken.image)), now, opinion)
             is_still, is_plain = sight.steady > 0, sight.is_plain()
             if frame.triggered is False:
                 self._supply.look_untriggered(now, sight.has_activity)

@@ -54,7 +54,7 @@ def test_an_encoded_picture_is_frozen_from_ten_seconds_on_until_it_moves(tmp_pat
 @pytest.mark.parametrize("settings", ["-qp 28 -g 10", "-qp 36 -g 40", "-crf 30 -g 20", "-qp 32 -g 120"])
 def test_a_still_scene_that_repeats_between_key_frames_is_live(tmp_path, settings):
     frames = encoded(tmp_path, f"{X264} {settings}", noise=1)
-    assert len({picture.tobytes() for picture, _ in frames}) < len(frames) / 2
+    assert len({picture.whole().tobytes() for picture, _ in frames}) < len(frames) / 2
     assert frozen_times(frames) == []
 
 

@@ -32,9 +32,6 @@ class Connection:
         time.sleep(0.001)
         return self.conduct != "absent", np.zeros((8, 8, 3), np.uint8)
 
-    def get(self, _):
-        return -1
-
     def release(self):
         pass
 

@@ -47,7 +47,7 @@ def test_a_video_yields_every_frame_each_time(tmp_path, monkeypatch, caplog):
         assert [frame.name for frame in frames] == [str(index) for index in range(12)]
         assert [frame.time for frame in frames] == pytest.approx(np.arange(12) / 10)
         assert frames[0].image.shape == (48, 64, 3)
-        assert not np.array_equal(frames[0].image, frames[1].image)
+        assert not np.array_equal(frames[0].image.whole(), frames[1].image.whole())
     assert not caplog.records
 
 
@@ -90,12 +90,10 @@ def test_names_that_are_not_utf8_do_no_harm(tmp_path):
     recording = Recording(folder)
     assert recording.name.endswith("caf\ufffd")
     assert [frame.name for frame in recording] == ["\ufffd.png"]
-    with pytest.raises(SightcheckError, match="rename it"):
-        Recording(write_video(tmp_path / "clip.mp4", 1).rename(folder / "clip.mp4"))
+    assert len(list(Recording(write_video(tmp_path / "clip.mp4", 2).rename(folder / "clip.mp4")))) == 2
 
 
 def test_the_decoders_print_nothing(tmp_path):
-    # In a process of its own, because FFmpeg's log level is fixed at its first use.
     (tmp_path / "words.mp4").write_text("not a video")
     damage_the_middle(write_video(tmp_path / "clip.mp4", 60))
     script = """
