@@ -91,7 +91,10 @@ class Pattern:
     @cached_property
     def sharpness(self) -> Array:
         """[2, GRID, GRID]: the finest detail across and down, as a share of what is four times as coarse."""
-        return np.asarray(np.sqrt(self._fine / (_cells(np.square(_band(_halved(self._half), 5, 5))) + 0.01)))
+        # A sensor's noise stays sharp behind any lens.
+        noise = [min(quantile(each, 0.1), 2.25 * MOST_NOISE**2) for each in self._fine]
+        fine = np.maximum(self._fine - np.reshape(noise, (2, 1, 1)), 0)
+        return np.asarray(np.sqrt(fine / (_cells(np.square(_band(_halved(self._half), 5, 5))) + 0.01)))
 
     @cached_property
     def level(self) -> float:

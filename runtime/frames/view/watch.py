@@ -104,7 +104,7 @@ class ViewWatch:
             cause = self._fault_for_model(sight, found, opinion)
         else:
             cause = None if self._travel.is_moving else faults.fault_of_fixed_view(sight, found, self.usual)
-            if cause and self._travel.may_be_leaving(sight):
+            if cause and cause != found.dullness and self._travel.may_be_leaving(sight):  # travel dulls nothing
                 return UNKNOWN if self.fault.cause else None
         self._is_settled |= cause == self.fault.cause and not found.is_night
         if self._is_settled and self.fault.cause in LOSSES:

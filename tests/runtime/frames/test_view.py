@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import cv2
 import numpy as np
 import pytest
 import view_events as events
@@ -243,3 +244,16 @@ def test_large_things_that_keep_passing_excuse_no_fault(seed, harm):
             picture = scene.image if second < 50 else events.HARMS[harm](scene.image.astype(np.float32), Stage(60))
             watch.look(Thumbnail.of(photograph(picture)), second)
     assert watch.fault.cause and watch.fault.onset > 50
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("pixels", "cause"), [(0.7, ""), (3, "defocused"), (4, "defocused")])
+def test_noise_over_a_plain_floor_does_not_pass_for_a_sharp_picture(seed, pixels, cause):
+    cv2.setRNGSeed(seed)
+    watch = ViewWatch(picture_may_change=False)
+    for second, scene in list(enumerate(scenes.video(170, seed)))[::6]:
+        picture = scene.image.astype(np.float32)
+        watch.look(
+            Thumbnail.of(photograph(cv2.GaussianBlur(picture, (0, 0), pixels) if second > 50 else picture)), second
+        )
+    assert watch.fault.cause == cause
