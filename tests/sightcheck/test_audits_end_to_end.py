@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 import pytest
 import streets
-from browser import hurry
 from collectors import collector, guarded_broker
 from fashion import stream_split, write_frames
 from fleets import receiver
 from http_client import ask
+from operators import invite, label
 from playwright.sync_api import expect
 from processes import PATIENCE_SECONDS, wait_until
 
@@ -44,30 +44,6 @@ def fleet(tmp_path, monkeypatch):
         collector(mqtt=f"mqtt://collector@127.0.0.1:{broker}", webhook=hook.url, alert_wait=0) as home,
     ):
         yield home, hook.taken, run
-
-
-def invite(page, home):
-    hurry(page)
-    page.goto(f"{home}audits")
-    page.click("text=Add a labeller")
-    page.fill("[name=name]", "Simulated")
-    page.keyboard.press("Enter")
-    return page.input_value("dialog input")
-
-
-def label(page, link, count, keys_for):
-    """`keys_for` takes the image and the points, as the page got them."""
-    got = []
-    page.on("response", got.append)
-    page.goto(link)
-    for done in range(count):
-        page.wait_for_selector("#desk[aria-busy=false]")
-        task, image = (next(r for r in reversed(got) if r.url.endswith(end)) for end in ("/tasks", "/image"))
-        file = page.request.get(image.url, headers=image.request.headers).body()
-        pixels = cv2.imdecode(np.frombuffer(file, np.uint8), cv2.IMREAD_COLOR)
-        page.keyboard.type(keys_for(pixels, task.json()["task"]["points"]))
-        page.wait_for_selector(f"#count:text-is('{done + 1} done')")
-    expect(page.locator("#message")).to_contain_text("No frames are waiting")
 
 
 def audited(home, count):
@@ -148,8 +124,8 @@ def test_drawn_boxes_show_objects_that_a_detector_misses(detector_bundle, fleet,
         scene = min(shown, key=lambda scene: cv2.norm(scene.image, pixels))
         scale = min((room["width"] - 16) / scenes.WIDTH, (room["height"] - 16) / scenes.HEIGHT)
         middle = room["x"] + room["width"] / 2, room["y"] + room["height"] / 2
-        for *corners, label in [*np.column_stack([scene.boxes, scene.classes]).astype(int).tolist(), unseen]:
-            page.keyboard.press(str(label + 1))
+        for *corners, index in [*np.column_stack([scene.boxes, scene.classes]).astype(int).tolist(), unseen]:
+            page.keyboard.press(str(index + 1))
             places = middle + (np.reshape(corners, (2, 2)) - (scenes.WIDTH / 2, scenes.HEIGHT / 2)) * scale
             for place, button in zip(places.tolist(), (page.mouse.down, page.mouse.up), strict=True):
                 page.mouse.move(*place)

@@ -12,6 +12,7 @@ from fleets import receiver
 from http_client import ask
 from playwright.sync_api import expect
 from processes import PATIENCE_SECONDS, wait_until
+from videos import film
 
 from sightcheck import api
 from sightcheck.demo import scenes
@@ -19,14 +20,6 @@ from sightcheck.demo import scenes
 pytestmark = pytest.mark.slow
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-def film(path, images, rate):
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), rate, images[0].shape[1::-1])
-    for image in images:
-        video.write(image)
-    video.release()
-    return path
 
 
 @contextmanager

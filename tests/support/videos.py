@@ -14,3 +14,11 @@ def write_video(path: Path, frames: int, rate: float = 10, codec: str = "mp4v") 
         writer.write(random.integers(0, 256, (48, 64, 3), np.uint8))
     writer.release()
     return path
+
+
+def film(path, images, rate):
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), rate, images[0].shape[1::-1])
+    for image in images:
+        video.write(image)
+    video.release()
+    return path
