@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, Double, exists, func, select
 
 from sightcheck.fleet.arrivals import read_fields
 from sightcheck.fleet.audits.recall import Audited, audited_recall
-from sightcheck.fleet.audits.schema import class_lists, samples
+from sightcheck.fleet.audits.schema import USUAL_CHANCE, class_lists, samples
 from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import devices, hour_figures, hours
 from sightcheck.runtime.common.wilson import NORMAL_90
@@ -21,6 +21,7 @@ USUAL_REACH = 0.05
 HEADLINES = (ACCURACY, *MEASURES.values())
 """The figures that a report calls its accuracy."""
 AUDITED = samples.c.evidence.is_not(None)
+USUAL = USUAL_CHANCE > 0
 
 
 class Scope(BaseModel):
@@ -106,9 +107,9 @@ class AuditEstimator:
         if not watched:
             return {}
         names, audits = {row.key: row.names for row in self._connection.execute(select(class_lists))}, []
-        for row in self._connection.execute(select(samples).where(*within, sample.question == WHOLE_IMAGE)):
+        for row in self._connection.execute(select(samples).where(*within, USUAL, sample.question == WHOLE_IMAGE)):
             own = [None if index is None else names[row.class_list][index] for index in row.predictions + row.labels]
-            audits.append(Audited(1 / (row.chance * self.done[row.stratum]), *own))
+            audits.append(Audited(1 / (row.chance * row.usual_share * self.done[row.stratum]), *own))
         return {name: Figure(*recall) if (recall := audited_recall(name, audits)) else None for name in sorted(watched)}
 
     def compare(self, scope: Scope, start: float, end: float) -> Comparison | None:
@@ -130,11 +131,12 @@ class AuditEstimator:
 
     def _drawn(self, within: list[ColumnElement[bool]]) -> Drawn | None:
         sample = samples.c
-        audited = select(*sample["device", "chance", "stratum", "probability", "evidence", "boxes", "missed"])
+        audited = select(*sample["device", "stratum", "probability", "evidence", "boxes", "missed"]).where(USUAL)
+        audited = audited.add_columns(USUAL_CHANCE.label("chance"))
         audited = audited.where(*within, sample.answered.is_not(None), AUDITED, sample.stratum.in_(self.done))
         if not self.done or not (rows := self._connection.execute(audited).all()):
             return None
-        unseen = func.coalesce(func.sum(1 / sample.chance).filter(sample.stratum.not_in(self.done)), 0)
+        unseen = func.coalesce(func.sum(1 / USUAL_CHANCE).filter(USUAL, sample.stratum.not_in(self.done)), 0)
         columns = sample["label_free", "mean_right", "mean_found", "mean_missed"]
         means = [(func.sum(sample.frames * column) / func.sum(sample.frames)).cast(Double) for column in columns]
         sums = select(func.min(sample.time), func.max(sample.time), func.count(), unseen, *means).where(*within)

@@ -66,7 +66,9 @@ def _settled(connection: Connection, query: Select[Any]) -> dict[int, Any]:
 
 def _fair(rows: Sequence[Any]) -> list[Any]:
     """Undoes the device's preference for hard frames: each frame's chance, over the mean chance in its slot."""
-    weights = [row.chance * row.frames for row in rows]
+    if not (rows := [row for row in rows if row.usual_share]):
+        raise SightcheckError("Every labelled frame was drawn for a candidate's dispute: label more, or give --all.")
+    weights = [row.chance * row.usual_share * row.frames for row in rows]
     least = min(weights)
     return [row for row, weight in zip(rows, weights, strict=True) if random.Random(row.key).random() < least / weight]
 

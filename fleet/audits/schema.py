@@ -23,6 +23,7 @@ samples = Table(
     Column("time", Double, nullable=False),
     Column("received", Double, nullable=False),
     Column("chance", Double, nullable=False),
+    Column("usual_share", Double, nullable=False, server_default="1"),
     Column("probability", Double, nullable=False),
     Column("frames", Double, nullable=False),
     Column("label_free", Double, nullable=False),
@@ -60,6 +61,9 @@ samples = Table(
 """The frames that devices drew. They outlive their images."""
 PREFIXES = {"audit": "", "training": "training_"}
 """For each job, that of its columns of `samples`."""
+
+USUAL_CHANCE = samples.c.chance * samples.c.usual_share
+"""Of being drawn whatever a candidate said. Only a frame with some speaks for the running model's frames."""
 
 contrasts = Table(
     "contrasts",

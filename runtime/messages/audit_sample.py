@@ -53,6 +53,11 @@ class Sample(Message):
     model: Label
     time: float
     chance: Annotated[float, Field(ge=1e-9, le=1)]
+    usual_share: Share = 1
+    """The part of that chance which it does not owe to a candidate's dispute, or 0 if it was drawn for the dispute.
+
+    A lot decides which. Those over 0 are thus a sample of all the frames, which few disputed ones would not be.
+    """
     probability: Share
     frames: Annotated[float, Field(ge=1, le=1e12)]
     """An equal share of the frames that it was drawn from."""

@@ -105,10 +105,11 @@ class Sampler:
         if self._reservoir:
             for frame, result, rival in itertools.zip_longest(frames, results, rivals):
                 self._sums.update({"label_free": result.probability} | (detail := result.detail).audit_means())
-                fields = self._fixed | {"time": now}
+                usual = self._weigher.weigh(detail.error_variance(result.probability), result.prediction is not None)
+                usual *= self._boosts.get(result.prediction or "", 1)
+                weight = self._disputes.weigh(usual, rival)
+                fields = self._fixed | {"time": now, "usual_share": usual / weight}
                 describe = partial(self._worker.submit, _describe, frame.image, result, rival, fields, self._most_bytes)
-                weight = self._weigher.weigh(detail.error_variance(result.probability), result.prediction is not None)
-                weight = self._disputes.weigh(weight * self._boosts.get(result.prediction or "", 1), rival)
                 if evicted := self._reservoir.offer(weight, describe):
                     evicted.cancel()
 
@@ -163,5 +164,7 @@ def _describe(
     fields = fields | {"probability": result.probability} | result.detail.audit_question(result.class_index)
     if rival and rival.sums.differing:
         fields["candidate_answer"] = rival.audit_answer(fields["points"])
+        if random.random() >= fields["usual_share"]:
+            fields["usual_share"] = 0
     room = (most_bytes - len(to_json(fields)) - OTHER_FIELDS_BYTES) * 3 // 4  # for base64
     return fields | fitted(image, MAX_SIDE, room)._asdict()

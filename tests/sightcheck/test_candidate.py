@@ -119,6 +119,8 @@ def test_disputed_frames_get_most_of_the_audits(bundle, worse, clean_frames, tmp
     disputed = [each for each in samples() if each.candidate_answer]
     assert len(samples()) == 30 and len(disputed) > 15 > 30 * found.differing
     assert all(each.predictions != each.candidate_answer.predictions for each in disputed)
+    assert sum(not each.usual_share for each in disputed) > 8
+    assert all(each.usual_share == 1 for each in samples() if not each.candidate_answer)
     assert sum(each.frames for each in samples()) == pytest.approx(300)
     assert sum(each.candidate_sums[4] for each in samples()) == pytest.approx(300 * found.differing)
     assert sum(1 / each.chance for each in disputed) == pytest.approx(300 * found.differing, rel=0.5)

@@ -11,6 +11,7 @@ SUMS = "old_numerator", "old_denominator", "new_numerator", "new_denominator", "
 
 def upgrade() -> None:
     op.add_column("devices", Column("candidate", Text))
+    op.add_column("samples", Column("usual_share", Double, nullable=False, server_default="1"))
     op.create_table(
         "contrasts",
         Column("sample", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),

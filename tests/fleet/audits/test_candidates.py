@@ -7,7 +7,7 @@ from fleets import dashboard, report
 from http_client import ask
 
 from sightcheck.fleet.audits.audited_difference import DisputeAudits, correct_difference
-from sightcheck.fleet.audits.estimates import Scope
+from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.dashboard.candidates import site_verdicts
 from sightcheck.fleet.store import store
@@ -26,7 +26,7 @@ def running(device, site, low, high, answers=1000, model="v2"):
 def disputed(new, **changes):
     """The running model says class 0. Of a slot's 100 compared frames, 20 are disputed."""
     own = {"candidate_sums": (85, 100, 85, 100, 20), "candidate_answer": {"sums": EVEN, "predictions": [new]}}
-    return drawn(**{"candidate": "v2", "chance": 0.05} | own | changes)
+    return drawn(**{"candidate": "v2", "chance": 0.05, "usual_share": 0} | own | changes)
 
 
 def verdicts(engine, **scope):
@@ -88,6 +88,20 @@ def test_audits_overrule_the_label_free_verdict_at_their_own_site(engine):
     north, south = verdicts(engine)
     assert (north.verdict, north.audits, south.verdict, south.audited) == ("better", 19, "worse", None)
     assert north.audited.estimate == pytest.approx(16 * 20 / 2000)
+
+
+def test_frames_drawn_for_their_dispute_say_nothing_of_the_running_models_accuracy(engine):
+    def corrected():
+        with engine.connect() as connection:
+            return AuditEstimator(connection, 0).compare(Scope(), 0, time.time())
+
+    store(engine, [disputed(1) for _ in range(16)])
+    label_all(engine, [1])
+    assert corrected() is None
+    store(engine, [drawn(predictions=[1]) for _ in range(8)] + [disputed(1, usual_share=0.2) for _ in range(2)])
+    work(engine, hire(engine, "other", trusted=True), lambda *_: [1])
+    review(engine)
+    assert corrected().audited == 10 and corrected().figure.estimate == pytest.approx(0.8, abs=0.02)
 
 
 def test_three_audits_decide_nothing_and_unsettled_ones_widen_the_interval(engine):
