@@ -115,7 +115,7 @@ class ModelConfig:
     """The short side and the longest, for a model that takes each picture in its own proportions."""
 
 
-class OutputOptions(Options):
+class HeadOptions(Options):
     heading = "The model's outputs"
 
     output: Annotated[Sequence[str], Help("The output to watch, of a model with several heads.", "NAME")] = ()
@@ -126,7 +126,7 @@ class OutputOptions(Options):
             raise SightcheckError(f"--threshold is {self.threshold:g}: give a score, such as 0.5.")
 
 
-class FitOptions(InputOptions, OutputOptions):
+class FitOptions(InputOptions, HeadOptions):
     ignored_elsewhere: ClassVar[tuple[str, ...]] = ()
     """Those of a task's own options that another task ignores. It refuses the rest."""
     need_no_labels: ClassVar[tuple[str, ...]] = (

@@ -15,7 +15,7 @@ from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.graphs.graph import Graph
-from sightcheck.export.options import BEST, FitOptions, InputOptions, ModelConfig, OutputOptions, Progress
+from sightcheck.export.options import BEST, FitOptions, HeadOptions, InputOptions, ModelConfig, Progress
 from sightcheck.export.probe import make_probe
 from sightcheck.export.registry import TASK_OPTIONS, exporter_for
 from sightcheck.export.unlabelled import fit_unlabelled, require_no_use_of_labels
@@ -46,7 +46,7 @@ def export_bundle(
     if engine := None if options.engine is None else load_profile(options.engine).only("tensorrt"):
         choose_backend(engine)  # refused before the long work
     graph, config = wrap_as_stated(
-        model, InputOptions.within(options), options.model_config, OutputOptions.within(options)
+        model, InputOptions.within(options), options.model_config, HeadOptions.within(options)
     )
     require_writable(out, model)
     classes = (

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from sightcheck.export.graphs.graph import Graph, UserModel
-from sightcheck.export.options import InputOptions, ModelConfig, OutputOptions
+from sightcheck.export.options import HeadOptions, InputOptions, ModelConfig
 from sightcheck.export.preprocessing.model_config import NOTHING, framing_of, read_model_config, warn_of_mismatch
 from sightcheck.export.registry import exporter_for, exporters
 from sightcheck.runtime.common.errors import SightcheckError
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def wrap_as_stated(
-    path: Path, flags: InputOptions, read_files: bool, chosen: OutputOptions | None = None
+    path: Path, flags: InputOptions, read_files: bool, chosen: HeadOptions | None = None
 ) -> tuple[Graph, ModelConfig]:
     """The graph, and what the model's files say of it, with the settings that they and the flags come to."""
     model, conventions = (

@@ -39,7 +39,7 @@ CHOICE_COLUMNS = ("choice", "choices", "label", "class", "category")
 UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
-class Answer(NamedTuple):
+class StudioAnswer(NamedTuple):
     """One person's labels for a task."""
 
     rank: tuple[bool, str]
@@ -51,7 +51,7 @@ class LabellingTask(NamedTuple):
     place: str
     address: str
     """Its image's."""
-    answers: list[Answer]
+    answers: list[StudioAnswer]
 
 
 def read_json_file(file: Path, folder: DataFolder) -> Annotations:
@@ -108,7 +108,7 @@ def _full_task(place: str, entry: dict[str, Any]) -> LabellingTask:
         if not (annotation.get("was_cancelled") or annotation.get("skipped")):
             # Relations have no value.
             results = [result for result in annotation.get("result") or [] if "value" in result]
-            answers.append(Answer(_rank(annotation), [result | result["value"] for result in results]))
+            answers.append(StudioAnswer(_rank(annotation), [result | result["value"] for result in results]))
     return LabellingTask(place, _address(entry["data"]), answers)
 
 
@@ -122,7 +122,7 @@ def _flat_task(place: str, entry: dict[str, Any]) -> LabellingTask:
     for value in own.values():
         parts = value if isinstance(value, list) else [value] if isinstance(value, dict) else []
         values += [part for part in parts if not isinstance(part, str | int | float | list)]
-    return LabellingTask(place, address, [Answer(_rank(entry), values)] if entry.get("annotation_id") else [])
+    return LabellingTask(place, address, [StudioAnswer(_rank(entry), values)] if entry.get("annotation_id") else [])
 
 
 def _address(data: dict[str, Any]) -> str:

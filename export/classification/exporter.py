@@ -6,7 +6,7 @@ from typing import cast
 from sightcheck.export import specimens
 from sightcheck.export.classification.dataset import anomaly_classes, classes_from_labels, has_names_of_its_own
 from sightcheck.export.classification.fitting import fit_classifier
-from sightcheck.export.classification.graph import ClassifierGraph, Scores, wrap_classifier
+from sightcheck.export.classification.graph import ClassifierGraph, ScoreKind, wrap_classifier
 from sightcheck.export.classification.marker import ClassMarker
 from sightcheck.export.classification.mix import describe_watched
 from sightcheck.export.classification.reading import require_own_answers
@@ -38,7 +38,7 @@ def _suit_input(config: ModelConfig, flags: InputOptions) -> InputOptions:
 
 
 def _name_classes(data: Sources, own: list[str] | None, graph: Graph) -> list[str]:
-    if not own and cast(ClassifierGraph, graph).scores is Scores.ANOMALY and (classes := anomaly_classes(data)):
+    if not own and cast(ClassifierGraph, graph).scores is ScoreKind.ANOMALY and (classes := anomaly_classes(data)):
         return classes
     return own if own and not has_names_of_its_own(data, own) else classes_from_labels(data, graph.classes)
 

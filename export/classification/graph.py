@@ -30,7 +30,7 @@ EARLY_CHANNELS, EMBEDDING_CHANNELS = 256, 1024
 """Wider taps keep this many channels, which bounds the oracle's tables and time."""
 
 
-class Scores(Enum):
+class ScoreKind(Enum):
     """What the model's scores were taken for."""
 
     ONE_LABEL = auto()
@@ -42,7 +42,7 @@ class Scores(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierGraph(Graph):
-    scores: Scores
+    scores: ScoreKind
     answering: bytes | None
     """A graph that gives the model's own labels beside the logits, if it has any."""
 
@@ -60,12 +60,16 @@ def wrap_classifier(model: UserModel) -> Graph | None:
     if max(example.shape, default=1) < example.size:
         raise SightcheckError(f"{model.path} gives several sets of probabilities. {ONE_LABEL}")
     if example.size > 1:
-        kind = Scores.ONE_LABEL if is_explained or ending.op_type == "LogSoftmax" else Scores.LOGITS
+        kind = ScoreKind.ONE_LABEL if is_explained or ending.op_type == "LogSoftmax" else ScoreKind.LOGITS
     elif ending.op_type in SIGMOIDS:
-        kind = Scores.ONE_LABEL
+        kind = ScoreKind.ONE_LABEL
     else:
         kind = (
-            Scores.LOG_ODDS if not threshold else Scores.ANOMALY if abs(threshold.level) > 1e-20 else Scores.ONE_LABEL
+            ScoreKind.LOG_ODDS
+            if not threshold
+            else ScoreKind.ANOMALY
+            if abs(threshold.level) > 1e-20
+            else ScoreKind.ONE_LABEL
         )
     if example.size == 1 and ending.op_type == "Sigmoid":  # the one score now comes from before it
         ending, threshold = onnx.NodeProto(), threshold and threshold.before_sigmoid(model.path)

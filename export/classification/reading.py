@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from sightcheck.export.classification.graph import ClassifierGraph, Scores
+from sightcheck.export.classification.graph import ClassifierGraph, ScoreKind
 from sightcheck.export.classification.inference import LabelledOutputs
 from sightcheck.export.dataset import even_rows
-from sightcheck.export.options import OutputOptions
+from sightcheck.export.options import HeadOptions
 from sightcheck.runtime.backends.base import IMAGES, LOGITS
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.common.errors import SightcheckError
@@ -24,7 +24,7 @@ NOTABLE_GAIN, NOTABLE_GAP = 0.1, 0.02
 LEAST_EXACT, LEAST_BLANK = 2 / 3, 0.02
 
 
-def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path], options: OutputOptions) -> None:
+def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path], options: HeadOptions) -> None:
     """Where the model also gives a label, each of its labels must go with one class that is read from the scores."""
     if not graph.answering or options.threshold is not None:
         return
@@ -44,7 +44,7 @@ def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path]
             problem = (
                 f"The model's own `{name}` differs from what its scores give, on {different} of {len(rows)} images"
             )
-            if graph.scores is Scores.LOG_ODDS:
+            if graph.scores is ScoreKind.LOG_ODDS:
                 raise SightcheckError(f"{problem}: give --threshold the score above which it answers the second class.")
             if not options.output:
                 raise SightcheckError(f"{problem}: to watch the top score all the same, name the scores with --output.")
@@ -53,7 +53,7 @@ def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path]
 
 def advise_of_threshold(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
     """One score that the graph does not explain is taken for a logit, and may be none."""
-    if graph.scores is not Scores.LOG_ODDS:
+    if graph.scores is not ScoreKind.LOG_ODDS:
         return []
     scores = np.diff(clean.outputs.logits, axis=1)[:, 0]
     if scores.min() >= 0 and scores.max() > scores.min():
@@ -77,7 +77,7 @@ def advise_of_several_labels(graph: ClassifierGraph, clean: LabelledOutputs) -> 
     above, top = clean.outputs.logits > 0, clean.right.mean()
     exact = np.mean(above[np.arange(len(above)), clean.labels] & (above.sum(1) == 1))
     has_blanks = np.mean(~above.any(1)) >= LEAST_BLANK
-    if not (graph.scores is Scores.LOGITS and has_blanks and LEAST_EXACT * top < exact < top - NOTABLE_GAP):
+    if not (graph.scores is ScoreKind.LOGITS and has_blanks and LEAST_EXACT * top < exact < top - NOTABLE_GAP):
         return []
     return [
         "The scores look like those of a multi-label model without its sigmoids. Every figure is of the top class "

@@ -18,7 +18,7 @@ from sightcheck.export.graphs.inputs import ImageInput, choose_preprocessing, fo
 from sightcheck.export.graphs.layers import Layers, Shapes, is_sorted, sort_nodes
 from sightcheck.export.graphs.other_formats import name_other_format
 from sightcheck.export.graphs.outputs import Threshold, declare_outputs
-from sightcheck.export.options import InputOptions, OutputOptions
+from sightcheck.export.options import HeadOptions, InputOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, Backend, PostProcessor
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
@@ -75,8 +75,8 @@ class Graph:
 class UserModel:
     """A user's model on its way to a `Graph`: `add_input` gives it a bundle's input, and a task then the outputs."""
 
-    def __init__(self, path: Path, chosen: OutputOptions | None = None) -> None:
-        self.path, self.chosen, self.proto = path, chosen or OutputOptions(), load_model(path)
+    def __init__(self, path: Path, chosen: HeadOptions | None = None) -> None:
+        self.path, self.chosen, self.proto = path, chosen or HeadOptions(), load_model(path)
         self.graph, self.builder = self.proto.graph, Builder(self.proto.graph)
         self.chooses_boxes = any("NonMaxSuppression" in n.op_type or "NMS" in n.op_type for n in self.graph.node)
         self._probed: dict[str, Array] = {}

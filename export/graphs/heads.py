@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 
 from sightcheck.export.graphs.layers import Layers
 from sightcheck.export.graphs.outputs import REPACKAGINGS, behind
-from sightcheck.export.options import OutputOptions
+from sightcheck.export.options import HeadOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES
 
@@ -20,7 +20,7 @@ LOOKUPS = {"ArrayFeatureExtractor": 1, "Gather": 1, "LabelEncoder": 0, "Category
 COMPARISONS = {"Greater": (1, False), "GreaterOrEqual": (1, True), "Less": (-1, False), "LessOrEqual": (-1, True)}
 
 
-class Comparison(NamedTuple):
+class ThresholdTest(NamedTuple):
     limit: str
     """The tensor that holds the threshold."""
     side: int
@@ -33,7 +33,7 @@ class Head(NamedTuple):
     layers: frozenset[str]
     """Those with weights that lead to it."""
     is_label: bool = False
-    comparison: Comparison | None = None
+    comparison: ThresholdTest | None = None
     names: list[str] | None = None
     """The classes, where the graph turns numbers into them."""
 
@@ -41,7 +41,7 @@ class Head(NamedTuple):
 class Heads:
     """A model's heads, by output, and the user's choice among them. `arrays` holds their scores for one image."""
 
-    def __init__(self, heads: dict[str, Head], arrays: dict[str, Array], chosen: OutputOptions) -> None:
+    def __init__(self, heads: dict[str, Head], arrays: dict[str, Array], chosen: HeadOptions) -> None:
         self._all, self._arrays, self._chosen = heads, arrays, chosen
         named = [heads[name] for name in chosen.output] or list(heads.values())
         self.kept = {  # a label stays with the scores that it comes from
@@ -56,7 +56,7 @@ class Heads:
     def _of(self, scores: str) -> Head:
         return next(head for head in self.kept.values() if head.scores == scores)
 
-    def comparison(self, scores: str) -> Comparison | None:
+    def comparison(self, scores: str) -> ThresholdTest | None:
         return next((head.comparison for head in self.kept.values() if head.scores == scores and head.comparison), None)
 
     def suits_threshold(self, scores: str) -> bool:
@@ -109,7 +109,7 @@ def _read_head(graph: onnx.GraphProto, output: str) -> Head:
     if maker.op_type in COMPARISONS and len(places := layers.from_pixels(maker)) == 1:
         (side, inclusive), place = COMPARISONS[maker.op_type], places[0]
         side *= -1 if place ^ is_negated else 1
-        comparison = Comparison(maker.input[1 - place], side, inclusive ^ is_negated)
+        comparison = ThresholdTest(maker.input[1 - place], side, inclusive ^ is_negated)
         return head._replace(scores=maker.input[place], is_label=True, comparison=comparison, names=names)
     return head
 

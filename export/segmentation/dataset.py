@@ -22,7 +22,7 @@ from sightcheck.export.segmentation.label_maps import (
     LabelMap,
     find_label_map,
 )
-from sightcheck.export.segmentation.masks import Drawing, MaskFile
+from sightcheck.export.segmentation.masks import MaskDrawing, MaskFile
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.csv_files import loose
@@ -42,7 +42,7 @@ MASK_ENDING = re.compile(r"_(mask|L)$")
 
 @dataclass(frozen=True)
 class MaskedSet(Dataset):
-    """Each label is a `MaskFile` or a `Drawing`."""
+    """Each label is a `MaskFile` or a `MaskDrawing`."""
 
     def mask(self, row: int, picture_shape: tuple[int, ...], preprocessing: Preprocessing) -> Array:
         return np.asarray(self.labels[row].read(self.paths[row], picture_shape, preprocessing.reduce_labels))
@@ -53,10 +53,10 @@ class MaskedSet(Dataset):
 
 def read_masked_set(source: Path, classes: list[str], allows_foreign: bool = False) -> MaskedSet:
     """The images come in name order, as `estimate` reads them. A foreign class is one that the model lacks."""
-    masks: dict[Path, MaskFile | Drawing]
+    masks: dict[Path, MaskFile | MaskDrawing]
     if isinstance(found := _read_stated(source), Annotations):
         folder, numbers = found.folder, ClassNumbers(found.file, _drawn_names(found), classes, allows_foreign)
-        masks = {image: Drawing(marks, numbers) for image, marks in found.images.items()}
+        masks = {image: MaskDrawing(marks, numbers) for image, marks in found.images.items()}
     else:
         folder, count = source.parent if source.is_file() else source, IGNORED if allows_foreign else len(classes)
         own = _label_map(source, found)

@@ -60,7 +60,7 @@ class MaskFile:
 
 
 @dataclass(frozen=True, eq=False)
-class Drawing:
+class MaskDrawing:
     marks: Marks
     numbers: ClassNumbers
     """Its 0 is the background."""

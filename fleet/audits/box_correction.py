@@ -7,7 +7,7 @@ import numpy as np
 from sightcheck.fleet.audits.arrays import Array
 from sightcheck.runtime.common.wilson import NORMAL_90, wilson
 
-RIGHT, FOUND, MISSED, DOUBT = range(4)
+RIGHT, FOUND, MISSED, UNSETTLED = range(4)
 FIGURES = {"f1": ((2, 0, 0), (1, 1, 1)), "precision": ((1, 0, 0), (0, 1, 0)), "recall": ((1, 0, 0), (1, 0, 1))}
 """Each one's numerator and denominator, as weights on the boxes that are right, all that are found, and the missed."""
 PRIOR_FRAMES = 3
@@ -31,13 +31,13 @@ class CorrectedRatio(NamedTuple):
     """As many plain right-or-wrong audits would be as precise, below the estimate and above it."""
     unknown: float
     """The share on which the audits are silent."""
-    doubt: float
+    unsettled: float
     """The share of boxes on which two labellers disagree. Their errors mostly make a model look worse than it is."""
 
     def interval(self, z: float = NORMAL_90) -> tuple[float, float]:
         low, high = (wilson(self.estimate, count, z)[side] for side, count in enumerate(self.effective))
         known = 1 - self.unknown
-        return max(0, low - self.doubt / 2) * known, min(1, high + self.doubt) * known + self.unknown
+        return max(0, low - self.unsettled / 2) * known, min(1, high + self.unsettled) * known + self.unknown
 
 
 def ratio(figure: str, counts: Array) -> float:
@@ -60,7 +60,7 @@ def correct_boxes(audits: BoxAudits, means: Array, unseen: float = 0) -> dict[st
     weight = frames[done] / frames[done].sum()
 
     # A regression of the oracle's errors on its counts. `pull` is each frame's part in the corrected mean.
-    errors, offset = seen[:, :DOUBT] - expected, expected - weight @ expected
+    errors, offset = seen[:, :UNSETTLED] - expected, expected - weight @ expected
     spread = offset.T @ (weight[:, None] * offset)
     inverse = np.linalg.inv(spread + np.diag(np.diag(spread) * PRIOR_FRAMES * (weight @ weight) + 1e-3 * weight.min()))
     pull = weight * (1 + offset @ inverse @ (means - weight @ expected))
@@ -71,10 +71,10 @@ def correct_boxes(audits: BoxAudits, means: Array, unseen: float = 0) -> dict[st
 
     objects = np.maximum(seen[:, FOUND], seen[:, RIGHT] + seen[:, MISSED])
     company = weight @ objects**2 / max(weight @ objects, 1e-12)  # what hides one object hides those beside it
-    doubt = float(weight @ seen[:, DOUBT] / max(weight @ objects, 1e-12))
+    unsettled = float(weight @ seen[:, UNSETTLED] / max(weight @ objects, 1e-12))
     corrected = {}
     for figure, (above, below) in FIGURES.items():
-        shares, whole = weight * (seen[:, :DOUBT] @ below), float(counts @ below)
+        shares, whole = weight * (seen[:, :UNSETTLED] @ below), float(counts @ below)
         if not (shares.any() and whole > 0):
             continue
         estimate = ratio(figure, counts)
@@ -84,5 +84,5 @@ def correct_boxes(audits: BoxAudits, means: Array, unseen: float = 0) -> dict[st
         count = shares.sum() ** 2 / (shares @ shares)
         lower = min(count, whole / (company * weight @ weight)) if below[MISSED] else count
         low, high = (float((estimate * (1 - estimate) + 1 / n) / (variance + 1 / n**2)) for n in (lower, count))
-        corrected[figure] = CorrectedRatio(estimate, (low, high), float(unknown), doubt)
+        corrected[figure] = CorrectedRatio(estimate, (low, high), float(unknown), unsettled)
     return corrected

@@ -22,13 +22,13 @@ class MergedDrawings(NamedTuple):
     boxes: list[list[float]]
     outvoted: list[list[float]]
     """Objects that too few drew."""
-    doubt: float
+    unsettled: float
     """How many of one labeller's boxes another does not match, on average."""
 
     def evidence(self, found: Sequence[Sequence[float]]) -> list[float]:
         """A row of `BoxAudits.seen`. People overlook more than they invent, so a lone drawing vouches for a box."""
         right, counted, _ = count_boxes(found, self.boxes + [box for box in self.outvoted if not box[IGNORED]])
-        return [right, counted, count_boxes(found, self.boxes)[2], self.doubt]
+        return [right, counted, count_boxes(found, self.boxes)[2], self.unsettled]
 
 
 def as_boxes(labels: Sequence[Sequence[float]]) -> Array:
@@ -98,6 +98,6 @@ class BoxJury(Jury):
                 outcomes[key] = Outcome(CANNOT_TELL, CANNOT_TELL if begun else None, given_up)
         merged = merge_drawings(list(drawings.values())) if drawings else []
         for (key, image), own in zip(drawings.items(), merged, strict=True):
-            sure = len(image.workers) >= ENOUGH_ANSWERS or not own.doubt
+            sure = len(image.workers) >= ENOUGH_ANSWERS or not own.unsettled
             outcomes[key] = Outcome(own.boxes if sure else CANNOT_TELL, own.evidence(self.frames[key].boxes), sure)
         return outcomes

@@ -15,7 +15,7 @@ PROMPTS = {
 }
 
 
-class Picture(NamedTuple):
+class FramePicture(NamedTuple):
     """A frame, or one point of it."""
 
     file: str
@@ -37,7 +37,7 @@ Files = dict[str, str]
 class ToolFormat(NamedTuple):
     title: str
     questions: tuple[str, ...]
-    write: Callable[[Sequence[Picture], list[str], str], Files]
+    write: Callable[[Sequence[FramePicture], list[str], str], Files]
     """Takes the classes and the question too."""
 
 
@@ -50,7 +50,7 @@ def _xml(root: Element) -> str:
     return tostring(root, "unicode") + "\n"
 
 
-def _label_studio(pictures: Sequence[Picture], classes: list[str], question: str) -> Files:
+def _label_studio(pictures: Sequence[FramePicture], classes: list[str], question: str) -> Files:
     view, drawn = Element("View"), question == WITH_BOXES
     SubElement(view, "Header", value=PROMPTS[question])
     SubElement(view, "Image", name="image", value="$image", zoom="true", zoomControl="true")
@@ -60,7 +60,7 @@ def _label_studio(pictures: Sequence[Picture], classes: list[str], question: str
     choices = SubElement(view, "Choices", name="choice", toName="image", required=str(not drawn).lower())
     choices.extend(Element("Choice", value=name) for name in [*([] if drawn else classes), UNTOLD])
 
-    def task(picture: Picture) -> dict[str, Any]:
+    def task(picture: FramePicture) -> dict[str, Any]:
         results: list[dict[str, Any]] = []
         if picture.tag is not None:
             results.append({"from_name": "choice", "type": "choices", "value": {"choices": [classes[picture.tag]]}})
@@ -79,7 +79,7 @@ def _label_studio(pictures: Sequence[Picture], classes: list[str], question: str
     return {"config.xml": _xml(view), "tasks.json": _json(list(map(task, pictures)))}
 
 
-def _cvat(pictures: Sequence[Picture], classes: list[str], question: str) -> Files:
+def _cvat(pictures: Sequence[FramePicture], classes: list[str], question: str) -> Files:
     kinds = dict.fromkeys(classes, "rectangle" if question == WITH_BOXES else "tag") | {UNTOLD: "tag"}
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
@@ -99,7 +99,7 @@ def _cvat(pictures: Sequence[Picture], classes: list[str], question: str) -> Fil
     return {"labels.json": _json(listed), "annotations.xml": '<?xml version="1.0" encoding="utf-8"?>\n' + _xml(root)}
 
 
-def _coco(pictures: Sequence[Picture], classes: list[str], _question: str) -> Files:
+def _coco(pictures: Sequence[FramePicture], classes: list[str], _question: str) -> Files:
     images, notes = list[dict[str, Any]](), list[dict[str, Any]]()
     for number, picture in enumerate(pictures, 1):
         images.append(
@@ -118,7 +118,7 @@ def _coco(pictures: Sequence[Picture], classes: list[str], _question: str) -> Fi
     return {"annotations/instances_default.json": _json(whole)}
 
 
-def _yolo(pictures: Sequence[Picture], classes: list[str], _question: str) -> Files:
+def _yolo(pictures: Sequence[FramePicture], classes: list[str], _question: str) -> Files:
     names = "".join(f"  {number}: {json.dumps(name, ensure_ascii=False)}\n" for number, name in enumerate(classes))
     files = {"data.yaml": f"train: images\nval: images\nnames:\n{names}"}
     files["labels/classes.txt"] = "".join(" ".join(name.split()) + "\n" for name in classes)

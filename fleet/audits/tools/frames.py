@@ -15,7 +15,7 @@ from sightcheck.fleet.audits.assignment import class_names
 from sightcheck.fleet.audits.folders import chosen_scope, require_empty, require_one_kind
 from sightcheck.fleet.audits.questions import ASKING
 from sightcheck.fleet.audits.schema import batches, images, samples, spare_answers
-from sightcheck.fleet.audits.tools.formats import FORMATS, Picture, ToolFormat
+from sightcheck.fleet.audits.tools.formats import FORMATS, FramePicture, ToolFormat
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.options import FrameOptions
 from sightcheck.runtime.common.disk import drafted
@@ -38,7 +38,7 @@ def write_frames(out: Path, options: FrameOptions) -> int:
             now, rows = time.time(), _next_frames(connection, scope, options)
             _require_fit(tool, rows)
             (draft / "images").mkdir(parents=True)
-            pictures, frames = list[Picture](), []
+            pictures, frames = list[FramePicture](), []
             for number, row in enumerate(rows, 1):
                 image = connection.execute(select(images).where(images.c.sample == row.id)).first()
                 frames.append([row.id, *((image.width, image.height) if image else (1, 1))])
@@ -80,7 +80,7 @@ def _require_fit(tool: ToolFormat, rows: Sequence[Any]) -> None:
         raise SightcheckError(f"{tool.title} cannot hold these frames' question, `{question}`: give --format {able}.")
 
 
-def _write_pictures(folder: Path, name: FrameName, row: Any, image: Any, prelabelled: bool) -> Iterator[Picture]:
+def _write_pictures(folder: Path, name: FrameName, row: Any, image: Any, prelabelled: bool) -> Iterator[FramePicture]:
     """Tools cannot ask for the class at a given point, so each point is a picture of its own, with a cross."""
     when = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(row.time))
     ending = f"{re.sub('[^A-Za-z0-9]+', '-', row.device)[:40]}_{re.sub('[-:]', '', when)}"
@@ -90,7 +90,7 @@ def _write_pictures(folder: Path, name: FrameName, row: Any, image: Any, prelabe
         file = f"{name._replace(point=index)}_{ending}.{image_format(content).replace('jpeg', 'jpg')}"
         (folder / "images" / file).write_bytes(content)
         tag, boxes = (None, prelabels) if row.question == WITH_BOXES or not prelabels else (prelabels[index], [])
-        yield Picture(file, row.device, when, size[0], size[1], tag, boxes)
+        yield FramePicture(file, row.device, when, size[0], size[1], tag, boxes)
 
 
 def _with_cross(content: bytes, across: float, down: float) -> tuple[bytes, tuple[int, int]]:

@@ -15,7 +15,7 @@ SCATTER = 0.45, 0.5, 1.0
 """For each figure, the variance that one object brings to its error, where that of one right or wrong answer is 1."""
 MOST_KNOWN = 330
 """No camera is so like the calibration images that they count as more objects than this."""
-UNFAMILIAR_DOUBT = 0.5
+WHEN_UNFAMILIAR = 0.5
 """A shift without a known cause widens an interval as this much damage does."""
 LEAST_MISSED, LEAST_MISSED_A_FRAME = 3.0, 0.1
 """Without a reported box, fewer expected misses are what the clutter of an empty scene gives."""
@@ -52,11 +52,11 @@ def estimate_boxes(sums: WindowSums, tables: BoxTables, is_unfamiliar: bool, lab
     objects = _independent(right + damage * missed, all_right + all_missed, further[OBJECT_PAIRS])
     share = 1 if label is None else tables.usual.objects[label] / tables.usual.objects.sum()
     known = 1 / (1 + share * tables.distinct_objects) + 1 / MOST_KNOWN
-    doubt, estimates = max(damage, beyond, UNFAMILIAR_DOUBT * is_unfamiliar), []
+    extrapolation, estimates = max(damage, beyond, WHEN_UNFAMILIAR * is_unfamiliar), []
     for figure, value in enumerate(ratios_of(predicted, right, missed)):
         count = boxes if figure == PRECISION else objects
         sampling, step = spread_of(value) * SCATTER[figure] / count, count**-1.5  # one object leaves everything open
-        bias = spread_of(value) * (2 * SCATTER[figure] * known + tables.bias_variance[figure] * doubt)
+        bias = spread_of(value) * (2 * SCATTER[figure] * known + tables.bias_variance[figure] * extrapolation)
         reach = math.hypot(NORMAL_90 * math.sqrt(sampling + bias), step)
         low, high, margin = max(0.0, value - reach), min(1.0, value + reach), NORMAL_90 * math.sqrt(sampling) + step
         estimates.append(Estimate(value, low, high, margin, beyond > EXTRAPOLATED_SHARE, is_blind, is_unfamiliar))

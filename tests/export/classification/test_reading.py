@@ -12,7 +12,7 @@ from sightcheck.export.classification.dataset import anomaly_classes, read_datas
 from sightcheck.export.classification.inference import infer_dataset
 from sightcheck.export.classification.reading import advise_of_several_labels, advise_of_threshold, require_own_answers
 from sightcheck.export.dataset import Dataset
-from sightcheck.export.options import InputOptions, OutputOptions
+from sightcheck.export.options import HeadOptions, InputOptions
 from sightcheck.export.pipeline import version_of
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.runtime.backends.base import IMAGES, LOGITS
@@ -38,7 +38,7 @@ def wrap(tmp_path):
     def save_and_wrap(model, **chosen):
         model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 2))
         onnx.save(model, tmp_path / "model.onnx")
-        return wrap_as_stated(tmp_path / "model.onnx", InputOptions(), False, OutputOptions(**chosen))[0]
+        return wrap_as_stated(tmp_path / "model.onnx", InputOptions(), False, HeadOptions(**chosen))[0]
 
     return save_and_wrap
 
@@ -47,7 +47,7 @@ def wrap(tmp_path):
 def check(files):
     def advice(graph, labels, **chosen):
         dataset = Dataset("images", files[0].parent, files, np.asarray(labels, np.intp))
-        require_own_answers(graph, dataset.paths, OutputOptions(**chosen))
+        require_own_answers(graph, dataset.paths, HeadOptions(**chosen))
         clean = infer_dataset(graph, dataset, "", lambda *_: None, False)
         return " ".join(advise_of_threshold(graph, clean) + advise_of_several_labels(graph, clean))
 
