@@ -17,8 +17,8 @@ import av
 from sightcheck.runtime.common.memory import lacks_memory
 from sightcheck.runtime.common.threads import pause
 from sightcheck.runtime.frames.image_files import Unreadable, read_image
-from sightcheck.runtime.frames.video_decoding import is_predicted, live_frames, open_container
-from sightcheck.runtime.frames.video_picture import Pixels, picture_of
+from sightcheck.runtime.frames.video_decoding import is_predicted, live_frames, open_container, pixels_of
+from sightcheck.runtime.frames.video_picture import Pixels
 
 MAX_SNAPSHOT_BYTES = 32 << 20
 TRUST_ADVICE = "if its certificate is private, add that to the system's authorities, or name it in SSL_CERT_FILE"
@@ -94,7 +94,7 @@ def _stream(source: Any, form: str, options: dict[str, str], timeout: float) -> 
     # Opening takes in the first frame, which is known to be whole only when the second begins.
     with open_container(source, options, format=form, timeout=(2 * timeout, timeout)) as container:
         for frame in live_frames(container):
-            yield picture_of(frame), is_predicted(frame)
+            yield pixels_of(frame), is_predicted(frame)
 
 
 def _verification() -> dict[str, str]:

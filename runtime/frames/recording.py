@@ -18,7 +18,6 @@ from sightcheck.runtime.frames.image_files import (
 )
 from sightcheck.runtime.frames.rules import Rules
 from sightcheck.runtime.frames.tags import read_tags
-from sightcheck.runtime.frames.video_picture import picture_of
 
 if TYPE_CHECKING:
     from sightcheck.runtime.frames.video_file import VideoFile
@@ -76,14 +75,14 @@ class Recording:
             yield Frame(path, index / self.rate, as_text(name), tags, self.name, keep_decoded=is_look)
 
     def _video_frames(self, video: "VideoFile") -> Iterator[Frame]:
-        from sightcheck.runtime.frames.video_decoding import is_predicted
+        from sightcheck.runtime.frames.video_decoding import is_predicted, pixels_of
 
         count, time = 0, -1 / self.rate
         try:
             for frame, position in video.frames():
                 # Raw streams have no positions, and those of joined files can jump back.
                 time = position if position > time else time + 1 / self.rate
-                picture, predicted = (picture_of(frame), is_predicted(frame)) if frame else (None, False)
+                picture, predicted = (pixels_of(frame), is_predicted(frame)) if frame else (None, False)
                 yield Frame(picture, time, str(count), self._tags.get(str(count), {}), self.name, predicted=predicted)
                 count += 1
         except Unreadable as cause:

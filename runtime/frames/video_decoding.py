@@ -9,8 +9,10 @@ import av
 from av.container import InputContainer
 from av.video.frame import PictureType
 
+from sightcheck.runtime.common.memory import lacks_memory
 from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.image_files import MAX_PIXELS, Unreadable
+from sightcheck.runtime.frames.video_picture import Pixels, picture_of
 
 if TYPE_CHECKING:
     Packet: TypeAlias = av.Packet[av.VideoStream]
@@ -55,6 +57,16 @@ def is_predicted(frame: av.VideoFrame) -> bool:
     return frame.pict_type in (PictureType.P, PictureType.B)
 
 
+def pixels_of(frame: av.VideoFrame) -> Pixels:
+    try:
+        return picture_of(frame)
+    except av.FFmpegError as error:
+        if lacks_memory(error):
+            raise
+        form = f"{frame.format.name} with colour matrix {frame.colorspace}"
+        raise Unreadable(f"holds {form}, which FFmpeg cannot convert: use yuv420p with BT.709") from None
+
+
 def live_frames(container: InputContainer) -> Iterator[av.VideoFrame]:
     """Damaged ones are passed over. Each further decoding thread holds a frame back, so one is used if it keeps up."""
     stream = video_of(container)
@@ -73,7 +85,9 @@ def live_frames(container: InputContainer) -> Iterator[av.VideoFrame]:
             began, busy = now, 0.0
         try:
             frames = decoder.decode(packet) if (has_key := has_key or packet.is_keyframe) else []
-        except av.InvalidDataError:
+        except av.FFmpegError as error:
+            if lacks_memory(error):
+                raise
             continue
         busy += time.monotonic() - now
         for frame in frames:

@@ -44,6 +44,8 @@ class VideoFile:
         """Each with its seconds from the start, or 0 if it has none. A damaged frame is None."""
         with self._open() as (container, stream):
             start, tick = stream.start_time or 0, float(stream.time_base or 0)
+            if container.format.name == "avi" and stream.codec_context.has_b_frames:
+                tick = 0  # AVI keeps only the order of decoding
             for frame in self._decode(stream, _packets(container, stream)):
                 yield frame, 0.0 if frame is None or frame.pts is None else (frame.pts - start) * tick
 

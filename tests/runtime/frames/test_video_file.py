@@ -50,6 +50,7 @@ def fitted(picture, framing=Framing(), size=(32, 48)):  # noqa: B008
         ("mjpeg.avi", "-c:v mjpeg -q:v 1 -qmin 1 -pix_fmt yuvj422p"),
         ("lossless.mkv", "-c:v ffv1 -pix_fmt bgr0"),
         ("raw.h264", X264),
+        ("reordered.avi", "-c:v libx264 -qp 1 -bf 1 -b_strategy 0"),
     ],
 )
 def test_colours_are_the_streams_own(tmp_path, name, settings):
@@ -137,6 +138,8 @@ def test_an_error_names_the_codec(tmp_path):
     path.write_bytes(content.replace(b"avc1", b"none"))
     with pytest.raises(SightcheckError, match="a codec that FFmpeg does not know"):
         Recording(path)
+    with pytest.raises(SightcheckError, match="yuv420p with colour matrix 8"):
+        list(Recording(encode(tmp_path / "rare.mp4", f"{X264} -colorspace ycgco")))
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-f", "lavfi", "-i", "sine=d=0.1", path], check=True)
     with pytest.raises(SightcheckError, match="holds only aac sound"):
         Recording(path)
