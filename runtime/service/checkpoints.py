@@ -23,6 +23,7 @@ from sightcheck.runtime.common.errors import WarnOnce
 from sightcheck.runtime.delivery.outbox import outbox_path
 from sightcheck.runtime.delivery.outbox_file import Entry, OutboxFile
 from sightcheck.runtime.frames.followed_folder import FileVersion, FollowedFolder
+from sightcheck.runtime.frames.region import Region
 from sightcheck.runtime.messages.report import DeviceReport
 from sightcheck.runtime.service.checkpoint_file import CheckpointFile, DiskError
 from sightcheck.runtime.service.options import RunOptions
@@ -53,6 +54,7 @@ class Header(BaseModel):
     looked: float
     """When a followed folder was last listed. Like `now`, it is on the frames' clock."""
     scores_empty_frames: bool = True
+    crop: Region | None = None
     snapshot_format: int = 1
 
 
@@ -145,6 +147,7 @@ class Checkpoints:
             now=now,
             looked=looked,
             scores_empty_frames=self._scores_empty_frames,
+            crop=self._session.crop,
             snapshot_format=SNAPSHOT_FORMAT,
         )
         saving = self._writer.submit(self._write, arrays | {HEADER: np.array(header.model_dump_json())}, files)
@@ -168,6 +171,8 @@ class Checkpoints:
         self.resumed_at = header.now + (slept if math.isfinite(slept) else LONGEST_SLEEP_SECONDS)
         if self._folder and math.isfinite(slept):
             self._folder.listed = header.looked
+        if header.crop != self._session.crop:  # the old view may show what the new crop is there to hide
+            raise ValueError("it is from another crop, and so is the view")
         arrays, stream = upgraded(arrays, header.snapshot_format), self._session.stream
         own = {name: arrays.pop(name) for name in list(arrays) if name.startswith(CAMERAS_OWN)}
         is_same_purpose = header.purpose == (self._standing[0], *self._options)

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import cv2
+import numpy as np
 import pytest
 from collectors import collector, guarded_broker
 from fleets import receiver
@@ -16,6 +17,8 @@ from videos import film
 
 from sightcheck import api
 from sightcheck.demo import scenes
+from sightcheck.runtime.delivery.outbox import Outbox
+from sightcheck.runtime.messages.pictures import PictureSet
 
 pytestmark = pytest.mark.slow
 
@@ -73,3 +76,19 @@ def test_an_operator_sees_a_turned_camera_asks_it_for_more_and_accepts_its_view(
             again = json.dumps({"device": "gate", "kind": "view", "view_id": view_id})
             assert ask(port, "/api/requests", again, method="POST").status == 202
             wait_until(lambda: ask(port, "/api/requests?device=gate").json()["view"] == "outdated")
+
+
+def test_a_camera_that_is_given_a_crop_never_sends_its_old_view(detector_bundle, tmp_path):
+    street = [scene.image for scene in scenes.video(70)]
+    window = np.full_like(street[0], (255, 0, 255))
+    wide = [np.hstack([image if second < 25 else image * 0 + 99, window]) for second, image in enumerate(street)]
+    options = {"state": tmp_path, "send_pictures": True}
+    api.run(detector_bundle, cameras={"gate": {"source": film(tmp_path / "a.avi", wide[:25], 0.5)}}, **options)
+    camera = {"source": film(tmp_path / "b.avi", wide, 0.5), "crop": [0, 0, 0.5, 1]}
+    api.run(detector_bundle, cameras={"gate": camera}, **options)
+    with Outbox(next(tmp_path.glob("**/*.pictures")), 10) as outbox:
+        sets = [PictureSet.model_validate_json(entry.payload) for entry in outbox.newest(10, None)]
+    for picture in (picture for each in sets for picture in each.pictures):
+        image = cv2.imdecode(np.frombuffer(picture.image, np.uint8), cv2.IMREAD_COLOR)
+        assert cv2.inRange(image, (220, 0, 220), (255, 40, 255)).mean() / 255 < 0.05
+    assert (sets[0].cause, sets[0].pictures[0].role) == ("covered", "before")
