@@ -91,9 +91,9 @@ class Sampler:
 
     def draw_now(self, count: int) -> Outcome:
         """They are taken from the rest of the day's budget."""
-        if not self._requested:
-            self._close_slot()
-            self._requested = min(count, self._budget.left_today(self._budget.slot(time())))
+        if not self._requested and self._budget.left_today(slot := self._budget.slot(time())):
+            self._close_slot(may_borrow=True)  # or the frames since an earlier request would have had no chance
+            self._requested = min(count, self._budget.left_today(slot))
         return "done" if self._requested else "too often"
 
     def turn(
@@ -131,8 +131,8 @@ class Sampler:
                 now + REQUEST_SECONDS,
             )
 
-    def _close_slot(self) -> None:
-        allowed = self._budget.left_today(self._slot) if self._requested else self._budget.available(self._slot)
+    def _close_slot(self, may_borrow: bool = False) -> None:
+        allowed = (self._budget.left_today if self._requested or may_borrow else self._budget.available)(self._slot)
         drawn = self._reservoir.drawn() if self._reservoir else []
         self._requested = max(0, min(self._requested, allowed) - len(drawn))
         if self._reservoir and 0 < len(drawn) <= allowed:

@@ -120,3 +120,15 @@ def test_frames_on_request_come_out_of_the_budget_and_every_frame_keeps_its_chan
     assert sum(1 / sample.chance for sample in samples) == pytest.approx(len(times))
     with closing(module.Sampler(48, outbox, MANIFEST, "gate", None)) as drawing:
         assert drawing.draw_now(25) == "too often"
+
+
+def test_frames_between_two_requests_keep_their_chance(tmp_path, monkeypatch):
+    monkeypatch.setattr(module, "time", lambda: MIDNIGHT + now)
+    now, samples = 0, []
+    outbox = SimpleNamespace(path=tmp_path / "outbox", add=samples.append, safe=list, finish=list)
+    with closing(module.Sampler(200, outbox, MANIFEST, "gate", None)) as drawing:
+        for now in range(630):
+            if now in (0, 600):
+                drawing.draw_now(25)
+            drawing.turn([Frame(GREY, now, "")], [FrameResult("", now, "dog", 1, 0.9, 0.9, ())])
+    assert sum(1 / sample.chance for sample in samples) == pytest.approx(630, abs=5)
