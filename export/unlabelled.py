@@ -1,6 +1,8 @@
 """`export --unlabelled`: learns what the pictures are usually like, and nothing of the model's accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -55,19 +57,21 @@ def fit_unlabelled(
 ) -> tuple[Fitted, list[str]]:
     """Also gives the class names."""
     progress("Reading pictures", 0, 1)
-    pictures = _gather(sources, graph, options.seconds)
+    pictures, steps = _gather(sources, graph, options.seconds)
     progress("Reading pictures", 1, 1)
     graph, classes, own_tables, advice = exporter.without_labels(graph, pictures, names, config, options)
     if not classes:
         raise SightcheckError("The model does not name its classes: give --classes one name a line, in output order.")
-    taps, image_stats = _infer(graph, pictures, "Inferring pictures", progress)
+    frames = _at_full_size(sources, steps, options.seconds)
+    taps, image_stats = _infer(graph, frames, len(pictures), partial(progress, "Inferring pictures"))
     if not np.isfinite(taps).all():
         raise SightcheckError("The model's output is not finite: check the model, --mean and --std.")
     scaler, features, _, scenes = usual = fit_features(
         taps, image_stats, np.zeros(len(taps), np.intp), graph.early_features
     )
-    spoilt = _edited(pictures, max(graph.preprocessing.shape))
-    edited = np.nan_to_num(_infer(graph, spoilt, "Inferring edited images", progress)[0], posinf=0, neginf=0)
+    spoilt = [Frame(picture, 0, "") for picture in _edited(pictures, max(graph.preprocessing.shape))]
+    edited, _ = _infer(graph, spoilt, len(spoilt), partial(progress, "Inferring edited images"))
+    edited = np.nan_to_num(edited, posinf=0, neginf=0)
     moves = features_of(edited, scaler).reshape(EDITED_STREAMS, STREAM_FRAMES, -1).mean(1)
     axes = fit_axes(embeddings := features[:, scaler.early :], features, moves)
     reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, effective_count(scenes))
@@ -76,11 +80,11 @@ def fit_unlabelled(
     return Fitted(graph, tables, usual, [*advice, NEXT_STEP], measured, {}), classes
 
 
-def _gather(sources: Sequence[str], graph: Graph, seconds: float) -> list[Image]:
-    """An equal share from each source, spread evenly over it, and no larger than any framing needs."""
+def _gather(sources: Sequence[str], graph: Graph, seconds: float) -> tuple[list[Image], list[int]]:
+    """An equal share of small pictures from each source, spread evenly over it, and each source's step between them."""
     side = 2 * max(graph.preprocessing.shape)
     most = max(2 * MIN_IMAGES, min(MOST_PICTURES, int(MAX_KEPT_BYTES / (2 * side**2))) // len(sources))
-    pictures = []
+    pictures, steps = [], []
     for source in map(open_source, sources):
         kept, step = list[Image | Path](), 1
         for number, frame in enumerate(frames_of(source, seconds)):
@@ -92,18 +96,33 @@ def _gather(sources: Sequence[str], graph: Graph, seconds: float) -> list[Image]
         if not (own := [shrunk(image, side) for image in decoded if image is not None]):
             raise SightcheckError(f"{source.name} gave no readable frame: check the files or the camera.")
         pictures += own
-    if len(pictures) < MIN_IMAGES:
-        raise SightcheckError(f"There are {len(pictures)} readable pictures: give at least {MIN_IMAGES}.")
-    return pictures
+        steps.append(step)
+    _require_enough(len(pictures))
+    return pictures, steps
 
 
-def _infer(graph: Graph, pictures: list[Image], stage: str, progress: Progress) -> tuple[Array, Array]:
-    """[pictures, taps] and [pictures, IMAGE_STAT_COLUMNS]."""
+def _at_full_size(sources: Sequence[str], steps: list[int], seconds: float) -> Iterator[Frame]:
+    """Read anew, as a run will get them. A fixed camera varies so little that any other resizing reads as a shift."""
+    for source, step in zip(sources, steps, strict=True):
+        yield from islice(frames_of(open_source(source), seconds), 0, None, step)
+
+
+def _require_enough(pictures: int) -> None:
+    if pictures < MIN_IMAGES:
+        raise SightcheckError(f"There are {pictures} readable pictures: give at least {MIN_IMAGES}.")
+
+
+def _infer(
+    graph: Graph, frames: Iterable[Frame], expected: int, progress: Callable[[int, int], None]
+) -> tuple[Array, Array]:
+    """[frames, taps] and [frames, IMAGE_STAT_COLUMNS]. A camera gives only about as many as `expected`."""
     taps, image_stats = list[Array](), list[Array]()
-    for batch in infer_all(graph.backend(), (Frame(picture, 0, "") for picture in pictures), usable_cores()):
-        taps.extend(batch.outputs.taps.copy())
-        image_stats.extend(batch.outputs.image_stats.copy())
-        progress(stage, len(taps), len(pictures))
+    for batch in infer_all(graph.backend(), frames, usable_cores()):
+        taps.extend(batch.outputs.taps[: len(batch.frames)].copy())
+        image_stats.extend(batch.outputs.image_stats[: len(batch.frames)].copy())
+        progress(min(len(taps), expected - 1), expected)
+    progress(expected, expected)
+    _require_enough(len(taps))
     return np.stack(taps), np.stack(image_stats)
 
 

@@ -37,6 +37,8 @@ class Shot(NamedTuple):
     taken: float
     """On the monotonic clock."""
     result: FrameResult | None = None
+    is_judged: bool = False
+    """Whether its probability is the oracle's. A bundle made without labels has only the model's confidence."""
 
     @property
     def probability(self) -> float:
@@ -70,12 +72,12 @@ class Photographer:
         self._worker.shutdown()
         self._outbox.finish()
 
-    def see(self, frames: Sequence[Taken], results: Sequence[FrameResult]) -> None:
+    def see(self, frames: Sequence[Taken], results: Sequence[FrameResult], are_judged: bool) -> None:
         now = time.monotonic()
         for frame, is_readable, _, row in frames:
             if not is_readable or frame.image is None:
                 continue
-            self._newest = shot = Shot(frame.image, now, None if row is None else results[row])
+            self._newest = shot = Shot(frame.image, now, None if row is None else results[row], are_judged)
             if row is None:
                 continue
             if (stretch := frame.time // STRETCH_SECONDS) != self._stretch:
@@ -126,6 +128,6 @@ def _develop(role: Role, shot: Shot) -> Picture | None:
         role=role,
         age=0 if role == "before" else round(time.monotonic() - shot.taken, 1),
         prediction=result.prediction[:MAX_LABEL_LENGTH] if result and result.prediction else None,
-        probability=result.probability if result and 0 <= result.probability <= 1 else None,
+        probability=result.probability if result and shot.is_judged and 0 <= result.probability <= 1 else None,
         **fitted(result.detail.overlay(small) if result else small, side, most_bytes)._asdict(),
     )

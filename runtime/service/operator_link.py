@@ -19,7 +19,7 @@ class OperatorLink:
 
     def see(self, batch: Batch | None, results: Sequence[FrameResult]) -> None:
         if self._photographer and batch:
-            self._photographer.see(batch.taken, results)
+            self._photographer.see(batch.taken, results, self._reporter.session.stream.bundle.task.has_estimate)
 
     def turn(self) -> None:
         """For each turn of the frame loop, after its report."""

@@ -1,6 +1,7 @@
 """The one loader: from a bundle's folder to streams, for every command and for `Monitor`."""
 
 import ctypes
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,8 @@ from sightcheck.runtime.stats.window_limits import WindowLimits
 
 if TYPE_CHECKING:
     from sightcheck.runtime.methods.per_stream import Selection
+
+log = logging.getLogger(__name__)
 
 
 class RefusedError(SightcheckError):
@@ -98,6 +101,8 @@ class LoadedModel:
         self, limits: WindowLimits | None = None, background: Background | None = None, with_approved: bool = True
     ) -> MonitoredStream:
         methods = self.selection.follow(limits) if self.selection else None
+        if self.options.floor is not None and not self.bundle.task.has_estimate:
+            log.warning("%s was exported without labels, so --floor raises no alarm.", self.bundle.manifest.model)
         approved = self._approved if with_approved else ()
         stream = MonitoredStream(self.bundle, self.backend.name, limits, self.options.floor, methods, approved)
         stream.unused_gpu = self.backend.unused_gpu

@@ -100,3 +100,12 @@ def test_mirror_images_show_the_form_that_labels_would(form, box_calibration, tm
 def test_what_cannot_work_without_labels_is_refused(clean_frames, tmp_path, model, options, words):
     with pytest.raises(SightcheckError, match=words):
         api.export(model, unlabelled=clean_frames, out=tmp_path / "bundle", **options)
+
+
+def test_a_large_fixed_camera_is_stable_on_the_frames_that_it_was_exported_from(tmp_path, caplog):
+    grain = np.random.default_rng(0).integers(-30, 30, (600, 800, 3))
+    large = [(cv2.resize(image, (800, 600)) + grain).clip(0, 255).astype(np.uint8) for image in FILM[:40]]
+    api.export(data_files.DETECTOR, unlabelled=(frames := write_frames(tmp_path / "f", large)), out=tmp_path / "bundle")
+    (report,) = api.estimate(tmp_path / "bundle", frames, floor=0.8)
+    assert report.shift.status == "stable"
+    assert "--floor raises no alarm" in caplog.text

@@ -25,7 +25,7 @@ def photographer(sent, shown=None):
 def show(taking, probabilities, image=NOISE):
     for second, probability in enumerate(probabilities):
         result = FrameResult("", second, "c" * 400, 1, 0.9, probability, ())
-        taking.see([Taken(Frame(image, second, ""), True, image, 0)], [result])
+        taking.see([Taken(Frame(image, second, ""), True, image, 0)], [result], True)
 
 
 def test_trouble_comes_with_the_most_doubtful_frame_of_each_recent_stretch_in_one_small_message():
@@ -53,3 +53,10 @@ def test_neither_requests_nor_flapping_trouble_pass_the_rate(monkeypatch):
         for now in range(1, 3602):
             asked, owed = asked + (taking.show_now() == "done"), owed + taking.owes_pictures(trouble(now))
     assert (asked, owed) == (10 + 60, 4 + 4)
+
+
+def test_a_models_own_confidence_does_not_pass_for_the_oracles_trust():
+    with photographer(sent := []) as taking:
+        taking.see([Taken(Frame(NOISE, 0, ""), True, NOISE, 0)], [FrameResult("", 0, "c", 1, 0.9, 0.9, ())], False)
+        taking.show_now()
+    assert [(picture.prediction, picture.probability) for picture in sent[0].pictures] == [("c", None)]
