@@ -46,7 +46,11 @@ services:
     depends_on:
       database: {condition: service_healthy}
     command: [collect, --config, /etc/sightcheck/collector.toml, --host, 0.0.0.0]
-    environment: [SIGHTCHECK_NOTIFY, SIGHTCHECK_WEBHOOK]
+    environment:
+      - SIGHTCHECK_NOTIFY
+      - SIGHTCHECK_WEBHOOK
+      # Or an alert's link would name the container, which no browser can reach.
+      - SIGHTCHECK_PUBLIC_URL=${SIGHTCHECK_PUBLIC_URL:-http://127.0.0.1:8000}
     volumes: ["collector-settings:/etc/sightcheck:ro"]
     ports: ["127.0.0.1:8000:8000"]
 

@@ -46,6 +46,12 @@ def set_up(folder):
     return {file: file.read_bytes() for file in folder.glob("*-settings/*.toml")}
 
 
+def test_an_alert_links_to_the_port_that_is_published():
+    collector = SERVICES["collector"]
+    address = collector["ports"][0].rpartition(":")[0]
+    assert f"SIGHTCHECK_PUBLIC_URL=${{SIGHTCHECK_PUBLIC_URL:-http://{address}}}" in collector["environment"]
+
+
 def test_the_demo_camera_reaches_the_dashboard_and_a_second_setup_keeps_the_secrets(tmp_path, detector_bundle):
     (tmp_path / "setup").mkdir()
     for path, volume in mounts("setup").items():
