@@ -125,6 +125,7 @@ def test_an_empty_start_says_when_frames_come_and_that_a_trainee_cannot_be_check
     with browser.new_context(viewport={"width": 390, "height": 780}, extra_http_headers=bearer(TOKEN)) as phone:
         (page := phone.new_page()).goto(f"http://127.0.0.1:{port}/audits")
         expect(page.locator("#waiting")).to_contain_text("drawn within 1 min")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
         page.click("text=Add a labeller")
         form = page.locator(".menu form").bounding_box()
         assert 0 <= form["x"] < form["x"] + form["width"] <= 390
