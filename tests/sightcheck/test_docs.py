@@ -2,11 +2,13 @@
 
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
 from typer.main import get_command
 
 from sightcheck.cli import app
+from sightcheck.runtime.messages.report import Cause, TroubleCause
 
 ROOT = Path(__file__).parents[2]
 MANUAL = sorted((ROOT / "docs").glob("*.md"))
@@ -64,3 +66,8 @@ def test_command_lines_give_only_their_commands_options(page):
 def test_every_option_is_in_the_manual():
     named = {option for page in MANUAL for option in OPTION.findall(page.read_text("utf-8"))}
     assert [forms for options in COMMANDS.values() for forms in options if named.isdisjoint(forms)] == []
+
+
+def test_the_page_on_alerts_has_every_cause():
+    causes = {cause.removesuffix(" or class mix") for cause in get_args(Cause) + get_args(TroubleCause)}
+    assert causes - set(re.findall(r"`(.*?)`", prose(ROOT / "docs/alert.md"))) == set()
