@@ -145,7 +145,7 @@ def audit_by_crowd(rows: Rows, gold_rows: Rows, seeds: int) -> str:
             drawn = [tasks[row] for row in rng.choice(len(tasks), count, replace=False)]
             offered = [[drawings[task][row] for row in rng.permutation(len(drawings[task]))] for task in drawn]
             first = merge_drawings([objects_of(own[:LEAST_ANSWERS]) for own in offered])
-            needed = [ENOUGH_ANSWERS if each.doubt else LEAST_ANSWERS for each in first]
+            needed = [ENOUGH_ANSWERS if each.unsettled else LEAST_ANSWERS for each in first]
             merged = merge_drawings([objects_of(own[:answers]) for own, answers in zip(offered, needed, strict=True)])
             seen = np.array([each.evidence(found[task]) for task, each in zip(drawn, merged, strict=True)])
             audits = BoxAudits(np.full(count, count / len(tasks)), np.array([expected[task] for task in drawn]), seen)
