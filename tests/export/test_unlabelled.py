@@ -44,6 +44,10 @@ def test_a_detector_gives_a_full_bundles_boxes_and_finds_a_covered_camera(detect
     for second, image in enumerate(FILM, 100):
         monitor.observe(cv2.GaussianBlur(image, (0, 0), 6), time=second)
     assert (monitor.report().trouble.kind, monitor.report().shift.status) == ("view", "shifted")
+    few, reports = write_frames(tmp_path / "few", FILM[:8]), []
+    for old, new in (tmp_path / "bundle", detector_bundle), (detector_bundle, tmp_path / "bundle"):
+        api.run(old, few, candidate=new, candidate_share=1, on_report=reports.append)
+        assert (reports[-1].candidate.differing, reports[-1].candidate.estimate) == (0, None)
 
 
 def test_a_classifier_runs_names_a_shift_and_refuses_what_needs_labels(bundle, clean_frames, dark_frames, tmp_path):

@@ -23,6 +23,10 @@ class ReportedBoxes(NamedTuple):
 class UnlabelledDetection(UnlabelledTask, DetectionTask):
     tables_type = ReportedBoxes
 
+    @property
+    def answers(self) -> list[str]:
+        return list(self.classes)
+
     def answer(self, batch: Batch, row: int, scoring: Scoring) -> dict[str, Any]:
         shape, scored = batch.shapes[row], np.flatnonzero(self.tables.suppression.is_scored)
         boxes = boxes_in_frame(batch.processed, row, batch.framing, shape, batch.images.shape[1:])
