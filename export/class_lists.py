@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from sightcheck.export.class_names import tidy_name
+from sightcheck.export.class_names import WORDNET_ID, tidy_name
 from sightcheck.runtime.common.csv_files import loose, open_csv
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.text_files import read_text
@@ -18,6 +18,7 @@ NUMBER, GAP = r"(?P<number>\d{1,5})", r"(?:\s*[:,;|=]\s*|[.)]?\s+(?:-\s+)?)"
 NUMBERED_LINES = [re.compile(rf"{NUMBER}{GAP}(?P<name>.+)"), re.compile(rf"(?P<name>.{{0,300}}?\S){GAP}{NUMBER}")]
 NAME_HEADING = re.compile(r".*name|class|label|category")
 NUMBER_HEADING = re.compile(r"(.*[ _]|class|label)?(id|index|idx|number)|#")
+QUOTED_LINE = re.compile(r"""(["'])(?P<name>.+)\1,?""")
 LIST_KEYS = ("names", "id2label", "classes", "labels", "label_names")
 LEAST_DISTINCT, MOST_GAPS = 0.8, 0.5
 
@@ -61,7 +62,8 @@ def _read_lines(lines: list[str], path: Path, outputs: int | None) -> list[str]:
             return classes
     if "" in lines:
         raise SightcheckError(f"Line {lines.index('') + 1} of {path} is empty: give that class a name.")
-    return lines
+    quoted = [row["name"] for row in map(QUOTED_LINE.fullmatch, lines) if row]
+    return quoted if len(quoted) == len(lines) else lines
 
 
 def _read_table(path: Path) -> Numbered | None:
@@ -79,7 +81,7 @@ def _read_table(path: Path) -> Numbered | None:
 
 def _read_structure(text: str, path: Path) -> Numbered | None:
     """A list or table in JSON or YAML. Python's are YAML too, whose base loader leaves all text as text."""
-    if path.suffix.lower() not in (".json", ".yaml", ".yml") and not re.match(r"\s*(\{|\[\s*['\"])", text):
+    if path.suffix.lower() not in (".json", ".yaml", ".yml") and not re.match(r"\s*(\{|\[\s*['\"]|- )", text):
         return None
     content: Any = None
     with suppress(yaml.YAMLError, RecursionError):
@@ -91,7 +93,17 @@ def _read_structure(text: str, path: Path) -> Numbered | None:
         content = next((content[key] for key in LIST_KEYS if isinstance(content.get(key), list | dict)), content)
     if isinstance(content, list):
         content = {str(number): name for number, name in enumerate(content)}
+    if isinstance(content, dict):
+        content = {number: _with_wordnet_id(name) for number, name in content.items()}
     if not (content and isinstance(content, dict) and all(isinstance(value, str) for value in content.values())):
         raise SightcheckError(f"{path} is no list of names, and no table of numbers and names: give one name a line.")
     pairs = list(content.items())
     return pairs if all(map(str.isdecimal, content)) else [(number, name) for name, number in pairs]
+
+
+def _with_wordnet_id(name: Any) -> Any:
+    """Keras and PyTorch's tutorials list ImageNet's classes as `["n01440764", "tench"]`."""
+    match name:
+        case [str(wordnet_id), str(words)] if WORDNET_ID.fullmatch(wordnet_id):
+            return f"{wordnet_id} {words}"
+    return name

@@ -221,3 +221,16 @@ def test_folders_may_keep_the_numbers_of_the_class_list(tmp_path):
 def test_class_folders_within_splits_leave_the_training_images_out(tmp_path):
     lay_out(tmp_path, "train/cat/1.png", "valid/cat/2.png", "valid/dog/3.png", "test/dog/4.png")
     assert labelled(read_dataset(tmp_path, ["cat", "dog"])) == {"cat/2.png": 0, "dog/3.png": 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("- stop\n- no\n", ["stop", "no"]),
+        ("\"stop\",\n'give way'\n", ["stop", "give way"]),
+        ('{"0": ["n01440764", "tench"], "1": ["n01443537", "goldfish"]}', ["n01440764 tench", "n01443537 goldfish"]),
+    ],
+)
+def test_a_class_list_is_read_as_it_is_pasted_from_code(tmp_path, text, names):
+    (tmp_path / "classes.txt").write_text(text)
+    assert read_classes(tmp_path / "classes.txt", 2) == names
