@@ -50,7 +50,7 @@ def unmonitored(graph: Path, batch: Batch) -> Callable[[Frame], None]:
     return infer
 
 
-def time_oracle(folder: Path, source: Path, count: int) -> str:
+def time_oracle(folder: Path, source: Path, count: int, clock: Callable[[], float] = time.perf_counter) -> str:
     bundle = load_bundle(folder)
     backend = CpuBackend(bundle.graph, usable_cores(), bundle.task.post_processor)
     stream, batch, frames = MonitoredStream(bundle, backend.name, WindowLimits()), Batch(backend, 1), []
@@ -61,7 +61,7 @@ def time_oracle(folder: Path, source: Path, count: int) -> str:
     supply, medians = cycle(frames), []
     for _ in range(max(1, count // BLOCK)):
         block = list(islice(supply, BLOCK))
-        medians.append([np.median([_seconds(side, frame) for frame in block]) for side in sides])
+        medians.append([np.median([_seconds(side, frame, clock) for frame in block]) for side in sides])
     plain, monitored = 1e6 * np.transpose(medians)
     inference, (low, oracle, high) = np.median(plain), np.quantile(monitored - plain, [0.25, 0.5, 0.75])
     return (
@@ -70,10 +70,10 @@ def time_oracle(folder: Path, source: Path, count: int) -> str:
     )
 
 
-def _seconds(work: Callable[[Frame], object], frame: Frame) -> float:
-    start = time.perf_counter()
+def _seconds(work: Callable[[Frame], object], frame: Frame, clock: Callable[[], float]) -> float:
+    start = clock()
     work(frame)
-    return time.perf_counter() - start
+    return clock() - start
 
 
 def main() -> None:
@@ -81,8 +81,10 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("source", type=Path)
     parser.add_argument("--frames", type=int, default=1000)
+    parser.add_argument("--cpu-time", action="store_true", help="For a busy machine. Keep to one core with taskset.")
     arguments = parser.parse_args()
-    print(time_oracle(arguments.bundle, arguments.source, arguments.frames))
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
+    print(time_oracle(arguments.bundle, arguments.source, arguments.frames, clock))
 
 
 if __name__ == "__main__":
