@@ -38,6 +38,7 @@ class Collector:
         self._engine, self._broker, self._keep_seconds = engine, Broker(options), options.keep_days * DAY
         self._share = f"$share/{options.group}/" if options.group else ""
         self._batch: list[Arrival] = []
+        self.broker_name = self._broker.name
         self.hearing = False
         """True while reports are being received and stored. Otherwise a device's silence means nothing."""
 

@@ -2,15 +2,15 @@
 
 from typing import Literal, get_args
 
-from sqlalchemy import ColumnElement, Table, case, func
+from sqlalchemy import ColumnElement, Table, case, func, select
 
 from sightcheck.fleet.dating import TOLERANCE_SECONDS
-from sightcheck.fleet.schema import devices
+from sightcheck.fleet.schema import devices, watch
 
 State = Literal["alarm", "silent", "blind", "view", "collapsed", "shifted", "stale", "warming", "healthy"]
 STATES: tuple[State, ...] = get_args(State)
 """The states, with the worst first."""
-OUT_OF_DATE = ("silent", "stale")
+OUT_OF_DATE = ("silent", "stale", "retired")
 """In these states a device's last figures say nothing about the present."""
 TROUBLES = ("alarm", "silent", "blind", "view", "collapsed")
 STATE_OF_TROUBLE = {"camera": "blind", "view": "view", "accuracy": "alarm", "rate": "collapsed"}
@@ -20,6 +20,10 @@ REPORT_EVERY = func.coalesce(devices.c.report_every, 60)
 MAX_SILENCE = func.coalesce(devices.c.max_silence, 300)
 LIFETIME = 3 * REPORT_EVERY + 10
 """How long a report stands for the present."""
+GAP_SECONDS = 15.0
+"""A longer time without a check by a collector that hears the broker is an outage."""
+RETURN_SECONDS = 300.0
+"""After an outage, devices get this long to come back, or their allowed silence if that is less."""
 
 
 def trouble_state(report: Table) -> ColumnElement[str]:
@@ -28,11 +32,22 @@ def trouble_state(report: Table) -> ColumnElement[str]:
     return case((report.c.trouble.is_not(None), known))
 
 
+def _silent_at(now: float) -> ColumnElement[bool]:
+    """A device whose allowed silence ran out while nobody listened is not silent before it has had time to return."""
+    is_deaf = (watch.c.heard > 0) & (watch.c.heard < now - GAP_SECONDS)
+    deaf_since = select(case((is_deaf, watch.c.heard), else_=watch.c.deaf_since)).scalar_subquery()
+    hearing_for = select(case((is_deaf, 0), else_=now - watch.c.hearing_since)).scalar_subquery()
+    due = devices.c.last_contact + MAX_SILENCE
+    return (due < now) & ((due < deaf_since) | (hearing_for >= RETURN_SECONDS) | (hearing_for > MAX_SILENCE))
+
+
 def state_at(now: float) -> ColumnElement[str]:
+    """One of `STATES`, or `retired` for a device that is off the fleet."""
     device = devices.c
     return case(
-        (device.last_contact + MAX_SILENCE < now, "silent"),
-        (~device.current | (device.last_contact + LIFETIME < now), "stale"),
+        (device.retired, "retired"),
+        (_silent_at(now), "silent"),
+        (~device.current | (device.last_contact + LIFETIME < now) | (device.last_contact + MAX_SILENCE < now), "stale"),
         # A clock that is a little slow is believed, and must not make a device that reports often stale for good.
         (device.time + LIFETIME + TOLERANCE_SECONDS < now, "stale"),
         (device.trouble.is_not(None), trouble_state(devices)),

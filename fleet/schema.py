@@ -1,8 +1,9 @@
 """The tables that reports fill. Times are seconds since 1970 in UTC, and `time` is when a report was made."""
 
+import unicodedata
 from typing import Any, get_args
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, false
 
 from sightcheck.runtime.messages.report import TroubleKind
 
@@ -14,6 +15,11 @@ RATIO = ("numerator", "denominator", "below", "above")
 """A figure's sums. Over the denominator, the others give its estimate, and its interval's reach down and up."""
 TROUBLE_COUNTS = {kind: f"{kind}_troubles" for kind in get_args(TroubleKind)}
 """For each kind of trouble, the worst first, the column that counts an hour's reports with it."""
+
+
+def folded(text: str) -> str:
+    """The form in which names are searched: one case, and one way to write each letter."""
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def _report_columns() -> list[Column[Any]]:
@@ -56,6 +62,8 @@ devices = Table(
     Column("refused", Text),  # the check that a new bundle has failed
     Column("candidate", Text),  # JSON: a `ReportedCandidate`
     Column("unused_gpu", Text),  # why a GPU that was found is not used
+    Column("retired", Boolean, nullable=False, server_default=false()),  # until a newer report comes
+    Column("folded_name", Text, nullable=False, server_default=""),  # SQLite folds the case of ASCII alone
     Column("body", Text, nullable=False),
 )
 """Each device's newest report."""
@@ -113,6 +121,18 @@ boots = Table(
     sqlite_with_rowid=False,
 )
 """Which reports have been counted. It outlives them, so that a late duplicate is still known."""
+
+watch = Table(
+    "watch",
+    metadata,
+    Column("checked", Double, nullable=False),  # when a collector last checked the fleet
+    Column("heard", Double, nullable=False),  # when one last did so while it heard the broker
+    Column("deaf_since", Double, nullable=False, server_default="0"),  # when the last outage began
+    Column("hearing_since", Double, nullable=False),  # when it ended
+    Column("outage_announced", Boolean, nullable=False),
+    Column("gathering", JSON, nullable=False),  # the groups that wait for more devices
+)
+"""One row, whose lock lets one collector check at a time."""
 
 set_aside = Table(
     "set_aside",

@@ -64,9 +64,8 @@ def run_collector(
             lambda: delete_pictures(engine, time.time() - options.keep_images_days * DAY),
         )
         # With connections of its own, no crowd of readers can keep reports from being stored.
-        app = collector_app(
-            stack.enter_context(open_database(options.db)), lambda: collector.hearing, alive, recipients
-        )
+        readers = stack.enter_context(open_database(options.db))
+        app = collector_app(readers, lambda: collector.hearing, alive, recipients, collector.broker_name)
         port = stack.enter_context(serve_app(app, options.host, options.port, options.token))
         address = _address(options.host, port)
         link = options.public_url or _address(socket.getfqdn() if options.host in ANY_HOST else options.host, port)

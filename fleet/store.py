@@ -144,6 +144,8 @@ def _state(report: Incoming) -> Row:
         "collapsed": ", ".join(fields.collapsed) or None,
         "candidate": fields.candidate and to_json(fields.candidate).decode(),
         "unused_gpu": fields.unused_gpu,
+        "retired": False,
+        "folded_name": schema.folded(fields.device),
     }
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, false, func, select
 from sightcheck.fleet.alerts.schema import mutes
 from sightcheck.fleet.arrivals import Name
 from sightcheck.fleet.bulk import Row
-from sightcheck.fleet.schema import devices
+from sightcheck.fleet.schema import devices, watch
 from sightcheck.runtime.messages.protocol import Label
 
 MAX_HOURS = 366 * 24
@@ -30,13 +30,27 @@ class Mute(BaseModel):
 
 
 def add_mute(connection: Connection, mute: Mute, now: float) -> Row:
+    """A mute that is repeated, with the same target and reason, only gets a new end."""
+    connection.execute(watch.update().values(checked=watch.c.checked))  # two at once take turns
     connection.execute(mutes.delete().where(mutes.c.until <= now))
-    values = mute.model_dump(exclude={"hours"}) | {"until": now + mute.hours * 3600}
-    return connection.execute(mutes.insert().values(values).returning(mutes)).one()._asdict()
+    values, until = mute.model_dump(exclude={"hours"}), now + mute.hours * 3600
+    repeated = connection.execute(mutes.update().filter_by(**values).values(until=until).returning(mutes)).first()
+    return (
+        repeated or connection.execute(mutes.insert().values(**values, until=until).returning(mutes)).one()
+    )._asdict()
 
 
 def active_mutes(connection: Connection, now: float) -> list[Row]:
     return [row._asdict() for row in connection.execute(select(mutes).where(mutes.c.until > now).order_by(mutes.c.id))]
+
+
+def mutes_over(connection: Connection, now: float, site: str | None, device: str | None = None) -> list[Row]:
+    """The active mutes that cover all of a device, of a site or, given neither, of the fleet."""
+    return [
+        mute
+        for mute in active_mutes(connection, now)
+        if mute["site"] in (None, site) and mute["device"] in (None, device)
+    ]
 
 
 def muted_at(now: float) -> ColumnElement[bool]:

@@ -1,19 +1,8 @@
 """The alerts' tables. With all their state here, collectors can restart and share the work."""
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Integer, Table, Text
+from sqlalchemy import JSON, BigInteger, Column, Double, Integer, Table, Text
 
 from sightcheck.fleet.schema import SERIAL, metadata
-
-watch = Table(
-    "watch",
-    metadata,
-    Column("checked", Double, nullable=False),  # when a collector last checked the fleet
-    Column("heard", Double, nullable=False),  # when one last did so while it heard the broker
-    Column("hearing_since", Double, nullable=False),  # when the last outage ended
-    Column("outage_announced", Boolean, nullable=False),
-    Column("gathering", JSON, nullable=False),  # the groups that wait for more devices
-)
-"""One row, whose lock lets one collector check at a time."""
 
 announced = Table(
     "announced",

@@ -12,17 +12,13 @@ from sqlalchemy import Connection, Engine, case, func, select
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.alerts.recovery import ENDINGS, ending
-from sightcheck.fleet.alerts.schema import announced, watch
+from sightcheck.fleet.alerts.schema import announced
 from sightcheck.fleet.arrivals import as_fields, read_fields
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
-from sightcheck.fleet.health import MAX_SILENCE, TROUBLES, state_at
-from sightcheck.fleet.schema import devices
+from sightcheck.fleet.health import GAP_SECONDS, TROUBLES, state_at
+from sightcheck.fleet.schema import devices, watch
 
-CHECK_SECONDS = 5.0
-GAP_SECONDS = 3 * CHECK_SECONDS
-"""A longer time without a check by a collector that hears the broker was an outage."""
-RETURN_SECONDS = 300.0
-"""After an outage, devices get this long to come back, or their allowed silence if that is less."""
+CHECK_SECONDS = GAP_SECONDS / 3
 OUTAGE_SECONDS = 120.0
 LONGEST_WAITS = 5
 """A group that keeps growing is sent after this many waits."""
@@ -39,11 +35,14 @@ def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
         last = connection.execute(watch.update().values(checked=watch.c.checked).returning(watch)).one()
         changes: Row = {"checked": now}
         if hearing:
-            since = now if now - last.heard > GAP_SECONDS else min(now, last.hearing_since)
+            heard = {"heard": now, "hearing_since": min(now, last.hearing_since)}
+            if now - last.heard > GAP_SECONDS:
+                heard |= {"deaf_since": last.heard or now, "hearing_since": now}
+            connection.execute(watch.update().values(heard))  # the states below depend on it
             if last.outage_announced:
                 add_alert(connection, Group("outage over"), [], now)
-            gathering = _announce(connection, _changed(connection, now, since), last.gathering, now, wait)
-            changes |= {"heard": now, "hearing_since": since, "outage_announced": False, "gathering": gathering}
+            gathering = _announce(connection, _changed(connection, now), last.gathering, now, wait)
+            changes |= {"outage_announced": False, "gathering": gathering}
         elif not last.heard:
             changes["heard"] = now  # a new database has had no outage yet
         elif now - last.heard > OUTAGE_SECONDS and not last.outage_announced:
@@ -52,13 +51,11 @@ def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
         connection.execute(watch.update().values(changes))
 
 
-def _changed(connection: Connection, now: float, hearing_since: float) -> dict[Group, list[str]]:
+def _changed(connection: Connection, now: float) -> dict[Group, list[str]]:
     device, state = devices.c, state_at(now)
     is_new_incident = announced.c.cleared < now - NEW_INCIDENT_SECONDS
     _note_cleared(connection, now)
     trouble = state.in_(TROUBLES) & (state.is_distinct_from(announced.c.state) | is_new_incident) & ~muted_at(now)
-    if (hearing_for := now - hearing_since) < RETURN_SECONDS:
-        trouble &= (state != "silent") | (hearing_for > MAX_SILENCE)
     why = case({"silent": None, "collapsed": device.collapsed}, value=state, else_=device.cause)
     query = select(device.device, device.site, state, why).where(trouble)
     groups = defaultdict(list)

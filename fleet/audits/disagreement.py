@@ -10,10 +10,9 @@ from sqlalchemy import ColumnElement, Connection, Engine, func, select
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
-from sightcheck.fleet.alerts.schema import watch
 from sightcheck.fleet.audits.estimates import AUDITED, AuditEstimator, Comparison, Correction, Figure, Scope
 from sightcheck.fleet.audits.schema import disagreements, samples
-from sightcheck.fleet.schema import devices
+from sightcheck.fleet.schema import devices, watch
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.common.wilson import NORMAL_90
 from sightcheck.runtime.messages.figures import ACCURACY, title_of

@@ -130,7 +130,7 @@ def _next_draw(connection: Connection, scope: Scope, now: float) -> float | None
     """The seconds until a running device's slot ends. None if none has a budget."""
     chosen = [devices.c[name] == value for name in Scope.model_fields if (value := getattr(scope, name))]
     drawing = select(devices.c.body).where(
-        *chosen, devices.c.body.contains('"audit_budget"'), devices.c.time > now - DAY
+        *chosen, ~devices.c.retired, devices.c.body.contains('"audit_budget"'), devices.c.time > now - DAY
     )
     bodies = connection.scalars(drawing.order_by(devices.c.time.desc()).limit(MAX_DEVICES_READ))
     return min((-now % (DAY / budget) for body in bodies if (budget := read_fields(body).audit_budget)), default=None)

@@ -71,12 +71,20 @@ def api_routes(engine: Engine) -> APIRouter:
             query = query.where(tuple_(reports.c.time, reports.c.id) < _position(cursor, BY_TIME))
         return page(query, limit, lambda row: _report(row) | {"received": _utc(row.received)}, lambda r: (r.time, r.id))
 
+    def set_retired(name: str, retired: bool) -> None:
+        with engine.begin() as connection:
+            if not connection.execute(devices.update().filter_by(device=name).values(retired=retired)).rowcount:
+                raise unknown_device()
+            if retired:
+                connection.execute(announced.delete().where(announced.c.device == name))
+
     @router.delete("/devices/{name:text}", status_code=204)
     def retire_device(name: Annotated[Name, Path()]) -> None:
-        with engine.begin() as connection:
-            if not connection.execute(devices.delete().where(devices.c.device == name)).rowcount:
-                raise unknown_device()
-            connection.execute(announced.delete().where(announced.c.device == name))
+        set_retired(name, True)
+
+    @router.post("/devices/{name:text}/restore", status_code=204)
+    def restore_device(name: Annotated[Name, Path()]) -> None:
+        set_retired(name, False)
 
     @router.get("/alerts")
     def list_alerts(limit: Limit = 100, cursor: str = "") -> Response:

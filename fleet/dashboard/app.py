@@ -12,19 +12,24 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy import Engine, select
 from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+from starlette.exceptions import HTTPException
 
 from sightcheck.fleet.alerts.recipient import Recipient
 from sightcheck.fleet.audits.labelling import labelling_routes
 from sightcheck.fleet.dashboard.api import api_routes
 from sightcheck.fleet.dashboard.metrics import fleet_readings
-from sightcheck.fleet.dashboard.pages import page_routes
+from sightcheck.fleet.dashboard.pages import error_page, page_routes
 from sightcheck.fleet.pictures.routes import picture_routes
 from sightcheck.runtime.net.http_server import app_with_probes
 from sightcheck.runtime.net.prometheus_text import CONTENT_TYPE, exposition
 
 
 def collector_app(
-    engine: Engine, hearing: Callable[[], bool], alive: Callable[[], bool], recipients: Sequence[Recipient]
+    engine: Engine,
+    hearing: Callable[[], bool],
+    alive: Callable[[], bool],
+    recipients: Sequence[Recipient],
+    broker: str = "mqtt://BROKER",
 ) -> FastAPI:
     def database_answers() -> bool:
         try:
@@ -37,7 +42,7 @@ def collector_app(
     app.add_middleware(GZipMiddleware, compresslevel=1)
     app.include_router(api_routes(engine))
     app.include_router(picture_routes(engine))
-    app.include_router(page_routes(engine, hearing, recipients))
+    app.include_router(page_routes(engine, hearing, recipients, broker))
     app.include_router(labelling_routes(engine))
     app.mount("/static", StaticFiles(directory=Path(__file__).parents[1] / "static"))
 
@@ -47,14 +52,23 @@ def collector_app(
             text = exposition(fleet_readings(connection, hearing(), recipients, time.time()))
         return Response(text, media_type=CONTENT_TYPE)
 
+    app.exception_handler(HTTPException)(_refuse)
+
     @app.exception_handler(OperationalError)
     @app.exception_handler(PoolTimeoutError)
-    def database_down(_request: Request, _error: SQLAlchemyError) -> Response:
-        return JSONResponse({"detail": "The database does not answer: see the collector's log."}, 503)
+    def database_down(request: Request, _error: SQLAlchemyError) -> Response:
+        return _refuse(request, HTTPException(503, "The database does not answer: see the collector's log."))
 
     @app.exception_handler(RequestValidationError)
-    def bad_request(_request: Request, error: RequestValidationError) -> Response:
+    def bad_request(request: Request, error: RequestValidationError) -> Response:
         problem = error.errors()[0]
-        return JSONResponse({"detail": f"{problem['loc'][-1]}: {problem['msg']}."}, 422)
+        return _refuse(request, HTTPException(422, f"{problem['loc'][-1]}: {problem['msg']}."))
 
     return app
+
+
+def _refuse(request: Request, error: HTTPException) -> Response:
+    """A page for a person who has opened the address, and JSON for a program."""
+    if "text/html" in request.headers.get("accept", ""):
+        return error_page(error, request.scope["raw_path"].count(b"/") - 1)
+    return JSONResponse({"detail": error.detail}, error.status_code, error.headers)

@@ -58,7 +58,7 @@ class SiteVerdict(NamedTuple):
 
 def site_verdicts(connection: Connection, scope: Scope, now: float) -> list[SiteVerdict]:
     """For each candidate that a device's newest report names."""
-    chosen = [devices.c[name] == value for name, value in scope if value]
+    chosen = [~devices.c.retired, *(devices.c[name] == value for name, value in scope if value)]
     rows = select(*devices.c["site", "model", "candidate"]).where(devices.c.candidate.is_not(None), *chosen)
     reported = defaultdict[Pairing, list[ReportedCandidate]](list)
     for site, model, text in connection.execute(rows):

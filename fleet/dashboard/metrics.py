@@ -6,7 +6,7 @@ from pydantic_core import from_json
 from sqlalchemy import Connection
 
 from sightcheck.fleet.alerts.recipient import Recipient
-from sightcheck.fleet.dashboard.overview import device_rows
+from sightcheck.fleet.dashboard.overview import Filter, device_rows
 from sightcheck.fleet.health import OUT_OF_DATE
 from sightcheck.runtime.messages.figures import ACCURACY, title_of
 from sightcheck.runtime.net.prometheus_text import Reading, interval_readings
@@ -32,7 +32,7 @@ def fleet_readings(
     for recipient in recipients:
         waiting, meaning = recipient.progress(connection).waiting, "Alerts that a recipient has yet to take."
         yield Reading("collector_waiting_alerts", meaning, waiting, {"webhook": recipient.name})
-    for row in connection.execute(device_rows(now)).mappings():
+    for row in connection.execute(device_rows(now).where(*Filter().conditions(now))).mappings():
         identity = {"device": row["device"], "site": row["site"] or "", "model": row["model"]}
         is_current = row["state"] not in OUT_OF_DATE
         state = identity | {"state": row["state"], "cause": (is_current and row["cause"]) or ""}

@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from sightcheck.fleet.alerts.mutes import muted_at
 from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, TROUBLES, State, state_at
-from sightcheck.fleet.schema import devices
+from sightcheck.fleet.schema import devices, folded
 from sightcheck.runtime.messages.figures import measure_of
 from sightcheck.runtime.messages.protocol import Label
 
@@ -18,11 +18,11 @@ ACCURACY_COLUMNS = ("estimate", "low", "high", "baseline")
 
 
 class Filter(BaseModel):
-    """An empty field lets every device through."""
+    """An empty field lets every device through. Retired devices pass only when they are asked for."""
 
     site: Label = ""
     model: Label = ""
-    state: State | None = None
+    state: Annotated[Literal[State, "retired"] | None, BeforeValidator(lambda text: text or None)] = None
     name: Label = ""
     """A part of the device's name, in any case."""
 
@@ -31,7 +31,8 @@ class Filter(BaseModel):
             (self.site, devices.c.site == self.site),
             (self.model, devices.c.model == self.model),
             (self.state, state_at(now) == self.state),
-            (self.name, devices.c.device.icontains(self.name, autoescape=True)),
+            (self.name, devices.c.folded_name.contains(folded(self.name).strip(), autoescape=True)),
+            (not self.state, ~devices.c.retired),
         ]
         return [test for value, test in tests if value]
 

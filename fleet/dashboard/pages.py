@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlencode
@@ -12,10 +13,11 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from pydantic import Field
 from pydantic_core import from_json, to_json
-from sqlalchemy import Engine, select
+from sqlalchemy import Engine, func, select
+from starlette.exceptions import HTTPException
 
-from sightcheck.fleet.alerts.messages import describe
-from sightcheck.fleet.alerts.mutes import active_mutes
+from sightcheck.fleet.alerts.messages import HEADLINES, SPOKEN_NAMES
+from sightcheck.fleet.alerts.mutes import active_mutes, mutes_over
 from sightcheck.fleet.alerts.recipient import Recipient
 from sightcheck.fleet.alerts.schema import alerts
 from sightcheck.fleet.arrivals import MAX_FIGURES, Name, read_fields
@@ -27,16 +29,19 @@ from sightcheck.fleet.bulk import distinct_values
 from sightcheck.fleet.dashboard.api import unknown_device
 from sightcheck.fleet.dashboard.candidates import candidate_routes, site_verdicts
 from sightcheck.fleet.dashboard.history import read_history
+from sightcheck.fleet.dashboard.incidents import incident_of
 from sightcheck.fleet.dashboard.overview import Filter, device_rows, summarise, worst_first
-from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATES
+from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATE_OF_TROUBLE, STATES, TROUBLES
 from sightcheck.fleet.pictures.album import newest_pictures
 from sightcheck.fleet.pictures.requests import recent_requests
 from sightcheck.fleet.schema import devices, set_aside
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.figures import ACCURACY, TITLES, measure_of
+from sightcheck.runtime.messages.protocol import Count
 from sightcheck.runtime.messages.requests import AUDITS_AT_ONCE
 
 PAGE_SIZE = 50
+INCIDENTS_SHOWN = 6
 SPANS = {"Hour": 3600, "Day": DAY, "Week": 7 * DAY, "Month": 31 * DAY, "Year": 366 * DAY}
 
 
@@ -68,12 +73,25 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters.update(duration=_duration, percent="{:.1%}".format, thousands="{:,}".format, from_json=from_json)
-TEMPLATES.filters["heading"] = _heading
-TEMPLATES.globals.update(link=_link, describe=describe, STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS)
-TEMPLATES.globals["AUDITS_AT_ONCE"] = AUDITS_AT_ONCE
+TEMPLATES.filters.update(heading=_heading, utc=lambda seconds: datetime.fromtimestamp(int(seconds), timezone.utc))
+TEMPLATES.globals.update(
+    link=_link, measure_of=measure_of, root="./", STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS
+)
+TEMPLATES.globals.update(
+    AUDITS_AT_ONCE=AUDITS_AT_ONCE, TROUBLES=TROUBLES, HEADLINES=HEADLINES, SPOKEN_NAMES=SPOKEN_NAMES
+)
+TEMPLATES.globals["STATE_OF_TROUBLE"] = STATE_OF_TROUBLE
 
 
-def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequence[Recipient]) -> APIRouter:
+def error_page(error: HTTPException, depth: int) -> Response:
+    """`depth` counts the folders between the dashboard's own address and the one that failed."""
+    headline = {404: "Not found", 503: "Not available"}.get(error.status_code, "This address is not valid")
+    reason = "" if error.detail == "Not Found" else error.detail
+    text = TEMPLATES.get_template("error.html").render(headline=headline, reason=reason, root="../" * depth or "./")
+    return HTMLResponse(text, error.status_code, error.headers)
+
+
+def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequence[Recipient], broker: str) -> APIRouter:
     router = APIRouter()
 
     def render(template: str, **values: object) -> Response:
@@ -90,15 +108,21 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
         with engine.connect() as connection:
             # The figures ignore the chosen state: the mean of the healthy devices would flatter the fleet.
             whole, models = summarise(connection, asked.model_copy(update={"state": None}), now)
-            total = whole.states[asked.state] if asked.state else whole.states.total()
+            total = connection.scalar(select(func.count()).select_from(devices).where(*asked.conditions(now))) or 0
             pages = max(1, math.ceil(total / PAGE_SIZE))
             page = min(asked.page, pages)
             rows = connection.execute(worst_first(asked, now).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)).all()
-            options = distinct_values(connection, select(devices.c.site, devices.c.model))
+            options = distinct_values(connection, select(devices.c.site, devices.c.model).where(~devices.c.retired))
+            worst = rows[: INCIDENTS_SHOWN if page == 1 else 0]
+            shown = {
+                "incidents": [(row, found) for row in worst if (found := incident_of(connection, row))],
+                "mutes": mutes_over(connection, now, asked.site),
+                "retired": connection.scalar(select(func.count()).where(devices.c.retired)),
+            }
         chosen = asked.model_dump(exclude={"page"})
         figures = sorted({name for model in models.values() for name in model.further})[:MAX_FIGURES]
         values = {"chosen": chosen, "options": options, "whole": whole, "models": models, "figures": figures}
-        return render("fleet.html", now=now, **values, rows=rows, page=page, pages=pages)
+        return render("fleet.html", now=now, **values, **shown, broker=broker, rows=rows, page=page, pages=pages)
 
     @router.get("/device")
     def device(
@@ -116,6 +140,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
             candidates = site_verdicts(connection, Scope(device=id), now)
             shown = {"pictures": newest_pictures(connection, id), "requests": recent_requests(connection, id, now)}
+            incident, mutes = incident_of(connection, row), mutes_over(connection, now, row.site, id)
             to_label = first_labels(connection, row.model) if row.baseline is None else None
         report, fields = to_json(from_json(row.body), indent=2).decode(), read_fields(row.body)
         plotted = list(dict.fromkeys(name for point in history.points for name in point.figures))[: 1 + MAX_FIGURES]
@@ -134,6 +159,8 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             "device.html",
             now=now,
             **latest | shown,
+            incident=incident,
+            mutes=mutes,
             first_labels=to_label,
             history=history,
             audits=audits,
@@ -142,13 +169,15 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
         )
 
     @router.get("/alerts")
-    def alert_list() -> Response:
+    def alert_list(before: Annotated[Count, Query()] = 0) -> Response:
         now = time.time()
+        query = select(alerts).where(alerts.c.id < before) if before else select(alerts)
         with engine.connect() as connection:
-            newest = connection.execute(select(alerts).order_by(alerts.c.id.desc()).limit(PAGE_SIZE)).mappings().all()
+            newest = connection.execute(query.order_by(alerts.c.id.desc()).limit(PAGE_SIZE + 1)).mappings().all()
             unusable = connection.execute(select(set_aside).order_by(set_aside.c.id.desc()).limit(5)).all()
             mutes = active_mutes(connection, now)
-        return render("alerts.html", now=now, alerts=newest, mutes=mutes, unusable=unusable)
+        paging = {"before": before, "older": newest[PAGE_SIZE - 1]["id"] if newest[PAGE_SIZE:] else None}
+        return render("alerts.html", now=now, **paging, alerts=newest[:PAGE_SIZE], mutes=mutes, unusable=unusable)
 
     router.include_router(candidate_routes(engine, render))
     router.include_router(operator_routes(engine, render))

@@ -2,16 +2,9 @@
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.matches(".invite")) return;
-  event.preventDefault();
   const fields = Object.fromEntries(new FormData(form));
-  const body = JSON.stringify({ ...fields, trusted: Boolean(fields.trusted) });
-  try {
-    const response = await fetch(withoutLogin(form.action), { method: "POST", body });
-    if (!response.ok) throw new Error((await response.json()).detail);
-    showLink(withoutLogin(new URL(`label/#${(await response.json()).token}`, location.href)));
-  } catch (error) {
-    alert(`That did not work: ${error.message}`);
-  }
+  const answer = await act(form, "POST", { ...fields, trusted: Boolean(fields.trusted) });
+  if (answer) showLink(withoutLogin(new URL(`label/#${JSON.parse(answer).token}`, location.href)));
 });
 
 // Trust means that nobody checks them, which is no default for one who is shown the model's answers.
@@ -24,7 +17,7 @@ function showLink(link) {
   dialog.innerHTML = `<form method="dialog"><h2>Their link</h2><input readonly aria-label="link">
     <small>It opens only their own tasks. Copy it now: it is not stored.</small><button>Done</button></form>`;
   dialog.querySelector("input").value = link;
-  dialog.addEventListener("close", () => location.reload());
+  dialog.addEventListener("close", () => dialog.remove());
   dialog.showModal();
   dialog.querySelector("input").select();
 }

@@ -53,7 +53,9 @@ class Guard:
             and not hmac.compare_digest(presented_token(headers), self._token.encode())
         ):
             advice = "Send the token as `Authorization: Bearer TOKEN`, or as the password with any user name.\n"
-            return PlainTextResponse(advice, 401, {"WWW-Authenticate": 'Basic realm="sightcheck"'})
+            # A browser would hold a page's own request behind a login box, where the page cannot tell why.
+            scheme = "Bearer" if headers.get("x-requested-with") == "fetch" else "Basic"
+            return PlainTextResponse(advice, 401, {"WWW-Authenticate": f'{scheme} realm="sightcheck"'})
         if method not in ("GET", "HEAD") and _from_another_site(headers):
             return PlainTextResponse("A page of another site may not change anything here.\n", 403)
         return None

@@ -6,7 +6,9 @@ from sqlalchemy import select
 
 from sightcheck.fleet.alerts.mutes import Mute, add_mute
 from sightcheck.fleet.alerts.schema import alerts
-from sightcheck.fleet.alerts.watch import GAP_SECONDS, check_fleet
+from sightcheck.fleet.alerts.watch import check_fleet
+from sightcheck.fleet.health import GAP_SECONDS, state_at
+from sightcheck.fleet.schema import devices
 from sightcheck.fleet.store import store
 
 
@@ -117,6 +119,23 @@ def test_after_an_outage_only_a_device_that_stays_away_is_silent(fleet, outage):
     assert fleet.run(240) == ({("outage over", None, None): []} if outage == "broker" else {})
     fleet.states["slow"] = "healthy"
     assert fleet.run(150) == {("silent", None, None): ["gone"]}
+
+
+def test_after_a_restart_a_device_has_time_to_return_before_it_reads_silent(fleet):
+    def states():
+        with fleet.engine.connect() as connection:
+            return connection.scalars(select(state_at(fleet.now)).order_by(devices.c.device)).all()
+
+    fleet.states = {"gone": "healthy", "running": "healthy"}
+    fleet.run(30)
+    del fleet.states["gone"]
+    fleet.run(330)
+    fleet.now, fleet.states = fleet.now + 3600, {}
+    assert states() == ["silent", "stale"]
+    fleet.run(30)
+    assert states() == ["silent", "stale"]
+    fleet.run(300)
+    assert states() == ["silent", "silent"]
 
 
 def test_a_deaf_collector_beside_one_that_hears_is_no_outage(fleet):

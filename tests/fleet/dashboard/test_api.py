@@ -54,6 +54,12 @@ def test_any_name_can_be_listed_filtered_read_and_retired(engine, port):
         assert ask(port, path, method="DELETE").status == 204
         assert [item["device"] for item in every_item(port, f"{path}/reports", limit=9)] == [name]
     assert ask(port, "/api/devices").json() == {"items": [], "next": None}
+    assert "device=" not in ask(port, "/metrics").text
+    assert ask(port, f"{path}/restore", "", method="POST").status == 204
+    store(engine, [report(AWKWARD_NAMES[4], "healthy", time.time() + 1)])
+    assert {item["device"] for item in every_item(port, "/api/devices", limit=9)} == set(AWKWARD_NAMES[4:])
+    assert len(list(every_item(port, "/api/devices", limit=9, state="retired"))) == 4
+    assert len(list(every_item(port, "/api/devices", limit=9, name="ZÜRICH "))) == 1
 
 
 def test_bad_requests_get_one_line(engine, port):
@@ -74,7 +80,8 @@ def test_mutes_are_made_listed_and_ended(engine, port):
     wrong = [{}, {"hours": 0}, {"hours": 1e9}, {"hours": 1, "devcie": "a"}, {"hours": 1, "device": "a", "site": "b"}]
     assert {ask(port, "/api/mutes", json.dumps(body), method="POST").status for body in wrong} == {422}
     mute = ask(port, "/api/mutes", '{"site": "north", "hours": 1}', method="POST").json()
-    assert ask(port, "/api/mutes").json()["items"] == [mute]
+    again = ask(port, "/api/mutes", '{"site": "north", "hours": 2}', method="POST").json()
+    assert ask(port, "/api/mutes").json()["items"] == [again] and again["id"] == mute["id"]
     assert [item["muted"] for item in ask(port, "/api/devices").json()["items"]] == [True, False]
     assert [ask(port, f"/api/mutes/{mute['id']}", method="DELETE").status for _ in range(2)] == [204, 404]
     assert ask(port, "/api/mutes").json()["items"] == []

@@ -104,14 +104,15 @@ def test_with_the_token_an_operator_mutes_unmutes_and_retires(engine, page):
         page.click("text=Mute this device")
         page.fill("[name=reason]", "new lens")
         page.click("button:text-is('Mute')")
-        page.click("h1 >> text=muted")
-        expect(page.locator("#mutes")).to_contain_text(f"Device {name} new lens")
+        expect(page.locator("h1")).to_contain_text("muted")
+        page.click("header >> text=Alerts")
+        expect(page.locator("#mutes")).to_contain_text(f"Alerts of device {name} are muted")
         page.click("text=Unmute")
         expect(page.locator("#mutes")).to_have_count(0)
         page.click("header >> text=Fleet")
         page.click("#devices td a")
         page.click("text=Retire")
-        expect(page.locator(".empty")).to_contain_text("No device has reported")
+        expect(page.locator("h1")).to_contain_text("Retired")
 
 
 def test_an_open_page_follows_a_device_into_silence_and_says_when_it_is_out_of_date(engine, page):
