@@ -13,12 +13,15 @@ from sightcheck.runtime.messages.figures import ACCURACY
 
 HOUR = 3600
 SUMS = ("reports", "alarms", "shifted", "frames", "unreadable", "dropped", "idle", *RATIO, *TROUBLE_COUNTS.values())
+LATEST = ("cause", "baseline", "floor")
+"""Of these an hour keeps the last that arrives."""
 
 
 def shares_of_hour(report: Fields, time: float) -> Iterator[Row]:
     """What a report adds to `hours`, and then to `hour_figures` for each further figure."""
     tally, key = report.since_last, {"device": report.device, "hour": int(time // HOUR) * HOUR, "model": report.model}
-    trouble = report.trouble and report.trouble.kind
+    # A kind that only a later release knows is an alarm.
+    trouble = report.trouble and (report.trouble.kind if report.trouble.kind in TROUBLE_COUNTS else "accuracy")
     yield {
         **key,
         "reports": 1,
@@ -29,7 +32,10 @@ def shares_of_hour(report: Fields, time: float) -> Iterator[Row]:
         "unreadable": tally.unreadable,
         "dropped": tally.dropped,
         "idle": tally.idle,
+        "minutes": 1 << int(time % HOUR // 60),
         "cause": report.cause,
+        "baseline": report.accuracy.baseline,
+        "floor": report.accuracy.floor,
         **_ratio(report.accuracy, *tally.sums[ACCURACY]),
     }
     for name, figure in report.figures.items():
@@ -47,7 +53,7 @@ def _ratio(window: ReportedInterval, numerator: float, denominator: float) -> Ro
 
 
 def taken_back(share: Row) -> Row:
-    return {name: -value if name in SUMS else None if name == "cause" else value for name, value in share.items()}
+    return {name: -value if name in SUMS else None if name in LATEST else value for name, value in share.items()}
 
 
 def add_to_hours(connection: Connection, shares: Sequence[Row]) -> None:
@@ -63,11 +69,15 @@ def _add(connection: Connection, table: Table, shares: Iterable[Row]) -> None:
     for share in shares:
         if (total := totals.setdefault(key_of(share), share)) is not share:
             total |= {name: total[name] + share[name] for name in sums}
-            if share.get("cause"):
-                total["cause"] = share["cause"]
+            if table is hours:
+                total |= {name: share[name] for name in LATEST if share[name] is not None}
+                total["minutes"] |= share["minutes"]
 
     def added(new: Any) -> Row:
-        cause = {"cause": func.coalesce(new.cause, hours.c.cause)} if table is hours else {}
-        return {name: table.c[name] + new[name] for name in sums} | cause
+        merged = {name: table.c[name] + new[name] for name in sums}
+        if table is hours:
+            merged |= {name: func.coalesce(new[name], hours.c[name]) for name in LATEST}
+            merged["minutes"] = hours.c.minutes.bitwise_or(new.minutes)
+        return merged
 
     insert_rows(connection, table, [totals[key] for key in sorted(totals)], added)

@@ -15,6 +15,7 @@ RATIO = ("numerator", "denominator", "below", "above")
 """A figure's sums. Over the denominator, the others give its estimate, and its interval's reach down and up."""
 TROUBLE_COUNTS = {kind: f"{kind}_troubles" for kind in get_args(TroubleKind)}
 """For each kind of trouble, the worst first, the column that counts an hour's reports with it."""
+EVERY_MINUTE = 2**60 - 1
 
 
 def folded(text: str) -> str:
@@ -64,6 +65,8 @@ devices = Table(
     Column("unused_gpu", Text),  # why a GPU that was found is not used
     Column("retired", Boolean, nullable=False, server_default=false()),  # until a newer report comes
     Column("folded_name", Text, nullable=False, server_default=""),  # SQLite folds the case of ASCII alone
+    Column("replaced", Text),  # the model that it ran before this one
+    Column("replaced_at", Double),
     Column("body", Text, nullable=False),
 )
 """Each device's newest report."""
@@ -96,7 +99,10 @@ hours = Table(
     Column("dropped", BigInteger, nullable=False),
     Column("idle", BigInteger, nullable=False, server_default="0"),
     *(Column(name, BigInteger, nullable=False, server_default="0") for name in TROUBLE_COUNTS.values()),
-    Column("cause", Text),  # the last one to arrive
+    Column("minutes", BigInteger, nullable=False, server_default=str(EVERY_MINUTE)),  # bit N: a report in minute N
+    Column("cause", Text),  # this and the next two: the last one to arrive
+    Column("baseline", Double),
+    Column("floor", Double),
     sqlite_with_rowid=False,
 )
 """Sums of `since_last`, added as reports arrive and kept for good."""
@@ -110,6 +116,25 @@ hour_figures = Table(
     sqlite_with_rowid=False,
 )
 """The same for each figure beside the accuracy."""
+
+comparisons = Table(
+    "comparisons",
+    metadata,
+    Column("site", Text, primary_key=True),  # empty for devices without one
+    Column("old_model", Text, primary_key=True),
+    Column("new_model", Text, primary_key=True),
+    Column("paired", Boolean, primary_key=True),  # on the same frames, and not before and after a rollout
+    Column("cameras", BigInteger, nullable=False),
+    Column("evidence", BigInteger, nullable=False),  # the frames, or the cameras' hours, that were compared
+    Column("estimate", Double),  # the new model's accuracy less the old one's
+    Column("low", Double),
+    Column("high", Double),
+    Column("early", Boolean, nullable=False),  # True until some camera has run the new model for a day
+    Column("audited", Boolean, nullable=False),
+    Column("time", Double, nullable=False),  # of the site's latest change of model, or of the last paired figure
+    Column("computed", Double, nullable=False),
+)
+"""Two model versions on the same cameras of one site. It is kept when neither runs there any more."""
 
 boots = Table(
     "boots",

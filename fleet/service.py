@@ -17,6 +17,7 @@ from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.audits.upkeep import UPKEEP_SECONDS, AuditUpkeep
 from sightcheck.fleet.collector import Collector
 from sightcheck.fleet.dashboard.app import collector_app
+from sightcheck.fleet.dashboard.comparisons import COMPARE_SECONDS, compare_versions
 from sightcheck.fleet.database import database_name, first_line, open_database
 from sightcheck.fleet.options import CollectOptions
 from sightcheck.fleet.pictures.album import delete_pictures
@@ -58,6 +59,7 @@ def run_collector(
             recipient.register(engine)
         start("alerts", alert_seconds, lambda: check_fleet(engine, time.time(), collector.hearing, options.alert_wait))
         start("audits", UPKEEP_SECONDS, AuditUpkeep(engine, options.keep_images_days).step)
+        start("comparisons", COMPARE_SECONDS, lambda: compare_versions(engine, time.time()))
         start(
             "pictures",
             PICTURE_UPKEEP_SECONDS,

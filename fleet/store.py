@@ -153,8 +153,11 @@ def _newer_state(new: Any) -> Row:
     old = schema.devices.c
     newer = case((new.boot == old.boot, new.sequence > old.sequence), else_=new.time > old.time)
     state = {column.name: case((newer, new[column.name]), else_=column) for column in old if not column.primary_key}
+    changed = newer & (new.model != old.model)
     return state | {
-        "last_contact": case((new.last_contact > old.last_contact, new.last_contact), else_=old.last_contact)
+        "last_contact": case((new.last_contact > old.last_contact, new.last_contact), else_=old.last_contact),
+        "replaced": case((changed, old.model), else_=old.replaced),
+        "replaced_at": case((changed, new.time), else_=old.replaced_at),
     }
 
 

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from sightcheck.fleet.alerts.mutes import muted_at
-from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, TROUBLES, State, state_at
+from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, State, state_at
 from sightcheck.fleet.schema import devices, folded
 from sightcheck.runtime.messages.figures import measure_of
 from sightcheck.runtime.messages.protocol import Label
@@ -60,10 +60,9 @@ class Summary:
         return [sum(values) / len(values) for values in zip(*self.further[figure], strict=True)]
 
     @property
-    def trouble(self) -> tuple[float, float]:
-        """Sorts the worst first: by the share of devices in alarm or without a sign, then by the accuracy lost."""
-        bad = sum(self.states[state] for state in TROUBLES)
-        return -bad / self.states.total(), (self["estimate"] or 0) - (self["baseline"] or 0)
+    def rank(self) -> float:
+        """The lowest accuracy comes first. A dead camera says nothing of its model, and so does not count."""
+        return self["estimate"] or 0
 
 
 def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summary, dict[str, Summary]]:
@@ -76,9 +75,9 @@ def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summa
     whole, models = Summary(), dict[str, Summary]()
     for model, task, state, count, figures, *values in connection.execute(query.group_by(*keys)):
         own = models.setdefault(model, Summary())
-        whole.measures.add(measure_of(task))
-        whole.states[state] += count
-        own.states[state] += count
+        for summary in whole, own:
+            summary.measures.add(measure_of(task))
+            summary.states[state] += count
         if state not in (*OUT_OF_DATE, "blind", "view"):
             for summary in whole, own:
                 for name, total, known in zip(ACCURACY_COLUMNS, values[::2], values[1::2], strict=True):
@@ -87,7 +86,7 @@ def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summa
             for device in from_json(f"[{figures or ''}]"):
                 for name, interval in device.items():
                     own.further[name].append(interval)
-    return whole, dict(sorted(models.items(), key=lambda item: (item[1].trouble, item[0])))
+    return whole, dict(sorted(models.items(), key=lambda item: (item[1].rank, item[0])))
 
 
 def device_rows(now: float) -> Select[Any]:

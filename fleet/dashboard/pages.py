@@ -31,6 +31,7 @@ from sightcheck.fleet.dashboard.candidates import candidate_routes, site_verdict
 from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.incidents import incident_of
 from sightcheck.fleet.dashboard.overview import Filter, device_rows, summarise, worst_first
+from sightcheck.fleet.dashboard.versions import list_versions, version_routes
 from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATE_OF_TROUBLE, STATES, TROUBLES
 from sightcheck.fleet.pictures.album import newest_pictures
 from sightcheck.fleet.pictures.requests import recent_requests
@@ -117,11 +118,12 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             shown = {
                 "incidents": [(row, found) for row in worst if (found := incident_of(connection, row))],
                 "mutes": mutes_over(connection, now, asked.site),
+                "versions": list_versions(connection, asked, models),
                 "retired": connection.scalar(select(func.count()).where(devices.c.retired)),
             }
         chosen = asked.model_dump(exclude={"page"})
         figures = sorted({name for model in models.values() for name in model.further})[:MAX_FIGURES]
-        values = {"chosen": chosen, "options": options, "whole": whole, "models": models, "figures": figures}
+        values = {"chosen": chosen, "options": options, "whole": whole, "figures": figures}
         return render("fleet.html", now=now, **values, **shown, broker=broker, rows=rows, page=page, pages=pages)
 
     @router.get("/device")
@@ -180,5 +182,6 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
         return render("alerts.html", now=now, **paging, alerts=newest[:PAGE_SIZE], mutes=mutes, unusable=unusable)
 
     router.include_router(candidate_routes(engine, render))
+    router.include_router(version_routes(engine, render))
     router.include_router(operator_routes(engine, render))
     return router

@@ -63,6 +63,14 @@ def test_each_miou_is_what_the_release_gave(engine):
     assert hours == [street, {"accuracy": (0.9715, 0.9324, 0.9928)}]
 
 
+def test_each_hour_gets_the_minutes_of_its_reports_and_its_floor(engine):
+    reports = rows(engine, schema.reports)
+    for hour in rows(engine, schema.hours):
+        times = [each.time - hour.hour for each in reports if (each.device, each.model) == (hour.device, hour.model)]
+        assert hour.minutes == sum({1 << int(time // 60) for time in times if 0 <= time < 3600}) > 0
+        assert 0 < hour.floor < hour.baseline
+
+
 def test_each_audit_gets_its_question(engine, database_url, tmp_path):
     assert {(row.device, row.question) for row in rows(engine, samples)} == {("belt", "image"), ("street", "points")}
     with engine.begin() as connection:

@@ -37,7 +37,7 @@ def detector(when, right, false, missed, device="gate", **changes):
 def hourly(engine):
     with engine.begin() as connection:
         connection.execute(schema.reports.delete())
-        return read_history(connection, "gate", HOUR - 86_400, HOUR + 7200, lifetime=180).points
+        return read_history(connection, "gate", HOUR - 86_400, HOUR + 7200, lifetime=7200).points
 
 
 def test_hours_add_up_boxes_and_not_frames(engine):
@@ -46,7 +46,7 @@ def test_hours_add_up_boxes_and_not_frames(engine):
     busy, empty = hourly(engine)
     expected = {"accuracy": 640 / 1120, "precision": 320 / 500, "recall": 320 / 620}
     assert busy.figures == {name: pytest.approx((x, x - 0.1, x + 0.05), abs=1e-4) for name, x in expected.items()}
-    assert (empty.status, empty.figures) == ("stable", dict.fromkeys(expected))
+    assert (empty.states, empty.figures) == ({}, dict.fromkeys(expected))
 
 
 def test_a_report_that_is_dated_again_takes_its_figures_along(engine):

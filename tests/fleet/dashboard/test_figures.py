@@ -55,7 +55,7 @@ def test_an_hour_counts_each_kind_of_trouble(engine):
     ]
     store(engine, arrivals[:4])
     store(engine, arrivals)
-    statuses = [point.status for point in history(engine, NOW - 3000).points]
+    statuses = [status(point) for point in history(engine, NOW - 3000).points]
     assert statuses == ["view", "view", "view", "blind", "collapsed", "alarm", "alarm", "stable", "gap"]
     with engine.begin() as connection:
         hour = connection.execute(hours.select()).mappings().one()
@@ -63,7 +63,8 @@ def test_an_hour_counts_each_kind_of_trouble(engine):
     assert {kind: hour[name] for kind, name in TROUBLE_COUNTS.items()} == {
         kind: kinds.count(kind) for kind in kinds[:-1]
     }
-    assert [point.status for point in history(engine, NOW - 20_000).points] == ["view"]
+    shares = {"view": 3 / 8, "blind": 1 / 8, "collapsed": 1 / 8, "alarm": 2 / 8}
+    assert history(engine, NOW - 20_000).points[0].states == shares
 
 
 def test_a_clock_that_is_a_little_slow_hides_no_alarm_and_prolongs_no_report(engine):
@@ -83,6 +84,10 @@ def test_an_interval_does_not_narrow_with_more_devices_and_ignores_silent_ones(e
     assert (whole["low"], models["old"].further) == (pytest.approx((299 * 0.9 + 0.64) / 300), {})
 
 
+def status(point):
+    return next(iter(point.states), "stable")
+
+
 def history(engine, start, end=NOW):
     with engine.connect() as connection:
         return read_history(connection, "gate", start, end, lifetime=180)
@@ -95,15 +100,15 @@ def test_a_short_history_has_each_report_and_its_gaps(engine):
     start, hourly, points = history(engine, NOW - 86_400)
     assert (start, hourly, points[0].figures["miou"]) == (NOW - 3000, False, (0.5, 0.4, 0.6))
     expected = [(-50, "stable"), (-49, "alarm"), (-48, "gap"), (-30, "blind"), (-29, "shifted"), (-28, "gap")]
-    assert [((point.time - NOW) / 60, point.status) for point in points] == expected
-    assert [point.status for point in history(engine, NOW - 2400).points[:2]] == ["gap", "blind"]
+    assert [((point.time - NOW) / 60, status(point)) for point in points] == expected
+    assert [status(point) for point in history(engine, NOW - 2400).points[:2]] == ["gap", "blind"]
 
 
 def test_a_long_or_deleted_history_is_hourly(engine):
     store(engine, [report("gate", "healthy", NOW - 4 * 3600 + second) for second in range(MAX_REPORTS)])
     store(engine, [report("gate", "alarm", NOW - 60, since_last={"frames": 10, "expected_right": 5})])
     before = history(engine, NOW - 86_400)
-    assert [point.status for point in before.points] == ["stable", "gap", "alarm"]
+    assert [status(point) for point in before.points] == ["stable", "stable", "gap", "alarm"]
     assert before.points[-1].figures == {"accuracy": (0.5, 0.43, 0.57)}
     with engine.begin() as connection:
         connection.execute(reports.delete())
@@ -112,10 +117,10 @@ def test_a_long_or_deleted_history_is_hourly(engine):
 
 def test_an_idle_stretch_is_no_blindness_in_reports_or_in_hours(engine):
     store(engine, [report("gate", "idle", NOW - 7000), report("gate", "blind", NOW - 3000)])
-    assert [point.status for point in history(engine, NOW - 7000).points] == ["stable", "gap", "blind", "gap"]
+    assert [status(point) for point in history(engine, NOW - 7000).points] == ["stable", "gap", "blind", "gap"]
     with engine.begin() as connection:
         connection.exec_driver_sql("DELETE FROM reports")
-    assert [point.status for point in history(engine, NOW - 20_000).points] == ["stable", "blind"]
+    assert [status(point) for point in history(engine, NOW - 20_000).points] == ["stable", "gap", "blind", "gap"]
 
 
 def test_an_hours_miou_weighs_each_window_by_its_new_frames(engine):
@@ -126,4 +131,5 @@ def test_an_hours_miou_weighs_each_window_by_its_new_frames(engine):
         store(engine, [report("gate", "healthy", NOW - 7200 + 60 * minute, **changes)])
     with engine.begin() as connection:
         connection.execute(reports.delete())
-    assert [point.figures.get("miou") for point in history(engine, NOW - 86_400).points] == [(0.5, 0.4, 0.7), None]
+    points = history(engine, NOW - 86_400).points
+    assert [point.figures.get("miou") for point in points if point.figures] == [(0.5, 0.4, 0.7), (0.5, 0.4, 0.7), None]

@@ -87,7 +87,7 @@ def test_the_chart_plots_both_figures_with_a_gap_and_zooms(engine, page, home):
     expect(page.locator("#figure-miou")).to_contain_text("50.0%")
     assert page.evaluate("plot.data.slice(1)") == [[v, v, None, v, v] for v in [0.71, 0.64, 0.78, 0.5, 0.4, 0.6]]
     page.hover(".u-over", position={"x": 2, "y": 50})
-    expect(page.locator(".u-legend")).to_contain_text("71.0% (64.0% to 78.0%)")
+    expect(page.locator("#reading")).to_contain_text("71.0% (64.0% to 78.0%)")
     page.mouse.down()
     page.hover(".u-over", position={"x": 300, "y": 50})
     page.mouse.up()
