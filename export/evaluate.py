@@ -9,6 +9,7 @@ from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.faults import try_faults
 from sightcheck.export.evaluation.page import require_report_file, write_report
 from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.export.evaluation.verdict import on_faults, whether_to_ship
 from sightcheck.export.options import Progress
 from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.common.errors import SightcheckError
@@ -44,6 +45,8 @@ def evaluate_sets(
         if out:
             exhibits.append(marker.exhibits() | (old.exhibits(latest.against) if old and latest.against else {}))
     if out:
-        found = {"sets": evaluations, "exhibits": exhibits, "faults": try_faults(trial, datasets[0], first, progress)}
-        write_report(out, task.template, manifest=bundle.manifest, task=task, advice=advise(evaluations, task), **found)
+        faults = try_faults(trial, datasets[0], first, progress)
+        found = {"sets": evaluations, "exhibits": exhibits, "faults": faults, "advice": advise(evaluations, task)}
+        verdict = [whether_to_ship(evaluations, task), *on_faults(faults, task)]
+        write_report(out, task.template, manifest=bundle.manifest, task=task, verdict=verdict, **found)
     return evaluations

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sightcheck.export.evaluation.advice import advise
 from sightcheck.export.evaluation.results import Evaluation, Versus
+from sightcheck.export.evaluation.verdict import whether_to_ship
 from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.bundle.manifest import Manifest
 from sightcheck.runtime.frames.frame import as_text
@@ -43,7 +44,7 @@ def describe_bundle(manifest: Manifest, folder: Path) -> str:
 
 def describe_evaluations(sets: list[Evaluation], report: Path | None) -> str:
     marker = exporter_for(sets[0].task).marker
-    lines = [f"- {item.action} {item.reason}" for item in advise(sets, marker)]
+    lines = [f"- {item.action} {item.reason}" for item in [whether_to_ship(sets, marker), *advise(sets, marker)]]
     for each in sets:
         estimates = (f"{name} {value:.1%}" for name, value in each.estimates.items())
         gaps = (f"{name} {100 * scores.ece:.1f}" for name, scores in each.calibration.items())
@@ -59,7 +60,9 @@ def describe_evaluations(sets: list[Evaluation], report: Path | None) -> str:
     missing = sets[0].missing
     for option in dict.fromkeys(missing.values()):
         lines.append(f"For {', '.join(name for name in missing if missing[name] == option)}: export with {option}.")
-    lines.append(f"Report: {as_text(report)}" if report else "For charts and pictures, add --out report.html.")
+    lines.append(
+        f"Report: {as_text(report)}" if report else "For synthetic faults, charts and pictures, add --out report.html."
+    )
     return "\n".join(lines)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from sightcheck.export.detection.results import AtThreshold, BoxEvaluation
-from sightcheck.export.evaluation.advice import advise_on_figure, name_sets
+from sightcheck.export.evaluation.advice import advise_on_figure, name_sets, only_for
 from sightcheck.export.evaluation.marking import Advice
 
 ENOUGH_OBJECTS = 100
@@ -24,18 +24,29 @@ def _on_threshold(sets: Sequence[BoxEvaluation]) -> Iterator[Advice]:
     if sum(each.detection.objects for each in sets) < ENOUGH_OBJECTS:
         return
     # Each set stands for a condition, and so weighs the same.
-    columns = zip(*(each.detection.thresholds for each in sets if each.detection.objects), strict=True)
+    sets = [each for each in sets if each.detection.objects]
+    columns = zip(*(each.detection.thresholds for each in sets), strict=True)
     curve = {column[0].threshold: _means(column) for column in columns}
     now, best = sets[0].detection.threshold, max(curve, key=lambda threshold: curve[threshold]["F1"])
-    scope = ", for these sets together" * (len(sets) > 1)
     if curve[best]["F1"] - curve[now]["F1"] >= WORTHWHILE:
+        gains = [(each, _f1_by_threshold(each)[best] - _f1_by_threshold(each)[now]) for each in sets]
         changes = ", ".join(f"{name} from {curve[now][name]:.1%} to {value:.1%}" for name, value in curve[best].items())
-        yield Advice("care", f"Export with --threshold {best:g}, in place of {now:g}{scope}.", f"That takes {changes}.")
+        reason = f"{'Over all sets, that' if len(sets) > 1 else 'That'} takes {changes}."
+        if harmed := [each for each, gain in gains if gain < 0]:
+            reason += f" It lowers F1 on {name_sets(harmed)}."
+        scope = only_for([each for each, gain in gains if gain > 0], sets)
+        yield Advice("care", f"Export with --threshold {best:g}, in place of {now:g}{scope}.", reason)
     elif curve[now]["F1"]:
-        reason = (
-            f"No other gains {100 * WORTHWHILE:.0f} points of F1. A lower one gives fewer misses and more false boxes."
+        reason = f"No other gains {100 * WORTHWHILE:.0f} points of F1"
+        if odd := [each for each in sets if max((f1 := _f1_by_threshold(each)).values()) - f1[now] >= WORTHWHILE]:
+            reason += f" over all sets, though one does on {name_sets(odd)}"
+        yield Advice(
+            "good", f"Keep the threshold of {now:g}.", f"{reason}. A lower one gives fewer misses and more false boxes."
         )
-        yield Advice("good", f"Keep the threshold of {now:g}{scope}.", reason)
+
+
+def _f1_by_threshold(each: BoxEvaluation) -> dict[float, float]:
+    return {row.threshold: row.f1 or 0 for row in each.detection.thresholds}
 
 
 def _means(rows: Sequence[AtThreshold]) -> dict[str, float]:

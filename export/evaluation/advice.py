@@ -22,7 +22,24 @@ def name_sets(sets: Sequence[Evaluation]) -> str:
     names = [f'"{each.data}"' for each in sets]
     if len(names) > 3:
         names[2:] = [f"{len(names) - 2} more sets"]
+    return in_words(names)
+
+
+def in_words(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def only_for(helped: Sequence[Evaluation], sets: Sequence[Evaluation]) -> str:
+    """Narrows a recommendation to the sets that it helps, unless those are all."""
+    return f", for images like {name_sets(helped)}" if len(helped) < len(sets) else ""
+
+
+def under_floor(each: Evaluation) -> bool:
+    return each.accuracy < (each.monitor.floor or 0)
+
+
+def misjudged(each: Evaluation) -> bool:
+    return not each.estimates or (_miss(each) > CLOSE and not _covered(each))
 
 
 def advise_on_figure(name: str, figures: Sequence[tuple[Evaluation, HeldFigure]]) -> Iterator[Advice]:
@@ -77,7 +94,7 @@ def _on_monitor(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice
         reason = "It gives no estimate there, as for an empty scene. Only a camera's own view, or audits, can tell."
         yield Advice("stop", f"Do not rely on the monitor for images like {name_sets(unseen)}.", reason)
     sets = [each for each in sets if each.estimates]
-    wrong = [each for each in sets if _miss(each) > CLOSE and not _covered(each)]
+    wrong = list(filter(misjudged, sets))
     rough = [each for each in sets if _miss(each) > FAR and _covered(each)]
     if wrong:
         fix = "Export again with more labelled images of this kind, and evaluate on others."
@@ -91,24 +108,28 @@ def _on_monitor(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice
 
 
 def _on_model(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice]:
-    if weak := [each for each in sets if each.accuracy < (each.monitor.floor or 0)]:
+    if weak := list(filter(under_floor, sets)):
         worst = min(weak, key=lambda each: each.accuracy)
         yield Advice(
             "stop",
             f"Retrain the model before it meets images like {name_sets(weak)}.",
             f"Its {marker.accuracy_name} on {name_sets([worst])} is {worst.accuracy:.1%}, "
-            f"against {worst.monitor.baseline:.1%} at export. "
-            f"The monitor {'raises' if worst.monitor.alarm else 'does not raise'} its alarm there.",
+            f"against {worst.monitor.baseline:.1%} at export.",
         )
+    if unnoticed := [each for each in weak if not each.monitor.alarm]:
+        reason = f"It is raised for {len(weak) - len(unnoticed)} of the {len(weak)} sets that are under the floor."
+        yield Advice("stop", f"Expect no alarm for images like {name_sets(unnoticed)}.", reason)
 
 
 def _on_confidence(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice]:
-    if not (sets := [each for each in sets if each.calibration]):
+    gaps = [(each, each.calibration[RAW].ece, each.calibration[ORACLE].ece) for each in sets if each.calibration]
+    if not (helped := [(each, raw, oracle) for each, raw, oracle in gaps if raw > NOTABLE_ECE and oracle < raw]):
         return
-    raw, oracle = (fmean(each.calibration[name].ece for each in sets) for name in (RAW, ORACLE))
-    if raw > NOTABLE_ECE and oracle < raw:
-        yield Advice(
-            "care",
-            f"Use sightcheck's probability for each {marker.unit}, not the model's own confidence.",
-            f"The model's is off by {100 * raw:.1f} points on average, and sightcheck's by {100 * oracle:.1f}.",
-        )
+    better, raws, oracles = zip(*helped, strict=True)
+    reason = (
+        f"The model's is off by {100 * fmean(raws):.1f} points there, and sightcheck's by {100 * fmean(oracles):.1f}."
+    )
+    if worse := [each for each, raw, oracle in gaps if oracle > raw]:
+        reason += f" On {name_sets(worse)}, the model's is closer."
+    action = f"Use sightcheck's probability for each {marker.unit}, not the model's own confidence"
+    yield Advice("care", f"{action}{only_for(better, sets)}.", reason)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.export.dataset import Dataset
+from sightcheck.export.evaluation.advice import CLOSE
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.page import as_picture
@@ -26,6 +27,15 @@ class Fault(NamedTuple):
     frames: int
     accuracy: float
     monitor: Accuracy
+
+    @property
+    def is_harmful(self) -> bool:
+        return self.accuracy < (self.monitor.floor or 0)
+
+    @property
+    def is_understated(self) -> bool:
+        estimate, low = self.monitor.estimate or 0, self.monitor.low or 0
+        return self.accuracy < min(low, estimate - CLOSE)
 
 
 def try_faults(trial: BlindTrial, dataset: Dataset, marker: Marker, progress: Progress) -> list[Fault]:

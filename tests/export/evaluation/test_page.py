@@ -8,6 +8,8 @@ from sightcheck.demo.data_files import write_class_folders
 from sightcheck.export.fitting.edits import FAMILIES
 
 MARKUP = """<img src=x onerror="alert('x')"> {{ 7 * 7 }} & co"""
+A4_PIXELS = 703
+"""Between the margins."""
 
 
 def test_the_report_shows_all_its_parts_from_one_file_and_keeps_names_as_text(page, full_bundle, tmp_path):
@@ -35,3 +37,12 @@ def test_the_report_shows_all_its_parts_from_one_file_and_keeps_names_as_text(pa
     truths = [int(text[:-1]) for text in page.locator("#faults th + td").all_inner_texts()]
     assert truths[0] == round(100 * found.accuracy) > 2 * truths[1]
     assert page.locator("script").count() == 0
+
+    assert page.inner_text("#verdict strong >> nth=0").startswith("Do not ship")
+    assert page.inner_text("#faults .thumb + th >> nth=1").split()[0] in page.inner_text("#verdict li >> nth=1")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator("#faults .strip").last.bounding_box()["width"] > 300
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": A4_PIXELS, "height": 1000})
+    assert page.evaluate("document.documentElement.scrollWidth") == A4_PIXELS
