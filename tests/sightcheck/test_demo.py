@@ -45,6 +45,10 @@ def test_the_served_demo_shows_a_fleet_and_leaves_nothing_behind(detector_bundle
             port = next(int(found[1]) for line in process.stdout if (found := re.search(r"127.0.0.1:(\d+)/", line)))
             wait_until(lambda: len(states()) == 7)
             wait_until(lambda: states().items() >= {"belt-1": "healthy", "dock-1": "alarm"}.items())
+            wait_until(
+                lambda: states()["belt-3"] == "view" and ask(port, "/api/pictures?device=belt-3").json()["items"]
+            )
+            wait_until(lambda: ask(port, "/api/candidates").json()["items"])
         finally:
             process.send_signal(signal.SIGINT)
         errors = process.communicate()[1]
