@@ -25,7 +25,7 @@ def whether_to_ship(sets: list[Evaluation], marker: type[Marker]) -> Advice:
     if wrong := list(filter(misjudged, sets)):
         reason = f"Its {name} is above the floor, but the monitor misjudges it on {name_sets(wrong)}."
         return Advice("care", "Ship it only with audits.", reason)
-    reason = f"Its {name} is above the floor there, and the monitor follows the truth."
+    reason = f"Its {name} is above the floor there, and the truth is near the estimate or inside its interval."
     return Advice("good", f"Ship it for images like {name_sets(telling)}.", reason)
 
 
@@ -49,9 +49,9 @@ def on_faults(faults: Sequence[Fault], marker: type[Marker]) -> Iterator[Advice]
     missed = [fault for fault in harmful if not fault.monitor.alarm]
     understated = [fault for fault in harmful if fault.monitor.alarm and fault.is_understated]
     if missed:
-        yield Advice("stop", f"The monitor raises no alarm for {len(missed)} of those.", _figures(missed))
+        yield Advice("stop", f"The monitor raises no alarm for {len(missed)} of the {len(harmful)}.", _figures(missed))
     if understated:
-        action = f"The monitor raises its alarm for {len(understated)} of those, but understates the loss."
+        action = f"The monitor raises its alarm for {len(understated)} of the {len(harmful)}, but understates the loss."
         yield Advice("care", action, _figures(understated))
     if not missed + understated:
         yield Advice("good", "The monitor raises its alarm for all of those.", "It understates none of them.")
