@@ -109,7 +109,8 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
         with engine.connect() as connection:
             # The figures ignore the chosen state: the mean of the healthy devices would flatter the fleet.
             whole, models = summarise(connection, asked.model_copy(update={"state": None}), now)
-            total = connection.scalar(select(func.count()).select_from(devices).where(*asked.conditions(now))) or 0
+            matching = select(func.count()).select_from(devices).where(*asked.conditions(now))
+            total = connection.execute(matching).scalar_one() if asked.state else whole.states.total()
             pages = max(1, math.ceil(total / PAGE_SIZE))
             page = min(asked.page, pages)
             rows = connection.execute(worst_first(asked, now).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)).all()

@@ -100,6 +100,8 @@ def test_with_the_token_an_operator_mutes_unmutes_and_retires(engine, page):
     store(engine, [report(name, "alarm", time.time() - 1000)])
     with dashboard(engine, token=TOKEN) as port:
         page.goto(f"http://operator:{TOKEN}@127.0.0.1:{port}/")
+        page.fill("[name=name]", "/1")
+        expect(page.locator("#count-silent")).to_have_attribute("href", "./?state=silent&name=%2F1")
         page.click("#devices td a")
         page.click("text=Mute this device")
         page.fill("[name=reason]", "new lens")
