@@ -118,6 +118,11 @@ def test_the_operator_sees_why_a_labeller_is_flagged_and_overrules_it(engine, po
     expect(row.get_by_role("button", name="Bar", exact=True)).to_be_visible()
     row.get_by_text("Clear").click()
     expect(row).to_contain_text("Cleared by you")
+    questions = []
+    page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
+    row.get_by_text("Revoke").click()
+    expect(row).to_contain_text("link revoked")
+    assert name in questions[0]
 
 
 def test_an_empty_start_says_when_frames_come_and_that_a_trainee_cannot_be_checked(engine, port, browser):

@@ -185,6 +185,7 @@ def test_a_phones_first_screen_says_who_needs_a_person_what_it_lost_since_when_a
         expect(dock).to_contain_text(words)
     expect(old).to_contain_text("(5 h)")  # it does not date its trouble, as release 0.2.0 did not
     expect(gate).to_contain_text("Clean the lens")
+    expect(page.locator("#device-gate")).to_contain_text("unknown")  # not the 93% of a covered lens
     assert [card.locator("img").count() for card in (dock, old, gate)] == [0, 0, 1]
     expect(dock).to_be_in_viewport(ratio=1)
     assert page.evaluate("[document.documentElement, list].every(each => each.scrollWidth <= each.clientWidth)")
