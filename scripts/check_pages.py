@@ -19,7 +19,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from sightcheck.fleet.health import STATES
 
-PAGES = {"fleet": "./", "alerts": "alerts", "audits": "audits", "candidates": "candidates", "error": "device?id="}
+PAGES = {name: name for name in ("alerts", "audits", "candidates", "versions")} | {"fleet": "./", "error": "device?id="}
 WIDTHS = 390, 1280
 SERIOUS = "serious", "critical"
 OPEN_ALL = "document.querySelectorAll('details').forEach(details => details.open = true)"
