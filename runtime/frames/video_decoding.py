@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 import av
 from av.container import InputContainer
+from av.stream import Disposition
 from av.video.frame import PictureType
 
 from sightcheck.runtime.common.memory import lacks_memory
@@ -35,7 +36,8 @@ def _few_pixels() -> dict[str, str]:
 
 
 def video_of(container: InputContainer) -> av.VideoStream:
-    if not (stream := next(iter(container.streams.video), None)):
+    films = (each for each in container.streams.video if Disposition.attached_pic not in each.disposition)
+    if not (stream := next(films, None)):
         sound = [each.codec_context.name for each in container.streams.audio if each.codec_context]
         raise Unreadable(f"holds only {sound[0]} sound: give a video" if sound else "holds no video: give one")
     if not stream.codec_context:

@@ -80,7 +80,14 @@ def picture_of(frame: "VideoFrame") -> Pixels:
     turns = round(frame.rotation / 90) % 4
     if frame.format.name in CHROMA_STEPS and frame.colorspace in LUMA_WEIGHTS and not turns:
         return VideoPicture(frame, 0, 0, (frame.height, frame.width, 3))
-    return np.ascontiguousarray(np.rot90(_as_bgr(frame), turns))
+    picture = _as_bgr(frame)
+    return np.ascontiguousarray(np.rot90(picture[::-1] if turns and _is_mirrored(frame) else picture, turns))
+
+
+def _is_mirrored(frame: "VideoFrame") -> bool:
+    """`rotation` is that of the rows alone, so it takes a mirrored picture for one that is upside down."""
+    matrix = np.frombuffer(memoryview(frame.side_data["DISPLAYMATRIX"]), np.int32).reshape(3, 3)
+    return bool(np.linalg.det(matrix[:2, :2]) < 0)
 
 
 def resize_picture(target: Image, picture: Pixels, resize: Callable[[Image, Image], None]) -> None:

@@ -73,16 +73,17 @@ def test_the_model_sees_of_a_video_what_it_sees_of_a_still_picture(tmp_path, res
             assert np.abs(difference).mean() < 2.5  # colour, whose pixels are twice as large
 
 
-@pytest.mark.parametrize("degrees", [90, 180, 270])
-def test_a_phones_video_is_upright(tmp_path, degrees):
+@pytest.mark.parametrize(("degrees", "side"), [(90, 1), (180, 1), (270, 1), (0, -1), (90, -1)])
+def test_a_phones_video_is_upright(tmp_path, degrees, side):
+    """A front camera's `side` is -1: it states that the picture is to be mirrored."""
     command = ["ffmpeg", "-v", "error", "-i", encode(tmp_path / "flat.mp4", X264), "-c", "copy"]
     subprocess.run([*command, "-metadata", b"title=caf\xe9", path := tmp_path / "phone.mp4"], check=True)
     cosine, sine = (round(part(np.radians(degrees))) << 16 for part in (np.cos, np.sin))
-    matrix = np.array([cosine, sine, 0, -sine, cosine, 0, 0, 0, 1 << 30], ">i4").tobytes()
+    matrix = np.array([side * cosine, side * sine, 0, -sine, cosine, 0, 0, 0, 1 << 30], ">i4").tobytes()
     start = (content := path.read_bytes()).index(b"tkhd") + 44
     path.write_bytes(content[:start] + matrix + content[start + 36 :])
     shown = next(iter(Recording(path))).image
-    assert np.abs(shown.astype(int) - np.rot90(PICTURE, -degrees // 90)).mean() < 2.5
+    assert np.abs(shown.astype(int) - np.rot90(PICTURE[:, ::side], -degrees // 90)).mean() < 2.5
 
 
 def browsers_webm(path, milliseconds):
@@ -143,3 +144,8 @@ def test_an_error_names_the_codec(tmp_path):
     subprocess.run(["ffmpeg", "-v", "error", "-y", "-f", "lavfi", "-i", "sine=d=0.1", path], check=True)
     with pytest.raises(SightcheckError, match="holds only aac sound"):
         Recording(path)
+    cv2.imwrite(str(cover := tmp_path / "cover.jpg"), PICTURE)
+    command = ["ffmpeg", "-v", "error", "-i", path, "-i", cover, "-c", "copy", "-disposition:v", "attached_pic"]
+    subprocess.run([*command, song := tmp_path / "song.m4a"], check=True)
+    with pytest.raises(SightcheckError, match="holds only aac sound"):
+        Recording(song)
