@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import streets
-from fashion import CLASSES, sightcheck, stream_split, write_frames
+from fashion import CLASSES, json_lines, sightcheck, stream_split, write_frames
 
 from sightcheck import api
 from sightcheck.demo import data_files, scenes
@@ -48,6 +48,11 @@ def test_a_detector_gives_a_full_bundles_boxes_and_finds_a_covered_camera(detect
     for old, new in (tmp_path / "bundle", detector_bundle), (detector_bundle, tmp_path / "bundle"):
         api.run(old, few, candidate=new, candidate_share=1, on_report=reports.append)
         assert (reports[-1].candidate.differing, reports[-1].candidate.estimate) == (0, None)
+    cropped, cameras = [], {"corner": {"source": few, "crop": (0.25, 0.25, 1, 1)}}
+    for number, each in enumerate((tmp_path / "bundle", detector_bundle)):
+        api.run(each, cameras=cameras, frames=(lines := tmp_path / f"{number}.jsonl"))
+        cropped.append([box["box"] for line in json_lines(lines.read_text()) for box in line["boxes"]])
+    assert cropped[0] == cropped[1] != []
 
 
 def test_a_classifier_runs_names_a_shift_and_refuses_what_needs_labels(bundle, clean_frames, dark_frames, tmp_path):

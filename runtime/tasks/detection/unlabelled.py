@@ -35,5 +35,5 @@ class UnlabelledDetection(UnlabelledTask, DetectionTask):
         scoring.prediction[row], scoring.confidence[row] = (classes[0], scores[0]) if len(boxes) else (nothing, 0)
         scoring.probability[row] = scores.mean() if len(boxes) else 1
         probability: Array = scores * scoring.allowed[row, classes]
-        named = self.classes, scored, batch.frames[row].rgb
+        named = self.classes, scored, batch.frames[row].rgb, batch.frames[row].origin
         return {"boxes": FrameBoxes(boxes[:, :4], classes, scores, probability, 0.0, (shape[1], shape[0]), *named)}
