@@ -103,9 +103,10 @@ class Oracle:
         """Of a frame of the batch that it last observed."""
         plan = self._plans[len(batch.frames)]
         residual = plan.verdicts.rows[row, RESIDUAL:BROKEN]
+        probabilities = plan.verdicts.probability if plan.task.opinions is None else plan.task.opinions
         return Opinion(
             answer=str(plan.verdicts.prediction[row]),
-            probability=float(plan.verdicts.probability[row]),
+            probability=float(probabilities[row]),
             floor=self._alarm.floor,
             strangeness=float(residual @ residual / self._tables.reference.rare_residual),
             scene=int(plan.positions[row, SCENE]),

@@ -52,6 +52,8 @@ class ScoringSteps(NamedTuple):
     """What `finish` leaves for the window."""
     observations: tuple[Array, Array] | None = None
     """What it leaves for the alarm, if that is not to follow the frames' probabilities and positions."""
+    opinions: Array | None = None
+    """[frames]: what it leaves for the watch on trouble, if that is not to follow the frames' probabilities."""
 
 
 class FrameScorer(Protocol):

@@ -8,6 +8,7 @@ import numpy as np
 from sightcheck.kernels import invariants
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.box_counts import (
+    BENEFIT,
     BLIND_FRAMES,
     DAMAGE,
     FURTHER_AMOUNTS,
@@ -36,6 +37,14 @@ class _Reported(NamedTuple):
     verdict: list[float]
 
 
+def _expected_f1(amounts: Array, damage: float) -> float:
+    """A frame without boxes gets the benefit of the doubt only as far as its picture is sound."""
+    predicted, right, missed = amounts.sum(0).tolist()
+    if predicted:
+        return float(2 * right / (predicted + right + missed))
+    return float((1 - damage) * BENEFIT / (BENEFIT + missed))
+
+
 class BoxScorer:
     STORED = {"memory": "_memory"}
 
@@ -49,7 +58,7 @@ class BoxScorer:
     def prepare(self, scoring: Scoring) -> ScoringSteps:
         frames, reported = len(scoring.prediction), list[_Reported]()
         amounts, further = np.zeros((frames, self.entries, 3)), np.zeros((frames, FURTHER_AMOUNTS))
-        observed, positions = np.zeros(frames), np.zeros_like(scoring.positions)
+        observed, opinions, positions = np.zeros(frames), np.zeros(frames), np.zeros_like(scoring.positions)
         positions[:, RANK] = 1  # each frame gives its observation's whole F1 so far
 
         def read(batch: Batch) -> None:
@@ -62,13 +71,16 @@ class BoxScorer:
             scoring.allowed[:] = True  # the rules have had their say box by box
 
         def finish(batch: Batch) -> list[dict[str, FrameBoxes]]:
-            results = []
+            # To these, a box fades as it stands still and an empty scene is right, so that neither pages anyone.
+            opinions[:], results = scoring.probability, []
             for row, (boxes, probability, breaks_rule, _) in enumerate(reported):
                 scoring.broken[row, invariants.ALLOWED_CLASS] = breaks_rule
                 if not scoring.probability[row]:  # it is blank, blind or not finite, so whatever is there is missed
                     probability[:] = amounts[row, :, RIGHT] = 0
                     further[row, DAMAGE] = 1
                     amounts[row, :, MISSED], further[row, BLIND_FRAMES] = self._tables.usual.objects[self._scored], 1
+                scoring.probability[row] = _expected_f1(amounts[row], further[row, DAMAGE])
+                scoring.broken[row, invariants.ALGORITHM] = len(boxes) and scoring.probability[row] < 0.5
                 own = boxes[:, :4], boxes[:, CLASS].astype(np.intp), boxes[:, SCORE], probability
                 missed, size = float(amounts[row, :, MISSED].sum()), (batch.shapes[row][1], batch.shapes[row][0])
                 named = self._classes, self._scored, batch.frames[row].rgb, batch.frames[row].origin
@@ -76,7 +88,7 @@ class BoxScorer:
             return results
 
         added = Amounts(np.tile(self._scored, (frames, 1)), amounts, np.zeros(3), further)
-        return ScoringSteps(read, finish, added, (observed, positions))
+        return ScoringSteps(read, finish, added, (observed, positions), opinions)
 
     def _read(self, batch: Batch, row: int, scoring: Scoring, amounts: Array, further: Array) -> _Reported:
         found, shape, (frame, judge) = batch.processed, batch.shapes[row], self._frame or self._bind(batch)

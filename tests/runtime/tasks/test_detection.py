@@ -80,6 +80,24 @@ def test_an_empty_scene_is_no_loss_and_a_blind_detector_is(detector_bundle):
     assert report.accuracy.alarm
 
 
+def test_a_frames_probability_is_the_f1_that_its_own_boxes_imply(detector_bundle):
+    """Under noise the model gives dozens of false boxes, none of which is likely enough to end an empty scene."""
+    noise = np.random.default_rng(0).normal(0, 40, EMPTY[0].image.shape)
+    results, _ = watch(api.Monitor(detector_bundle), EMPTY[:20], lambda image: np.uint8((image + noise).clip(0, 255)))
+    for result in results:
+        right = result.boxes.probability.sum()
+        assert result.probability == pytest.approx(2 * right / (len(result.boxes) + right + result.boxes.missed))
+        assert result.probability < 0.3 and "algorithm" in result.broken
+
+
+def test_a_frame_without_boxes_is_trusted_only_in_a_sound_picture(detector_bundle):
+    tape = np.linspace(15, 50, scenes.WIDTH).astype(np.uint8)[:, None]
+    sound, _ = watch(api.Monitor(detector_bundle), EMPTY[:20])
+    covered, _ = watch(api.Monitor(detector_bundle), EMPTY[:20], lambda image: tape + image % 5)
+    assert not any(len(result.boxes) for result in sound + covered)
+    assert max(result.probability for result in covered) < 0.5 < 0.9 < min(result.probability for result in sound)
+
+
 def test_objects_that_stay_in_view_count_once(detector_bundle):
     still = next(scene for scene in STILLS if len(scene.boxes) == 3)
     noise = np.random.default_rng(0).integers(0, 3, (100, *still.image.shape), np.uint8)
