@@ -21,7 +21,7 @@ def photograph(address: str, out: Path) -> None:
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
         page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet).new_page()
-        page.set_viewport_size({"width": 1280, "height": 600})
+        page.set_viewport_size({"width": 1440, "height": 600})
         page.goto(address)
         for selector in AWAITED:
             page.wait_for_selector(selector, timeout=PATIENCE_MILLISECONDS)
