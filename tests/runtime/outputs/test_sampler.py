@@ -115,7 +115,7 @@ def test_frames_on_request_come_out_of_the_budget_and_every_frame_keeps_its_chan
             if now in (7200, 7201):  # a double click
                 outcomes.append(drawing.draw_now(25))
             drawing.turn([Frame(GREY, now, "")], [FrameResult("", now, "dog", 1, 0.9, 0.9, ())])
-    assert len([sample for sample in samples if 7200 <= sample.time - MIDNIGHT < 7200 + max(3, 25 / rate + 3)]) == 25
+    assert len([sample for sample in samples if 7200 <= sample.time - MIDNIGHT < {30: 7203, 1: 7227}[rate]]) == 25
     assert (outcomes, len(samples)) == (["done"] * 2, 48)
     assert sum(1 / sample.chance for sample in samples) == pytest.approx(len(times))
     with closing(module.Sampler(48, outbox, MANIFEST, "gate", None)) as drawing:
