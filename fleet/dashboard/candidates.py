@@ -125,7 +125,7 @@ def candidate_routes(engine: Engine, render: Callable[..., Response]) -> APIRout
 
     @router.get("/candidates")
     def page(asked: Annotated[Scope, Query()]) -> Response:
-        return render("candidates.html", verdicts=read(asked), days=AUDIT_DAYS)
+        return render("candidates.html", verdicts=read(asked), site=asked.site, days=AUDIT_DAYS)
 
     @router.get("/api/candidates")
     def listed(asked: Annotated[Scope, Query()]) -> Row:

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from arrivals import arrival
-from fleets import dashboard, report
+from fleets import dashboard, report, trouble
 from http_client import ask
 from sqlalchemy import select
 
@@ -91,6 +91,21 @@ def test_the_pages_show_each_tasks_figures_side_by_side(engine, page):
         assert page.evaluate("[plot.data[4], plot.data[7]]") == [[0.5, None, 0.75], [0.25, None, 0.6]]
         page.goto(f"http://127.0.0.1:{port}/device?id=yard")
         assert "unknown" in page.inner_text("#figure-precision")
+
+
+def test_a_detectors_tables_fit_a_desk_a_laptop_and_a_phone(engine, page):
+    now, name = time.time(), "loading-dock-north-entrance-camera-12"
+    candidate = {"model": f"{name}-v2", "frames": 9000, "answers": 9000, "differing": 0.2} | around(1, 5)
+    long = {"site": name, "model": name, "candidate": candidate, "trouble": trouble("accuracy", "low contrast")}
+    store(engine, [detector(now, 30, 10, 20, name, **long), report("gate", "collapsed", now)])
+    with dashboard(engine) as port:
+        for address in "", f"candidates?site={name}":
+            page.goto(f"http://127.0.0.1:{port}/{address}")
+            for width in 1280, 1100, 390:
+                page.set_viewport_size({"width": width, "height": 700})
+                hidden = page.eval_on_selector_all(".card", "all => all.map(it => it.scrollWidth - it.clientWidth)")
+                assert set(hidden) == {0}, (address, width)
+    assert page.inner_text("h1") == f"Candidates at {name}" and "+20.0" in page.inner_text("#candidates")
 
 
 def test_figures_past_the_limits_stay_in_the_report_and_go_nowhere_else(engine):
