@@ -12,6 +12,8 @@ STATES: tuple[State, ...] = get_args(State)
 """The states, with the worst first."""
 OUT_OF_DATE = ("silent", "stale", "retired")
 """In these states a device's last figures say nothing about the present."""
+UNMEASURED = (*OUT_OF_DATE, "blind", "view")
+"""In these states the pages give no figure: none is current, or the model does not see what it should."""
 TROUBLES = ("alarm", "silent", "blind", "view", "collapsed")
 STATE_OF_TROUBLE = {"camera": "blind", "view": "view", "accuracy": "alarm", "rate": "collapsed"}
 

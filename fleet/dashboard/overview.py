@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Connection, Select, case, func, select
 
 from sightcheck.fleet.alerts.mutes import muted_at
-from sightcheck.fleet.health import MAX_SILENCE, OUT_OF_DATE, STATES, State, state_at
+from sightcheck.fleet.health import MAX_SILENCE, STATES, UNMEASURED, State, state_at
 from sightcheck.fleet.schema import devices, folded
 from sightcheck.runtime.messages.figures import measure_of
 from sightcheck.runtime.messages.protocol import Label
@@ -78,7 +78,7 @@ def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summa
         for summary in whole, own:
             summary.measures.add(measure_of(task))
             summary.states[state] += count
-        if state not in (*OUT_OF_DATE, "blind", "view"):
+        if state not in UNMEASURED:
             for summary in whole, own:
                 for name, total, known in zip(ACCURACY_COLUMNS, values[::2], values[1::2], strict=True):
                     summary.sums[name] += total or 0

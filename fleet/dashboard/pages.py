@@ -32,7 +32,7 @@ from sightcheck.fleet.dashboard.history import read_history
 from sightcheck.fleet.dashboard.incidents import incident_of
 from sightcheck.fleet.dashboard.overview import Filter, device_rows, summarise, worst_first
 from sightcheck.fleet.dashboard.versions import list_versions, version_routes
-from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATE_OF_TROUBLE, STATES, TROUBLES
+from sightcheck.fleet.health import LIFETIME, OUT_OF_DATE, STATE_OF_TROUBLE, STATES, TROUBLES, UNMEASURED
 from sightcheck.fleet.pictures.album import newest_pictures
 from sightcheck.fleet.pictures.requests import recent_requests
 from sightcheck.fleet.schema import devices, set_aside
@@ -81,7 +81,7 @@ TEMPLATES.globals.update(
 TEMPLATES.globals.update(
     AUDITS_AT_ONCE=AUDITS_AT_ONCE, TROUBLES=TROUBLES, HEADLINES=HEADLINES, SPOKEN_NAMES=SPOKEN_NAMES
 )
-TEMPLATES.globals["STATE_OF_TROUBLE"] = STATE_OF_TROUBLE
+TEMPLATES.globals.update(STATE_OF_TROUBLE=STATE_OF_TROUBLE, UNMEASURED=UNMEASURED)
 
 
 def error_page(error: HTTPException, depth: int) -> Response:

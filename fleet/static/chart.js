@@ -1,4 +1,4 @@
-// Plots a device's history: each figure in its band, and under them a lane for each state, so that none hides another.
+// Plots a device's history: its figures, and under them a lane for each state, so that none hides another.
 const [TIME, STATES, CAUSE, MODEL, BASELINE, FLOOR, FIGURES] = [0, 1, 2, 3, 4, 5, 6]; // a point's fields
 const INKS = ["accent", "healthy", "blind", "shifted", "text"];
 const LANE_INKS = { alarm: "alarm", blind: "blind", view: "blind", collapsed: "alarm", gap: "stale", shifted: "shifted" };

@@ -93,19 +93,11 @@ def test_the_pages_show_each_tasks_figures_side_by_side(engine, page):
         assert "unknown" in page.inner_text("#figure-precision")
 
 
-def test_a_detectors_tables_fit_a_desk_a_laptop_and_a_phone(engine, page):
-    now, name = time.time(), "loading-dock-north-entrance-camera-12"
-    candidate = {"model": f"{name}-v2", "frames": 9000, "answers": 9000, "differing": 0.2} | around(1, 5)
-    long = {"site": name, "model": name, "candidate": candidate, "trouble": trouble("accuracy", "low contrast")}
-    store(engine, [detector(now, 30, 10, 20, name, **long), report("gate", "collapsed", now)])
+def test_a_lost_view_has_no_figure_on_any_page(engine):
+    store(engine, [detector(time.time(), 30, 10, 20, trouble=trouble("view", "covered"))])
     with dashboard(engine) as port:
-        for address in "", f"candidates?site={name}":
-            page.goto(f"http://127.0.0.1:{port}/{address}")
-            for width in 1280, 1100, 390:
-                page.set_viewport_size({"width": width, "height": 700})
-                hidden = page.eval_on_selector_all(".card", "all => all.map(it => it.scrollWidth - it.clientWidth)")
-                assert set(hidden) == {0}, (address, width)
-    assert page.inner_text("h1") == f"Candidates at {name}" and "+20.0" in page.inner_text("#candidates")
+        for address in "/", "/versions", "/device?id=gate":
+            assert not re.search(r"66\.7%|75\.0%|60\.0%", ask(port, address).text), address
 
 
 def test_figures_past_the_limits_stay_in_the_report_and_go_nowhere_else(engine):

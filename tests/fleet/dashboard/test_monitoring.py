@@ -83,6 +83,8 @@ def test_a_lost_view_and_an_unused_gpu_show_on_the_pages_and_in_the_metrics(engi
     with dashboard(engine) as port:
         fleet, device, metrics = (ask(port, path).text for path in ("/", "/device?id=gate", "/metrics"))
     assert "Mean of the 0 of 1 devices" in fleet
-    assert all(text in device for text in ("accept its new view", "Do not rely", "Its backend could not start"))
+    assert all(
+        text in device for text in ("accept its new view", "none while the view is lost", "Its backend could not start")
+    )
     assert 'device_trouble{cause="turned",device="gate",kind="view",model="signs-7be1",site=""} 1' in metrics
     assert 'device_unused_gpu{device="gate",model="signs-7be1",reason="start",site=""} 1' in metrics

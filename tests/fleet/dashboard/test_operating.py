@@ -142,6 +142,7 @@ def test_a_retired_device_keeps_its_page_and_can_be_brought_back(engine, page):
     page.goto("./")
     expect(page.locator("#devices")).to_have_count(0)
     page.click("text=1 retired")
+    expect(page.locator("#list h2")).to_contain_text("Only those that read “Retired”")
     page.click("#devices a")
     expect(page.locator("canvas")).to_be_visible()
     page.click("text=Bring this device back")
@@ -195,6 +196,36 @@ def test_a_phones_first_screen_says_who_needs_a_person_what_it_lost_since_when_a
     expect(page.locator(".incident", has_text="22 points lost")).to_be_in_viewport(ratio=1)
     page.click("text=Mute this device")
     expect(page.locator(".menu form")).to_be_in_viewport(ratio=1)
+
+
+def test_a_detectors_tables_fit_a_desk_a_laptop_and_a_phone(engine, page):
+    name, figure = "loading-dock-north-entrance-camera-12", {"estimate": 0.2, "low": 0.1, "high": 1}
+    detector = {"task": "detection", "detection": {"precision": figure, "recall": figure}}
+    candidate = {"model": f"{name}-v2", "frames": 9000, "answers": 9000, "differing": 0.2} | figure
+    store(engine, [report(name, "alarm", time.time(), site=name, model=name, candidate=candidate, **detector)])
+    for address, table in ("./", "#devices"), (f"candidates?site={name}", "#candidates"):
+        page.goto(address)
+        expect(page.locator(table)).to_contain_text("20.0%")
+        for width in 1280, 1100, 390:
+            page.set_viewport_size({"width": width, "height": 700})
+            hidden = page.eval_on_selector_all(".card", "all => all.map(card => card.scrollWidth - card.clientWidth)")
+            assert set(hidden) == {0}, (address, width)
+    assert page.inner_text("h1") == f"Candidates at {name}"
+
+
+def test_a_bundle_without_labels_says_beside_any_state_that_it_has_no_estimate(engine, page):
+    unlabelled = dict.fromkeys(["estimate", "low", "high", "baseline", "floor"]) | {"alarm": False}
+    store(
+        engine,
+        [report(state, state, time.time(), accuracy=unlabelled, trouble=None) for state in ("healthy", "shifted")],
+    )
+    store(engine, [report("labelled", "healthy", time.time())])
+    page.goto("./")
+    expect(page.locator("#devices td:first-child")).to_have_text(
+        ["Shifted no estimate", "Healthy no estimate", "Healthy"]
+    )
+    page.goto("device?id=shifted")
+    expect(page.locator("h1")).to_have_text("shifted Shifted no estimate")
 
 
 def test_the_search_takes_any_script_and_case_as_one_step_back(engine, page):
