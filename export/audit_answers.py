@@ -11,8 +11,8 @@ from sightcheck.export.annotations.files import DataFolder, absolute, problem, r
 from sightcheck.export.annotations.marks import FRACTIONS
 from sightcheck.export.annotations.splits import UNNAMED, Member
 from sightcheck.export.annotations.tools import SUFFIXES, reader_of
-from sightcheck.export.detection.label_formats import coco, yolo
-from sightcheck.export.detection.label_formats.stated import StatedImage
+from sightcheck.export.box_formats import coco, yolo
+from sightcheck.export.box_formats.stated import StatedImage
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.common.tool_frames import FrameName, ToolAnswer, ToolBox
 from sightcheck.runtime.frames.image_files import is_image

@@ -11,10 +11,10 @@ from typing_extensions import Self
 from sightcheck.export.annotations.files import DataFolder, absolute, problem, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
 from sightcheck.export.annotations.tools import SUFFIXES, TOOLS
+from sightcheck.export.box_formats import coco, tools, voc, yolo
+from sightcheck.export.box_formats.stated import StatedImage, StatedLabels
 from sightcheck.export.class_names import ClassFinder, tidy_name
 from sightcheck.export.dataset import Dataset
-from sightcheck.export.detection.label_formats import coco, tools, voc, yolo
-from sightcheck.export.detection.label_formats.stated import StatedImage, StatedLabels
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.box_matching import CLASS, IGNORED
 from sightcheck.runtime.common.errors import SightcheckError, WarnOnce

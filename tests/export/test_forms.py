@@ -25,7 +25,7 @@ class Trial:
 
     def estimates(self, scratch, *forms):
         options = write_model(scratch / "model.onnx", *forms)
-        api.export(scratch / "model.onnx", self._folder, scratch / "bundle", effort=0.05, **options)
+        api.export(scratch / "model.onnx", self._folder, scratch / "bundle", effort=0.15, **options)
         return [report.accuracy.estimate for report in api.estimate(scratch / "bundle", *self._frames)]
 
 

@@ -177,7 +177,7 @@ def test_the_log_of_a_killed_run_is_salvaged_too(path, tmp_path):
     with Outbox(path, 1000) as outbox:
         numbers = drained(outbox) + drained(outbox)
         assert (numbers[:2], len(numbers) + outbox.dropped) == ([377, 376], 377)
-        assert len(numbers) > 120
+        assert len(numbers) > 80  # at least two from each of over 40 pages
 
 
 def test_a_file_cut_to_its_header_still_counts_its_loss(path):

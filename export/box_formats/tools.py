@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sightcheck.export.annotations.files import DataFolder
 from sightcheck.export.annotations.tools import read_annotations
-from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels
+from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
 
 
 def read(source: Path, folder: DataFolder) -> StatedLabels | None:

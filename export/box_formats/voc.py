@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from sightcheck.export.annotations.files import DataFolder, problem, read_xml
-from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels
+from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.text_files import read_text
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from sightcheck.export.annotations.files import DataFolder, holds, problem
 from sightcheck.export.annotations.splits import by_split, held_out, split_of
 from sightcheck.export.annotations.tools import reader_of
-from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels
+from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
 from sightcheck.runtime.common.text_files import read_text
 

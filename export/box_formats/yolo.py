@@ -12,8 +12,8 @@ from pydantic import BaseModel, ValidationError
 from sightcheck.export.annotations.files import DataFolder, absolute, path_parts, problem, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
 from sightcheck.export.annotations.splits import TEST, TRAINING, VALIDATION, held_out, split_named
+from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.export.class_lists import read_classes
-from sightcheck.export.detection.label_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.runtime.common.errors import SightcheckError, brief, first_problem
 from sightcheck.runtime.common.text_files import read_text
 
