@@ -17,9 +17,9 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"page", "browser", "full_bundle", "postgres_server"} & set(item.fixturenames) or re.search(
-            "postgresql|full_bundle|simulator", item.name
-        ):
+        if {"page", "browser", "full_bundle", "segmenter_bundle", "postgres_server"} & set(
+            item.fixturenames
+        ) or re.search("postgresql|full_bundle|segmenter_bundle|simulator", item.name):
             item.add_marker("slow")
 
 

@@ -10,7 +10,7 @@ import pytest
 from broker import mosquitto
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
-from processes import PATIENCE_SECONDS, free_port, running, wait_until
+from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_until
 from reports import device_report
 from sqlalchemy import select
 
@@ -44,6 +44,7 @@ def fleet(tmp_path):
     ports, folder = {"8883": free_port(), "8884": free_port()}, tmp_path / "out/broker"
     config = (folder / "sightcheck.conf").read_text().replace("/etc/mosquitto/sightcheck", str(folder))
     with mosquitto(settings=re.sub(r"listener (\d+)", lambda found: f"listener {ports[found[1]]} 127.0.0.1", config)):
+        wait_until(lambda: all(map(is_listening, ports.values())))  # they open after the first
         yield {name: f"{url[:-4]}{ports[url[-4:]]}" for name, url in urls.items()}, folder / "broker.crt"
 
 

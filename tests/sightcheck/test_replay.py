@@ -55,6 +55,7 @@ def test_the_comparison_names_each_change_beyond_rounding():
     ("fixtures", "options"),
     [(("full_bundle", "recording"), {"estimator": "icos"}), (("segmenter_bundle", "dark_frames"), {})],
 )
+@pytest.mark.slow
 def test_a_replay_is_exactly_the_same_on_any_number_of_cores(fixtures, options, request, monkeypatch):
     def replay(cores):
         monkeypatch.setattr(turns, "usable_cores", lambda: cores)

@@ -19,6 +19,7 @@ from sightcheck.runtime.session.loaded_model import LoadedModel
 MANUAL = (Path(__file__).parents[2] / "docs/site.md").read_text()
 
 
+@pytest.mark.slow
 def test_each_camera_has_its_own_settings_and_those_of_one_bundle_share_it(
     bundle, detector_bundle, clean_frames, tmp_path, monkeypatch
 ):

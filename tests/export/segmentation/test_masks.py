@@ -99,6 +99,7 @@ def test_images_find_their_masks_by_name(tmp_path):
         (20, np.copy, {"calibrator": "platt"}, "choose temperature, clusters, local"),
     ],
 )
+@pytest.mark.slow
 def test_export_names_what_is_wrong(tmp_path, count, relabel, options, words):
     images, masks = scenes(0, count)
     write_set(tmp_path / "data", images, relabel(masks).astype(np.uint8))

@@ -20,6 +20,7 @@ def doctor(*arguments):
     return subprocess.run([sys.executable, "-m", "sightcheck", "doctor", *arguments], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_without_a_gpu_the_cpu_passes_and_the_rest_is_skipped(bundle, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     result = doctor(bundle, "--json", "--device", "cpu")
@@ -31,6 +32,7 @@ def test_without_a_gpu_the_cpu_passes_and_the_rest_is_skipped(bundle, monkeypatc
     assert passed == ["ONNX Runtime wheels", "device profile", "cpu backend", "bundle on cpu"]
 
 
+@pytest.mark.slow
 def test_a_named_gpu_that_is_not_there_fails(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     result = doctor("--device", "orin-nano")

@@ -237,6 +237,7 @@ def test_a_fault_that_comes_and_goes_does_not_flap():
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("harm", ["upside down", "mirrored", "haze", "tape"])
+@pytest.mark.slow
 def test_large_things_that_keep_passing_excuse_no_fault(seed, harm):
     watch = ViewWatch(picture_may_change=False)
     for second, scene in enumerate(scenes.video(170, seed)):
@@ -248,6 +249,7 @@ def test_large_things_that_keep_passing_excuse_no_fault(seed, harm):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("pixels", "cause"), [(0.7, ""), (3, "defocused"), (4, "defocused")])
+@pytest.mark.slow
 def test_noise_over_a_plain_floor_does_not_pass_for_a_sharp_picture(seed, pixels, cause):
     cv2.setRNGSeed(seed)
     watch = ViewWatch(picture_may_change=False)
