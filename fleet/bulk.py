@@ -5,10 +5,24 @@ from operator import itemgetter
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Column, ColumnElement, Connection, Select, Table, bindparam, column, func, literal, select
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Insert,
+    Select,
+    Table,
+    bindparam,
+    column,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 Row = dict[str, Any]
+DELETE_AT_ONCE = 200
+"""Of images, so that reports do not wait for the database."""
 
 
 def insert_rows(
@@ -37,6 +51,19 @@ def insert_rows(
         connection.exec_driver_sql(str(compiled), list(map(itemgetter(*compiled.positiontup or ()), rows)))
     else:
         connection.execute(statement)
+
+
+def insert_unless_known(connection: Connection, table: Table) -> Insert:
+    """For rows that `insert_rows` cannot take, such as those with an image."""
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    return insert(table).on_conflict_do_nothing()
+
+
+def erase(connection: Connection, table: Table, which: ColumnElement[bool]) -> None:
+    """Deletes rows that hold images."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("PRAGMA secure_delete=ON")  # or the pixels stay in the file's free pages
+    connection.execute(table.delete().where(which))
 
 
 def one_of(connection: Connection, key: Column[str], values: Iterable[str]) -> ColumnElement[bool]:

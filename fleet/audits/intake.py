@@ -6,29 +6,22 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 from sqlalchemy import Connection, Engine, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.audits.schema import class_lists, contrasts, images, samples
-from sightcheck.fleet.bulk import Row
+from sightcheck.fleet.bulk import DELETE_AT_ONCE, Row, erase, insert_unless_known
+from sightcheck.fleet.image_messages import read_images
 from sightcheck.runtime.common.clock import DAY, EARLIEST_CLOCK
 from sightcheck.runtime.messages.audit_sample import MAX_SAMPLE_BYTES, Sample
 from sightcheck.runtime.messages.contrast import Contrast
-from sightcheck.runtime.messages.protocol import unstamp
 
 HARD = 0.8
 """A frame is hard if the oracle gives the model less."""
-DELETE_AT_ONCE = 200
 
 
 def read_sample(arrival: Arrival) -> Row:
     """Raises a ValueError that says why the message is no usable sample."""
-    body, wait = unstamp(arrival.payload)
-    if len(body) > MAX_SAMPLE_BYTES:
-        raise ValueError(f"over {MAX_SAMPLE_BYTES} bytes")
-    sample = Sample.model_validate_json(body)
-    if sample.device != arrival.sender:
-        raise ValueError("names another device than its topic")
+    sample, wait = read_images(arrival, Sample, MAX_SAMPLE_BYTES)
     latest = arrival.received - wait.seconds
     earliest = latest - 2 * DAY if wait.exact else EARLIEST_CLOCK  # a frame may wait a day for its slot to end
     return sample.model_dump() | {
@@ -42,12 +35,11 @@ def read_sample(arrival: Arrival) -> Row:
 
 def store_samples(connection: Connection, drawn: Sequence[Row]) -> None:
     """Each table takes those fields of a row that it has columns for."""
-    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     for key, names in sorted({row["class_list"]: row["classes"] for row in drawn}.items()):
-        connection.execute(insert(class_lists).on_conflict_do_nothing(), {"key": key, "names": names})
+        connection.execute(insert_unless_known(connection, class_lists), {"key": key, "names": names})
     for row in sorted(drawn, key=lambda row: row["key"]):
         unanswered = row | {"lot": random.random(), "wanted": 0, "pending": False, "gold": False}
-        if new := connection.scalar(insert(samples).on_conflict_do_nothing().returning(samples.c.id), unanswered):
+        if new := connection.scalar(insert_unless_known(connection, samples).returning(samples.c.id), unanswered):
             connection.execute(images.insert(), row | {"sample": new, "data": row["image"]})
             if row["candidate"]:
                 connection.execute(contrasts.insert(), _contrast(row) | {"sample": new})
@@ -66,7 +58,5 @@ def delete_images(engine: Engine, cutoff: float) -> None:
         with engine.begin() as connection:
             if not (expired := connection.scalars(oldest).all()):
                 return
-            if engine.name == "sqlite":
-                connection.exec_driver_sql("PRAGMA secure_delete=ON")  # or the pixels stay in the file's free pages
             connection.execute(samples.update().where(samples.c.id.in_(expired)).values(wanted=None, gold=False))
-            connection.execute(images.delete().where(images.c.sample.in_(expired)))
+            erase(connection, images, images.c.sample.in_(expired))
