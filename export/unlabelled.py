@@ -24,7 +24,7 @@ from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.frame import Frame
-from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.image_files import image_of
 from sightcheck.runtime.frames.images import Image, shrunk
 from sightcheck.runtime.frames.live_source import frames_of, open_source
 from sightcheck.runtime.frames.video_picture import whole
@@ -92,8 +92,7 @@ def _gather(sources: Sequence[str], graph: Graph, seconds: float) -> tuple[list[
                 kept.append(image if isinstance(image, Path) else shrunk(whole(image), side))
             if len(kept) > most:
                 kept, step = kept[::2], 2 * step
-        decoded = (decode(each) if isinstance(each, Path) else each for each in kept)
-        if not (own := [shrunk(image, side) for image in decoded if image is not None]):
+        if not (own := [shrunk(image, side) for image in map(image_of, kept) if image is not None]):
             raise SightcheckError(f"{source.name} gave no readable frame: check the files or the camera.")
         pictures += own
         steps.append(step)

@@ -14,7 +14,7 @@ from sightcheck.runtime.backends.base import IMAGES, LOGITS
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import usable_cores
-from sightcheck.runtime.frames.image_files import decode
+from sightcheck.runtime.frames.image_files import image_of
 from sightcheck.runtime.frames.images import Image
 
 log = logging.getLogger(__name__)
@@ -32,7 +32,7 @@ def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path]
     names = [output.name for output in session.get_outputs() if output.name != LOGITS]
     rows = []
     for picture in (pictures[row] for row in even_rows(len(pictures), CHECKED_IMAGES)):
-        if (decoded := decode(picture) if isinstance(picture, Path) else picture) is not None:
+        if (decoded := image_of(picture)) is not None:
             graph.preprocessing.framing.fit_into(image, decoded)
             rows.append(session.run([LOGITS, *names], {IMAGES: image[None]}))
     ours = np.array([logits.argmax() for logits, *_ in rows], np.intp)
