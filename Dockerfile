@@ -1,4 +1,4 @@
-# sightcheck on a CPU, for a device or a collector. docs/containers.md has the commands.
+# sightcheck on a CPU, for a device or a collector. docs/guides/containers.md has the commands.
 FROM python:3.12-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /source

@@ -1,4 +1,4 @@
-# A broker with logins, PostgreSQL, a collector and a demo camera. docs/containers.md has the commands.
+# A broker with logins, PostgreSQL, a collector and a demo camera. docs/guides/containers.md has the commands.
 name: sightcheck
 
 x-after-setup: &after-setup

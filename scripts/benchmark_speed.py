@@ -1,4 +1,4 @@
-"""Every CPU figure of docs/speed.md, from whole commands where it can be. Linux only. Run it on a quiet machine."""
+"""Every CPU figure of docs/measurements/speed.md, from whole commands where it can be. Run it on quiet Linux."""
 
 import argparse
 import json

@@ -11,12 +11,12 @@ from sightcheck.cli import app
 from sightcheck.runtime.messages.report import Cause, TroubleCause
 
 ROOT = Path(__file__).parents[2]
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL]
 OPTION = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 CODE_BLOCK = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
 
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def prose(page):
@@ -70,4 +70,4 @@ def test_every_option_is_in_the_manual():
 
 def test_the_page_on_alerts_has_every_cause():
     causes = {cause.removesuffix(" or class mix") for cause in get_args(Cause) + get_args(TroubleCause)}
-    assert causes - set(re.findall(r"`(.*?)`", prose(ROOT / "docs/alert.md"))) == set()
+    assert causes - set(re.findall(r"`(.*?)`", prose(ROOT / "docs/guides/alert.md"))) == set()

@@ -82,7 +82,7 @@ def test_results_stay_on_the_device_unless_asked_for(bundle, clean_frames):
 
 
 def test_the_manuals_application_prints_the_trusted_boxes(detector_bundle, tmp_path):
-    program = re.search(r"```python\n(.*?)```", (ROOT / "docs/results.md").read_text(), re.DOTALL)[1]
+    program = re.search(r"```python\n(.*?)```", (ROOT / "docs/guides/results.md").read_text(), re.DOTALL)[1]
     assert len(program.splitlines()) == 10
     frames = write_frames(tmp_path / "frames", [scene.image for scene in scenes.stills(20)])
     with running(detector_bundle, frames, id="gate", frames=tmp_path / "lines") as (port, _):

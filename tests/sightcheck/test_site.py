@@ -16,7 +16,7 @@ from sightcheck import api
 from sightcheck.demo import scenes
 from sightcheck.runtime.session.loaded_model import LoadedModel
 
-MANUAL = (Path(__file__).parents[2] / "docs/site.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/guides/site.md").read_text()
 
 
 @pytest.mark.slow

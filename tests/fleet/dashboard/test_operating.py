@@ -261,7 +261,7 @@ def test_alerts_are_paged_with_the_readers_clock_and_the_fleet_pages_words(engin
 
 
 def test_each_cause_with_advice_is_in_the_manual():
-    manual = (Path(__file__).parents[3] / "docs/alert.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guides/alert.md").read_text()
     left_to_the_state = {"unfamiliar", "doubtful", "low", "class mix", "or class mix", "collapsed"}
     documented = set(re.findall(r"`([a-z ]+)`", " ".join(re.findall(r"^\|[^|]*", manual, re.MULTILINE))))
     assert documented - left_to_the_state == set(ADVICE_FOR_CAUSE)
