@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.probe import Probe, respond
 from sightcheck.runtime.common.errors import SightcheckError
@@ -20,11 +21,11 @@ def make_probe(graph: bytes, other_forms: Iterable[bytes]) -> Probe:
 
     So the tolerance fits the model and its precision, also where the user has quantised it.
     """
-    backend, rng = CpuBackend(graph, threads=1), np.random.default_rng(0)
+    backend, rng = CpuBackend(graph, Cores()), np.random.default_rng(0)
     image = _picture(backend.image_shape[0], backend.image_shape[1], rng)
     expected = respond(backend, image)
     trials = [respond(backend, (image + rng.integers(-1, 2, image.shape)).astype(np.uint8)) for _ in range(TRIALS)]
-    trials += [respond(CpuBackend(form, threads=1), image) for form in other_forms]
+    trials += [respond(CpuBackend(form, Cores()), image) for form in other_forms]
     noise = np.linalg.norm(np.array(trials) - expected, axis=2).max(0)
     if not np.isfinite(noise).all():
         raise SightcheckError("The output for a test picture is not finite: check the model, --mean and --std.")

@@ -22,7 +22,6 @@ from sightcheck.kernels.judge import Judge
 from sightcheck.runtime.backends.batch import infer_all
 from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.image_files import image_of
 from sightcheck.runtime.frames.images import Image, shrunk
@@ -116,7 +115,7 @@ def _infer(
 ) -> tuple[Array, Array]:
     """[frames, taps] and [frames, IMAGE_STAT_COLUMNS]. A camera gives only about as many as `expected`."""
     taps, image_stats = list[Array](), list[Array]()
-    for batch in infer_all(graph.backend(), frames, usable_cores()):
+    for batch in infer_all(graph.backend(), frames):
         taps.extend(batch.outputs.taps[: len(batch.frames)].copy())
         image_stats.extend(batch.outputs.image_stats[: len(batch.frames)].copy())
         progress(min(len(taps), expected - 1), expected)

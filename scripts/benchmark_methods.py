@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from sightcheck.runtime.backends.batch import infer_all
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.messages.choices import DEFAULT, LIVE_ESTIMATORS
 from sightcheck.runtime.methods.options import LiveMethodOptions
@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("task", type=Path)
     options = parser.parse_args()
     bundle = load_bundle(options.bundle)
-    backend, hand_off = open_backend(bundle, "cpu", 1), bundle.manifest.methods.hand_off
+    backend, hand_off = open_backend(bundle, "cpu", Cores()), bundle.manifest.methods.hand_off
     selections = {DEFAULT: select_all(bundle)} | {
         name: select(bundle, LiveMethodOptions(estimator=name)) for name in LIVE_ESTIMATORS
     }
@@ -41,7 +41,7 @@ def main() -> None:
             for name, chosen in selections.items()
         }
         results = []
-        for batch in infer_all(backend, Recording(options.task / "cases" / case), usable_cores()):
+        for batch in infer_all(backend, Recording(options.task / "cases" / case)):
             results += streams[DEFAULT].observe(batch)
             for name in LIVE_ESTIMATORS:
                 streams[name].observe(batch)

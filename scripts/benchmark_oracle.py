@@ -13,6 +13,7 @@ from sightcheck.export.graphs.layers import prune
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.bundle.files import load_bundle
@@ -52,7 +53,7 @@ def unmonitored(graph: Path, batch: Batch) -> Callable[[Frame], None]:
 
 def time_oracle(folder: Path, source: Path, count: int, clock: Callable[[], float] = time.perf_counter) -> str:
     bundle = load_bundle(folder)
-    backend = CpuBackend(bundle.graph, usable_cores(), bundle.task.post_processor)
+    backend = CpuBackend(bundle.graph, Cores.together(), bundle.task.post_processor)
     stream, batch, frames = MonitoredStream(bundle, backend.name, WindowLimits()), Batch(backend, 1), []
     for image in pictures(source):
         frames.append(Frame(batch.infer([Frame(image, 0, "")]).images[0].copy(), 0, ""))

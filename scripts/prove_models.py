@@ -25,6 +25,7 @@ from scipy.special import softmax
 from sightcheck import api
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.frames.frame import Frame
@@ -105,7 +106,7 @@ def lay_out(imagenet: Path, names: list[str], count: int, folder: Path) -> Path:
 
 
 def ours(bundle: Path, photos: list[Path], framing: Framing) -> Array:
-    batch = Batch(open_backend(load_bundle(bundle), "cpu", 1).framed(framing), 1)
+    batch = Batch(open_backend(load_bundle(bundle), "cpu", Cores()).framed(framing), 1)
     return np.array([softmax(batch.infer([Frame(photo, 0, "")]).outputs.logits[0]) for photo in photos])
 
 

@@ -15,6 +15,7 @@ from sightcheck.export.classification.methods.autoeval import embed, fit_distanc
 from sightcheck.export.evaluation.calibration_metrics import CalibrationSums
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import infer_all
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import Bundle, load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.frames.recording import Recording
@@ -122,8 +123,8 @@ def main() -> None:
     parser.add_argument("--sets", type=int, default=1000, help="AutoEval's sample sets")
     options = parser.parse_args()
     bundle, cases = load_bundle(options.bundle), sorted(options.task.glob("cases/clean-*"))
-    runner = GraphRunner(backend := open_backend(bundle, "cpu", 1))
-    images = np.concatenate([batch.images.copy() for case in cases for batch in infer_all(backend, Recording(case), 1)])
+    runner = GraphRunner(backend := open_backend(bundle, "cpu", Cores()))
+    images = np.concatenate([batch.images.copy() for case in cases for batch in infer_all(backend, Recording(case))])
     labels = np.concatenate([np.load(options.task / "labels" / f"{case.name}.npz")["labels"] for case in cases])
     icos(bundle, runner, images, labels)
     calibration(bundle, runner.infer(images)[0], labels)

@@ -56,7 +56,7 @@ class Pair(NamedTuple):
 
 def answers_to(case: Path, model: LoadedModel) -> Answers:
     stream, found = model.new_stream(with_approved=False), Answers([], [], model.bundle.manifest.classes)
-    for batch in infer_all(model.backend, (Frame(path, 0, "") for path in sorted(case.iterdir())), 1):
+    for batch in infer_all(model.backend, (Frame(path, 0, "") for path in sorted(case.iterdir()))):
         found.results.extend(stream.answer(batch))
         found.scenes.extend(stream.oracle.opinion(batch, row).scene for row in range(len(batch.frames)))
     return found

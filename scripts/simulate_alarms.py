@@ -16,6 +16,7 @@ from sightcheck.export.classification.dataset import read_dataset
 from sightcheck.export.classification.inference import MAX_KEPT_IMAGES
 from sightcheck.export.fitting.edits import Pixels, reframe, to_image, to_pixels
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.frames.frame import Frame
@@ -49,7 +50,7 @@ FAULTS: list[Fault] = [smear, dusk, spots]
 class Camera:
     def __init__(self, bundle: Path, data: Path) -> None:
         self.bundle, self.rng = load_bundle(bundle), np.random.default_rng(0)
-        backend = open_backend(self.bundle, "cpu", 1)
+        backend = open_backend(self.bundle, "cpu", Cores())
         dataset = read_dataset(data, self.bundle.manifest.classes)
         examples = dataset.thinned(MAX_KEPT_IMAGES).examples(self.bundle.manifest.preprocessing)
         self.images, self.labels = map(np.array, zip(*examples.values(), strict=True))

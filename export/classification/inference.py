@@ -93,7 +93,7 @@ def infer_dataset(graph: Graph, dataset: Dataset, stage: str, progress: Progress
     outputs, readable, done = _empty_outputs(backend, count), np.zeros(count, bool), 0
 
     frames = (Frame(path, row, "") for row, path in enumerate(dataset.paths))
-    for batch in infer_all(backend, frames, usable_cores()):
+    for batch in infer_all(backend, frames):
         if rows := [int(frame.time) for frame in batch.frames]:
             _store(outputs, np.array(rows), batch.outputs)
             readable[rows] = True
@@ -126,7 +126,7 @@ def infer_reversed(backend: Backend, clean: LabelledOutputs, kept: Array, progre
     """For each kind of reversal, the outputs for these of the kept images."""
     frames = (Frame(kind.apply(clean.kept_images[slot]), 0, "") for kind in KINDS for slot in kept)
     outputs, done = _empty_outputs(backend, total := len(KINDS) * len(kept)), 0
-    for batch in infer_all(backend, frames, usable_cores(), prepared=True):
+    for batch in infer_all(backend, frames, prepared=True):
         _store(outputs, slice(done, done := done + len(batch.frames)), batch.outputs)
         progress("Inferring turned and mirrored images", done, total)
     _replace_overflows(outputs, clean, np.tile(clean.kept_rows[kept], len(KINDS)))

@@ -16,6 +16,7 @@ from sightcheck.kernels.invariants import check_samples
 from sightcheck.kernels.moments import slide_moments
 from sightcheck.kernels.pictures import measure_pictures
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS, Backend
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.backends.start import start_backend
@@ -54,7 +55,7 @@ def compare_backend(name: str, profile: Profile) -> float:
     """The worst distance over each task's specimen. The CPU itself is held against ONNX's own reference."""
     distances = []
     for graph, post in (exporter.specimen() for exporter in exporters()):
-        backend = start_backend(name, graph, 1, post, profile)
+        backend = start_backend(name, graph, Cores(), post, profile)
         for frames in 1, FRAMES:
             actual = _results(backend, frames)
             if name == "cpu":
@@ -62,7 +63,7 @@ def compare_backend(name: str, profile: Profile) -> float:
                 expected = ReferenceEvaluator(onnx.load_from_string(graph)).run([LOGITS, TAPS], inputs)
                 distances.append(distance(actual[0][:2], expected))
             else:
-                distances.append(distance(actual, _results(CpuBackend(graph, 1, post), frames)))
+                distances.append(distance(actual, _results(CpuBackend(graph, Cores(), post), frames)))
     return float(np.max(distances))
 
 

@@ -15,7 +15,6 @@ from sightcheck.export.evaluation.marking import Marker
 from sightcheck.export.evaluation.results import Evaluation, Versus
 from sightcheck.runtime.backends.batch import Batch, infer_all
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.frame import Frame, as_text
 from sightcheck.runtime.frames.image_files import Unreadable, read_content
 from sightcheck.runtime.frames.tags import read_tags
@@ -56,7 +55,7 @@ class BlindTrial:
         return (Frame(paths[row], row, "", tags.get(name, {})) for row, name in enumerate(names))
 
     def infer(self, frames: Iterable[Frame], prepared: bool = False) -> Iterator[Batch]:
-        return infer_all(self.backend, frames, usable_cores(), with_logits=True, prepared=prepared)
+        return infer_all(self.backend, frames, with_logits=True, prepared=prepared)
 
     def mark(
         self, dataset: Dataset, marker: Marker, stream: MonitoredStream, progress: Callable[[int, int], None]

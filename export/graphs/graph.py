@@ -21,6 +21,7 @@ from sightcheck.export.graphs.outputs import Threshold, declare_outputs
 from sightcheck.export.options import HeadOptions, InputOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, Backend, PostProcessor
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.bundle.manifest import Preprocessing
@@ -68,8 +69,8 @@ class Graph:
         return self.classes in (count, UNKNOWN_CLASSES)
 
     def backend(self) -> Backend:
-        """A CPU backend on one thread, which takes whole frames."""
-        return CpuBackend(self.content, 1, self.post_processor).framed(self.preprocessing.framing)
+        """A CPU backend that takes whole frames."""
+        return CpuBackend(self.content, Cores.side_by_side(), self.post_processor).framed(self.preprocessing.framing)
 
 
 class UserModel:

@@ -10,6 +10,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.frames.resize import STRETCH, Framing
 from sightcheck.runtime.frames.video_picture import Pixels
@@ -78,17 +79,17 @@ class Backend(ABC):
     framing = STRETCH
 
     def __init__(
-        self, graph: Path | bytes, threads: int, post: PostProcessor | None = None, profile: Profile = PLAIN
+        self, graph: Path | bytes, cores: Cores, post: PostProcessor | None = None, profile: Profile = PLAIN
     ) -> None:
-        self._post, self.profile = post, profile
-        shapes = self._load(graph, min(threads, profile.cores or threads))
+        self._post, self.profile, self.cores = post, profile, cores.within(profile.cores)
+        shapes = self._load(graph)
         batch, *self.image_shape = shapes[IMAGES]
         self._most_frames = batch if isinstance(batch, int) and batch > 0 else None
         self._shapes = {name: shape[1:] for name, shape in shapes.items() if name != IMAGES}
         self.classes, self.tap_width = self._shapes[LOGITS][0], self._shapes[TAPS][0]
 
     @abstractmethod
-    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
+    def _load(self, graph: Path | bytes) -> dict[str, Sequence[Any]]:
         """The shape of the input and of each output. A number as the input's first is the most frames that it takes."""
 
     @abstractmethod

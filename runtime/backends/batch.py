@@ -119,16 +119,12 @@ def batch_size(backend: Backend) -> int:
 def infer_all(
     backend: Backend,
     frames: Iterable[Frame],
-    workers: int,
     background: Background | None = None,
     with_logits: bool = False,
     prepared: bool = False,
 ) -> Generator[Batch, None, None]:
-    """Every frame, in order. A batch is valid until the next is asked for.
-
-    Whole frames side by side keep the cores busier than several threads on one frame, so give a one-thread backend.
-    """
-    size, workers = batch_size(backend), min(workers, backend.profile.cores or workers)
+    """Every frame, in order. A batch is valid until the next is asked for."""
+    size, workers = batch_size(backend), backend.cores.workers
     batches = cycle([Batch(backend, size, background, with_logits, prepared) for _ in range(2 * workers)])
     return in_order(lambda job: job[0].infer(job[1]), zip(batches, _groups(frames, size), strict=False), workers)
 

@@ -13,6 +13,7 @@ import numpy as np
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cuda.pictures import measure_pictures
 from sightcheck.runtime.backends.base import Backend, Bound, PostProcessor, Step, as_rows
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.cuda_stream import CudaStream
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.common.errors import SightcheckError, brief
@@ -33,12 +34,12 @@ def _arrays(group: Any) -> Iterator[Any]:
 class GpuBackend(Backend):
     """Threads take turns on the stream, so they share the GPU's buffers. Each has its own pinned ones."""
 
-    def __init__(self, graph: Path | bytes, threads: int, post: PostProcessor | None, profile: Profile) -> None:
+    def __init__(self, graph: Path | bytes, cores: Cores, post: PostProcessor | None, profile: Profile) -> None:
         self._stream, self._lock = self._open_stream(), threading.Lock()
         self._on_gpu: dict[int, tuple[Any, list[Step]]] = {}
         """For each number of frames, its `Buffers` and the inferences bound to them."""
         with self._stream.current():
-            super().__init__(graph, 1, each_array(self._stream.to_device, post), profile)
+            super().__init__(graph, cores, each_array(self._stream.to_device, post), profile)
 
     @abstractmethod
     def _open_stream(self) -> CudaStream: ...

@@ -13,8 +13,8 @@ from sightcheck.runtime.backends.onnx_session import io_binding, open_session, s
 class CpuBackend(Backend):
     name = "cpu"
 
-    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
-        self._session = open_session(graph, threads)
+    def _load(self, graph: Path | bytes) -> dict[str, Sequence[Any]]:
+        self._session = open_session(graph, self.cores.threads)
         return shapes_of(self._session)
 
     def _inference(self, tensors: dict[str, Array]) -> Step:

@@ -30,11 +30,11 @@ class CudaBackend(GpuBackend):
     def _open_stream(self) -> CudaStream:
         return own_stream()
 
-    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
+    def _load(self, graph: Path | bytes) -> dict[str, Sequence[Any]]:
         complaints = _load_libraries()
         self._session = open_session(
             graph,
-            threads,
+            1,
             PROVIDER,
             user_compute_stream=str(self._stream.handle),
             use_tf32="0",  # the oracle was fitted on true fp32

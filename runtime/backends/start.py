@@ -5,6 +5,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 from sightcheck.runtime.backends.base import Backend, PostProcessor
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_session import onnxruntime
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.backends.registry import BACKENDS, CPU
@@ -33,11 +34,11 @@ def choose_backend(profile: Profile) -> str:
 
 
 def start_backend(
-    name: str, graph: Path | bytes, threads: int, post: PostProcessor | None, profile: Profile
+    name: str, graph: Path | bytes, cores: Cores, post: PostProcessor | None, profile: Profile
 ) -> Backend:
     kind = BACKENDS[name]
     try:
-        backend: Backend = resolve_name(f"{__package__}.{kind.location}")(graph, threads, post, profile)
+        backend: Backend = resolve_name(f"{__package__}.{kind.location}")(graph, cores, post, profile)
         if kind.needs_gpu:
             backend.bind(backend.new_images(1)).infer()  # some libraries are only loaded by their first use
     except Exception as error:  # each library has errors of its own

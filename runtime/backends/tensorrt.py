@@ -45,7 +45,7 @@ class TensorRtBackend(GpuBackend):
     def _open_stream(self) -> CudaStream:
         return pycuda_stream()
 
-    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
+    def _load(self, graph: Path | bytes) -> dict[str, Sequence[Any]]:
         content = graph.read_bytes() if isinstance(graph, Path) else graph
         self._engine = load_engine(content, pycuda_stream().gpu, self.profile)
         self._execution = require(self._engine.create_execution_context(), "make an execution context")

@@ -9,6 +9,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, TAPS, Backend, Step
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.frames.resize import STRETCH
@@ -43,7 +44,7 @@ class ExternalBackend(Backend):
         self.name, self._bundle = name, bundle
         self.given: dict[str, Array] = {}
         """The next batch's outputs."""
-        super().__init__(bundle.graph, 1, bundle.task.post_processor)
+        super().__init__(bundle.graph, Cores(), bundle.task.post_processor)
         self.framed(bundle.manifest.preprocessing.framing)
 
     def fit_into(self, target: Array, image: Pixels) -> None:
@@ -73,7 +74,7 @@ class ExternalBackend(Backend):
             )
         return array.reshape(shape)
 
-    def _load(self, graph: Path | bytes, threads: int) -> dict[str, Sequence[Any]]:
+    def _load(self, graph: Path | bytes) -> dict[str, Sequence[Any]]:
         manifest = self._bundle.manifest
         # Format 1 does not list them, and holds only classifiers.
         outputs = manifest.outputs or {

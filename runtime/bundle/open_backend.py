@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 from sightcheck.runtime.backends.base import Backend
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import Profile, load_profile
 from sightcheck.runtime.backends.registry import BACKENDS, CPU
 from sightcheck.runtime.backends.start import choose_backend, start_backend
@@ -23,7 +24,7 @@ def graph_for(name: str, bundle: Bundle) -> Path:
 
 
 def open_backend(
-    bundle: Bundle, device: Profile | Path | str | None, threads: int, running: Backend | None = None
+    bundle: Bundle, device: Profile | Path | str | None, cores: Cores, running: Backend | None = None
 ) -> Backend:
     """A named device runs as its profile says, or is an error.
 
@@ -36,12 +37,12 @@ def open_backend(
         step = "bundle"
         graph = graph_for(name, bundle)
         step = "start"
-        backend = start_backend(name, graph, threads, bundle.task.post_processor, profile)
+        backend = start_backend(name, graph, cores, bundle.task.post_processor, profile)
         return backend.framed(bundle.manifest.preprocessing.framing)
     except SightcheckError as error:
         if device is not None or (running and running.name != CPU):
             raise
         log.warning("Running on the CPU. %s", error)
-        backend = open_backend(bundle, CPU, threads)
+        backend = open_backend(bundle, CPU, cores)
         backend.unused_gpu = step
         return backend

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.common.errors import SightcheckError
@@ -90,7 +91,7 @@ def _load(bundle: Bundle, estimators: list[str], companions: bool) -> Selection:
     methods = bundle.manifest.methods
     return Selection(
         estimators={name: load_estimator(bundle, name) for name in estimators},
-        companions=[GraphRunner(CpuBackend(bundle.extra_graph(name), threads=1)) for name in COMPANIONS if companions],
+        companions=[GraphRunner(CpuBackend(bundle.extra_graph(name), Cores())) for name in COMPANIONS if companions],
         calibrator=None if methods.calibrator == "temperature" else load_calibrator(bundle, methods.calibrator),
         hand_off=methods.hand_off,
         usual_probability=bundle.tables.error_model.usual_probability,

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import Batch, Taken, batch_size
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.external_backend import ExternalBackend, Given, on_host
 from sightcheck.runtime.common.clock import uptime
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.options import takes
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.idle.count import Idle
 from sightcheck.runtime.frames.images import Image, as_bgr
@@ -164,7 +164,7 @@ class Monitor:
 
     def _load(self, folder: Path, running: LoadedModel | None = None) -> CameraModel:
         limits = self._options.window_limits()
-        loaded = LoadedModel.open(folder, self._options, usable_cores(), running=running, engine=self._engine)
+        loaded = LoadedModel.open(folder, self._options, Cores.together(), running=running, engine=self._engine)
         model = CameraModel.new(loaded, limits, self._name)
         loaded.load_kernels()
         return model

@@ -14,6 +14,7 @@ import numpy as np
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import LOGITS, TAPS, Backend, further_outputs
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.registry import CPU
 from sightcheck.runtime.bundle.external_backend import ExternalBackend, Given
 from sightcheck.runtime.bundle.files import Bundle
@@ -76,7 +77,7 @@ class Verifier:
 
     @cached_property
     def _reference(self) -> Backend:
-        return open_backend(self._bundle, CPU, 1)
+        return open_backend(self._bundle, CPU, Cores())
 
     def _first_answer(self) -> tuple[Image, Array]:
         """A frame whose crop is the probe, with no resampling on the way, and the answer to it."""

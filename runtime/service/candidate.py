@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import Bundle
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.frames.frame import Frame
@@ -43,7 +44,7 @@ def load_candidates(devices: Sequence[DeviceFeed], options: RunOptions, is_repla
     @cache
     def load(path: Path) -> LoadedModel:
         try:
-            model = LoadedModel.open(path, ModelOptions(device=options.device))
+            model = LoadedModel.open(path, ModelOptions(device=options.device), Cores())
         except SightcheckError as error:
             raise SightcheckError(f"--candidate: {error}") from None
         model.load_kernels()

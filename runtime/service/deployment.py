@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.outputs.audit_sampler import require_short_names
 from sightcheck.runtime.outputs.overlay_folder import require_drawing
 from sightcheck.runtime.service.feeds import DeviceFeed, read_feed_tags
@@ -20,10 +21,10 @@ class Deployment(NamedTuple):
 
 
 def deploy(
-    devices: Sequence[DeviceFeed], options: RunOptions, threads: int, folder: Path, running: Deployment | None = None
+    devices: Sequence[DeviceFeed], options: RunOptions, cores: Cores, folder: Path, running: Deployment | None = None
 ) -> Deployment:
     """Raises only RefusedError, and leaves the running model untouched."""
-    model = LoadedModel.open(folder, options, threads, running=running.model if running else None)
+    model = LoadedModel.open(folder, options, cores, running=running.model if running else None)
     with checking("options"):
         if options.overlays:
             require_drawing(model.bundle)

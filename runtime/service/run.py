@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import ParamSpec
 
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.common.systemd import notifying
 from sightcheck.runtime.common.threads import in_background, usable_cores
 from sightcheck.runtime.messages.report import DeviceReport
@@ -76,11 +77,12 @@ def _load_bundles(
     for device in devices:
         sharing.setdefault(Path(device.options.bundle or "").absolute(), []).append(device)
     # Recordings infer a frame on each core. Cameras share one pool of threads, in which each camera's own takes part.
-    threads, watchers = 1 if is_replay else max(1, usable_cores() - len(devices) + 1), dict[str, BundleWatcher]()
+    cores = Cores.side_by_side() if is_replay else Cores(len(devices), max(1, usable_cores() - len(devices) + 1))
+    watchers = dict[str, BundleWatcher]()
     for sharers in sharing.values():
         path = Path(sharers[0].options.bundle or "")
         spare = None if is_replay or not options.state else spare_folder(options.state, path, options.name)
-        watcher = BundleWatcher(path, partial(deploy, sharers, options, threads), spare)
+        watcher = BundleWatcher(path, partial(deploy, sharers, options, cores), spare)
         stack.callback(lambda watcher: watcher.deployment.model.flush(), watcher)
         watchers |= {own.name: watcher for _, own in sharers}
     return watchers

@@ -11,7 +11,6 @@ from itertools import count
 from typing import NamedTuple
 
 from sightcheck.runtime.backends.batch import Batch, infer_all
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.camera_health import CameraWatch
 from sightcheck.runtime.frames.crop import cropped
 from sightcheck.runtime.frames.followed_folder import FollowedFolder
@@ -80,7 +79,7 @@ def play(recordings: list[Recording], session: CameraSession, start: float | Non
     now = offset = start or 0.0
     for recording in recordings:
         frames = (_prepared(frame, session, offset) for frame in _thinned(recording, session.limit, offset))
-        for batch in infer_all(session.model.loaded.backend, frames, usable_cores(), session.model.background):
+        for batch in infer_all(session.model.loaded.backend, frames, session.model.background):
             now = max([frame.time for frame in batch.frames + batch.unreadable] + [idle.time for idle in batch.idle])
             yield Turn(recording.name, batch, now)
         offset = now + 1 / recording.rate

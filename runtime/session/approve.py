@@ -13,7 +13,6 @@ from sightcheck.runtime.bundle.tables import stored_name
 from sightcheck.runtime.common.disk import write_whole
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folders import folder_name
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.live_source import frames_of, open_source
 from sightcheck.runtime.oracle.approved_conditions import (
     MAX_CONDITIONS,
@@ -41,7 +40,7 @@ def approve_condition(folder: Path, spec: str, name: str, options: ApproveOption
         raise SightcheckError(f"{path.parent} holds {MAX_CONDITIONS} conditions already: delete one.")
     source, background = open_source(spec), model.new_background()
     stream = model.new_stream(WindowLimits(MOST_FRAMES, math.inf), background, with_approved=False)
-    with closing(infer_all(model.backend, frames_of(source, options.seconds), usable_cores(), background)) as batches:
+    with closing(infer_all(model.backend, frames_of(source, options.seconds), background)) as batches:
         for batch in batches:
             stream.observe(batch)
     record = _describe(stream.oracle.window, model.bundle, name, source.name)

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sightcheck.runtime.backends.batch import infer_all
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.frames.live_source import frames_of, open_source, tell_apart
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.messages.report import Report
@@ -29,7 +28,7 @@ def estimate_each(folder: Path, specs: Sequence[str], options: EstimateOptions) 
         write_frames = stack.enter_context(whole_frame_log(options.frames))
         for source, frames in zip(sources, all_frames, strict=True):
             stream = model.new_stream(None, background)
-            for batch in infer_all(model.backend, frames, usable_cores(), background):
+            for batch in infer_all(model.backend, frames, background):
                 write_frames(source.name, results := stream.observe(batch))
                 save_overlays(source.name, batch.frames, results)
             stream.counters.totals[DROPPED] = 0 if isinstance(source, Recording) else source.dropped

@@ -14,6 +14,7 @@ import numpy as np
 
 from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.bundle.external_backend import ExternalBackend
 from sightcheck.runtime.bundle.files import Bundle, load_bundle
@@ -66,7 +67,7 @@ class LoadedModel:
         cls,
         folder: Path,
         options: ModelOptions,
-        threads: int = 1,
+        cores: Cores | None = None,
         *,
         running: "LoadedModel | None" = None,
         profile: Profile | None = None,
@@ -84,7 +85,8 @@ class LoadedModel:
             if engine:
                 backend: Backend = ExternalBackend(bundle, engine)
             else:
-                backend = open_backend(bundle, profile or options.device, threads, running.backend if running else None)
+                cores = cores or Cores.side_by_side()
+                backend = open_backend(bundle, profile or options.device, cores, running.backend if running else None)
         with checking("options"):
             selection = _select_methods(bundle, options, every_method)
             if selection and running and running.selection:

@@ -11,6 +11,7 @@ from vehicle import Engine
 
 from sightcheck import api
 from sightcheck.demo import data_files
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.manifest import read_manifest
 from sightcheck.runtime.bundle.open_backend import open_backend
@@ -104,5 +105,5 @@ def test_an_engine_of_the_users_must_crop_alike(cropping):
 
 
 def test_a_runner_does_not_crop_again(cropping, answers):
-    runner = GraphRunner(open_backend(load_bundle(cropping), "cpu", 1))
+    runner = GraphRunner(open_backend(load_bundle(cropping), "cpu", Cores()))
     assert (runner.predict(IMAGES[..., None].repeat(3, axis=3)) == answers).all()

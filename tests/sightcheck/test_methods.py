@@ -12,6 +12,7 @@ from fashion import SHOES, export, json_lines, sightcheck, stream_split
 from sightcheck import api
 from sightcheck.demo import data_files
 from sightcheck.runtime.backends.batch import infer_all
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.recording import Recording
@@ -34,7 +35,7 @@ def accuracy_of(frames):
 
 
 def logits_of(bundle):
-    return GraphRunner(CpuBackend(bundle / "model.onnx", 1)).infer(np.repeat(IMAGES[..., None], 3, axis=3))[0]
+    return GraphRunner(CpuBackend(bundle / "model.onnx", Cores())).infer(np.repeat(IMAGES[..., None], 3, axis=3))[0]
 
 
 def test_compare_fits_everything_and_each_estimator_is_near_the_truth(full_bundle, clean_frames):
@@ -42,7 +43,7 @@ def test_compare_fits_everything_and_each_estimator_is_near_the_truth(full_bundl
     assert not missing(bundle)
     assert set(bundle.manifest.methods.calibration) == {"raw", *CALIBRATORS}
     stream = MonitoredStream(bundle, "cpu", None, methods=select_all(bundle).follow(None))
-    batches = infer_all(CpuBackend(bundle.graph, 1), Recording(clean_frames), 1)
+    batches = infer_all(CpuBackend(bundle.graph, Cores()), Recording(clean_frames))
     truth = np.mean([result.class_index for batch in batches for result in stream.observe(batch)] == LABELS)
     assert stream.estimates() == pytest.approx(dict.fromkeys(["default", *ESTIMATORS], truth), abs=0.12)
     assert len(set(stream.estimates().values())) >= len(ESTIMATORS) - 1

@@ -7,9 +7,9 @@ from sightcheck.export.classification.graph import wrap_classifier
 from sightcheck.export.classification.inference import LabelledOutputs
 from sightcheck.export.graphs.graph import Graph, UserModel
 from sightcheck.export.options import InputOptions
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.common.errors import SightcheckError
-from sightcheck.runtime.common.threads import usable_cores
 from sightcheck.runtime.methods.companions import GraphRunner
 
 
@@ -33,7 +33,7 @@ def wrap_companions(paths: Sequence[Path | str], model: Graph) -> dict[Path, Gra
 
 
 def measure_companion(path: Path, graph: Graph, clean: LabelledOutputs) -> float:
-    predicted = GraphRunner(CpuBackend(graph.content, usable_cores())).predict(clean.kept_images)
+    predicted = GraphRunner(CpuBackend(graph.content, Cores.together())).predict(clean.kept_images)
     accuracy = float((predicted == clean.labels[clean.kept_rows]).mean())
     if accuracy < clean.right.mean() / 2:
         raise SightcheckError(

@@ -23,6 +23,7 @@ from onnx import TensorProto, helper
 from scipy.special import log_softmax
 
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.common.errors import SightcheckError
@@ -50,7 +51,7 @@ def wrap(path):
 
 
 def infer(graph, images=BGR):
-    batch = Batch(CpuBackend(graph.content, threads=1), len(images))
+    batch = Batch(CpuBackend(graph.content, Cores()), len(images))
     return batch.infer(Frame(image, 0, "frame") for image in images).outputs
 
 

@@ -16,6 +16,7 @@ from sightcheck.export.graphs.precision import convert
 from sightcheck.export.graphs.quantisation import WEIGHT_LEVELS, round_evenly
 from sightcheck.export.options import FitOptions
 from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import onnxruntime, open_session
 from sightcheck.runtime.bundle.files import TENSORRT_EXTRA, load_bundle
@@ -140,7 +141,7 @@ def test_an_int8_bundle_states_its_loss_and_runs(bundle, calibration, tmp_path):
     assert (int8.manifest.precision, fp32.manifest.precision) == ("int8", "fp32")
     assert int8.manifest.measured.accuracy_lost == pytest.approx(lost)
     assert f"{100 * abs(lost):.1f} points against fp32" in result.stdout
-    check_probe(int8, CpuBackend(int8.extra_graph(TENSORRT_EXTRA), 1))
+    check_probe(int8, CpuBackend(int8.extra_graph(TENSORRT_EXTRA), Cores()))
 
     monitor = api.Monitor(tmp_path / "int8")
     assert watch(monitor, *stream_split(300)) == pytest.approx(monitor.report().accuracy.estimate, abs=0.06)
@@ -153,4 +154,4 @@ def test_a_segmenter_is_converted_with_its_cells(tmp_path):
     int8 = load_bundle(tmp_path / "bundle")
     for graph in int8.graph, int8.extra_graph(TENSORRT_EXTRA):
         assert "QuantizeLinear" in {node.op_type for node in onnx.load(graph).graph.node}
-        check_probe(int8, CpuBackend(graph, 1, int8.task.post_processor))
+        check_probe(int8, CpuBackend(graph, Cores(), int8.task.post_processor))

@@ -16,6 +16,7 @@ from sightcheck.export.doctor.comparisons import TOLERANCE, compare_backend, dis
 from sightcheck.export.registry import exporter_for
 from sightcheck.kernels.boxes import BOX_COLUMNS, MAX_BOXES
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.backends.start import start_backend
@@ -76,10 +77,10 @@ def test_threads_with_batches_of_every_size_get_their_own_results(device, fixed)
     for tensor in (*model.graph.input, *model.graph.output) if fixed else ():
         tensor.type.tensor_type.shape.dim[0].dim_value = 1
     graph, images = model.SerializeToString(), specimens.pictures(12, specimens.SIZE)
-    backend = start_backend(device, graph, 1, mapping, Profile(batch_pixels=2 * images[0].size // 3))
+    backend = start_backend(device, graph, Cores(), mapping, Profile(batch_pixels=2 * images[0].size // 3))
 
     def worst(first):
-        ours, cpu = Batch(backend, 3), Batch(CpuBackend(graph, 1, mapping), 3)
+        ours, cpu = Batch(backend, 3), Batch(CpuBackend(graph, Cores(), mapping), 3)
         parts = [images[first : first + count] for count in (3, 1, 2, 3, 1)]
         return np.max([distance(results(ours, part), results(cpu, part)) for part in parts])
 

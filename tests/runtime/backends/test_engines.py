@@ -6,6 +6,7 @@ from fashion import export
 
 from sightcheck import api
 from sightcheck.export.registry import exporter_for
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.backends.start import start_backend
 from sightcheck.runtime.bundle.files import load_bundle
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 def start(profile=PLAIN, segmenter=False):
     graph, post = exporter_for("segmentation" if segmenter else "classification").specimen()
-    return start_backend("tensorrt", graph, 1, post, profile)
+    return start_backend("tensorrt", graph, Cores(), post, profile)
 
 
 def test_an_engine_is_built_once_without_tf32_and_within_the_profiles_workspace(simulated, tmp_path):
@@ -73,4 +74,4 @@ def test_export_builds_the_engine_of_tensorrts_own_int8_form(simulated, calibrat
 
     without = replace(bundle, manifest=bundle.manifest.model_copy(update={"sha256": {}}))
     with pytest.raises(SightcheckError, match="--precision fp16"):
-        open_backend(without, "orin-nano", 1)
+        open_backend(without, "orin-nano", Cores())

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sightcheck.runtime.backends import batch, profiles
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import PLAIN, Profile, detect_profile, load_profile, shipped_profiles
 from sightcheck.runtime.common.errors import SightcheckError
@@ -71,9 +72,9 @@ def test_an_unknown_name_lists_the_known_ones(name):
 
 
 def test_cores_limit_the_threads_within_an_inference_and_beside_it(bundle, monkeypatch):
-    backend, threads = CpuBackend(bundle / "model.onnx", 4, profile=Profile(cores=1, batch_pixels=1)), set()
+    backend, threads = CpuBackend(bundle / "model.onnx", Cores(4, 4), profile=Profile(cores=1, batch_pixels=1)), set()
     assert backend._session.get_session_options().intra_op_num_threads == 1
     monkeypatch.setattr(backend, "fit_into", lambda *_: threads.add(threading.current_thread().name))
     frames = [Frame(np.zeros((28, 28, 3), np.uint8), 0, "")] * 50
-    assert len({id(each) for each in batch.infer_all(backend, frames, workers=4)}) == 2
+    assert len({id(each) for each in batch.infer_all(backend, frames)}) == 2
     assert len(threads) == 1

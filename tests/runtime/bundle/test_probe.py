@@ -5,6 +5,7 @@ from onnx import numpy_helper
 
 from sightcheck import api
 from sightcheck.runtime.backends import onnx_cpu
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.probe import check_probe
@@ -26,7 +27,7 @@ def as_tf32(weights):
 
 
 def test_rounding_passes(bundle):
-    check_probe(load_bundle(bundle), CpuBackend(altered(bundle, as_tf32), 1))
+    check_probe(load_bundle(bundle), CpuBackend(altered(bundle, as_tf32), Cores()))
 
 
 @pytest.mark.parametrize(
@@ -36,7 +37,7 @@ def test_rounding_passes(bundle):
 )
 def test_wrong_arithmetic_fails(bundle, change):
     with pytest.raises(SightcheckError, match="probe, the cpu backend"):
-        check_probe(load_bundle(bundle), CpuBackend(altered(bundle, change), 1))
+        check_probe(load_bundle(bundle), CpuBackend(altered(bundle, change), Cores()))
 
 
 @pytest.mark.parametrize(

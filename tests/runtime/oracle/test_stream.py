@@ -3,6 +3,7 @@ import pytest
 from fashion import stream_split
 
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.frame import Frame
@@ -14,7 +15,11 @@ from sightcheck.runtime.stats.window_limits import WindowLimits
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_an_output_that_is_not_finite_counts_as_wrong_and_spoils_nothing(bundle, bad):
     loaded = load_bundle(bundle)
-    stream, batch, results = MonitoredStream(loaded, "cpu", WindowLimits()), Batch(CpuBackend(loaded.graph, 1), 1), []
+    stream, batch, results = (
+        MonitoredStream(loaded, "cpu", WindowLimits()),
+        Batch(CpuBackend(loaded.graph, Cores()), 1),
+        [],
+    )
     for index, image in enumerate(stream_split(200)[0]):
         batch.infer([Frame(np.dstack([image] * 3), index, "")])
         if index == 50:
@@ -39,7 +44,7 @@ def test_repeats_of_a_few_flawless_scenes_set_no_high_floor(bundle):
 
 def test_far_from_anything_seen_the_interval_is_wide_and_says_so(bundle):
     loaded = load_bundle(bundle)
-    stream, batch = MonitoredStream(loaded, "cpu", WindowLimits()), Batch(CpuBackend(loaded.graph, 1), 1)
+    stream, batch = MonitoredStream(loaded, "cpu", WindowLimits()), Batch(CpuBackend(loaded.graph, Cores()), 1)
     for index, image in enumerate(stream_split(200)[0]):
         batch.infer([Frame(np.dstack([image] * 3), index, "")]).outputs.logits[:] *= 8
         stream.observe(batch)

@@ -10,6 +10,7 @@ from view_events import Stage, photograph
 
 from sightcheck.api import Hub, Monitor
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.frame import Frame
@@ -187,7 +188,7 @@ def test_no_size_of_batch_changes_when_trouble_begins(bundle, things):
     frames = [Frame(photograph(picture), number / 2, "") for number, picture in enumerate(pictures)]
 
     def onsets(size):
-        stream, batch = MonitoredStream(loaded, "cpu", WindowLimits()), Batch(CpuBackend(loaded.graph, 1), size)
+        stream, batch = MonitoredStream(loaded, "cpu", WindowLimits()), Batch(CpuBackend(loaded.graph, Cores()), size)
         for first in range(0, len(frames), size):
             stream.observe(batch.infer(frames[first : first + size]))
         return stream.trouble.worst.cause, stream.trouble.view.fault.onset, stream.trouble.view.usual.seconds

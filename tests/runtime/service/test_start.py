@@ -33,7 +33,9 @@ def test_the_pool_and_the_cameras_own_threads_fill_the_cores(
 ):
     asked, open_backend, stop = [], loaded_model.open_backend, threading.Event()
     monkeypatch.setattr("sightcheck.runtime.service.run.usable_cores", lambda: cores)
-    monkeypatch.setattr(loaded_model, "open_backend", lambda *given: asked.append(given[2]) or open_backend(*given))
+    monkeypatch.setattr(
+        loaded_model, "open_backend", lambda *given: asked.append(given[2].threads) or open_backend(*given)
+    )
     stop.set()
     api.run(bundle, *[clean_frames] * cameras, loop=True, stop=stop)
     assert asked == [threads]

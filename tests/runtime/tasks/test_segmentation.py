@@ -10,6 +10,7 @@ from sightcheck import api
 from sightcheck.export.evaluation.calibration_metrics import reliability_bins
 from sightcheck.export.segmentation.pixel_metrics import PixelConfusion
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.frame import Frame
@@ -101,7 +102,7 @@ def test_a_covered_lens_is_a_guess(segmenter_bundle):
 
 def test_an_output_that_is_not_finite_counts_as_wrong(segmenter_bundle):
     bundle = load_bundle(segmenter_bundle)
-    batch = Batch(CpuBackend(bundle.graph, 1, bundle.task.post_processor), 2).infer(
+    batch = Batch(CpuBackend(bundle.graph, Cores(), bundle.task.post_processor), 2).infer(
         Frame(image, 0, "") for image in IMAGES[:2]
     )
     batch.processed.cells[0, 3, 2, 1] = np.nan
