@@ -11,7 +11,7 @@ from sightcheck.export.graphs.outputs import declare_outputs
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import NAMES, NO_CLASS, InvariantLimits, Samples, Tree
 from sightcheck.kernels.moments import Slide
-from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS
+from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, whole_areas
 from sightcheck.kernels.window import PROBABILITY, ROW_COLUMNS
 from sightcheck.runtime.backends.base import IMAGES, TAPS
 
@@ -56,7 +56,8 @@ def graph(outputs: dict[str, str], constant: Array | None = None) -> bytes:
 
 
 def for_pictures(frames: int, size: Size) -> tuple[Any, ...]:
-    return pictures(frames, size).reshape(frames, size[0], -1), np.zeros((frames, IMAGE_STAT_COLUMNS))
+    rows = pictures(frames, size).reshape(frames, size[0], -1)
+    return rows, whole_areas(frames, *size), np.zeros((frames, IMAGE_STAT_COLUMNS))
 
 
 def for_samples(frames: int) -> tuple[Any, ...]:

@@ -22,43 +22,61 @@ CELL_COLUMNS = 4
 BRIGHTNESS, CONTRAST, SHARPNESS, GRAIN, FLAT_SHARE, WHITE_SHARE, FINGERPRINT, THUMBNAIL = range(8)
 IMAGE_STAT_COLUMNS = THUMBNAIL + CELLS
 
+AREA_TOP, AREA_BOTTOM, AREA_LEFT, AREA_RIGHT = range(4)
+"""Of a picture in its image. A letterbox's bars would pass for a covered lens, and give contrast to a blank picture."""
+
 ONE_LEVEL = 1 / 255
 WHITE_LEVEL = 0.94
 FLAT_SPREAD = 0.08
 """A cell is flat when it varies by less than this share of the picture's contrast."""
 
 
+def whole_areas(frames: int, height: int, width: int) -> Array:
+    """The areas, [frames, 4], of images without padding."""
+    return np.tile(np.array([0, height, 0, width], np.int32), (frames, 1))
+
+
 @shared
 def _level(image: Array, row: int, column: int) -> int:
-    return int(image[row, 3 * column]) + int(image[row, 3 * column + 1]) + int(image[row, 3 * column + 2])
+    """`image` has one row of interleaved channel bytes for each row of pixels."""
+    line, first = np.uint32(row), np.uint32(3 * column)  # a signed index is tested for counting from the end
+    return int(image[line, first]) + int(image[line, first + np.uint32(1)]) + int(image[line, first + np.uint32(2)])
 
 
 @shared
-def cell_bounds(image: Array, cell: int) -> tuple[int, int, int, int]:
-    """Top, bottom, left and right. `image` has one row of interleaved channel bytes for each row of pixels."""
-    height, width = image.shape[0], image.shape[1] // 3
-    top, left = cell // GRID * height // GRID, cell % GRID * width // GRID
-    bottom, right = max(top + 1, (cell // GRID + 1) * height // GRID), max(left + 1, (cell % GRID + 1) * width // GRID)
+def _band(start: int, stop: int, place: int) -> tuple[int, int]:
+    first = start + place * (stop - start) // GRID
+    return first, max(first + 1, start + (place + 1) * (stop - start) // GRID)
+
+
+@shared
+def cell_bounds(area: Array, cell: int) -> tuple[int, int, int, int]:
+    """Top, bottom, left and right."""
+    top, bottom = _band(area[AREA_TOP], area[AREA_BOTTOM], cell // GRID)
+    left, right = _band(area[AREA_LEFT], area[AREA_RIGHT], cell % GRID)
     return top, bottom, left, right
 
 
 @shared
-def measure_cell(image: Array, cell: int, total: int, measures: Array) -> None:
+def measure_cell(image: Array, area: Array, cell: int, total: int, measures: Array) -> None:
     """`total` is the sum of the cell's bytes. All count, so that any change tells a live camera from a frozen one."""
-    height, width = image.shape[0], image.shape[1] // 3
-    top, bottom, left, right = cell_bounds(image, cell)
+    top, bottom, left, right = cell_bounds(area, cell)
+    down, along = (bottom - top - 1) // SAMPLED_ROWS + 1, (right - left - 1) // SAMPLED_COLUMNS + 1
+    first, last, row = area[AREA_LEFT], area[AREA_RIGHT] - 1, top
     samples = levels = squares = curvature = white = 0
-    for row in range(top, bottom, (bottom - top - 1) // SAMPLED_ROWS + 1):
-        above, below = max(row - 1, 0), min(row + 1, height - 1)
-        for column in range(left, right, (right - left - 1) // SAMPLED_COLUMNS + 1):
+    while row < bottom:  # a range with a step would cost a division
+        above, below, column = max(row - 1, area[AREA_TOP]), min(row + 1, area[AREA_BOTTOM] - 1), left
+        while column < right:
             level = _level(image, row, column)
             upright = _level(image, above, column) + _level(image, below, column)
-            across = _level(image, row, max(column - 1, 0)) + _level(image, row, min(column + 1, width - 1))
+            across = _level(image, row, max(column - 1, first)) + _level(image, row, min(column + 1, last))
             samples += 1
             levels += level
             squares += level * level
             curvature += (upright + across - 4 * level) ** 2
             white += level > WHITE_LEVEL * 765
+            column += along
+        row += down
     measures[LEVEL] = total / (765 * (bottom - top) * (right - left))
     measures[VARIANCE] = (squares * samples - levels * levels) / (765 * samples) ** 2
     measures[CURVATURE] = curvature / (765**2 * samples)
@@ -93,17 +111,26 @@ def summarise_cells(cells: Array, image_stats: Array) -> None:
 
 
 @kernel
-def measure_pictures(images: Array, image_stats: Array) -> None:
-    """`images` is uint8 [frames, height, 3 * width], and `image_stats` float64 [frames, LOOK_COLUMNS]."""
-    cells = np.empty((CELLS, CELL_COLUMNS))
+def _sum_columns(rows: Array, totals: Array) -> None:
+    for byte in range(len(totals)):
+        totals[byte] = 0
+    for row in range(len(rows)):
+        for byte in range(len(totals)):
+            totals[byte] += rows[row, byte]
+
+
+@kernel
+def measure_pictures(images: Array, areas: Array, image_stats: Array) -> None:
+    """`images` is uint8 [frames, height, 3 * width], and `image_stats` float64 [frames, IMAGE_STAT_COLUMNS]."""
+    cells, totals = np.empty((CELLS, CELL_COLUMNS)), np.empty(images.shape[2], np.uint32)
     for frame in range(len(images)):
-        image = images[frame]
+        image, area = images[frame], areas[frame]
         for cell in range(CELLS):
-            top, bottom, left, right = cell_bounds(image, cell)
-            total = 0
-            for row in range(top, bottom):
-                line = image[row, 3 * left : 3 * right]
-                for byte in range(len(line)):
-                    total += int(line[byte])
-            measure_cell(image, cell, total, cells[cell])
+            top, bottom, left, right = cell_bounds(area, cell)
+            if cell % GRID == 0:  # whole rows suit vector instructions better than a cell's short ones
+                _sum_columns(image[top:bottom], totals)
+            own, total = totals[3 * left : 3 * right], 0
+            for byte in range(len(own)):
+                total += own[byte]
+            measure_cell(image, area, cell, total, cells[cell])
         summarise_cells(cells, image_stats[frame])

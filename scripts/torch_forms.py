@@ -18,8 +18,8 @@ Work = Callable[[], dict[int, Any]]
 GRID = pictures.GRID
 
 
-def measure_pictures(images: Any, image_stats: Any) -> Work:
-    """For sides that the grid divides, which lets a reshape do the cutting."""
+def measure_pictures(images: Any, areas: Any, image_stats: Any) -> Work:
+    """For whole areas with sides that the grid divides, which lets a reshape do the cutting."""
     frames, height, width = len(images), images.shape[1], images.shape[2] // 3
 
     def sampled(side: int, most: int) -> Any:
@@ -52,7 +52,7 @@ def measure_pictures(images: Any, image_stats: Any) -> Work:
             (grey[..., 0] > pictures.WHITE_LEVEL).mean((1, 2), dtype=torch.float64),
             (level + curvature) @ roots,
         ]
-        return {1: torch.cat([torch.stack(summary, 1), level], 1)}
+        return {2: torch.cat([torch.stack(summary, 1), level], 1)}
 
     return work
 

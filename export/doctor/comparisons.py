@@ -45,7 +45,7 @@ def distance(actual: Any, expected: Any) -> float:
 
 def _results(backend: Backend, frames: int) -> tuple[Any, ...]:
     images = backend.new_images(frames)
-    infer, *results = backend.bind(images, with_logits=True)
+    infer, *results, _ = backend.bind(images, with_logits=True)
     images[:] = specimens.pictures(frames, specimens.SIZE)
     infer()
     return tuple(results)

@@ -14,11 +14,11 @@ PER_THREAD = 8, 8
 
 
 @cuda_kernel
-def sum_cells(images: Array, image_stats: Array) -> None:
+def sum_cells(images: Array, areas: Array, image_stats: Array) -> None:
     """A block for each cell of each frame. Its sum waits in the thumbnail's place."""
     total = cuda.shared.array(1, int32)
     frame, cell, is_first = cuda.blockIdx.x, cuda.blockIdx.y, cuda.threadIdx.x + cuda.threadIdx.y == 0
-    top, bottom, left, right = cell_bounds(images[frame], cell)
+    top, bottom, left, right = cell_bounds(areas[frame], cell)
     if is_first:
         total[0] = 0
     own = 0
@@ -35,19 +35,19 @@ def sum_cells(images: Array, image_stats: Array) -> None:
 
 
 @cuda_kernel
-def measure_cells(images: Array, image_stats: Array) -> None:
+def measure_cells(images: Array, areas: Array, image_stats: Array) -> None:
     """A block for each frame, and a thread for each cell."""
     cells = cuda.shared.array((CELLS, CELL_COLUMNS), float64)
     frame, cell = cuda.blockIdx.x, cuda.threadIdx.x
-    measure_cell(images[frame], cell, int(image_stats[frame, THUMBNAIL + cell]), cells[cell])
+    measure_cell(images[frame], areas[frame], cell, int(image_stats[frame, THUMBNAIL + cell]), cells[cell])
     cuda.syncthreads()
     if cell == 0:
         summarise_cells(cells, image_stats[frame])
 
 
-def measure_pictures(images: Any, image_stats: Any, stream: Any = 0) -> None:
-    images, image_stats = readable(images), readable(image_stats)
+def measure_pictures(images: Any, areas: Any, image_stats: Any, stream: Any = 0) -> None:
+    images, areas, image_stats = map(readable, (images, areas, image_stats))
     frames, rows, row_bytes = images.shape
     across, down = map(min, MOST_THREADS, map(blocks_for, (row_bytes, rows), (GRID * each for each in PER_THREAD)))
-    launch(sum_cells, (frames, CELLS), (across, down), stream, images, image_stats)
-    launch(measure_cells, (frames,), CELLS, stream, images, image_stats)
+    launch(sum_cells, (frames, CELLS), (across, down), stream, images, areas, image_stats)
+    launch(measure_cells, (frames,), CELLS, stream, images, areas, image_stats)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures
+from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures, whole_areas
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.frames.resize import STRETCH, Framing
@@ -42,6 +42,8 @@ class Buffers(NamedTuple):
     outputs: Outputs
     processed: Any
     """The post-processor's named tuple, if there is one."""
+    areas: Array
+    """[frames, 4]: the top, bottom, left and right of each picture within its padding."""
 
 
 class PostProcessor(Protocol):
@@ -60,11 +62,12 @@ class PostProcessor(Protocol):
 
 
 class Bound(NamedTuple):
-    """A backend tied to an array of images. `infer` fills the results from what that array then holds."""
+    """A backend tied to an array of images. `infer` fills the results from what it and `areas` then hold."""
 
     infer: Step
     outputs: Outputs
     processed: Any
+    areas: Array
 
 
 class Backend(ABC):
@@ -113,7 +116,7 @@ class Backend(ABC):
         buffers = self._buffers(images)
         steps: list[Step] = [
             *self._inferences(buffers),
-            partial(measure_pictures, as_rows(images), buffers.outputs.image_stats),
+            partial(measure_pictures, as_rows(images), buffers.areas, buffers.outputs.image_stats),
         ]
         steps += [partial(self._post.run, buffers)] if self._post else []
 
@@ -121,15 +124,16 @@ class Backend(ABC):
             for step in steps:
                 step()
 
-        return Bound(infer, buffers.outputs, buffers.processed)
+        return Bound(infer, buffers.outputs, buffers.processed, buffers.areas)
 
     def _buffers(self, images: Array) -> Buffers:
         arrays = {name: np.zeros((len(images), *shape), np.float32) for name, shape in self._shapes.items()}
         outputs = Outputs(arrays[LOGITS], arrays[TAPS], np.zeros((len(images), IMAGE_STAT_COLUMNS)))
-        return Buffers(images, outputs, self._post.new_buffers(arrays) if self._post else None)
+        processed = self._post.new_buffers(arrays) if self._post else None
+        return Buffers(images, outputs, processed, whole_areas(*images.shape[:3]))
 
     def _inferences(self, buffers: Buffers) -> list[Step]:
-        images, outputs, processed = buffers
+        images, outputs, processed, _ = buffers
         tensors = {IMAGES: images, LOGITS: outputs.logits, TAPS: outputs.taps}
         tensors |= further_outputs(processed, self._shapes)
         most = self._most_frames or len(images)

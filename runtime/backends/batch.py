@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.pictures import measure_pictures
-from sightcheck.runtime.backends.base import Backend, as_rows
+from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.common.threads import in_order
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.idle.background import Background
@@ -62,7 +61,7 @@ class Batch:
         self.idle: list[Idle] = []
         self.taken: list[Taken] = []
         """Every frame, in order."""
-        _, self.outputs, self.processed = self._bound[size]
+        _, self.outputs, self.processed, _ = self._bound[size]
 
     @property
     def images(self) -> Array:
@@ -93,17 +92,11 @@ class Batch:
         if count := len(self.frames):
             if count not in self._bound:
                 self._bound[count] = self._bind(self._images[:count])
-            run, self.outputs, self.processed = self._bound[count]
-            run()
+            run, self.outputs, self.processed, areas = self._bound[count]
             if self.framing.pads:
-                self._measure_without_padding()
+                areas[:] = [self.framing.edges(shape, self._images.shape[1:]) for shape in self.shapes]
+            run()
         return self
-
-    def _measure_without_padding(self) -> None:
-        """A letterbox's bars would pass for a covered lens, and give contrast to a blank picture."""
-        for row, (image, shape) in enumerate(zip(self.images, self.shapes, strict=True)):
-            picture = np.ascontiguousarray(image[self.framing.area(shape, image.shape)])
-            measure_pictures(as_rows(picture[None]), self.outputs.image_stats[row : row + 1])
 
     def _stretched(self, image: Pixels, small: Image) -> Image:
         """A background and its region speak of the whole frame, whatever part the model sees."""

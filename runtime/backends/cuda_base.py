@@ -59,13 +59,16 @@ class GpuBackend(Backend):
                 nothing = np.zeros((len(images), 0), np.float32)
                 processed = empty.processed._replace(**dict.fromkeys(self._post.scratch, nothing))
                 empty = empty._replace(outputs=empty.outputs._replace(logits=nothing), processed=processed)
-            results = [each_array(self._stream.pinned_like, group) for group in empty[1:]]
+            results = [each_array(self._stream.pinned_like, group) for group in empty[1:3]]
+            areas = self._stream.pinned_like(empty.areas)
+            areas[:] = empty.areas
 
             def finish(stream: Any) -> None:
-                measure_pictures(as_rows(on_gpu.images), on_gpu.outputs.image_stats, stream=stream)
+                on_gpu.areas.copy_to_device(areas, stream)
+                measure_pictures(as_rows(on_gpu.images), on_gpu.areas, on_gpu.outputs.image_stats, stream=stream)
                 if self._post:
                     self._post.run_on_gpu(on_gpu, stream)
-                for source, target in zip(_arrays(on_gpu[1:]), _arrays(results), strict=True):
+                for source, target in zip(_arrays(on_gpu[1:3]), _arrays(results), strict=True):
                     if target.size:
                         source.copy_to_host(target, stream)
 
@@ -77,7 +80,7 @@ class GpuBackend(Backend):
                 for step in steps:
                     step()
 
-        return Bound(infer, *results)
+        return Bound(infer, results[0], results[1], areas)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -16,6 +17,16 @@ FILTER_REACH = 3
 """The widest filter reads this many of the model's pixels beyond the crop."""
 PADDING = 114
 """The grey beside a letterboxed frame, as in Ultralytics and YOLOX."""
+
+
+@lru_cache
+def _edges(resize: Resize, rows: int, columns: int, most_rows: int, most_columns: int) -> tuple[int, int, int, int]:
+    if not resize.startswith("letterbox"):
+        return 0, most_rows, 0, most_columns
+    scale = min(most_rows / rows, most_columns / columns)
+    height, width = max(1, round(rows * scale)), max(1, round(columns * scale))
+    top, left = ((most_rows - height) // 2, (most_columns - width) // 2) if resize == "letterbox" else (0, 0)
+    return top, top + height, left, left + width
 
 
 @dataclass(frozen=True)
@@ -42,12 +53,12 @@ class Framing:
 
     def area(self, source: Sequence[int], size: Sequence[int]) -> tuple[slice, slice]:
         """The rows and columns of the model's input that a frame of this shape fills."""
-        if not self.pads:
-            return slice(0, size[0]), slice(0, size[1])
-        scale = min(size[0] / source[0], size[1] / source[1])
-        height, width = (max(1, round(side * scale)) for side in source[:2])
-        top, left = ((size[0] - height) // 2, (size[1] - width) // 2) if self.resize == "letterbox" else (0, 0)
-        return slice(top, top + height), slice(left, left + width)
+        top, bottom, left, right = self.edges(source, size)
+        return slice(top, bottom), slice(left, right)
+
+    def edges(self, source: Sequence[int], size: Sequence[int]) -> tuple[int, int, int, int]:
+        """The top, bottom, left and right of that area."""
+        return _edges(self.resize, source[0], source[1], size[0], size[1])
 
     def to_frame(self, boxes: Array, source: Sequence[int], size: Sequence[int]) -> Array:
         """Boxes, [boxes, 4], from the input's pixels to those of a frame that is kept whole. They end at its edges."""

@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Sequence
 from datetime import datetime, timezone
-from itertools import compress
 from typing import Any
 
 from sightcheck.kernels import invariants
@@ -81,22 +80,23 @@ class MonitoredStream:
         self.oracle.window.empty()
         self.input.empty()
 
-    def observe(self, batch: Batch) -> list[FrameResult]:
+    def observe(self, batch: Batch, with_results: bool = True) -> list[FrameResult]:
+        """Results cost time, and a report needs none."""
         looks = self.trouble.take(batch)
         totals, frozen = self.counters.totals, self.input.add(batch, looks)
         totals[UNREADABLE] += len(batch.unreadable)
         totals[IDLE] += len(batch.idle)
-        results = self._score(batch, frozen) if batch.frames else []
+        probabilities, results = self._score(batch, frozen, with_results) if batch.frames else ([], [])
         for place in looks:
-            self._look(batch, batch.taken[place], results)
-        self._sure_answers += _count_sure(results)
+            self._look(batch, batch.taken[place], probabilities)
+        self._sure_answers += _count_sure(probabilities)
         return results
 
     def answer(self, batch: Batch) -> list[FrameResult]:
         """In place of `observe`, where another stream watches the camera."""
-        return self._score(batch, [False] * len(batch.frames)) if batch.frames else []
+        return self._score(batch, [False] * len(batch.frames), with_results=True)[1] if batch.frames else []
 
-    def _look(self, batch: Batch, taken: Taken, results: list[FrameResult]) -> None:
+    def _look(self, batch: Batch, taken: Taken, probabilities: list[float]) -> None:
         now, row = taken.frame.time, taken.row
         if row is None:
             opinion = None if taken.frame.triggered is False else EMPTY_SCENE
@@ -105,23 +105,20 @@ class MonitoredStream:
                 None if self.input.misleads or not self.bundle.task.has_estimate else self.oracle.opinion(batch, row)
             )
         window = self.assessor.assess(now) if self.oracle.window.limits else None
-        self.trouble.look(taken, opinion, self._sure_answers + _count_sure(results[: row or 0]), window)
+        self.trouble.look(taken, opinion, self._sure_answers + _count_sure(probabilities[: row or 0]), window)
         self.trouble.update(now, window, self.input)
 
-    def _score(self, batch: Batch, frozen: Sequence[bool]) -> list[FrameResult]:
-        verdicts, all_fields, answers = self.oracle.observe(batch, frozen)
-        results, classes, columns = [], self.bundle.manifest.classes, [column.tolist() for column in verdicts[:4]]
-        for frame, fields, index, confidence, probability, broken in zip(
-            batch.frames, all_fields, *columns, strict=True
-        ):
-            name, index = (None, None) if index < 0 else (classes[index], index)
-            names = tuple(compress(invariants.NAMES, broken))
-            results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, **fields))
+    def _score(self, batch: Batch, frozen: Sequence[bool], with_results: bool) -> tuple[list[float], list[FrameResult]]:
+        verdicts, answers = self.oracle.observe(batch, frozen)
+        probabilities = verdicts.probability.tolist()
         if self.input.misleads:  # the fleet makes accuracies of the totals
-            self.counters.totals[UNREADABLE] += len(results)
+            self.counters.totals[UNREADABLE] += len(probabilities)
         else:
-            self.counters.add_scored(columns[2], answers.tolist())
-        return self._methods.observe(batch, verdicts, results) if self._methods else results
+            self.counters.add_scored(probabilities, answers.tolist())
+        results = self.oracle.results(batch) if with_results or self._methods else []
+        if self._methods:
+            results = self._methods.observe(batch, verdicts, results)
+        return probabilities, results if with_results else []
 
     def estimates(self) -> dict[str, float]:
         """The window's accuracy by the default and by each selected estimator."""
@@ -187,5 +184,5 @@ class MonitoredStream:
         }
 
 
-def _count_sure(results: Sequence[FrameResult]) -> int:
-    return len([result for result in results if result.probability >= SURE])
+def _count_sure(probabilities: Sequence[float]) -> int:
+    return len([probability for probability in probabilities if probability >= SURE])

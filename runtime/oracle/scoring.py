@@ -1,7 +1,8 @@
 """The causal oracle: follows one stream, from a graph's outputs to a verdict on each frame and a moving window."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,7 @@ from sightcheck.runtime.stats.rare_classes import RareWatch
 from sightcheck.runtime.stats.window import Advance, Window
 from sightcheck.runtime.stats.window_limits import WindowLimits
 from sightcheck.runtime.tasks.base import Scoring, ScoringSteps
+from sightcheck.runtime.tasks.frame_result import FrameResult
 
 
 class Verdicts(NamedTuple):
@@ -79,8 +81,8 @@ class Oracle:
     def cause(self) -> Cause | None:
         return self.task.cause_found_by(self._scorer)
 
-    def observe(self, batch: Batch, frozen: Sequence[bool]) -> tuple[Verdicts, Sequence[Mapping[str, Any]], Array]:
-        """Also gives each frame's own fields of its result, and the batch's answers predicted, right and missed."""
+    def observe(self, batch: Batch, frozen: Sequence[bool]) -> tuple[Verdicts, Array]:
+        """Also gives the batch's answers predicted, right and missed."""
         times = [frame.time for frame in batch.frames]
         if len(times) not in self._plans:
             self._plans[len(times)] = self._plan(batch.outputs)
@@ -93,11 +95,21 @@ class Oracle:
         task.read(batch)
         for step in checks:
             step()
-        fields = task.finish(batch)
+        task.finish()
         for step in sums:
             step()
         advance_window(times, times[-1])
-        return verdicts, fields, task.amounts.totals
+        return verdicts, task.amounts.totals
+
+    def results(self, batch: Batch) -> list[FrameResult]:
+        """Of the batch that it last observed."""
+        plan, results = self._plans[len(batch.frames)], []
+        columns = [column.tolist() for column in plan.verdicts[:4]]
+        for row, (frame, index, confidence, probability, broken) in enumerate(zip(batch.frames, *columns, strict=True)):
+            name, index = (None, None) if index < 0 else (self.task.classes[index], index)
+            names, own = tuple(compress(invariants.NAMES, broken)), plan.task.own_fields(batch, row)
+            results.append(FrameResult(frame.name, frame.time, name, index, confidence, probability, names, **own))
+        return results
 
     def opinion(self, batch: Batch, row: int) -> Opinion:
         """Of a frame of the batch that it last observed."""

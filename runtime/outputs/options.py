@@ -13,6 +13,11 @@ class OutputOptions(Options):
     frames: Annotated[Path | None, Help("Write one line of JSON for each frame here.", "FILE")] = None
     overlays: Annotated[Path | None, Help("Save frames here with their results drawn on them.", "DIR")] = None
 
+    @property
+    def wants_results(self) -> bool:
+        """Whether anything reads each frame's result."""
+        return bool(self.frames or self.overlays)
+
 
 class PacedOutputOptions(OutputOptions):
     """For a run, which would fill any disk with every line and overlay."""

@@ -132,7 +132,7 @@ class FrameLoop:
     def _score(self, turn: Turn, sinks: Sinks, sampler: Sampler | None) -> list[FrameResult]:
         stream, frames = self._session.stream, turn.batch.frames if turn.batch else []
         answered = Answered.now(turn.delay)
-        results = self._session.observe(turn.source, turn.batch) if turn.batch else []
+        results = self._session.observe(turn.source, turn.batch, self._options.wants_results) if turn.batch else []
         stream.counters.totals[DROPPED] += turn.dropped
         if turn.batch and results and (self._options.publish_results or self._options.port is not None):
             self._publisher.publish(turn.batch, results, answered)

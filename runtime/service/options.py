@@ -55,6 +55,11 @@ class RunOptions(ModelOptions, WindowOptions, ReportOptions, ServerOptions, Pace
             raise SightcheckError("--trigger waits for POST /trigger: give --port too.")
 
     @property
+    def wants_results(self) -> bool:
+        sends = self.publish_results or self.send_pictures or self.audit_budget or self.port is not None
+        return bool(super().wants_results or sends or self.candidate)
+
+    @property
     def follows_folder(self) -> bool:
         return self.follow or self.once
 

@@ -42,7 +42,7 @@ def approve_condition(folder: Path, spec: str, name: str, options: ApproveOption
     stream = model.new_stream(WindowLimits(MOST_FRAMES, math.inf), background, with_approved=False)
     with closing(infer_all(model.backend, frames_of(source, options.seconds), background)) as batches:
         for batch in batches:
-            stream.observe(batch)
+            stream.observe(batch, with_results=False)
     record = _describe(stream.oracle.window, model.bundle, name, source.name)
     write_whole(path, f"{record.model_dump_json()}\n".encode())
     return path

@@ -60,11 +60,11 @@ class CameraSession:
     def stream(self) -> MonitoredStream:
         return self.model.stream
 
-    def observe(self, source: str, batch: Batch) -> list[FrameResult]:
+    def observe(self, source: str, batch: Batch, with_results: bool = True) -> list[FrameResult]:
         with self.lock:
             self.source = source
-            results = self.stream.observe(batch)
-        if results or batch.idle:
+            results = self.stream.observe(batch, with_results)
+        if batch.frames or batch.idle:
             self._last_frame = time.monotonic()
         return results
 

@@ -29,7 +29,8 @@ def estimate_each(folder: Path, specs: Sequence[str], options: EstimateOptions) 
         for source, frames in zip(sources, all_frames, strict=True):
             stream = model.new_stream(None, background)
             for batch in infer_all(model.backend, frames, background):
-                write_frames(source.name, results := stream.observe(batch))
-                save_overlays(source.name, batch.frames, results)
+                if results := stream.observe(batch, options.wants_results):
+                    write_frames(source.name, results)
+                    save_overlays(source.name, batch.frames, results)
             stream.counters.totals[DROPPED] = 0 if isinstance(source, Recording) else source.dropped
             yield stream.report(source=source.name)

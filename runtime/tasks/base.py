@@ -46,8 +46,10 @@ class Scoring(NamedTuple):
 
 class ScoringSteps(NamedTuple):
     read: Callable[[Batch], None]
-    finish: Callable[[Batch], Sequence[Mapping[str, Any]]]
-    """Runs after the invariants, which may lower a probability. Gives the task's own fields of each `FrameResult`."""
+    finish: Callable[[], None]
+    """Runs after the invariants, which may lower a probability."""
+    own_fields: Callable[[Batch, int], Mapping[str, Any]]
+    """The task's fields of a row's `FrameResult`. It is called only for those who ask, before the next batch."""
     amounts: Amounts
     """What `finish` leaves for the window."""
     observations: tuple[Array, Array] | None = None

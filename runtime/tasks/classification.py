@@ -69,11 +69,6 @@ class ClassScorer:
 
         # A frame has one answer. Which class a wrong one misses is not estimated.
         amounts = np.tile([1.0, 0.0, 0.0], (len(logits), 1, 1))
-        right, no_fields = amounts[:, 0, RIGHT], [dict[str, Any]()] * len(logits)
+        right, classes = amounts[:, 0, RIGHT], scoring.prediction.reshape(-1, 1)
         settle = bind(settle_frames, scoring.probability, scoring.confidence, scoring.confidence_gap, right)
-
-        def finish(batch: Batch) -> list[dict[str, Any]]:
-            settle()
-            return no_fields
-
-        return ScoringSteps(read, finish, Amounts(scoring.prediction.reshape(-1, 1), amounts, np.zeros(3)))
+        return ScoringSteps(read, settle, lambda *_: {}, Amounts(classes, amounts, np.zeros(3)))

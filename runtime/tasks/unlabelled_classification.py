@@ -1,6 +1,6 @@
 """A classifier in a bundle made without labels."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +18,8 @@ class Uncalibrated(NamedTuple):
 class UnlabelledClassification(UnlabelledTask, ClassificationTask):
     tables_type = Uncalibrated
 
-    def answer(self, batch: Batch, row: int, scoring: Scoring) -> dict[str, Any]:
+    def answer(self, batch: Batch, row: int, scoring: Scoring) -> None:
         logits = batch.outputs.logits[row]
         is_finite = np.isfinite(logits).all()
         scoring.prediction[row] = logits.argmax() if is_finite else NO_CLASS
         scoring.probability[row] = scoring.confidence[row] = is_finite and 1 / np.exp(logits - logits.max()).sum()
-        return {}

@@ -5,10 +5,11 @@ from sightcheck.kernels import pictures
 from sightcheck.kernels.pictures import FINGERPRINT, GRID, IMAGE_STAT_COLUMNS, THUMBNAIL
 
 
-def measure(form, images):
+def measure(form, images, areas=None):
     frames, height, width, _ = images.shape
     image_stats = np.full((frames, IMAGE_STAT_COLUMNS), np.nan)
-    form.measure_pictures(images.reshape(frames, height, 3 * width), image_stats)
+    areas = pictures.whole_areas(frames, height, width) if areas is None else np.array(areas, np.int32)
+    form.measure_pictures(images.reshape(frames, height, 3 * width), areas, image_stats)
     return image_stats
 
 
@@ -80,3 +81,10 @@ def test_the_fingerprint_repeats_only_for_the_very_same_picture(form):
     first, *changed, same = measure(form, images)[:, FINGERPRINT]
     assert first == same == measure(form, images[:1])[0, FINGERPRINT]
     assert len({first, *changed}) == 3
+
+
+def test_each_picture_is_measured_within_its_own_area(form):
+    images = np.random.default_rng(0).integers(0, 256, (3, 24, 30, 3), np.uint8)
+    areas = [(5, 19, 0, 30), (0, 24, 7, 22), (11, 12, 3, 5)]
+    for image, (top, bottom, left, right), stats in zip(images, areas, measure(form, images, areas), strict=True):
+        np.testing.assert_allclose(stats, measure(form, image[None, top:bottom, left:right].copy())[0], rtol=1e-12)

@@ -70,9 +70,9 @@ class BoxScorer:
             scoring.residual[:] = scoring.features
             scoring.allowed[:] = True  # the rules have had their say box by box
 
-        def finish(batch: Batch) -> list[dict[str, FrameBoxes]]:
+        def finish() -> None:
             # To these, a box fades as it stands still and an empty scene is right, so that neither pages anyone.
-            opinions[:], results = scoring.probability, []
+            opinions[:] = scoring.probability
             for row, (boxes, probability, breaks_rule, _) in enumerate(reported):
                 scoring.broken[row, invariants.ALLOWED_CLASS] = breaks_rule
                 if not scoring.probability[row]:  # it is blank, blind or not finite, so whatever is there is missed
@@ -81,14 +81,16 @@ class BoxScorer:
                     amounts[row, :, MISSED], further[row, BLIND_FRAMES] = self._tables.usual.objects[self._scored], 1
                 scoring.probability[row] = _expected_f1(amounts[row], further[row, DAMAGE])
                 scoring.broken[row, invariants.ALGORITHM] = len(boxes) and scoring.probability[row] < 0.5
-                own = boxes[:, :4], boxes[:, CLASS].astype(np.intp), boxes[:, SCORE], probability
-                missed, size = float(amounts[row, :, MISSED].sum()), (batch.shapes[row][1], batch.shapes[row][0])
-                named = self._classes, self._scored, batch.frames[row].rgb, batch.frames[row].origin
-                results.append({"boxes": FrameBoxes(*own, missed, size, *named)})
-            return results
+
+        def own_fields(batch: Batch, row: int) -> dict[str, FrameBoxes]:
+            boxes, probability, *_ = reported[row]
+            own = boxes[:, :4], boxes[:, CLASS].astype(np.intp), boxes[:, SCORE], probability
+            missed, size = float(amounts[row, :, MISSED].sum()), (batch.shapes[row][1], batch.shapes[row][0])
+            named = self._classes, self._scored, batch.frames[row].rgb, batch.frames[row].origin
+            return {"boxes": FrameBoxes(*own, missed, size, *named)}
 
         added = Amounts(np.tile(self._scored, (frames, 1)), amounts, np.zeros(3), further)
-        return ScoringSteps(read, finish, added, (observed, positions), opinions)
+        return ScoringSteps(read, finish, own_fields, added, (observed, positions), opinions)
 
     def _read(self, batch: Batch, row: int, scoring: Scoring, amounts: Array, further: Array) -> _Reported:
         found, shape, (frame, judge) = batch.processed, batch.shapes[row], self._frame or self._bind(batch)

@@ -27,13 +27,17 @@ class UnlabelledDetection(UnlabelledTask, DetectionTask):
     def answers(self) -> list[str]:
         return list(self.classes)
 
-    def answer(self, batch: Batch, row: int, scoring: Scoring) -> dict[str, Any]:
+    def answer(self, batch: Batch, row: int, scoring: Scoring) -> None:
+        count = batch.processed.counts[row]
+        boxes = batch.processed.boxes[row, : max(count, 0)]
+        nothing = invariants.NO_CLASS if count == NOT_FINITE else invariants.NOTHING_SEEN
+        scoring.prediction[row], scoring.confidence[row] = boxes[0, CLASS : SCORE + 1] if count > 0 else (nothing, 0)
+        scoring.probability[row] = boxes[:, SCORE].mean() if count > 0 else 1
+
+    def own_fields(self, batch: Batch, row: int, scoring: Scoring) -> dict[str, Any]:
         shape, scored = batch.shapes[row], np.flatnonzero(self.tables.suppression.is_scored)
         boxes = boxes_in_frame(batch.processed, row, batch.framing, shape, batch.images.shape[1:])
         classes, scores = boxes[:, CLASS].astype(np.intp), boxes[:, SCORE]
-        nothing = invariants.NO_CLASS if batch.processed.counts[row] == NOT_FINITE else invariants.NOTHING_SEEN
-        scoring.prediction[row], scoring.confidence[row] = (classes[0], scores[0]) if len(boxes) else (nothing, 0)
-        scoring.probability[row] = scores.mean() if len(boxes) else 1
         probability: Array = scores * scoring.allowed[row, classes]
         named = self.classes, scored, batch.frames[row].rgb, batch.frames[row].origin
         return {"boxes": FrameBoxes(boxes[:, :4], classes, scores, probability, 0.0, (shape[1], shape[0]), *named)}

@@ -38,5 +38,5 @@ class MapMaker(NamedTuple):
         maps.map_frames(*self._arguments(buffers), stream=stream)
 
     def _arguments(self, buffers: Buffers) -> tuple[Array, Array, Array, Temperatures, Upsampling, Maps]:
-        images, outputs, segmented = buffers
+        images, outputs, segmented, _ = buffers
         return outputs.logits, images, outputs.taps, self.temperatures, self.upsampling, segmented.maps

@@ -119,27 +119,19 @@ class PointScorer:
             verdicts[:] = (self._read(segmented, frame, scoring, amounts[frame]) for frame in range(frames))
             scoring.allowed[:] = True  # the rules have had their say pixel by pixel
 
-        def finish(batch: Batch) -> list[dict[str, PixelMaps]]:
-            maps = cast(Segmented, batch.processed).maps
+        def finish() -> None:
             scoring.broken[:, invariants.ALLOWED_CLASS] = [verdict.forbidden for verdict in verdicts]
             amounts[..., RIGHT] *= scoring.probability[:, None]  # until now, shares of each column's whole
             amounts[..., MISSED] *= 1 - scoring.probability[:, None]
-            return [
-                {
-                    "maps": PixelMaps(
-                        maps.mask[frame].copy(),
-                        verdict.unfamiliarity,
-                        np.nan_to_num(maps.confidence[frame]),
-                        verdict.probability
-                        * np.float32(scoring.probability[frame] / (verdict.mean or 1)),  # less if blank
-                        verdict.unfamiliar,
-                        batch.frames[frame].rgb,
-                    )
-                }
-                for frame, verdict in enumerate(verdicts)
-            ]
 
-        return ScoringSteps(read, finish, Amounts(np.tile(np.arange(self.entries), (frames, 1)), amounts, np.zeros(3)))
+        def own_fields(batch: Batch, row: int) -> dict[str, PixelMaps]:
+            maps, verdict = cast(Segmented, batch.processed).maps, verdicts[row]
+            kept = np.float32(scoring.probability[row] / (verdict.mean or 1))  # less than all of a blank picture's
+            coarse = np.nan_to_num(maps.confidence[row]), verdict.probability * kept, verdict.unfamiliar
+            return {"maps": PixelMaps(maps.mask[row].copy(), verdict.unfamiliarity, *coarse, batch.frames[row].rgb)}
+
+        added = Amounts(np.tile(np.arange(self.entries), (frames, 1)), amounts, np.zeros(3))
+        return ScoringSteps(read, finish, own_fields, added)
 
     def _read(self, segmented: Segmented, frame: int, scoring: Scoring, shares: Array) -> _Verdict:
         tables, cells, sums = self._tables, segmented.cells[frame], segmented.maps.sums[frame]

@@ -29,13 +29,16 @@ class UnlabelledSegmentation(UnlabelledTask, SegmentationTask):
     def post_processor(self) -> MapMaker:
         return MapMaker(self.tables.temperatures, self.tables.upsampling)
 
-    def answer(self, batch: Batch, row: int, scoring: Scoring) -> dict[str, Any]:
-        maps = batch.processed.maps
-        sums, confidence = maps.sums[row], np.nan_to_num(maps.confidence[row])
-        is_finite, distance = np.isfinite(sums).all(), float(np.nan_to_num(np.mean(scoring.features[row] ** 2)))
+    def answer(self, batch: Batch, row: int, scoring: Scoring) -> None:
+        sums = batch.processed.maps.sums[row]
+        is_finite = np.isfinite(sums).all()
         scoring.prediction[row] = sums[:, PIXELS].argmax() if is_finite else NO_CLASS
         mean = is_finite and sums[:, CONFIDENCE].sum() / sums[:, PIXELS].sum()
         scoring.probability[row] = scoring.confidence[row] = mean
+
+    def own_fields(self, batch: Batch, row: int, scoring: Scoring) -> dict[str, Any]:
+        maps, distance = batch.processed.maps, float(np.nan_to_num(np.mean(scoring.features[row] ** 2)))
+        confidence = np.nan_to_num(maps.confidence[row])
         unfamiliarity = distance / (distance + self.tables.rare_frame)
         everywhere, rgb = np.full((1, 1), unfamiliarity, np.float32), batch.frames[row].rgb
         return {"maps": PixelMaps(maps.mask[row].copy(), unfamiliarity, confidence, confidence, everywhere, rgb)}

@@ -4,14 +4,14 @@ import pytest
 
 from sightcheck.demo import data_files
 from sightcheck.export.evaluation.fingerprints import count_copies, take_fingerprints
-from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures
+from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures, whole_areas
 
 CALIBRATION, STREAM = (data_files.read_split(name)[0] for name in ("calibration", "stream"))
 
 
 def fingerprints(grey_images):
     image_stats = np.zeros((len(grey_images), IMAGE_STAT_COLUMNS))
-    measure_pictures(np.repeat(grey_images, 3, axis=2), image_stats)
+    measure_pictures(np.repeat(grey_images, 3, axis=2), whole_areas(*grey_images.shape), image_stats)
     return take_fingerprints(image_stats)
 
 
