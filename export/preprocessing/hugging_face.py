@@ -14,6 +14,7 @@ from sightcheck.runtime.messages.choices import Interpolation
 RESAMPLES: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic", 4: "box", 5: "hamming"}
 SHORT_SIDED = ("bit", "clip", "convnext", "levit", "mobilenet", "mobilevit", "poolformer")
 """The processors for which a bare number is the short side. For others it is both sides."""
+BGR_BY_DEFAULT = "mobilevit"
 CONVNEXT_USERS = ("convnext", "cvt", "regnet", "resnet", "van")
 CONVNEXT_STRETCHES_FROM, USUAL_CROP = 384, 224 / 256
 
@@ -70,10 +71,11 @@ def read_processor(fields: dict[str, Any], config: dict[str, Any]) -> InputOptio
     """Early files do not name their processor, which then follows from the model's type."""
     processor = _Processor.model_validate(fields)
     kind = fields.get("image_processor_type") or fields.get("feature_extractor_type") or config.get("model_type")
+    kind, flips = str(kind).lower(), processor.do_flip_channel_order
     return InputOptions(
-        **_framing(processor, str(kind).lower()),
+        **_framing(processor, kind),
         **_colours(processor),
-        bgr=processor.do_flip_channel_order or None,
+        bgr=(kind.startswith(BGR_BY_DEFAULT) if flips is None else flips) or None,
         reduce_labels=processor.do_reduce_labels or processor.reduce_labels or None,
     )
 

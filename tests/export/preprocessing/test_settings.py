@@ -93,6 +93,19 @@ def test_hugging_face(wrap, processor, side, framing):
     assert (preprocessing.mean, preprocessing.std, names) == (MEAN, STD, NAMES)
 
 
+@pytest.mark.parametrize(
+    ("config", "processor", "bgr"),
+    [
+        ({}, {"feature_extractor_type": "MobileViTFeatureExtractor", "do_flip_channels": True}, True),
+        ({"model_type": "mobilevitv2"}, {}, True),
+        ({}, {"image_processor_type": "MobileViTImageProcessor", "do_flip_channel_order": False}, False),
+        ({}, {"image_processor_type": "ViTImageProcessor"}, False),
+    ],
+)
+def test_mobilevit_takes_bgr_unless_its_file_says_otherwise(wrap, config, processor, bgr):
+    assert wrap(CONFIG | config, {"size": 28} | processor)[0].bgr == bgr
+
+
 def test_the_processors_switches(wrap):
     switches = {"do_normalize": False, "do_rescale": False, "do_flip_channel_order": True}
     preprocessing, names = wrap({"id2label": {i: f"LABEL_{i}" for i in range(CLASSES)}}, COLOURS | switches)
