@@ -7,7 +7,7 @@ from pathlib import Path
 
 from sightcheck.export.doctor.comparisons import KERNELS, TOLERANCE, compare_backend, compare_kernel
 from sightcheck.export.doctor.findings import Check, Diagnosis, check_wheels, installed_versions
-from sightcheck.runtime.backends.onnx_session import onnxruntime
+from sightcheck.runtime.backends.onnx_session import onnx_runtime
 from sightcheck.runtime.backends.profiles import Profile, detect_profile, has_gpu, load_profile
 from sightcheck.runtime.backends.registry import BACKENDS
 from sightcheck.runtime.backends.start import choose_backend, describe_missing, missing_parts
@@ -24,7 +24,7 @@ def diagnose(folder: Path | None, device: Path | str | None) -> Diagnosis:
     profile, bundle = load_profile(device), load_bundle(folder) if folder else None
     return Diagnosis(
         versions=installed_versions(),
-        providers=onnxruntime.get_available_providers(),
+        providers=onnx_runtime().get_available_providers(),
         device=f"{detect_profile()} (detected)" if device is None else str(device),
         checks=[check_wheels(), *_checks(profile, bundle, is_named=device is not None)],
     )

@@ -11,7 +11,7 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import Step
 from sightcheck.runtime.backends.cuda_base import GpuBackend
 from sightcheck.runtime.backends.cuda_stream import CudaStream, own_stream
-from sightcheck.runtime.backends.onnx_session import io_binding, onnxruntime, open_session, shapes_of
+from sightcheck.runtime.backends.onnx_session import io_binding, onnx_runtime, open_session, shapes_of
 from sightcheck.runtime.backends.registry import BACKENDS
 
 PROVIDER = str(BACKENDS["cuda"].provider)
@@ -20,7 +20,7 @@ PROVIDER = str(BACKENDS["cuda"].provider)
 @cache  # while a later bundle loads, the redirection would swallow reports
 def _load_libraries() -> str:
     with redirect_stdout(io.StringIO()) as complaints:  # it prints them, where reports belong
-        onnxruntime.preload_dlls()
+        onnx_runtime().preload_dlls()
     return complaints.getvalue()
 
 
@@ -45,6 +45,6 @@ class CudaBackend(GpuBackend):
         return shapes_of(self._session)
 
     def _inference(self, tensors: dict[str, Array]) -> Step:
-        options = onnxruntime.RunOptions()
+        options = onnx_runtime().RunOptions()
         options.add_run_config_entry("disable_synchronize_execution_providers", "1")  # we wait once, at the end
         return partial(self._session.run_with_iobinding, io_binding(self._session, "cuda", tensors), options)

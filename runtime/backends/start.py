@@ -6,7 +6,7 @@ from pkgutil import resolve_name
 
 from sightcheck.runtime.backends.base import Backend, PostProcessor
 from sightcheck.runtime.backends.cores import Cores
-from sightcheck.runtime.backends.onnx_session import onnxruntime
+from sightcheck.runtime.backends.onnx_session import onnx_runtime
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.backends.registry import BACKENDS, CPU
 from sightcheck.runtime.common.errors import SightcheckError, brief
@@ -16,7 +16,7 @@ def missing_parts(name: str) -> list[str]:
     """What is not installed of a backend, found without loading it."""
     kind = BACKENDS[name]
     missing = [module.replace("_", "-") for module in kind.needs if not find_spec(module)]
-    if kind.provider and kind.provider not in onnxruntime.get_available_providers():
+    if kind.provider and kind.provider not in onnx_runtime().get_available_providers():
         missing.append("onnxruntime-gpu")
     return missing
 

@@ -7,7 +7,7 @@ from sightcheck.kernels.invariants import Tree
 from sightcheck.kernels.judge import Judge
 from sightcheck.kernels.scenes import FeatureScaler
 from sightcheck.kernels.window import Axes
-from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.bundle.constants import read_constants
 from sightcheck.runtime.stats.interval import ErrorModel
 from sightcheck.runtime.stats.shift import Reference
 
@@ -37,9 +37,8 @@ def read_tables(graph: Path | bytes, kind: type[Group], **kinds: type) -> Group:
 
     `kinds` gives the types of those fields whose annotation leaves it open.
     """
-    session = open_session(graph)
-    arrays = zip(session.get_outputs(), session.run(None, {}), strict=True)
-    values = {output.name: array if array.ndim else array.item() for output, array in arrays}
+    arrays = read_constants(graph.read_bytes() if isinstance(graph, Path) else graph)
+    values = {name: array if array.ndim else array.item() for name, array in arrays.items()}
     tables: Group = _gather(values, kind, "", kinds)
     return tables
 

@@ -4,6 +4,8 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from fashion import export
 from processes import free_port
 
 from sightcheck import api
+from sightcheck.runtime.backends import onnx_session
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.service import frame_loop
 
@@ -62,6 +65,33 @@ def test_a_cpu_user_loads_nothing_of_cuda(bundle):
     modules = set(subprocess.check_output([sys.executable, "-c", program, bundle], text=True).split())
     assert "sightcheck.runtime.bundle.open_backend" in modules
     assert not {"numba.cuda", "cuda.bindings", "sightcheck.runtime.gpu", "tensorrt", "pycuda"} & modules
+
+
+def test_tensorrt_and_an_engine_of_the_users_own_import_no_onnx_runtime(bundle):
+    program = (
+        "import sys; from sightcheck import api; from sightcheck.runtime.backends import start; "
+        "import sightcheck.runtime.service.run; start.missing_parts('tensorrt'); "
+        "api.Monitor(sys.argv[1], engine='mine'); print(*sys.modules)"
+    )
+    assert "onnxruntime" not in subprocess.check_output([sys.executable, "-c", program, bundle], text=True).split()
+
+
+@pytest.mark.parametrize(
+    ("online", "crashes", "is_refused"), [("0-7", True, True), ("0-7", False, False), ("0-11", True, False)]
+)
+def test_an_onnx_runtime_that_cores_switched_off_would_crash_is_an_error_with_the_remedy(
+    bundle, tmp_path, monkeypatch, online, crashes, is_refused
+):
+    onnx_session.onnx_runtime()  # this process keeps the real one
+    (tmp_path / "present").write_text("0-11\n")
+    (tmp_path / "online").write_text(f"{online}\n")
+    (tmp_path / "onnxruntime.py").write_text("import os; os.kill(os.getpid(), 9)" * crashes)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr(onnx_session, "CORES_FOLDER", tmp_path)
+    monkeypatch.setattr(onnx_session, "platform", SimpleNamespace(machine=lambda: "aarch64"))
+    onnx_session.onnx_runtime.cache_clear()
+    with pytest.raises(SightcheckError, match=r"core is switched off.*nvpmodel") if is_refused else nullcontext():
+        api.Monitor(bundle, device="cpu")
 
 
 def test_wrong_outputs_fail_the_probe(simulated, bundle, monkeypatch):

@@ -81,13 +81,13 @@ def test_outputs_in_real_gpu_memory(case):
 
 
 def test_the_model_is_never_loaded(case, monkeypatch):
-    (bundle, pictures), opened, real = case, [], onnx_session.onnxruntime.InferenceSession
+    (bundle, pictures), opened, real = case, [], onnx_session.onnx_runtime().InferenceSession
     engine = Engine(bundle)
     monkeypatch.setattr(
-        onnx_session.onnxruntime, "InferenceSession", lambda *a, **k: opened.append(a[0]) or real(*a, **k)
+        onnx_session.onnx_runtime(), "InferenceSession", lambda *a, **k: opened.append(a[0]) or real(*a, **k)
     )
     Monitor(bundle, engine="mine").observe(pictures[0], outputs=engine(pictures[0]))
-    assert opened == [bundle / "tables.onnx"]
+    assert opened == []
 
 
 def test_flat_and_half_precision_buffers_are_taken(bundle):
