@@ -1,5 +1,6 @@
 """A user's ONNX model, and the bundle's graph that wraps it: uint8 frames in, float32 logits and pooled taps out."""
 
+import logging
 import math
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -14,7 +15,13 @@ from onnx import TensorProto, helper, inliner, version_converter
 from sightcheck.export.graphs.batches import free_batch
 from sightcheck.export.graphs.builder import Builder
 from sightcheck.export.graphs.heads import Heads, read_heads
-from sightcheck.export.graphs.inputs import ImageInput, choose_preprocessing, fold_preprocessing, image_input
+from sightcheck.export.graphs.inputs import (
+    ImageInput,
+    choose_preprocessing,
+    fold_preprocessing,
+    image_input,
+    makes_bytes,
+)
 from sightcheck.export.graphs.layers import Layers, Shapes, is_sorted, sort_nodes
 from sightcheck.export.graphs.other_formats import name_other_format
 from sightcheck.export.graphs.outputs import Threshold, declare_outputs
@@ -26,6 +33,8 @@ from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
 from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.errors import SightcheckError, brief
+
+log = logging.getLogger(__name__)
 
 MAX_MODEL_BYTES = 2**31 - 2**20
 OLDEST_OPSET = 7
@@ -142,6 +151,8 @@ class UserModel:
         """The graph with these outputs, each given with one frame's shape."""
         declare_outputs(self.graph, outputs)
         self.heads.warn_of_dropped(self.graph)
+        if makes_bytes(self.graph):
+            log.warning("%s computes in uint8, which TensorRT cannot: for that backend, give its fp32 form.", self.path)
         if not _takes_batches(self.proto, self._frames):
             for value in *self.graph.input, *self.graph.output:
                 value.type.tensor_type.shape.dim[0].dim_value = 1

@@ -10,6 +10,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from sightcheck.export.graphs.builder import Builder
+from sightcheck.export.graphs.layers import names_read
 from sightcheck.export.options import InputOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES
@@ -19,6 +20,8 @@ from sightcheck.runtime.common.errors import SightcheckError
 MAX_SIDE = 4096
 ELEMENTS = {TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE, TensorProto.UINT8}
 ORDER, CENTRE, SPREAD = (f"sightcheck/{name}" for name in ("order", "centre", "spread"))
+MOVES = {"Flatten", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}
+"""Operators that only move their first input's values, and so take floats as they take bytes."""
 SIDE_INPUTS: dict[str, Callable[[int, int], Any]] = {
     "pixel_mask": lambda height, width: np.ones((1, height, width)),
     "orig_target_sizes": lambda height, width: [[width, height]],
@@ -133,9 +136,32 @@ def fold_preprocessing(builder: Builder, image: ImageInput, preprocessing: Prepr
         planes = builder.add("Transpose", planes, perm=[0, 2, 3, 1])
     elif image.channel_axis is None:
         planes = builder.add("Reshape", planes, np.array([-1, *size]))
-    if image.takes_bytes and image.channels == 1:  # Cast truncates, and grey is fractional
-        planes = builder.add("Add", planes, np.array(0.5, np.float32))
-    builder.add("Cast", planes, output=image.name, to=image.element)
+    if image.takes_bytes and image.channels == 1:  # grey is fractional
+        planes = builder.add("Floor", builder.add("Add", planes, np.array(0.5, np.float32)))
+    stays_float = image.takes_bytes and _is_only_cast(image.name, body)  # TensorRT takes bytes only as an input
+    builder.add("Cast", planes, output=image.name, to=TensorProto.FLOAT if stays_float else image.element)
     graph.node.extend(body)
     del graph.input[:]
     graph.input.append(helper.make_tensor_value_info(IMAGES, TensorProto.UINT8, ["frames", *size, 3]))
+
+
+def _is_only_cast(image: str, body: list[onnx.NodeProto]) -> bool:
+    """Whether the model does no more than move the picture's bytes, before it casts them to a type that holds them."""
+    as_bytes = {image}
+    for node in body:
+        if as_bytes & names_read(node) and node.op_type not in ("Shape", "Size"):
+            target = helper.get_node_attr_value(node, "to") if node.op_type == "Cast" else None
+            if node.op_type in MOVES:
+                as_bytes.update(node.output)
+            elif target in (None, TensorProto.UINT8, TensorProto.INT8):
+                return False
+    return True
+
+
+def makes_bytes(graph: onnx.GraphProto) -> bool:
+    """Whether a node gives uint8, which TensorRT refuses. A quantiser gives its zero point's type, or else that."""
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    types |= {node.output[0]: node.attribute[0].t.data_type for node in graph.node if node.op_type == "Constant"}
+    made = [helper.get_node_attr_value(node, "to") for node in graph.node if node.op_type == "Cast"]
+    zero_points = ("".join(node.input[2:]) for node in graph.node if node.op_type.endswith("QuantizeLinear"))
+    return TensorProto.UINT8 in made + [types.get(name, TensorProto.UINT8) for name in zero_points]

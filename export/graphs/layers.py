@@ -44,13 +44,13 @@ class Layers:
         self._carrying = {image}
         forward = []
         for node in graph.node:
-            if node.op_type not in ("Shape", "Size") and self._carrying & _reads(node):
+            if node.op_type not in ("Shape", "Size") and self._carrying & names_read(node):
                 self._carrying.update(node.output)
                 forward.append(node)
         needed, self.nodes = {logits}, list[onnx.NodeProto]()
         for node in reversed(forward):
             if needed.intersection(node.output):
-                needed |= _reads(node)
+                needed |= names_read(node)
                 self.nodes.insert(0, node)
         self.weighted = [node for node in self.nodes if self._has_weights(node)]
 
@@ -63,7 +63,7 @@ class Layers:
 
     def _bottlenecks(self) -> Iterator[tuple[str, onnx.NodeProto]]:
         """Tensors that everything flows through, such as the ends of residual blocks, with the layer before each."""
-        last_use = {name: index for index, node in enumerate(self.nodes) for name in _reads(node)}
+        last_use = {name: index for index, node in enumerate(self.nodes) for name in names_read(node)}
         alive, layer = {self._image}, None
         for index, node in enumerate(self.nodes):
             alive = {name for name in (*alive, *node.output) if last_use.get(name, -1) > index}
@@ -78,7 +78,7 @@ class Layers:
         """
         axes: dict[str, int] = {}
         for node in self.nodes:
-            reads = _reads(node)
+            reads = names_read(node)
             axis = _usual_axis(node) if self._has_weights(node) else next((axes[n] for n in axes if n in reads), None)
             if axis is not None:
                 axes.update(
@@ -143,26 +143,26 @@ def prune(graph: onnx.GraphProto) -> None:
     needed = {output.name for output in graph.output}
     for index in reversed(range(len(graph.node))):
         if needed.intersection(graph.node[index].output):
-            needed |= _reads(graph.node[index])
+            needed |= names_read(graph.node[index])
         else:
             del graph.node[index]
 
 
 def is_sorted(graph: onnx.GraphProto) -> bool:
     places = {name: index for index, node in enumerate(graph.node) for name in node.output}
-    return all(places.get(name, -1) < index for index, node in enumerate(graph.node) for name in _reads(node))
+    return all(places.get(name, -1) < index for index, node in enumerate(graph.node) for name in names_read(node))
 
 
 def sort_nodes(graph: onnx.GraphProto) -> None:
     """Puts each node after those that it reads from."""
-    sources = {name: sorted(_reads(node)) for node in graph.node for name in node.output if name}
+    sources = {name: sorted(names_read(node)) for node in graph.node for name in node.output if name}
     rank = {name: index for index, name in enumerate(TopologicalSorter(sources).static_order())}
     graph.node.sort(key=lambda node: min(rank[name] for name in node.output if name))
 
 
-def _reads(node: onnx.NodeProto) -> set[str]:
+def names_read(node: onnx.NodeProto) -> set[str]:
     """The branches of an If, which torch makes of a plain squeeze, read tensors that the node does not list."""
-    inner = (_reads(child) for attribute in node.attribute for child in attribute.g.node)
+    inner = (names_read(child) for attribute in node.attribute for child in attribute.g.node)
     return set(node.input).union(*inner) - {""}
 
 

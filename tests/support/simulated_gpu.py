@@ -13,6 +13,7 @@ from sightcheck.kernels.pictures import measure_pictures
 from sightcheck.runtime.backends import profiles
 
 HANDLE = 0xABC
+ALIGNMENT = 256
 
 
 class State:
@@ -51,11 +52,19 @@ class DeviceArray:
         return DeviceArray(self.memory.reshape(shape))
 
     def copy_to_device(self, source, stream):
-        STATE.enqueue(stream, lambda: np.copyto(self.memory, source))
+        STATE.enqueue(stream, lambda: np.copyto(self.memory, _memory(source)))
 
     def copy_to_host(self, target, stream):
         STATE.downloads.append(self.shape)
         STATE.enqueue(stream, lambda: np.copyto(target, self.memory))
+
+
+def _allocate(array):
+    """A copy that is aligned as CUDA's allocations are."""
+    room = np.empty(array.nbytes + ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, room, -room.ctypes.data % ALIGNMENT)
+    copy[...] = array
+    return DeviceArray(copy)
 
 
 def _memory(argument):
@@ -110,7 +119,7 @@ def simulate_gpu(monkeypatch, folder):
     for name, method in {
         "__init__": lambda self, handle: setattr(self, "handle", handle),
         "pinned_like": lambda self, array: np.zeros_like(array),
-        "to_device": lambda self, array: DeviceArray(array.copy()),
+        "to_device": lambda self, array: _allocate(array),
         "record": lambda self, work: lambda: work(self.handle),
         "wait": lambda self: STATE.wait(),
     }.items():

@@ -9,7 +9,8 @@ from enum import IntEnum
 
 import numpy as np
 import onnx
-from simulated_gpu import STATE
+from simulated_gpu import ALIGNMENT, STATE
+from tensorrt_limits import refusals
 
 from sightcheck.runtime.backends import base, onnx_session
 
@@ -52,10 +53,11 @@ class OnnxParser:
 
     def parse(self, graph) -> bool:
         self._network._graph = graph
-        return "parse" not in STATE.refuses
+        self._errors = ["No importer for this operator"] if "parse" in STATE.refuses else refusals(graph)
+        return not self._errors
 
     def get_error(self, index):
-        return "No importer for this operator"
+        return self._errors[index]
 
 
 class IOptimizationProfile:
@@ -139,7 +141,7 @@ class IExecutionContext:
 
     def set_tensor_address(self, name, address) -> bool:
         self._addresses[name] = address
-        return name in self._engine._shapes
+        return name in self._engine._shapes and address % ALIGNMENT == 0
 
     def execute_async_v3(self, stream) -> bool:
         if "execute" in STATE.refuses:

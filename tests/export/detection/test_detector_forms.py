@@ -7,6 +7,7 @@ import detector_forms as forms
 import numpy as np
 import pytest
 from detector_forms import OVERLAP, STANDS_FOR, Recast, floats, write_form
+from tensorrt_limits import refusals
 
 from sightcheck import api
 from sightcheck.demo import data_files, scenes
@@ -16,6 +17,8 @@ from sightcheck.export.detection.settle import settle_detector
 from sightcheck.export.options import InputOptions
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.bundle.files import load_bundle
+from sightcheck.runtime.bundle.open_backend import graph_for
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.tasks.detection.box_finder import boxes_in_frame
 
@@ -42,6 +45,7 @@ def assert_same_boxes(graph, data, numbers=range(forms.CLASSES)):
     expected = boxes_of(settle(data_files.DETECTOR, data, resize=graph.preprocessing.resize)[0])
     expected[:, 4] = np.array(numbers)[expected[:, 4].astype(int)]
     assert len(expected) > 10
+    assert refusals(graph.content) == []
     np.testing.assert_allclose(boxes_of(graph), expected, atol=0.01)
 
 
@@ -122,5 +126,6 @@ def test_a_form_is_converted_and_watched(form, precision, box_calibration, tmp_p
     measured = api.export(model, box_calibration, bundle, effort=0.05, precision=precision).measured
     assert abs(measured.accuracy_lost) < 0.02
     assert ("Only its boxes are reported" in " ".join(measured.advice)) == (form is forms.yolo11_with_masks)
+    assert refusals(graph_for("tensorrt", load_bundle(bundle)).read_bytes()) == []
     (report,) = api.estimate(bundle, box_calibration / "images")
     assert report.accuracy.estimate == pytest.approx(measured.accuracy, abs=0.06)

@@ -21,6 +21,7 @@ from graphs import (
 from numpy.testing import assert_allclose
 from onnx import TensorProto, helper
 from scipy.special import log_softmax
+from tensorrt_limits import refusals
 
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.cores import Cores
@@ -126,12 +127,36 @@ def test_an_input_of_signed_bytes_is_refused(wrap):
     assert "takes int8, which is not supported" in refusal(wrap, net.model())
 
 
-def test_uint8_input_is_left_unscaled(wrap):
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_uint8_input_is_left_unscaled_and_suits_tensorrt(wrap, channels_last, caplog):
+    inputs = RGB if channels_last else RGB.transpose(0, 3, 1, 2)
+    net = Net(("n", *inputs.shape[1:]), np.uint8)
+    planes = net.add("Transpose", "image", perm=[0, 3, 1, 2]) if channels_last else "image"
+    graph = wrap(plain_cnn(net, net.add("Cast", planes, to=TensorProto.FLOAT)).model())
+    assert_logits(graph, net, inputs)
+    assert (graph.preprocessing.mean, refusals(graph.content), caplog.text) == ((0, 0, 0), [], "")
+
+
+def wrapping_around(net):
+    return net.add("Cast", net.add("Add", "image", np.uint8(200)), to=TensorProto.FLOAT)
+
+
+def dequantised(net):
+    return net.add("DequantizeLinear", "image", np.float32(0.01), np.uint8(128))
+
+
+def requantised(net):
+    levels = net.add("QuantizeLinear", net.add("Cast", "image", to=TensorProto.FLOAT), np.float32(1))
+    return net.add("DequantizeLinear", levels, np.float32(1))
+
+
+@pytest.mark.parametrize("begin", [wrapping_around, dequantised, requantised])
+def test_a_model_that_computes_in_uint8_is_kept_so_with_a_warning(wrap, begin, caplog):
     net = Net(dtype=np.uint8)
-    plain_cnn(net, net.add("Cast", "image", to=TensorProto.FLOAT))
-    graph = wrap(net.model())
+    graph = wrap(plain_cnn(net, begin(net)).model())
     assert_logits(graph, net, RGB.transpose(0, 3, 1, 2))
-    assert graph.preprocessing.mean == (0, 0, 0)
+    assert "intermediate tensor is UINT8" in " ".join(refusals(graph.content))
+    assert "computes in uint8, which TensorRT cannot" in caplog.text
 
 
 def test_uint8_greyscale_input_keeps_every_grey_level(wrap):

@@ -8,6 +8,7 @@ import streets
 from fashion import export, sightcheck, stream_split, watch, write_frames
 from graphs import HEIGHT, WIDTH, Net, attention, plain_cnn, residual_cnn, token_model, wrap_file
 from onnx import TensorProto, numpy_helper
+from tensorrt_limits import refusals
 
 from sightcheck import api
 from sightcheck.demo import data_files
@@ -18,7 +19,7 @@ from sightcheck.export.options import FitOptions
 from sightcheck.runtime.backends.base import IMAGES
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
-from sightcheck.runtime.backends.onnx_session import onnxruntime, open_session
+from sightcheck.runtime.backends.onnx_session import onnx_runtime, open_session
 from sightcheck.runtime.bundle.files import TENSORRT_EXTRA, load_bundle
 from sightcheck.runtime.bundle.probe import check_probe
 from sightcheck.runtime.common.errors import SightcheckError
@@ -61,6 +62,8 @@ NETS = {
 def test_every_output_keeps_its_meaning(converted, net, precision, error, caplog):
     original, narrow = converted(NETS[net](), precision)
     expected = open_session(original).run(None, {IMAGES: FRAMES[:1]})
+    assert refusals(narrow.conversion.tensorrt or narrow.content) == []
+    assert bool(refusals(narrow.content)) == (precision == "int8")
     for graph in filter(None, [narrow.content, narrow.conversion.tensorrt]):
         onnx.checker.check_model(graph)
         types = {tensor.data_type for tensor in onnx.load_from_string(graph).graph.initializer}
@@ -72,9 +75,9 @@ def test_every_output_keeps_its_meaning(converted, net, precision, error, caplog
 
 
 def test_taps_leave_every_convolution_in_int8(converted, tmp_path):
-    options = onnxruntime.SessionOptions()
+    options = onnx_runtime().SessionOptions()
     options.optimized_model_filepath, options.log_severity_level = str(tmp_path / "fused.onnx"), 3
-    onnxruntime.InferenceSession(converted(residual_cnn(), "int8")[1].content, options, ["CPUExecutionProvider"])
+    onnx_runtime().InferenceSession(converted(residual_cnn(), "int8")[1].content, options, ["CPUExecutionProvider"])
     operators = Counter(node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node)
     assert [operators[name] for name in ("QLinearConv", "QLinearAdd", "QuantizeLinear", "Relu")] == [17, 8, 1, 0]
 

@@ -3,6 +3,7 @@ import onnx
 import pytest
 from graphs import tensors, wrap_file
 from streets import HEIGHT, WIDTH, as_input, coarse_segmenter, scenes, upsample
+from tensorrt_limits import refusals
 
 from sightcheck.api import SightcheckError
 from sightcheck.export.segmentation.graph import project_cells
@@ -21,6 +22,7 @@ def wrapped(net, tmp_path, *outputs):
 
 
 def inferred(graph):
+    assert refusals(graph.content) == []
     bound = graph.backend().bind(IMAGES_SEEN)
     bound.infer()
     return bound.outputs.logits, bound.processed.maps

@@ -88,6 +88,21 @@ def test_threads_with_batches_of_every_size_get_their_own_results(device, fixed)
         assert np.max(list(pool.map(worst, [0, 3, 6, 9]))) <= TOLERANCE
 
 
+@pytest.mark.parametrize("task", ["classification", "detection"])
+def test_a_model_fixed_at_one_frame_takes_a_batch_whose_rows_are_not_aligned(device, task):
+    graph, post = exporter_for(task).specimen()
+    model = onnx.load_from_string(graph)
+    for tensor in *model.graph.input, *model.graph.output:
+        tensor.type.tensor_type.shape.dim[0].dim_value = 1
+    graph = model.SerializeToString()
+    backends = start_backend(device, graph, Cores(), post, PLAIN), CpuBackend(graph, Cores(), post)
+    ours, cpu = (Batch(backend, 5, with_logits=True) for backend in backends)
+    images = specimens.pictures(5, specimens.SIZE)
+    assert distance(results(ours, images), results(cpu, images)) <= TOLERANCE
+    assert distance(ours.outputs.logits, cpu.outputs.logits) <= TOLERANCE
+    assert ours.outputs.logits[0].nbytes % 256 and images[0].nbytes % 256
+
+
 def test_a_segmenters_logits_stay_on_the_gpu(simulated, segmenter_bundle):
     monitor = api.Monitor(segmenter_bundle)
     logits = 1, len(streets.CLASSES), streets.HEIGHT // 2, streets.WIDTH // 2
