@@ -146,7 +146,7 @@ class FitOptions(InputOptions, HeadOptions):
     model_config: Annotated[bool, Help("Read the model's metadata, and the config files beside it.")] = True
     rules: Annotated[Path | None, Help("A TOML file of input-data invariants.")] = None
     effort: Annotated[float, Help("Scales the number of edited images, and so the time.")] = 1
-    precision: Annotated[Precision, Help("Convert the model to this.", "fp32|fp16|int8")] = "fp32"
+    precision: Annotated[Precision, Help("Convert the model to this.", "fp32|bf16|fp16|int8")] = "fp32"
     max_loss: Annotated[float, Help("The points of accuracy that converting may cost.")] = 2
     engine: Annotated[str | Path | None, Help("Also build the TensorRT engine here, as this device.", "PROFILE")] = None
     seconds: Annotated[float, Help("How long --unlabelled watches a camera.")] = 60

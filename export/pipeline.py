@@ -14,6 +14,7 @@ from sightcheck.export.dataset import Sources
 from sightcheck.export.evaluation import fingerprints
 from sightcheck.export.exporter import Fitted
 from sightcheck.export.fitting.near_duplicates import effective_count
+from sightcheck.export.graphs.bf16 import require_bf16
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import BEST, FitOptions, HeadOptions, InputOptions, ModelConfig, Progress
 from sightcheck.export.probe import make_probe
@@ -45,6 +46,8 @@ def export_bundle(
         )
     if engine := None if options.engine is None else load_profile(options.engine).only("tensorrt"):
         choose_backend(engine)  # refused before the long work
+    if options.precision == "bf16":
+        require_bf16()
     graph, config = wrap_as_stated(
         model, InputOptions.within(options), options.model_config, HeadOptions.within(options)
     )
@@ -135,7 +138,7 @@ def _files(fitted: Fitted) -> dict[str, bytes]:
     graph, prints = fitted.graph, fingerprints.take_fingerprints(fitted.calibration.image_stats)
     other_forms = {TENSORRT_EXTRA: graph.conversion.tensorrt} if graph.conversion.tensorrt else {}
     extras = {**fitted.extras, fingerprints.EXTRA: tables_graph(prints), **other_forms}
-    extras[probe.EXTRA] = tables_graph(make_probe(graph.content, other_forms.values()))
+    extras[probe.EXTRA] = tables_graph(make_probe(graph))
     files = {MODEL_FILE: graph.content, TABLES_FILE: tables_graph(fitted.tables)}
     return files | {extra_file(extra): content for extra, content in extras.items()}
 

@@ -1,10 +1,9 @@
 """Makes a bundle's probe, and measures how far its outputs may differ on other hardware."""
 
-from collections.abc import Iterable
-
 import cv2
 import numpy as np
 
+from sightcheck.export.graphs.graph import Graph
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
@@ -16,16 +15,17 @@ SHARE = 0.02
 TRIALS, MARGIN = 8, 3.0
 
 
-def make_probe(graph: bytes, other_forms: Iterable[bytes]) -> Probe:
+def make_probe(graph: Graph) -> Probe:
     """Moving each pixel by a grey level changes every rounding in the graph, as other hardware would.
 
     So the tolerance fits the model and its precision, also where the user has quantised it.
     """
-    backend, rng = CpuBackend(graph, Cores()), np.random.default_rng(0)
+    backend, rng = graph.backend(), np.random.default_rng(0)
     image = _picture(backend.image_shape[0], backend.image_shape[1], rng)
     expected = respond(backend, image)
     trials = [respond(backend, (image + rng.integers(-1, 2, image.shape)).astype(np.uint8)) for _ in range(TRIALS)]
-    trials += [respond(CpuBackend(form, Cores()), image) for form in other_forms]
+    for form in filter(None, (graph.content, graph.conversion.tensorrt)):  # as other backends will run it
+        trials.append(respond(CpuBackend(form, Cores()), image))
     noise = np.linalg.norm(np.array(trials) - expected, axis=2).max(0)
     if not np.isfinite(noise).all():
         raise SightcheckError("The output for a test picture is not finite: check the model, --mean and --std.")

@@ -65,7 +65,11 @@ class _HeadBuilder:
             offsets, extents = (self.rows(form.boxes, np.array(rows)) for rows in ([0, 1], [2, 3]))
             return add("Mul", add("Concat", add("Add", offsets, grid[:2]), add("Exp", extents), axis=1), grid[2])
         scale = np.tile(size[::-1], 2)[:, None] if form.is_normalised else 1
-        return add("MatMul", (scale * TO_CENTRE[form.coding]).astype(np.float32), self.rows(form.boxes, np.arange(4)))
+        weights = (scale * TO_CENTRE[form.coding]).astype(np.float32)
+        # No MatMul, which bf16 would round to several pixels. Each row of the weights has at most two that count.
+        places = np.argsort(-abs(weights), axis=1, kind="stable")[:, :2].T
+        terms = (add("Mul", self.rows(form.boxes, rows), weights[range(4), rows][:, None]) for rows in places)
+        return add("Add", *terms)
 
     def scores(self, ids: Array) -> str:
         add, form, only = self._add, self._form, np.arange(1)

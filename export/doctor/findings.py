@@ -20,6 +20,13 @@ class Diagnosis(BaseModel):
     """The providers that ONNX Runtime was built with, which may still lack their libraries."""
     device: str
     checks: list[Check]
+    speeds: dict[str, float] = {}
+    """A bundle's frames a second, by setting."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def fastest(self) -> str | None:
+        return max(self.speeds, key=self.speeds.__getitem__, default=None)
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -30,11 +37,15 @@ class Diagnosis(BaseModel):
         facts = {"device": self.device, **self.versions, "providers": ", ".join(self.providers)}
         lines = [f"{name:<24}{value}" for name, value in facts.items()]
         marks = {"passed": "passed", "failed": "FAILED", "skipped": "skipped"}
-        return "\n".join([*lines, "", *(f"{marks[c.status]:<9}{c.name:<27}{c.detail}" for c in self.checks)])
+        lines += ["", *(f"{marks[c.status]:<9}{c.name:<27}{c.detail}" for c in self.checks)]
+        if self.speeds:
+            lines += ["", *(f"{rate:>9,.1f} frames a second with {name}" for name, rate in self.speeds.items())]
+            lines.append(f"Fastest: {self.fastest}")
+        return "\n".join(lines)
 
 
 WORTH_LISTING = re.compile(
-    r"sightcheck|numpy|numba(-cuda)?|onnx|onnxruntime.*|opencv.*|tensorrt|pycuda|cuda-bindings|nvidia-cudnn.*"
+    r"sightcheck|numpy|numba(-cuda)?|onnx|onnxruntime.*|opencv.*|openvino|tensorrt|pycuda|cuda-bindings|nvidia-cudnn.*"
 )
 ONE_FOLDER = re.compile(r"onnxruntime(-(gpu|directml|openvino|rocm|migraphx|qnn|cann|training|silicon))?")
 """These wheels all write the folder `onnxruntime`."""

@@ -29,8 +29,10 @@ from sightcheck.export.options import HeadOptions, InputOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES, LOGITS, Backend, PostProcessor
 from sightcheck.runtime.backends.cores import Cores
-from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.onnx_session import open_session
+from sightcheck.runtime.backends.profiles import PLAIN
+from sightcheck.runtime.backends.registry import CPU
+from sightcheck.runtime.backends.start import start_backend
 from sightcheck.runtime.bundle.manifest import Preprocessing
 from sightcheck.runtime.common.errors import SightcheckError, brief
 
@@ -50,6 +52,8 @@ class Conversion:
     accuracy_lost: float | None = None
     tensorrt: bytes | None = None
     advice: list[str] = field(default_factory=list)
+    backend: str = CPU
+    """The one that computes in this precision."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,8 @@ class Graph:
 
     def backend(self) -> Backend:
         """A CPU backend that takes whole frames."""
-        return CpuBackend(self.content, Cores.side_by_side(), self.post_processor).framed(self.preprocessing.framing)
+        backend = start_backend(self.conversion.backend, self.content, Cores.side_by_side(), self.post_processor, PLAIN)
+        return backend.framed(self.preprocessing.framing)
 
 
 class UserModel:

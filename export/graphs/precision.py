@@ -1,4 +1,4 @@
-"""`--precision`: converts a bundle's graph to fp16 or int8, and measures what that costs in accuracy."""
+"""`--precision`: converts a bundle's graph to bf16, fp16 or int8, and measures what that costs in accuracy."""
 
 import tempfile
 from collections.abc import Callable
@@ -9,11 +9,13 @@ import onnx
 from onnx import TensorProto, helper, version_converter
 
 from sightcheck.export.dataset import Dataset
+from sightcheck.export.graphs.bf16 import as_bf16
 from sightcheck.export.graphs.graph import Conversion, Graph
 from sightcheck.export.graphs.layers import Layers, prune, sort_nodes
 from sightcheck.export.options import FitOptions
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.base import IMAGES
+from sightcheck.runtime.backends.registry import CPU, OPENVINO
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.messages.choices import Precision
 
@@ -39,8 +41,10 @@ def convert(graph: Graph, dataset: Dataset, options: FitOptions, accuracy: Calla
     except Exception as error:  # the converters raise whatever they meet
         raise SightcheckError(f"The model cannot become {precision} ({brief(error)}): use fp32.") from None
 
+    conversion = Conversion(backend=OPENVINO if precision == "bf16" else CPU)
+
     def loss_of(form: bytes, name: str) -> float:
-        return original - accuracy(replace(graph, content=form), f"Scoring {name}")
+        return original - accuracy(replace(graph, content=form, conversion=conversion), f"Scoring {name}")
 
     def excess(lost: float) -> str:
         text = f"loses {100 * lost:.1f} points of fp32's {original:.1%}, and the limit is {options.max_loss:g}"
@@ -51,13 +55,15 @@ def convert(graph: Graph, dataset: Dataset, options: FitOptions, accuracy: Calla
         raise SightcheckError(f"As {precision} the model {excess(lost)}: raise --max-loss, or --precision.")
     if tensorrt and (problem := excess(loss_of(tensorrt, "TensorRT's form"))):
         tensorrt, advice = None, [f"The int8 form for TensorRT is left out: it {problem}. Use fp16 there."]
-    return replace(graph, content=content, conversion=Conversion(lost, tensorrt, advice))
+    return replace(graph, content=content, conversion=Conversion(lost, tensorrt, advice, conversion.backend))
 
 
 def _forms(model: onnx.ModelProto, precision: Precision, samples: list[Array]) -> tuple[bytes, bytes | None]:
     """The graph to fit the oracle on, and its other form if TensorRT needs one."""
     from sightcheck.export.graphs.quantisation import int8_forms
 
+    if precision == "bf16":
+        return _tidied(as_bf16(model)), None
     model = _folded(model)
     layers = Layers(model.graph, IMAGES, model.graph.output[0].name)
     if len(layers.weighted) < 2:

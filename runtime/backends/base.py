@@ -132,11 +132,15 @@ class Backend(ABC):
         processed = self._post.new_buffers(arrays) if self._post else None
         return Buffers(images, outputs, processed, whole_areas(*images.shape[:3]))
 
+    def _part_size(self, frames: int) -> int:
+        """How many frames of such a batch the graph is given at a time."""
+        return self._most_frames or frames
+
     def _inferences(self, buffers: Buffers) -> list[Step]:
         images, outputs, processed, _ = buffers
         tensors = {IMAGES: images, LOGITS: outputs.logits, TAPS: outputs.taps}
         tensors |= further_outputs(processed, self._shapes)
-        most = self._most_frames or len(images)
+        most = self._part_size(len(images))
         parts = [slice(first, first + most) for first in range(0, len(images), most)]
         return [self._inference({name: array[rows] for name, array in tensors.items()}) for rows in parts]
 

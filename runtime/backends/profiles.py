@@ -43,7 +43,9 @@ class Profile(BaseModel):
         return max(1, min(MAX_BATCH, self.batch_pixels // (height * width)))
 
     def only(self, backend: str) -> "Profile":
-        return self.model_copy(update={"backends": [backend]})
+        """A GPU's batches and few cores do not suit a backend on the CPU."""
+        suits = BACKENDS[backend].needs_gpu or not BACKENDS[self.backends[0]].needs_gpu
+        return (self if suits else PLAIN).model_copy(update={"backends": [backend]})
 
 
 PLAIN = Profile()

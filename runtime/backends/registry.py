@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-CPU = "cpu"
+CPU, OPENVINO = "cpu", "openvino"
 
 
 class BackendKind(NamedTuple):
@@ -20,6 +20,7 @@ class BackendKind(NamedTuple):
 
 BACKENDS = {
     CPU: BackendKind("onnx_cpu:CpuBackend"),
+    OPENVINO: BackendKind("openvino:OpenVinoBackend", ("openvino",), "install sightcheck[openvino]"),
     "tensorrt": BackendKind(
         "tensorrt:TensorRtBackend",
         ("tensorrt", "pycuda", "numba_cuda"),

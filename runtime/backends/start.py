@@ -30,7 +30,7 @@ def choose_backend(profile: Profile) -> str:
         if not missing_parts(name):
             return name
     lacks = "; or ".join(f"the {name} backend {describe_missing(name)}" for name in profile.backends)
-    raise SightcheckError(f"The GPU cannot be used, since {lacks}. --device cpu does without.")
+    raise SightcheckError(f"That device cannot be used, since {lacks}. --device cpu does without.")
 
 
 def start_backend(

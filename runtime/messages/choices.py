@@ -2,7 +2,7 @@
 
 from typing import Literal, get_args
 
-Precision = Literal["fp32", "fp16", "int8"]
+Precision = Literal["fp32", "bf16", "fp16", "int8"]
 Resize = Literal["stretch", "short-side", "letterbox", "letterbox-corner"]
 Interpolation = Literal["fast", "nearest", "bilinear", "bicubic", "lanczos", "box", "hamming"]
 """`fast` is OpenCV's. The others are Pillow's, with which the training libraries resize."""

@@ -54,7 +54,7 @@ def evaluate(
 
 @takes_options(DeviceOptions)
 def doctor(
-    bundle: Annotated[Path | None, typer.Argument(help="Also try this bundle on each backend.")] = None,
+    bundle: Annotated[Path | None, typer.Argument(help="Also try and time this bundle on each backend.")] = None,
     json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
     config: Config = None,
     **options: Any,

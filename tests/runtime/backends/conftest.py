@@ -11,9 +11,11 @@ def simulated(monkeypatch, tmp_path):
     yield from simulate_gpu(monkeypatch, tmp_path)
 
 
-@pytest.fixture(params=["simulated", "cuda", "tensorrt"])
+@pytest.fixture(params=["openvino", "simulated", "cuda", "tensorrt"])
 def device(request):
-    """Each GPU backend in turn: TensorRT's stand-in, and the two real ones where they can run."""
+    """Each further backend in turn: OpenVINO, TensorRT's stand-in, and the two for GPUs where they can run."""
+    if request.param == "openvino":
+        return request.param
     if request.param == "simulated":
         request.getfixturevalue("simulated")
         return "tensorrt"

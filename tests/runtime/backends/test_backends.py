@@ -1,4 +1,4 @@
-"""Every GPU backend gives what the CPU gives, through each interface."""
+"""Every backend gives what the CPU gives, through each interface."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,12 +43,13 @@ def test_estimate_and_run_name_the_backend_and_report_as_the_cpu_does(device, bu
         assert report.accuracy.estimate == pytest.approx(expected.accuracy.estimate, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
-@pytest.mark.parametrize("device", ["cuda", "tensorrt"], indirect=True)
+@pytest.mark.parametrize("device", ["openvino", "cuda", "tensorrt"], indirect=True)
 def test_a_converted_model_passes_its_probe_and_reports_much_as_on_the_cpu(
     device, precision, calibration, clean_frames, tmp_path
 ):
-    export(calibration, tmp_path / "bundle", precision=precision, max_loss=5)
+    export(calibration, tmp_path / "bundle", precision=precision, max_loss=5, effort=0.1)
     (ours,), (expected,) = (api.estimate(tmp_path / "bundle", clean_frames, device=each) for each in (device, "cpu"))
     assert ours.accuracy.estimate == pytest.approx(expected.accuracy.estimate, abs=0.01)
 

@@ -29,7 +29,10 @@ def test_without_a_gpu_the_cpu_passes_and_the_rest_is_skipped(bundle, monkeypatc
     assert {"python", "numba", "numpy"} <= set(found["versions"])
     assert "CPUExecutionProvider" in found["providers"]
     passed = [check["name"] for check in found["checks"] if check["status"] == "passed"]
-    assert passed == ["ONNX Runtime wheels", "device profile", "cpu backend", "bundle on cpu"]
+    on_backends = ["cpu backend", "bundle on cpu", "openvino backend", "bundle on openvino"]
+    assert passed == ["ONNX Runtime wheels", "device profile", *on_backends]
+    assert list(found["speeds"])[:2] == ["--device cpu", "--device openvino"]
+    assert found["speeds"][found["fastest"]] == max(found["speeds"].values()) > 0
 
 
 @pytest.mark.slow
