@@ -93,7 +93,7 @@ def _multipart(answer: HTTPResponse, kind: str, timeout: float) -> Iterator[Rece
 def _stream(source: Any, form: str, options: dict[str, str], timeout: float) -> Iterator[Received]:
     # Opening takes in the first frame, which is known to be whole only when the second begins.
     with open_container(source, options, format=form, timeout=(2 * timeout, timeout)) as container:
-        for frame in live_frames(container):
+        for frame in live_frames(container, timeout):
             yield pixels_of(frame), is_predicted(frame)
 
 

@@ -69,18 +69,22 @@ def pixels_of(frame: av.VideoFrame) -> Pixels:
         raise Unreadable(f"holds {form}, which FFmpeg cannot convert: use yuv420p with BT.709") from None
 
 
-def live_frames(container: InputContainer) -> Iterator[av.VideoFrame]:
+def live_frames(container: InputContainer, timeout: float) -> Iterator[av.VideoFrame]:
     """Damaged ones are passed over. Each further decoding thread holds a frame back, so one is used if it keeps up."""
     stream = video_of(container)
     decoder, has_key = stream.codec_context, False
     decoder.thread_count = threads = 1
-    last_frame = began = time.monotonic()
+    last_frame = last_packet = began = time.monotonic()
     busy = 0.0
     for packet in container.demux(stream):
         if (now := time.monotonic()) - last_frame > FIRST_FRAME_SECONDS:
             raise Unreadable(f"{undecodable(stream)}: have it send a key frame every few seconds, without encryption")
-        if not packet.size:  # the end, after which the frames that the decoder holds would pass for new
+        # At the end, and when a read times out, FFmpeg gives up the frames that it holds. They would pass for new.
+        if now - last_packet >= timeout:
+            raise TimeoutError
+        if not packet.size:
             return
+        last_packet = now
         if packet.is_keyframe and now - began > BUSY_SECONDS:
             if busy > BUSY_SHARE * (now - began) and threads < (most := min(usable_cores(), MOST_THREADS)):
                 decoder = _with_threads(decoder, threads := most)

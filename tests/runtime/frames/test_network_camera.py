@@ -161,6 +161,18 @@ def test_rtmp_gives_frames_and_tls_does_only_with_a_trusted_certificate_for_that
                 assert all(source.next_frame(PATIENCE_SECONDS) for source in (rtmps, rtsps, https))
 
 
+@pytest.mark.needs(**{"mediamtx and ffmpeg": INSTALLED})
+def test_a_stalled_camera_gives_no_old_frame_as_its_read_times_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(live_source, "TIMEOUT_SECONDS", 3)
+    with mediamtx(tmp_path) as server, Camera(f"{server}/a") as camera, open_source(f"{server}/a") as source:
+        for _ in range(5):
+            last = source.next_frame(PATIENCE_SECONDS).time
+        camera.scene = "stalled"
+        while frame := source.next_frame(4):
+            assert frame.time - last < 3
+            last = frame.time
+
+
 @pytest.mark.parametrize(("rate", "held_back"), [(1, 0), (100, 3)])
 def test_on_many_cores_only_a_stream_that_one_thread_cannot_decode_has_frames_held_back(
     tmp_path, monkeypatch, rate, held_back
@@ -186,5 +198,5 @@ def test_on_many_cores_only_a_stream_that_one_thread_cannot_decode_has_frames_he
     monkeypatch.setattr(video_decoding, "time", SimpleNamespace(monotonic=monotonic))
     monkeypatch.setattr(video_decoding, "usable_cores", lambda: 64)
     with av.open(path) as container:
-        frames = list(video_decoding.live_frames(SimpleNamespace(streams=container.streams, demux=demux)))
+        frames = list(video_decoding.live_frames(SimpleNamespace(streams=container.streams, demux=demux), 5))
     assert len(frames) == 300 - held_back
