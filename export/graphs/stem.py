@@ -49,7 +49,8 @@ def _fold_stride(graph: onnx.GraphProto, layer: onnx.NodeProto, weights: Array) 
 
 
 def _add_channel(graph: onnx.GraphProto, layer: onnx.NodeProto, weights: Array) -> tuple[Array, onnx.NodeProto]:
-    pads = numpy_helper.from_array(np.array([0, 0, 0, 0, 0, 1, 0, 0], np.int64), "sightcheck/pads")
-    graph.initializer.append(pads)
-    node = helper.make_node("Pad", [layer.input[0], pads.name], [RECAST], "Pad-colours")
+    """The fourth repeats the first, and has no weight. Past a Pad, OpenVINO would reorder only three."""
+    channels = numpy_helper.from_array(np.array([0, 1, 2, 0], np.int64), "sightcheck/channels")
+    graph.initializer.append(channels)
+    node = helper.make_node("Gather", [layer.input[0], channels.name], [RECAST], "Add-channel", axis=1)
     return np.insert(weights, COLOURS, 0, axis=1), node

@@ -34,16 +34,16 @@ def test_any_kernel_and_padding_keeps_its_result():
         kernel = random.integers(1, 8, 2)
         pads = random.integers(0, [*kernel, *kernel]).tolist()
         operators.append(recast(random.choice([8, 10, 10, 12, 13], 2).tolist(), kernel, strides=[2, 2], pads=pads))
-    assert set(operators) == {"Pad", "SpaceToDepth"}
+    assert set(operators) == {"Gather", "SpaceToDepth"}
 
 
 @pytest.mark.parametrize(
     ("settings", "operator"),
     [
         ({"strides": [2, 2], "pads": [3] * 4}, "SpaceToDepth"),
-        ({"strides": [2, 1]}, "Pad"),
-        ({"strides": [2, 2], "dilations": [2, 2]}, "Pad"),
-        ({"strides": [2, 2], "auto_pad": "SAME_UPPER"}, "Pad"),
+        ({"strides": [2, 1]}, "Gather"),
+        ({"strides": [2, 2], "dilations": [2, 2]}, "Gather"),
+        ({"strides": [2, 2], "auto_pad": "SAME_UPPER"}, "Gather"),
     ],
 )
 def test_only_a_plain_stride_of_two_is_folded(settings, operator):
