@@ -1,4 +1,4 @@
-"""Every CPU figure of docs/measurements/speed.md, from whole commands where it can be. Run it on quiet Linux."""
+"""Times the start, a live camera and the interfaces, and follows memory. Run it on quiet Linux."""
 
 import argparse
 import json
@@ -19,37 +19,11 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from benchmark_oracle import pictures, time_oracle
+from benchmark_oracle import pictures
 
 from sightcheck.api import Monitor
 
 RUN = [sys.executable, "-m", "sightcheck", "run"]
-
-
-def finish(command: list[str]) -> tuple[float, float]:
-    """Seconds, and peak resident megabytes."""
-    start = time.perf_counter()
-    # GNU time, because a child's own peak starts from that of this process.
-    done = subprocess.run(["/usr/bin/time", "-f", "%M", *command], check=True, capture_output=True, text=True)
-    return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6
-
-
-def throughput(commands: dict[str, list[str]], video: str, plays: int, rounds: int) -> None:
-    """The commands take turns, so that a change in the machine's speed falls on all alike."""
-    for command in commands.values():  # fills the file and kernel caches
-        finish([*command, video])
-    short, long = (
-        np.array([[finish(command + [video] * count) for command in commands.values()] for _ in range(rounds)])
-        for count in (1, plays)
-    )
-    rows = {"1 play": short[..., 0], f"{plays} plays": long[..., 0], "once started": long[..., 0] - short[..., 0]}
-    for label, seconds in rows.items():
-        for name, own in zip(commands, seconds.T, strict=True):
-            ratios = seconds[:, 0] / own
-            spread = f"{np.median(ratios):.2f} times plain ({ratios.min():.2f} to {ratios.max():.2f})"
-            print(f"{label}, {name}: {np.median(own):.2f} s, {spread}")
-    for name, peak in zip(commands, long[..., 1].max(0), strict=True):
-        print(f"peak resident memory, {name}: {peak:.0f} MB")
 
 
 @contextmanager
@@ -138,16 +112,11 @@ def resident_over(bundle: Path, source: Path, frames: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fp32", required=True, help="a large model's bundle")
-    parser.add_argument("--int8", required=True, help="the same model's int8 bundle")
+    parser.add_argument("bundles", nargs="+", help="large models")
     parser.add_argument("--video", required=True)
-    parser.add_argument("--plain", type=shlex.split, required=True, help="a command to which videos are appended")
     parser.add_argument("--small", type=Path, required=True, help="a small model's bundle")
     parser.add_argument("--small-source", type=Path, required=True, help="a folder of its images")
-    parser.add_argument("--segmenter", help="a segmenter's bundle")
-    parser.add_argument("--segmenter-plain", type=shlex.split, help="its --plain")
     parser.add_argument("--options", type=shlex.split, default=[], help="further options of `run`")
-    parser.add_argument("--plays", type=int, default=10, help="how often the long commands read the video")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--live-frames", type=int, default=500)
     parser.add_argument("--memory-frames", type=int, default=1_000_000)
@@ -155,22 +124,16 @@ def main() -> None:
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
     run, video, small = [*RUN, *arguments.options], arguments.video, (arguments.small, arguments.small_source)
-    large = {"fp32": [*run, arguments.fp32], "int8": [*run, arguments.int8]}
+    large = {bundle: [*run, bundle] for bundle in arguments.bundles}
     sizes = resident_over(*small, arguments.memory_frames)
     print(f"resident MB after each tenth of {arguments.memory_frames:,} small frames:", *(f"{s:.1f}" for s in sizes))
-    throughput({"plain": arguments.plain} | large, video, arguments.plays, arguments.rounds)
-    if arguments.segmenter:
-        pair = {"plain segmenter": arguments.segmenter_plain, "segmenter": [*run, arguments.segmenter]}
-        throughput(pair, video, arguments.plays, arguments.rounds)
     for name, command in large.items():
         seconds = statistics.median(first_result([*command, video]) for _ in range(arguments.rounds))
         print(f"start to first result, {name}: {seconds:.2f} s")
         print(f"live, {name}: {live([*command, video], arguments.live_frames)}")
+        print(f"interfaces, {name}: {interfaces(Path(name), command, video)}")
     print(f"live, small: {live([*run, *map(str, small)], arguments.live_frames)}")
-    print(f"idle: {idle(large['fp32'], 10):.1%} of a core")
-    print(f"interfaces, fp32: {interfaces(Path(arguments.fp32), large['fp32'], video)}")
-    print(f"oracle, fp32: {time_oracle(Path(arguments.fp32), Path(video), 500)}")
-    print(f"oracle, small: {time_oracle(*small, 10_000)}")
+    print(f"idle: {idle([*run, str(arguments.small)], 10):.1%} of a core")
 
 
 if __name__ == "__main__":
