@@ -47,6 +47,7 @@ def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("sightcheck").setLevel(logging.INFO)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # it would repeat our own words on a damaged image
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")  # frames run side by side, and its own threads would spin
     gc.set_threshold(50_000)  # imports make objects that all live on, so searching them early finds nothing
     try:
         app()
