@@ -14,20 +14,19 @@ from sightcheck.kernels.box_signals import (
     follow_context,
     read_boxes,
 )
-from sightcheck.kernels.boxes import CLASS, MAX_BOXES, SCORE, Suppression
+from sightcheck.kernels.boxes import CLASS, NOT_FINITE, SCORE, Suppression
 from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.invariants import ALGORITHM, ALLOWED_CLASS, NO_CLASS, NOTHING_SEEN
 from sightcheck.kernels.judge import Judge, judge_frames
 from sightcheck.kernels.links import REPEATS, Links, freshness, link_boxes, no_links
 from sightcheck.kernels.misses import CENSUS_COLUMNS, UNSPENT, USUAL_OBJECTS, correct_by_usual, measure_misses
 from sightcheck.kernels.pictures import CONTRAST, GRAIN, SHARPNESS, THUMBNAIL
-from sightcheck.kernels.scenes import FeatureScaler, standardise
+from sightcheck.kernels.scenes import SCENE, FeatureScaler, standardise
 from sightcheck.kernels.vectors import dot
 from sightcheck.kernels.window import MISSED, PREDICTED, RIGHT
 
 BOX_PAIRS, OBJECT_PAIRS, DAMAGE, BLIND_FRAMES = range(FURTHER_AMOUNTS := 4)
 """The further amounts. The first two count ordered pairs that share their fate, each one with itself included."""
-FRAME_F1, OBSERVATION, OBSERVED_F1, OUT_OF_RANGE = range(4)
-"""Of a frame's verdict."""
 NUMBER, HITS, TRIES, OBJECTS = range(4)
 """Of the alarm's present observation: its number, the two sums of its F1, and the new objects in it."""
 
@@ -94,63 +93,87 @@ def empty_memory(usual: UsualFrame) -> BoxMemory:
     return BoxMemory(no_links(), np.zeros(CONTEXT_SUMS), census, np.full(1, LINGERING), observation)
 
 
-class BoxFrame(NamedTuple):
-    """Buffers for one frame. The first four are read, and the rest written."""
+class JudgedBoxes(NamedTuple):
+    """Buffers with one row a frame. The first two are read, and the rest written."""
 
-    boxes: Array
-    """[MAX_BOXES, BOX_COLUMNS], in the input's pixels."""
-    is_possible: Array
-    """[MAX_BOXES]: whether the rules allow the box."""
-    taps: Array
-    image_stats: Array
+    allowed: Array
+    """[frames, classes]."""
+    within_limits: Array
+    """[frames, MAX_BOXES]: whether the rules allow the box's place and size."""
+    reported: Array
+    """How many boxes reach the threshold."""
+    breaks_rule: Array
     probability: Array
-    """[MAX_BOXES]."""
+    """[frames, MAX_BOXES]."""
     amounts: Array
-    """[scored classes, 3]."""
+    """[frames, scored classes, 3]."""
     further: Array
-    verdict: Array
-
-
-def empty_frame(boxes: Array, taps: Array, image_stats: Array, entries: int) -> BoxFrame:
-    """It has room for arrays like these."""
-    read = np.zeros_like(boxes), np.ones(MAX_BOXES, bool), np.zeros_like(taps), np.zeros_like(image_stats)
-    return BoxFrame(*read, np.zeros(MAX_BOXES), np.zeros((entries, 3)), np.zeros(FURTHER_AMOUNTS), np.zeros(4))
+    prediction: Array
+    confidence: Array
+    """These two are the best box's."""
+    f1: Array
+    out_of_range: Array
+    observed_f1: Array
+    positions: Array
+    """These two are of the alarm's present observation, which stands in a scene's place."""
 
 
 @kernel
 def judge_boxes(
-    tables: BoxTables, judge: Judge, entries: Array, memory: BoxMemory, frame: BoxFrame, count: int
+    tables: BoxTables,
+    judge: Judge,
+    entries: Array,
+    memory: BoxMemory,
+    judged: JudgedBoxes,
+    all_boxes: Array,
+    counts: Array,
+    taps: Array,
+    image_stats: Array,
+    frame: int,
 ) -> None:
     """`entries` gives each scored class its row of the amounts. A frame to which the model is blind gets an F1 of 0."""
-    boxes, probability, features = frame.boxes[:count], frame.probability[:count], np.empty_like(frame.taps)
+    count, stats, features = max(counts[frame], 0), image_stats[frame], np.empty_like(taps[frame])
+    boxes, probability = all_boxes[frame, :count], judged.probability[frame, :count]
     around, signals = np.empty((1, CONTEXT_SIGNALS), np.float32), np.empty((count, BOX_SIGNALS), np.float32)
-    link_boxes(boxes, frame.image_stats[THUMBNAIL:], memory.links)
-    standardise(frame.taps, tables.survival.scaler, features)
+    link_boxes(boxes, stats[THUMBNAIL:], memory.links)
+    standardise(taps[frame], tables.survival.scaler, features)
     survival_odds = tables.survival.bias + dot(features, tables.survival.weights)
     follow_context(boxes, memory.links.rows, survival_odds, tables.usual.context, memory.context, around[0])
     read_boxes(boxes, tables.threshold, tables.ghosts, around[0], signals)
     judge_frames(signals, judge, probability, np.empty(count, np.bool_))
-    unseen, out_of_range = np.empty(1), np.empty(1, np.bool_)
-    judge_frames(around, tables.unseen, unseen, out_of_range)
+    unseen, survival = np.empty(1), around[0, MEAN_SURVIVAL]
+    judge_frames(around, tables.unseen, unseen, judged.out_of_range[frame:])
+    _answer(boxes, counts[frame] != NOT_FINITE, tables.threshold, judged, frame)
 
-    survival, seen, reported, is_likely = around[0, MEAN_SURVIVAL], 0.0, 0, False
+    seen, reported, is_likely = 0.0, judged.reported[frame], False
     for index in range(count):
-        probability[index] *= frame.is_possible[index]
-        seen, reported = seen + probability[index], reported + (boxes[index, SCORE] >= tables.threshold)
-        is_likely |= probability[index] >= LIKELY
+        seen, is_likely = seen + probability[index], is_likely | (probability[index] >= LIKELY)
     damage = min(max((SOUND - survival) / (SOUND - BLINDING), 0.0), 1.0)
     memory.quiet_frames[0] = 0 if is_likely or (reported and damage) else memory.quiet_frames[0] + 1
     is_empty = memory.quiet_frames[0] >= LINGERING
     stands_for = 1 / (1 - unseen[0])
     stands_for *= correct_by_usual(0.0 if is_empty else seen * stands_for, survival, memory.census)
     counted, stands_for = (reported, 1.0) if is_empty else (count, stands_for)
-    hits, tries, new_objects = _add_up(counted, reported, stands_for, entries, memory, frame)
+    hits, tries, new_objects = _add_up(boxes[:counted], stands_for, entries, memory, judged, frame)
     if is_empty:  # a doubtful box now and then is no reason to page anyone
         hits = tries = new_objects = 0.0
-    _observe(hits, tries, new_objects, memory.observation, frame.verdict)
-    is_blind = is_empty and damage == 1 and _is_poor(frame.image_stats, tables.usual.image_stats)
-    frame.verdict[FRAME_F1] = 0 if is_blind else (hits + BENEFIT) / (tries + BENEFIT)
-    frame.further[DAMAGE], frame.verdict[OUT_OF_RANGE] = damage, out_of_range[0]
+    judged.positions[frame, SCENE], judged.observed_f1[frame] = _observe(hits, tries, new_objects, memory.observation)
+    is_blind = is_empty and damage == 1 and _is_poor(stats, tables.usual.image_stats)
+    judged.f1[frame], judged.further[frame, DAMAGE] = 0 if is_blind else (hits + BENEFIT) / (tries + BENEFIT), damage
+
+
+@kernel
+def _answer(boxes: Array, is_finite: bool, threshold: float, judged: JudgedBoxes, frame: int) -> None:
+    """What the frame reports, and what the rules say of it."""
+    reported, breaks_rule = 0, False
+    for index, box in enumerate(boxes):
+        is_possible = judged.within_limits[frame, index] and judged.allowed[frame, int(box[CLASS])]
+        judged.probability[frame, index] *= is_possible
+        if box[SCORE] >= threshold:
+            reported, breaks_rule = reported + 1, breaks_rule or not is_possible
+    judged.reported[frame], judged.breaks_rule[frame] = reported, breaks_rule
+    judged.prediction[frame] = int(boxes[0, CLASS]) if reported else NOTHING_SEEN if is_finite else NO_CLASS
+    judged.confidence[frame] = boxes[0, SCORE] if reported else 0
 
 
 @kernel
@@ -161,39 +184,65 @@ def _is_poor(stats: Array, usual: Array) -> bool:
 
 @kernel
 def _add_up(
-    count: int, reported: int, stands_for: float, entries: Array, memory: BoxMemory, frame: BoxFrame
+    boxes: Array, stands_for: float, entries: Array, memory: BoxMemory, judged: JudgedBoxes, frame: int
 ) -> tuple[float, float, float]:
     """Each right box, faint or not, `stands_for` so many objects.
 
     Gives the two sums of an F1 in which a box fades as it stands still, and the number of new objects.
     """
-    frame.amounts[:] = frame.further[:] = 0
+    amounts, further, reported = judged.amounts[frame], judged.further[frame], judged.reported[frame]
+    amounts[:] = further[:] = 0
     memory.census[UNSPENT] *= 1 - 1 / SPAN
     hits = tries = new_objects = 0.0
-    for index in range(count):
-        link, probability, is_reported = memory.links.rows[index], frame.probability[index], index < reported
+    for index in range(len(boxes)):
+        link, probability, is_reported = memory.links.rows[index], judged.probability[frame, index], index < reported
         right = probability * is_reported
         missed = max(probability * stands_for - right, 0.0)
         memory.census[UNSPENT] += missed
         if is_reported:
             missed += measure_misses(link, probability, memory.census)
-        row, pairs = frame.amounts[entries[int(frame.boxes[index, CLASS])]], 2 * link[REPEATS] - 1
+        row, pairs = amounts[entries[int(boxes[index, CLASS])]], 2 * link[REPEATS] - 1
         row[PREDICTED] += is_reported
         row[RIGHT] += right
         row[MISSED] += missed
-        frame.further[BOX_PAIRS] += pairs * is_reported
-        frame.further[OBJECT_PAIRS] += pairs * (right + missed)
+        further[BOX_PAIRS] += pairs * is_reported
+        further[OBJECT_PAIRS] += pairs * (right + missed)
         hits, tries = hits + freshness(link) * 2 * right, tries + freshness(link) * (is_reported + right + missed)
         new_objects += min(right + missed, 1) * (link[REPEATS] == 1)
     return hits, tries, new_objects
 
 
 @kernel
-def _observe(hits: float, tries: float, new_objects: float, observation: Array, verdict: Array) -> None:
+def _observe(hits: float, tries: float, new_objects: float, observation: Array) -> tuple[int, float]:
+    """Gives the observation's number, and its F1 so far."""
     if new_objects and observation[OBJECTS] >= OBSERVED_OBJECTS:
         observation[NUMBER] += 1
         observation[HITS:] = 0
     observation[HITS] += hits
     observation[TRIES] += tries
     observation[OBJECTS] += new_objects
-    verdict[OBSERVATION], verdict[OBSERVED_F1] = observation[NUMBER], observation[HITS] / (observation[TRIES] + 1e-9)
+    return int(observation[NUMBER]), observation[HITS] / (observation[TRIES] + 1e-9)
+
+
+@kernel
+def settle_boxes(judged: JudgedBoxes, usual_objects: Array, opinions: Array, broken: Array) -> None:
+    """After the invariants, each F1 becomes that of the frame's amounts. `usual_objects` is [scored classes].
+
+    The `opinions` keep the earlier one: to it, a box fades as it stands still and an empty scene is right.
+    """
+    for frame in range(len(opinions)):
+        amounts, further, opinions[frame] = judged.amounts[frame], judged.further[frame], judged.f1[frame]
+        if not opinions[frame]:  # it is blank, blind or not finite, so whatever is there is missed
+            judged.probability[frame] = 0
+            further[DAMAGE] = further[BLIND_FRAMES] = 1
+            for entry, row in enumerate(amounts):
+                row[RIGHT], row[MISSED] = 0, usual_objects[entry]
+        predicted = right = missed = 0.0
+        for row in amounts:
+            predicted, right, missed = predicted + row[PREDICTED], right + row[RIGHT], missed + row[MISSED]
+        if predicted:
+            judged.f1[frame] = 2 * right / (predicted + right + missed)
+        else:  # it gets the benefit of the doubt only as far as its picture is sound
+            judged.f1[frame] = (1 - further[DAMAGE]) * BENEFIT / (BENEFIT + missed)
+        broken[frame, ALLOWED_CLASS] = judged.breaks_rule[frame]
+        broken[frame, ALGORITHM] = judged.reported[frame] > 0 and judged.f1[frame] < 0.5

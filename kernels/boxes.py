@@ -92,12 +92,11 @@ def _rank_candidates(head: Array, scores: Array, classes: Array) -> bool:
     for row in range(len(head)):
         line, index = head[row], np.int32(row - FIRST_SCORE)
         for candidate in range(len(line)):
-            total += line[candidate]
-        if index >= 0:
-            for candidate in range(len(line)):
-                is_better = line[candidate] > scores[candidate]
-                classes[candidate] = index if is_better else classes[candidate]
-                scores[candidate] = line[candidate] if is_better else scores[candidate]
+            score, best = line[candidate], scores[candidate]
+            total += score
+            if index >= 0:  # without a choice between the old value and the new, which would become a masked store
+                classes[candidate] = max(classes[candidate], index if score > best else np.int32(0))
+                scores[candidate] = max(best, score)
     return math.isfinite(total)
 
 
@@ -137,3 +136,16 @@ def find_boxes(heads: Array, settings: Suppression, found: Detections) -> None:
         found.counts[frame] = (
             _suppress(head, scores, classes, settings, found.boxes[frame]) if is_finite else NOT_FINITE
         )
+
+
+@kernel
+def place_boxes(boxes: Array, area: tuple[int, int, int, int], height: int, width: int) -> Array:
+    """A copy, with corners in the pixels of a frame that fills this area of the input. They end at its edges."""
+    placed, (top, bottom, left, right) = boxes.copy(), area
+    across, down = width / (right - left), height / (bottom - top)
+    for box in placed:
+        for side in LEFT, RIGHT:
+            box[side] = min(max((box[side] - left) * across, 0), width)
+        for side in TOP, BOTTOM:
+            box[side] = min(max((box[side] - top) * down, 0), height)
+    return placed

@@ -1,10 +1,9 @@
 """The temperature-map kernel: from a segmenter's logits to its mask, calibrated confidence and sums by class.
 
-Temperature, softmax, argmax and sums are one pass at the logits' own resolution, which stores no class probabilities.
+Temperature, softmax, argmax and sums are taken at the logits' own resolution, and no class probabilities are stored.
 """
 
-import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32
@@ -23,9 +22,16 @@ from sightcheck.kernels.temperatures import (
     reflected,
     tree_temperature,
 )
+from sightcheck.kernels.vectors import decay
 
 PIXELS, CONFIDENCE = range(2)
 """Columns of the sums."""
+RUN = 1024
+"""So many pixels are mapped together, a class at a time, so that the CPU can use vector instructions."""
+
+
+Corners = tuple[Any, Any, Any, Any]
+"""Of four neighbouring pixels: the upper left and right, then the lower."""
 
 
 class Upsampling(NamedTuple):
@@ -63,34 +69,58 @@ def empty_maps(logits: Array, upsampling: Upsampling) -> Maps:
 
 
 @shared
-def map_pixel(logits: Array, frame: int, row: int, column: int, temperature: float32, maps: Maps) -> None:
-    best, top, second, check = 0, logits[frame, 0, row, column], float32(-np.inf), float32(0)
-    for index in range(1, logits.shape[1]):
-        logit = logits[frame, index, row, column]
-        best, top, second = index if logit > top else best, max(top, logit), max(second, min(top, logit))
-    total, scale = float32(0), float32(1) / temperature
-    for index in range(logits.shape[1]):
-        logit = logits[frame, index, row, column]
-        total += float32(math.exp((logit - top) * scale))
-        check += logit * float32(0)
-    maps.classes[frame, row, column] = best
-    maps.margins[frame, row, column] = top - second
-    maps.temperatures[frame, row, column] = temperature
-    maps.confidence[frame, row, column] = float32(1) / total + check
+def rank(best: Any, top: float32, second: float32, index: Any, logit: float32) -> tuple[Any, float32, float32]:
+    """The best class, its logit and the next one, once a later class is heard."""
+    return max(best, index if logit > top else np.int32(0)), max(top, logit), max(second, min(top, logit))
 
 
 @shared
-def class_between(logits: Array, row: float32, column: float32) -> int:
-    """The argmax of one frame's logits, read bilinearly."""
-    top, left, best = int(row), int(column), 0
-    bottom, right = top + (row > top), left + (column > left)
-    down, across, highest = row - float32(top), column - float32(left), float32(-np.inf)
+def corners_of(planes: Array, plane: int, top: int, bottom: int, left: int, right: int) -> Corners:
+    upper_left, upper_right = planes[plane, top, left], planes[plane, top, right]
+    return upper_left, upper_right, planes[plane, bottom, left], planes[plane, bottom, right]
+
+
+@shared
+def agree(classes: Corners) -> bool:
+    """Between four pixels that agree, no other class can win."""
+    return bool((classes[0] == classes[1]) & (classes[0] == classes[2]) & (classes[0] == classes[3]))
+
+
+@shared
+def between(corners: Corners, down: float32, across: float32) -> float32:
+    upper, lower = corners[0] + across * (corners[1] - corners[0]), corners[2] + across * (corners[3] - corners[2])
+    return float32(upper + down * (lower - upper))
+
+
+@kernel
+def _map_run(logits: Array, first: int, temperatures: Array, classes: Array, margins: Array, confidence: Array) -> None:
+    """`logits` is [classes, pixels], and the others hold its pixels from the `first` on."""
+    best, (top, second, scale, total) = np.zeros(len(classes), np.int32), np.empty((4, len(classes)), float32)
+    for pixel in range(len(classes)):
+        top[pixel], second[pixel], scale[pixel], total[pixel] = -np.inf, -np.inf, float32(1) / temperatures[pixel], 0
     for index in range(len(logits)):
-        upper = logits[index, top, left] + across * (logits[index, top, right] - logits[index, top, left])
-        lower = logits[index, bottom, left] + across * (logits[index, bottom, right] - logits[index, bottom, left])
-        logit = upper + down * (lower - upper)
-        best, highest = index if logit > highest else best, max(logit, highest)
-    return int(best)
+        line, own = logits[index, first:], np.int32(index)
+        for pixel in range(len(classes)):
+            best[pixel], top[pixel], second[pixel] = rank(best[pixel], top[pixel], second[pixel], own, line[pixel])
+    for index in range(len(logits)):
+        line = logits[index, first:]
+        for pixel in range(len(classes)):
+            total[pixel] += decay((line[pixel] - top[pixel]) * scale[pixel]) + line[pixel] * float32(0)
+    for pixel in range(len(classes)):
+        classes[pixel], margins[pixel] = best[pixel], top[pixel] - second[pixel]
+        confidence[pixel] = float32(1) / total[pixel]
+
+
+@kernel
+def _map_frame(logits: Array, maps: Maps, frame: int) -> None:
+    temperatures, classes = maps.temperatures[frame].reshape(-1), maps.classes[frame].reshape(-1)
+    margins, confidence, sums = maps.margins[frame].reshape(-1), maps.confidence[frame].reshape(-1), maps.sums[frame]
+    for first in range(0, len(classes), RUN):
+        _map_run(logits, first, temperatures[first:], classes[first : first + RUN], margins[first:], confidence[first:])
+    sums[:] = 0
+    for pixel in range(len(classes)):
+        sums[classes[pixel], PIXELS] += 1
+        sums[classes[pixel], CONFIDENCE] += confidence[pixel]
 
 
 @kernel
@@ -134,20 +164,57 @@ def _convolve_row(logits: Array, image: Array, row: int, table: Temperatures, co
 
 
 @kernel
-def _upsample(logits: Array, classes: Array, upsampling: Upsampling, mask: Array) -> None:
-    """Between four pixels that agree, no other class can win."""
-    rows, columns = upsampling
-    lefts, agree = columns.astype(np.uint32), np.empty(classes.shape[1], np.bool_)
-    for row in range(len(rows)):
-        upper, lower = classes[int(rows[row])], classes[math.ceil(rows[row])]
-        for left in range(len(agree)):
-            right = min(left + 1, len(agree) - 1)
-            agree[left] = (upper[left] == upper[right]) & (upper[left] == lower[left]) & (upper[left] == lower[right])
+def _starts(places: Array, length: int) -> Array:
+    """For each of the logits' rows or columns, the first of the mask's that lies at it or beyond. Last, how many."""
+    starts, place = np.empty(length + 1, np.uint32), 0
+    for index in range(length + 1):
+        while place < len(places) and places[place] < index:
+            place += 1
+        starts[index] = place
+    return starts
+
+
+@shared
+def _contenders(logits: Array, top: int, bottom: int, left: int, right: int, indices: Array, corners: Array) -> int:
+    """Lists and counts the classes that may win between four pixels: no other's worst corner beats their best."""
+    least, count = float32(-np.inf), 0
+    for index in range(len(logits)):
+        least = max(least, min(corners_of(logits, index, top, bottom, left, right)))
+    for index in range(len(logits)):
+        own = corners_of(logits, index, top, bottom, left, right)
+        indices[count], (corners[count, 0], corners[count, 1], corners[count, 2], corners[count, 3]) = index, own
+        count += max(own) >= least
+    return count
+
+
+@kernel
+def _upsample(logits: Array, classes: Array, frame: int, upsampling: Upsampling, mask: Array) -> None:
+    """The argmax of a frame's logits, read bilinearly."""
+    (rows, columns), (_, height, width) = upsampling, classes.shape
+    row_starts, column_starts, lefts = _starts(rows, height), _starts(columns, width), columns.astype(np.uint32)
+    nearest = np.empty(len(columns), np.uint8)
+    indices, corners = np.empty(len(logits), np.uint8), np.empty((len(logits), 4), float32)
+    for top in range(height):
+        own_rows, bottom = range(row_starts[top], row_starts[top + 1]), min(top + 1, height - 1)
         for column in range(len(columns)):
-            mask[row, column] = upper[lefts[column]]
-        for column in range(len(columns)):
-            if not agree[lefts[column]]:
-                mask[row, column] = class_between(logits, rows[row], columns[column])
+            nearest[column] = classes[frame, top, lefts[column]]
+        for row in own_rows:
+            for column in range(len(columns)):
+                mask[row, column] = nearest[column]
+        for left in range(width):
+            right = min(left + 1, width - 1)
+            if agree(corners_of(classes, frame, top, bottom, left, right)):
+                continue
+            count = _contenders(logits, top, bottom, left, right, indices, corners)
+            for row in own_rows:
+                for column in range(column_starts[left], column_starts[left + 1]):
+                    down, across = rows[row] - float32(top), columns[column] - float32(left)
+                    best, highest = 0, float32(-np.inf)
+                    for place in range(count):
+                        own = corners[place, 0], corners[place, 1], corners[place, 2], corners[place, 3]
+                        logit = between(own, down, across)
+                        best, highest = indices[place] if logit > highest else best, max(logit, highest)
+                    mask[row, column] = best
 
 
 @kernel
@@ -161,16 +228,15 @@ def map_frames(
     for frame in range(frames):
         distances = np.array([distance_to_centre(taps[frame], table, c) for c in range(len(table.centres))])
         level = nearest_level(distances, table)
-        maps.sums[frame] = 0
         for row in range(height):
             if has_tree:
                 _convolve_row(logits[frame], images[frame], row, table, columns, sums)
-            for column in range(width):
-                map_pixel(logits, frame, row, column, tree_temperature(sums[:, column]) if has_tree else level, maps)
-                best = maps.classes[frame, row, column]
-                maps.sums[frame, best, PIXELS] += 1
-                maps.sums[frame, best, CONFIDENCE] += maps.confidence[frame, row, column]
+                for column in range(width):
+                    maps.temperatures[frame, row, column] = tree_temperature(sums[:, column])
+            else:
+                maps.temperatures[frame, row] = level
+        _map_frame(logits[frame].reshape(-1, height * width), maps, frame)
         if maps.mask.size == maps.classes.size:
             maps.mask[frame] = maps.classes[frame]
         else:
-            _upsample(logits[frame], maps.classes[frame], upsampling, maps.mask[frame])
+            _upsample(logits[frame], maps.classes, frame, upsampling, maps.mask[frame])

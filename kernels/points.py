@@ -8,6 +8,7 @@ import numpy as np
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cells import FEATURES
 from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.vectors import dot
 from sightcheck.kernels.window import MISSED, PREDICTED, RIGHT
 
 PER_SIDE = 2
@@ -65,24 +66,26 @@ def _cell_of(row: int, column: int, columns: int) -> int:
 @kernel
 def measure_residuals(cells: Array, classes: Array, usual: ClassStatistics, residual: Array, distances: Array) -> None:
     """Cells less their class's mean: `residual` is their mean, and `distances` has each one's mean square."""
-    residual[:], distances[:] = 0, 0
+    squares, own_classes = distances.reshape(-1), classes[::PER_SIDE, ::PER_SIDE].flatten()
+    squares[:] = 0
     for feature in range(FEATURES + 1):
-        for row in range(len(distances)):
-            for column in range(distances.shape[1]):
-                mean = usual.means[classes[PER_SIDE * row, PER_SIDE * column], feature]
-                score = (cells[feature, row, column] - mean) * usual.inverse_spread[feature]
-                residual[feature] += score / distances.size
-                distances[row, column] += score * score / (FEATURES + 1)
+        plane, means, total = cells[feature].ravel(), usual.means[:, feature], np.float32(0)
+        for cell in range(len(plane)):
+            score = np.float32((plane[cell] - means[own_classes[cell]]) * usual.inverse_spread[feature])
+            total += score
+            squares[cell] += score * score * np.float32(1 / (FEATURES + 1))
+        residual[feature] = total / len(plane)
 
 
 @kernel
 def _agreeing_neighbours(classes: Array, row: int, column: int) -> float:
-    agreeing = neighbours = 0
-    for other_row in range(max(row - 2, 0), min(row + 3, len(classes))):
-        for other_column in range(max(column - 2, 0), min(column + 3, classes.shape[1])):
-            neighbours += 1
-            agreeing += classes[other_row, other_column] == classes[row, column]
-    return agreeing / neighbours
+    top, left, own = max(row - 2, 0), max(column - 2, 0), classes[row, column]
+    bottom, right, agreeing = min(row + 3, len(classes)), min(column + 3, classes.shape[1]), 0
+    for down in range(5):  # loops of a fixed length are unrolled
+        for across in range(5):
+            if top + down < bottom and left + across < right:
+                agreeing += classes[np.uint32(top + down), np.uint32(left + across)] == own
+    return agreeing / ((bottom - top) * (right - left))
 
 
 @kernel
@@ -95,18 +98,22 @@ def read_points(points: Points, opinions: Array, residual: Array, usual: ClassSt
             support[classes[row, column]] += opinions[_cell_of(row, column, columns), classes[row, column]]
             counts[classes[row, column]] += 1
     confidence = 0.0
-    for opinion in opinions:
-        confidence += opinion[:-1].max() / len(opinions)
+    for cell in range(len(opinions)):
+        best = opinions[cell, 0]
+        for index in range(len(counts)):
+            best = max(best, opinions[cell, index])
+        confidence += best / len(opinions)
 
     by_class = np.empty((len(counts), SIGNALS), np.float32)
     by_class[:, FRAME_SUPPORT] = _log_odds(support.sum() / classes.size)
     by_class[:, OPINION_CONFIDENCE] = _log_odds(confidence)
-    by_class[:, MIX_OVERLAP] = _log_odds(np.minimum(points.shares, usual.prior).sum())
-    by_class[:, SHIFT] = math.log((residual**2).mean() + 0.01)
+    by_class[:, SHIFT], overlap = math.log(dot(residual, residual) / len(residual) + 0.01), 0.0
     for index, prior in enumerate(usual.prior):
+        overlap += min(points.shares[index], prior)
         by_class[index, CLASS_SUPPORT] = _log_odds((support[index] + 1) / (counts[index] + 2))
         by_class[index, COMMONNESS] = math.log(prior + 0.001)
         by_class[index, CLASS_EXCESS] = math.log((points.shares[index] + 0.005) / (prior + 0.005))
+    by_class[:, MIX_OVERLAP] = _log_odds(overlap)
     for row in range(rows):
         for column in range(columns):
             point, predicted = row * columns + column, classes[row, column]

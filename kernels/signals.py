@@ -23,7 +23,7 @@ from sightcheck.kernels.context import (
 from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.kernels.reversals import Judged
 from sightcheck.kernels.scenes import SLOT, SLOTS, TRACK, FeatureScaler, standardise
-from sightcheck.kernels.vectors import add_scaled, dot
+from sightcheck.kernels.vectors import add_scaled, decay, dot
 
 PEER_SHARPNESS, PEER_COSINE = 8.0, 0.25
 """A peer's weight grows with its cosine to the frame. One neutral peer at this cosine stands in when none is close."""
@@ -115,7 +115,7 @@ def _lead(scores: Array) -> float:
 def _top_probability(logits: Array, top: float, temperature: float) -> float:
     total, peak, scale = np.float32(0), np.float32(top), np.float32(1 / temperature)
     for index in range(len(logits)):
-        total += math.exp((logits[index] - peak) * scale)
+        total += decay((logits[index] - peak) * scale)
     return 1 / float(total)
 
 

@@ -29,15 +29,15 @@ RATE, DECAY = 4e-3, 1e-3
 class NetworkTrainer:
     def __init__(self, frames: list[FrameSample], classes: int) -> None:
         rng, (_, rows, columns) = np.random.default_rng(0), frames[0].cells.shape
-        described = np.empty((rows * columns, INPUTS), np.float32)
+        described = np.empty((INPUTS, rows * columns), np.float32)
         self._inputs = np.ones((len(frames), CELLS_A_FRAME, INPUTS + 1), np.float32)  # the ones feed the bias
         self._labels = np.empty((len(frames), CELLS_A_FRAME, PER_SIDE**2), np.uint8)
         self._outputs = classes + 1
         for frame, inputs, labels in zip(frames, self._inputs, self._labels, strict=True):
             describe_cells(frame.cells.astype(np.float32), described)
             truth = frame.truth.reshape(rows, PER_SIDE, columns, PER_SIDE).swapaxes(1, 2).reshape(rows * columns, -1)
-            chosen = rng.integers(len(described), size=CELLS_A_FRAME)
-            inputs[:, :-1], labels[:] = described[chosen], np.minimum(truth[chosen], classes)
+            chosen = rng.integers(rows * columns, size=CELLS_A_FRAME)
+            inputs[:, :-1], labels[:] = described.T[chosen], np.minimum(truth[chosen], classes)
 
     def train(self, frames: Array) -> Network:
         """A network trained on the frames with these numbers."""

@@ -8,7 +8,7 @@ from numba import cuda, float32, int32, uint32
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.compiler import shared
 from sightcheck.kernels.cuda.launch import blocks_for, cuda_kernel, launch, readable
-from sightcheck.kernels.maps import CONFIDENCE, PIXELS, Maps, Upsampling, class_between, map_pixel
+from sightcheck.kernels.maps import CONFIDENCE, PIXELS, Maps, Upsampling, agree, between, corners_of, rank
 from sightcheck.kernels.temperatures import (
     DILATION,
     IMAGE_LEAF,
@@ -97,6 +97,21 @@ def map_temperatures(
         temperatures[frame, row, column] = tree_temperature(sums)
 
 
+@shared
+def _map_pixel(logits: Array, frame: int, row: int, column: int, temperature: Any, maps: Maps) -> None:
+    best, top, second = 0, float32(-math.inf), float32(-math.inf)
+    for index in range(logits.shape[1]):
+        best, top, second = rank(best, top, second, index, logits[frame, index, row, column])
+    total, scale = float32(0), float32(1) / temperature
+    for index in range(logits.shape[1]):
+        logit = logits[frame, index, row, column]
+        total += float32(math.exp((logit - top) * scale)) + logit * float32(0)
+    maps.classes[frame, row, column] = best
+    maps.margins[frame, row, column] = top - second
+    maps.temperatures[frame, row, column] = temperature
+    maps.confidence[frame, row, column] = float32(1) / total
+
+
 @cuda_kernel
 def map_pixels(logits: Array, local: bool, maps: Maps) -> None:
     """A block sums its pixels by class before it adds them. float64 sums of float32 confidences are all but exact."""
@@ -107,7 +122,7 @@ def map_pixels(logits: Array, local: bool, maps: Maps) -> None:
     classes[thread] = -1
     if row < logits.shape[2]:
         temperature = maps.temperatures[frame, row, column] if local else maps.temperatures[frame, 0, 0]
-        map_pixel(logits, frame, row, column, temperature, maps)
+        _map_pixel(logits, frame, row, column, temperature, maps)
         classes[thread], confidence[thread] = maps.classes[frame, row, column], maps.confidence[frame, row, column]
     cuda.syncthreads()
     for index in range(thread, logits.shape[1], cuda.blockDim.x):
@@ -123,14 +138,18 @@ def map_pixels(logits: Array, local: bool, maps: Maps) -> None:
 
 @cuda_kernel
 def upsample(logits: Array, upsampling: Upsampling, classes: Array, mask: Array) -> None:
-    """Between four pixels that agree, no other class can win."""
     column, row, frame = cuda.grid(1), cuda.blockIdx.y, cuda.blockIdx.z
     if column < mask.shape[2]:
         down, across = upsampling.rows[row], upsampling.columns[column]
-        upper, lower = classes[frame, int(down)], classes[frame, int(math.ceil(down))]  # noqa: RUF046 (a float here)
-        left, right = int(across), int(math.ceil(across))  # noqa: RUF046
-        agree = (upper[left] == upper[right]) & (upper[left] == lower[left]) & (upper[left] == lower[right])
-        mask[frame, row, column] = upper[left] if agree else class_between(logits[frame], down, across)
+        top, left = int(down), int(across)
+        bottom, right = top + (down > top), left + (across > left)
+        best, highest = int(classes[frame, top, left]), float32(-math.inf)
+        if not agree(corners_of(classes, frame, top, bottom, left, right)):
+            for index in range(logits.shape[1]):
+                corners = corners_of(logits[frame], index, top, bottom, left, right)
+                logit = between(corners, down - float32(top), across - float32(left))
+                best, highest = index if logit > highest else best, max(logit, highest)
+        mask[frame, row, column] = best
 
 
 def map_frames(

@@ -8,7 +8,6 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image, halve, resize_into
 from sightcheck.runtime.frames.video_picture import Pixels, resize_picture
 from sightcheck.runtime.messages.choices import Interpolation, Resize
@@ -59,13 +58,6 @@ class Framing:
     def edges(self, source: Sequence[int], size: Sequence[int]) -> tuple[int, int, int, int]:
         """The top, bottom, left and right of that area."""
         return _edges(self.resize, source[0], source[1], size[0], size[1])
-
-    def to_frame(self, boxes: Array, source: Sequence[int], size: Sequence[int]) -> Array:
-        """Boxes, [boxes, 4], from the input's pixels to those of a frame that is kept whole. They end at its edges."""
-        rows, columns = self.area(source, size)
-        scale = source[1] / (columns.stop - columns.start), source[0] / (rows.stop - rows.start)
-        corners = (boxes.reshape(-1, 2, 2) - (columns.start, rows.start)) * scale
-        return np.asarray(np.minimum(np.maximum(corners, 0), (source[1], source[0]))).reshape(-1, 4)
 
     def before_crop(self, size: Sequence[int]) -> tuple[int, int]:
         height, width = (math.floor(side / self.crop + 1e-6) for side in size[:2])

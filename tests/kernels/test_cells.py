@@ -10,11 +10,11 @@ from sightcheck.kernels.window import MISSED, PREDICTED, RIGHT
 @pytest.mark.parametrize("grid", [(1, 1), (3, 8), (11, 7)])
 def test_a_cells_description_equals_plain_means(grid):
     cells = np.random.default_rng(0).normal(1, 2, (FEATURES + 1, *grid)).astype(np.float32)
-    describe_cells(cells, inputs := np.full((grid[0] * grid[1], INPUTS), np.nan, np.float32))
+    describe_cells(cells, inputs := np.full((INPUTS, grid[0] * grid[1]), np.nan, np.float32))
     features = cells[:FEATURES].transpose(1, 2, 0)
     mean, spread = features.mean((0, 1)), features.std((0, 1))
     relative, (rows, columns) = (features - mean) / (spread + 0.3), np.indices(grid)
-    for described, (row, column) in zip(inputs, np.ndindex(grid), strict=True):
+    for described, (row, column) in zip(inputs.T, np.ndindex(grid), strict=True):
         parts = [features[row, column], relative[row, column], mean[:LEADING], np.log(spread[:LEADING] + 0.1)]
         for top, bottom, left, right in BOXES + np.array([row, row, column, column]):
             inside = (top <= rows) & (rows <= bottom) & (left <= columns) & (columns <= right)
@@ -27,7 +27,7 @@ def test_opinions_equal_the_plain_network(classes, scale):
     random = np.random.default_rng(0)
     shapes = (9, INPUTS), (INPUTS + 1, HIDDEN), (HIDDEN + 1, classes + 1)
     inputs, hidden, output = (random.normal(0, scale, shape).astype(np.float32) for shape in shapes)
-    give_opinions(inputs, Network(hidden, output), opinions := np.empty((9, classes + 1), np.float32))
+    give_opinions(inputs.T.copy(), Network(hidden, output), opinions := np.empty((9, classes + 1), np.float32))
     scores = np.maximum(inputs.astype(float) @ hidden[:-1] + hidden[-1], 0) @ output[:-1] + output[-1]
     np.testing.assert_allclose(opinions[:, :-1], softmax(scores[:, :-1], axis=1), atol=1e-4)
     np.testing.assert_allclose(opinions[:, -1], 1 - softmax(scores, axis=1)[:, -1], atol=1e-4)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from plain_maps import KINDS, plain_confidence, plain_temperatures, plain_upsampled, random_frames, random_table
 
-from sightcheck.kernels.maps import CONFIDENCE, PIXELS, empty_maps
+from sightcheck.kernels.maps import CONFIDENCE, PIXELS, RUN, empty_maps
 
 
 def mapped(form, logits, images, taps, upsampling, table):
@@ -33,6 +33,10 @@ def test_the_maps_equal_plain_numpy(form, kind, classes, coarse, fine):
         sums = np.bincount(best.ravel(), confidence.ravel(), classes)
         np.testing.assert_allclose(maps.sums[frame, :, CONFIDENCE], sums, atol=1e-2)
         np.testing.assert_array_equal(maps.mask[frame], plain_upsampled(scores, upsampling).argmax(0))
+
+
+def test_a_frame_of_several_runs_equals_plain_numpy(cpu):
+    test_the_maps_equal_plain_numpy(cpu, KINDS[0], 5, (3, RUN - 1), (7, 2 * RUN))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -8,7 +8,7 @@ from fashion import json_lines, sightcheck, stream_split
 from replay import comparable, differences
 
 from sightcheck import api
-from sightcheck.runtime.service import turns
+from sightcheck.runtime.backends import cores as backend_cores
 
 DATA = Path(__file__).parents[1] / "data"
 BUNDLE, REFERENCE = DATA / "bundle-format-1", DATA / "replay.jsonl"
@@ -58,7 +58,7 @@ def test_the_comparison_names_each_change_beyond_rounding():
 @pytest.mark.slow
 def test_a_replay_is_exactly_the_same_on_any_number_of_cores(fixtures, options, request, monkeypatch):
     def replay(cores):
-        monkeypatch.setattr(turns, "usable_cores", lambda: cores)
+        monkeypatch.setattr(backend_cores, "usable_cores", lambda: cores)
         monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: cores)
         reports = []
         api.run(*map(request.getfixturevalue, fixtures), report_every=0.5, on_report=reports.append, **options)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.boxes import Detections, Suppression, empty_detections, find_boxes
+from sightcheck.kernels.boxes import Detections, Suppression, empty_detections, find_boxes, place_boxes
 from sightcheck.runtime.backends.base import LOGITS, Buffers
 from sightcheck.runtime.frames.resize import Framing
 
@@ -30,6 +30,4 @@ class BoxFinder(NamedTuple):
 
 def boxes_in_frame(found: Detections, row: int, framing: Framing, source: Sequence[int], size: Sequence[int]) -> Array:
     """A copy of one frame's boxes, with their corners in the pixels of that frame."""
-    boxes = found.boxes[row, : max(0, found.counts[row])].copy()
-    boxes[:, :4] = framing.to_frame(boxes[:, :4], source, size)
-    return boxes
+    return place_boxes(found.boxes[row, : max(0, found.counts.item(row))], framing.edges(source, size), *source[:2])

@@ -1,5 +1,6 @@
 """Scores a segmenter's frames: from a graph's outputs to the share of pixels that are right, class by class."""
 
+from functools import lru_cache
 from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
@@ -60,8 +61,13 @@ def middles(parts: int, length: int) -> Array:
 
 def at_points(picture: Array, cells: Array) -> Array:
     """The values of a map, of any resolution, under the points of these cells."""
-    rows, columns = map(middles, PER_SIDE * np.array(cells.shape[1:]), picture.shape)
-    return np.ascontiguousarray(picture[rows][:, columns])
+    return np.asarray(picture.take(_places(cells.shape[1:], picture.shape)))
+
+
+@lru_cache
+def _places(grid: tuple[int, ...], size: tuple[int, ...]) -> Array:
+    rows, columns = map(middles, PER_SIDE * np.array(grid), size)
+    return np.asarray(rows[:, None] * size[1] + columns)
 
 
 def points_of(segmented: Segmented, frame: int) -> Points:
@@ -75,7 +81,7 @@ class PointReader:
 
     def __init__(self, cells: tuple[int, ...], usual: ClassStatistics) -> None:
         count, self._usual = cells[1] * cells[2], usual
-        self._inputs = np.zeros((count, INPUTS), np.float32)
+        self._inputs = np.zeros((INPUTS, count), np.float32)
         self.opinions = np.zeros((count, len(usual.prior) + 1), np.float32)
         self.residual = np.zeros(FEATURES + 1, np.float32)
         self.distances = np.zeros(cells[1:], np.float32)
