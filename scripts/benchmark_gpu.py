@@ -20,7 +20,7 @@ from sightcheck.export.doctor.comparisons import KERNELS, distance
 from sightcheck.export.segmentation.specimens import for_maps
 from sightcheck.kernels.cuda import forms
 from sightcheck.kernels.cuda.launch import readable
-from sightcheck.runtime.backends.cuda_base import each_array
+from sightcheck.runtime.backends.array_groups import each_array
 from sightcheck.runtime.backends.cuda_stream import own_stream
 
 CALLS, TOLERANCE = 200, 1e-4

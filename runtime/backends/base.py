@@ -126,6 +126,13 @@ class Backend(ABC):
 
         return Bound(infer, buffers.outputs, buffers.processed, buffers.areas)
 
+    def without_scratch(self, outputs: Outputs, processed: Any) -> tuple[Outputs, Any]:
+        """With empty arrays in place of those that only the post-processor reads, its logits among them."""
+        if not self._post:
+            return outputs, processed
+        nothing = np.zeros((len(outputs.taps), 0), np.float32)
+        return outputs._replace(logits=nothing), processed._replace(**dict.fromkeys(self._post.scratch, nothing))
+
     def _buffers(self, images: Array) -> Buffers:
         arrays = {name: np.zeros((len(images), *shape), np.float32) for name, shape in self._shapes.items()}
         outputs = Outputs(arrays[LOGITS], arrays[TAPS], np.zeros((len(images), IMAGE_STAT_COLUMNS)))

@@ -50,9 +50,7 @@ class Batch:
     ) -> None:
         self.backend, self._fit_into = backend, STRETCH.fit_into if prepared else backend.fit_into
         self.framing = STRETCH if prepared else backend.framing
-        self._bind, self._background = partial(backend.bind, with_logits=with_logits), background
-        self._images = backend.new_images(size)
-        self._bound = {size: self._bind(self._images)}
+        self.size, self._background = size, background
         self.frames: list[Frame] = []
         """The frames that count, one for each row of `outputs`."""
         self.shapes: list[tuple[int, ...]] = []
@@ -61,14 +59,22 @@ class Batch:
         self.idle: list[Idle] = []
         self.taken: list[Taken] = []
         """Every frame, in order."""
-        _, self.outputs, self.processed, _ = self._bound[size]
+        self.still = 0
+        """How many of `frames` have taken an earlier one's outputs."""
+        self._allocate(with_logits)
+
+    def _allocate(self, with_logits: bool) -> None:
+        self._bind = partial(self.backend.bind, with_logits=with_logits)
+        self._images = self.backend.new_images(self.size)
+        self._bound = {self.size: self._bind(self._images)}
+        _, self.outputs, self.processed, _ = self._bound[self.size]
 
     @property
     def images(self) -> Array:
         return self._images[: len(self.frames)]
 
     def infer(self, frames: Iterable[Frame]) -> "Batch":
-        self.frames, self.shapes, self.unreadable, self.idle, self.taken = [], [], [], [], []
+        self.frames, self.shapes, self.unreadable, self.idle, self.taken, self.still = [], [], [], [], [], 0
         for frame in frames:
             image = decode(frame.image) if isinstance(frame.image, Path) else frame.image
             if image is None:
@@ -89,14 +95,20 @@ class Batch:
                 self.taken.append(Taken(frame, True, kept, len(self.frames)))
                 self.frames.append(frame)
                 self.shapes.append(image.shape)
-        if count := len(self.frames):
-            if count not in self._bound:
-                self._bound[count] = self._bind(self._images[:count])
-            run, self.outputs, self.processed, areas = self._bound[count]
-            if self.framing.pads:
-                areas[:] = [self.framing.edges(shape, self._images.shape[1:]) for shape in self.shapes]
-            run()
+        if self.frames:
+            self._run()
         return self
+
+    def _run(self) -> None:
+        if (count := len(self.frames)) not in self._bound:
+            self._bound[count] = self._bind(self._images[:count])
+        run, self.outputs, self.processed, areas = self._bound[count]
+        if self.framing.pads:
+            areas[:] = self._areas()
+        run()
+
+    def _areas(self) -> list[tuple[int, int, int, int]]:
+        return [self.framing.edges(shape, self._images.shape[1:]) for shape in self.shapes]
 
     def _stretched(self, image: Pixels, small: Image) -> Image:
         """A background and its region speak of the whole frame, whatever part the model sees."""

@@ -21,6 +21,13 @@ class Cores(NamedTuple):
         """For the shortest wait for one frame."""
         return cls(threads=usable_cores())
 
+    @classmethod
+    def among(cls, cameras: int, cores: int) -> "Cores":
+        """Whole frames side by side as far as there are cameras, or somewhat fewer if that leaves fewer cores idle."""
+        most = min(cameras, cores)
+        workers = max(range(most, most // 2, -1), key=lambda workers: cores // workers * workers)
+        return cls(workers, cores // workers)
+
     def within(self, most: int | None) -> "Cores":
         workers = min(self.workers, most or self.workers)
         return Cores(workers, min(self.threads, most // workers if most else self.threads))

@@ -2,28 +2,20 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.cuda.pictures import measure_pictures
+from sightcheck.runtime.backends.array_groups import each_array
 from sightcheck.runtime.backends.base import Backend, Bound, PostProcessor, Step, as_rows
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.cuda_stream import CudaStream
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.common.errors import SightcheckError, brief
-
-
-def each_array(function: Callable[[Array], Any], group: Any) -> Any:
-    """The same named tuples, with the function's result in each array's place."""
-    if isinstance(group, tuple):
-        return type(group)(*(each_array(function, member) for member in group))
-    return function(group) if isinstance(group, np.ndarray) else group
 
 
 def _arrays(group: Any) -> Iterator[Any]:
@@ -55,11 +47,8 @@ class GpuBackend(Backend):
                 buffers = each_array(self._stream.to_device, empty)
                 self._on_gpu[len(images)] = buffers, self._inferences(buffers)
             on_gpu, inferences = self._on_gpu[len(images)]
-            if self._post and not with_logits:
-                nothing = np.zeros((len(images), 0), np.float32)
-                processed = empty.processed._replace(**dict.fromkeys(self._post.scratch, nothing))
-                empty = empty._replace(outputs=empty.outputs._replace(logits=nothing), processed=processed)
-            results = [each_array(self._stream.pinned_like, group) for group in empty[1:3]]
+            wanted = empty[1:3] if with_logits else self.without_scratch(empty.outputs, empty.processed)
+            results = [each_array(self._stream.pinned_like, group) for group in wanted]
             areas = self._stream.pinned_like(empty.areas)
             areas[:] = empty.areas
 

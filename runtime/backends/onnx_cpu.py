@@ -14,7 +14,8 @@ class CpuBackend(Backend):
     name = "cpu"
 
     def _load(self, graph: Path | bytes) -> dict[str, Sequence[Any]]:
-        self._session = open_session(graph, self.cores.threads)
+        # A session has one pool for all its runs, and each caller's thread takes part in its own.
+        self._session = open_session(graph, self.cores.workers * (self.cores.threads - 1) + 1)
         return shapes_of(self._session)
 
     def _inference(self, tensors: dict[str, Array]) -> Step:

@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -45,6 +46,8 @@ HUNG_SECONDS, MOST_HUNG_THREADS = 60.0, 3
 FAILED_READS_ALLOWED = 30
 MAX_WATCH_SECONDS = 86_400
 SNAPSHOT_SECONDS = 1.0
+BACKLOG_SECONDS = 0.05
+"""A reader that takes several frames at once gets none that came longer than this before the newest."""
 SCHEMES = "rtsp", "rtmp", "http"
 GSTREAMER_PREFIXES = ("gst:", "csi:")
 
@@ -78,7 +81,7 @@ def tell_apart(sources: Sequence[object], marks: Sequence[object]) -> None:
 
 
 class LiveSource:
-    """While entered, a thread drains the source and keeps only its newest frame.
+    """While entered, a thread drains the source and keeps only as many of its newest frames as are taken at once.
 
     `source` is a camera's number or device path, a URL, a GStreamer source, or a recording to replay forever.
     """
@@ -109,7 +112,7 @@ class LiveSource:
         """The frames that it leaves out do not count as dropped."""
         self._advice = "the stream has ended"
         self._numbers = count()
-        self._newest: Frame | None = None
+        self._newest, self._most = deque[Frame](), 1
         self._arrived = threading.Condition()
         self._closed = threading.Event()
         self._hung: list[threading.Thread] = []
@@ -127,10 +130,17 @@ class LiveSource:
 
     def next_frame(self, timeout: float) -> Frame | None:
         """The newest frame not yet taken, or None if none arrives in `timeout` seconds."""
+        return next(iter(self.next_frames(timeout, 1)), None)
+
+    def next_frames(self, timeout: float, most: int) -> list[Frame]:
+        """The newest frames not yet taken, in their order. It waits only for the first."""
         with self._arrived:
-            self._arrived.wait_for(lambda: self._newest is not None, timeout)
-            frame, self._newest = self._newest, None
-        return frame
+            self._most = most
+            self._arrived.wait_for(lambda: self._newest, timeout)
+            self._drop_old_frames()
+            frames = list(self._newest)
+            self._newest.clear()
+        return frames
 
     def is_stuck(self) -> bool:
         """For a reader that got no frame. It replaces a hung thread, and says whether only a restart can still help.
@@ -198,9 +208,15 @@ class LiveSource:
         if not self.limit.admits(frame.time):
             return
         with self._arrived:
-            self.dropped += self._newest is not None
-            self._newest = frame
+            self._newest.append(frame)
+            self._drop_old_frames()
             self._arrived.notify()
+
+    def _drop_old_frames(self) -> None:
+        frames = self._newest
+        while len(frames) > self._most or (frames and frames[0].time < frames[-1].time - BACKLOG_SECONDS):
+            frames.popleft()
+            self.dropped += 1
 
     def _capture(self, camera: str) -> Generator[Frame, None, None]:
         """The frames of a camera on this machine. A few damaged ones do not end them."""

@@ -121,6 +121,8 @@ class Tally(Message):
     unreadable: int
     dropped: int
     idle: int = 0
+    still: int = 0
+    """Those of `frames` that took the model's last answer, as nothing had moved."""
     sums: dict[str, tuple[Figure, Figure]] = {}
     """The numerator and the denominator of each figure that is a ratio of two sums."""
 

@@ -6,7 +6,7 @@ from operator import add, mul, sub
 from sightcheck.runtime.messages.report import Tally
 from sightcheck.runtime.tasks.base import Ratio
 
-FRAMES, EXPECTED_RIGHT, UNREADABLE, DROPPED, IDLE, ANSWERS = range(6)
+FRAMES, EXPECTED_RIGHT, UNREADABLE, DROPPED, IDLE, STILL, ANSWERS = range(7)
 """Columns of the totals. From `ANSWERS` on come the answers predicted, right and missed."""
 
 
@@ -49,5 +49,6 @@ class Counters:
             unreadable=int(totals[UNREADABLE]),
             dropped=int(totals[DROPPED]),
             idle=int(totals[IDLE]),
+            still=int(totals[STILL]),
             sums={name: (weighted(above), weighted(below)) for name, (above, below) in self._ratios.items()},
         )

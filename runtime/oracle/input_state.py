@@ -65,7 +65,7 @@ class InputState:
         self.idle.add(batch.idle)
         if self.camera:  # its own thread shows the freeze watch every frame, scored or not
             return [self.camera.status == "frozen"] * len(frames)
-        freeze, idle, stats, frozen = self.freeze, iter(batch.idle), batch.outputs.image_stats, []
+        freeze, idle, frozen = self.freeze, iter(batch.idle), []
         for place, (frame, is_readable, image, row) in enumerate(batch.taken):
             if is_readable:
                 is_wanted = not frame.is_crop and (place in looks or freeze.is_key(frame.predicted))
@@ -73,7 +73,7 @@ class InputState:
                 if row is None:
                     freeze.count(next(idle).fingerprint, idle=True)
                 else:
-                    frozen.append(freeze.count(stats.item(row, FINGERPRINT), frame.track))
+                    frozen.append(freeze.count(batch.outputs.image_stats.item(row, FINGERPRINT), frame.track))
         return frozen
 
     def empty(self) -> None:

@@ -17,7 +17,7 @@ from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Accuracy, Camera, Report, Shift, UnusedGpu
 from sightcheck.runtime.oracle.approved_conditions import Condition
 from sightcheck.runtime.oracle.assessment import Assessor, choose_floor
-from sightcheck.runtime.oracle.counters import IDLE, UNREADABLE, Counters
+from sightcheck.runtime.oracle.counters import IDLE, STILL, UNREADABLE, Counters
 from sightcheck.runtime.oracle.further_methods import FurtherMethods, MethodFindings
 from sightcheck.runtime.oracle.input_state import InputState
 from sightcheck.runtime.oracle.scoring import Oracle
@@ -115,6 +115,7 @@ class MonitoredStream:
             self.counters.totals[UNREADABLE] += len(probabilities)
         else:
             self.counters.add_scored(probabilities, answers.tolist())
+            self.counters.totals[STILL] += batch.still
         results = self.oracle.results(batch) if with_results or self._methods else []
         if self._methods:
             results = self._methods.observe(batch, verdicts, results)

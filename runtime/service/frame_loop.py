@@ -131,7 +131,7 @@ class FrameLoop:
 
     def _score(self, turn: Turn, sinks: Sinks, sampler: Sampler | None) -> list[FrameResult]:
         stream, frames = self._session.stream, turn.batch.frames if turn.batch else []
-        answered = Answered.now(turn.delay)
+        answered = Answered.now(turn.now if turn.is_live else None)
         results = self._session.observe(turn.source, turn.batch, self._options.wants_results) if turn.batch else []
         stream.counters.totals[DROPPED] += turn.dropped
         if turn.batch and results and (self._options.publish_results or self._options.port is not None):

@@ -25,6 +25,7 @@ class RunOptions(ModelOptions, WindowOptions, ReportOptions, ServerOptions, Pace
     ] = ()
     camera_mqtt: Annotated[Sequence[str], Help("Each camera's own --mqtt, in order.")] = ()
     max_rate: Annotated[float | None, Help("Score at most this many frames a second of each camera.", "FPS")] = None
+    every_frame: Annotated[bool, Help("Infer every live frame, the still ones too.")] = False
     loop: Annotated[bool, Help("Replay a file at its frame rate, like a camera.")] = False
     follow: Annotated[bool, Help("Score each new image of a folder, once.")] = False
     once: Annotated[bool, Help("Score a folder's new images, report and exit.")] = False

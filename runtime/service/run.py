@@ -76,8 +76,7 @@ def _load_bundles(
     sharing: dict[Path, list[DeviceFeed]] = {}
     for device in devices:
         sharing.setdefault(Path(device.options.bundle or "").absolute(), []).append(device)
-    # Recordings infer a frame on each core. Cameras share one pool of threads, in which each camera's own takes part.
-    cores = Cores.side_by_side() if is_replay else Cores(len(devices), max(1, usable_cores() - len(devices) + 1))
+    cores = Cores.side_by_side() if is_replay else Cores.among(len(devices), usable_cores())
     watchers = dict[str, BundleWatcher]()
     for sharers in sharing.values():
         path = Path(sharers[0].options.bundle or "")

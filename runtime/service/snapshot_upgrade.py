@@ -32,7 +32,7 @@ def _from_format_1(arrays: dict[str, Array]) -> dict[str, Array]:
 
     def counters(tally: dict[str, float]) -> list[float]:
         frames, right, *others = (tally.get(name, 0) for name in COUNTS_IN_1)
-        return [frames, right, *others, frames, right, frames - right]
+        return [frames, right, *others, 0, frames, right, frames - right]  # no frame was still
 
     idle, idle_mark, idle_run = arrays.pop("idle.state.numbers", np.zeros(3)).tolist()
     positions, newest = arrays.pop("oracle.scenes.places"), arrays["oracle.scenes.recency"][0]

@@ -33,8 +33,8 @@ class Turn(NamedTuple):
     now: float
     dropped: int = 0
     """The frames that the source has lost since the last turn."""
-    delay: float = 0.0
-    """The seconds since a live or posted frame arrived."""
+    is_live: bool = False
+    """Its frames' times are those at which they arrived."""
     answer: "Future[bytes] | None" = None
     """Where the program that posted the frame waits for its result."""
 
@@ -51,14 +51,14 @@ def watch(source: LiveSource, session: CameraSession, start: float | None) -> Ge
     source.limit = session.limit
     with source:
         while True:
-            frame = source.next_frame(WAIT_SECONDS)
-            session.source_is_stuck = not frame and source.is_stuck()
+            # A trigger must not fall on a frame that came before the newest.
+            frames = source.next_frames(WAIT_SECONDS, 1 if session.trigger else session.model.batch.size)
+            session.source_is_stuck = not frames and source.is_stuck()
             session.see(health.read(time.monotonic()))
-            frames = [_prepared(replace(frame, source=source.name), session, offset)] if frame else []
+            frames = [_prepared(replace(frame, source=source.name), session, offset) for frame in frames]
             batch = session.model.batch.infer(frames) if frames else None
             earlier, dropped = dropped, source.dropped
-            now = time.monotonic()
-            yield Turn(source.name, batch, now + offset, dropped - earlier, now - frame.time if frame else 0)
+            yield Turn(source.name, batch, time.monotonic() + offset, dropped - earlier, is_live=True)
 
 
 def take_posts(source: PostedImages, session: CameraSession, start: float | None) -> Generator[Turn, None, None]:
@@ -71,7 +71,7 @@ def take_posts(source: PostedImages, session: CameraSession, start: float | None
         # The sender may have decoded it from a video.
         frame = Frame(post.decode(), post.time, str(next(numbers)), source=source.name, predicted=True)
         batch, now = session.model.batch.infer([_prepared(frame, session, offset)]), time.monotonic()
-        yield Turn(source.name, batch, now + offset, 0, now - post.time, None if post.answer.done() else post.answer)
+        yield Turn(source.name, batch, now + offset, 0, True, None if post.answer.done() else post.answer)
 
 
 def play(recordings: list[Recording], session: CameraSession, start: float | None) -> Generator[Turn, None, None]:

@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from sightcheck.runtime.backends.batch import Batch
+from sightcheck.runtime.backends.camera_batch import CameraBatch
+from sightcheck.runtime.backends.scheduler import Scheduler
 from sightcheck.runtime.frames.idle.background import Background
 from sightcheck.runtime.frames.idle.trigger import Trigger
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.frames.posted_images import PostedImages
 from sightcheck.runtime.frames.rate_limit import RateLimit
 from sightcheck.runtime.frames.region import Region
+from sightcheck.runtime.frames.stillness import Stillness
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import Camera
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
@@ -33,9 +36,18 @@ class CameraModel(NamedTuple):
     batch: Batch
 
     @classmethod
-    def new(cls, loaded: LoadedModel, limits: WindowLimits, camera: str, crop: Region | None = None) -> "CameraModel":
+    def new(
+        cls,
+        loaded: LoadedModel,
+        limits: WindowLimits,
+        camera: str,
+        crop: Region | None = None,
+        scheduler: Scheduler | None = None,
+        stillness: Stillness | None = None,
+    ) -> "CameraModel":
         background = loaded.new_background(camera, crop)
-        return cls(loaded, loaded.new_stream(limits, background), background, Batch(loaded.backend, 1, background))
+        batch = CameraBatch(scheduler, background, stillness) if scheduler else Batch(loaded.backend, 1, background)
+        return cls(loaded, loaded.new_stream(limits, background), background, batch)
 
 
 class CameraSession:

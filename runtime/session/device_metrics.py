@@ -73,6 +73,7 @@ def _metrics(report: DeviceReport, totals: Tally, lost_results: int) -> list[_Me
         _Metric("unreadable_frames_total", "Frames that could not be decoded, or were frozen.", totals.unreadable),
         _Metric("dropped_frames_total", "Live frames replaced before they were scored.", totals.dropped),
         _Metric("idle_frames_total", "Frames not scored, as the scene was empty.", totals.idle),
+        _Metric("still_frames_total", "Scored frames that took the last answer, as nothing had moved.", totals.still),
         _Metric("lost_results_total", "Results that a slow listener or an absent broker did not get.", lost_results),
         _Metric("window_frames", "Frames in the window.", report.frames),
         _Metric("window_effective_frames", "Independent observations in the window.", report.effective_frames),

@@ -1,26 +1,32 @@
 """A camera's results, as applications get them over MQTT and HTTP."""
 
 from datetime import datetime, timedelta, timezone
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.delivery.broadcast import Broadcast
+from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.outputs.frame_log import line_fields
 from sightcheck.runtime.session.camera_session import CameraSession
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
 
 class Answered(NamedTuple):
-    """When the model answered, on the calendar, and for how many seconds the frame had been here."""
+    """When the model answered, on the calendar and on the frames' clock, if that is one of their arrivals."""
 
     time: datetime
-    delay: float
+    clock: float | None
 
     @classmethod
-    def now(cls, delay: float) -> "Answered":
-        return cls(datetime.now(timezone.utc), delay)
+    def now(cls, clock: float | None) -> "Answered":
+        return cls(datetime.now(timezone.utc), clock)
+
+    def fields(self, frame: Frame) -> dict[str, Any]:
+        """When the frame arrived, and for how many seconds it had been here."""
+        delay = 0.0 if self.clock is None else self.clock - frame.time
+        return {"time": self.time - timedelta(seconds=delay), "delay": round(delay, 6)}
 
 
 class ResultPublisher:
@@ -32,15 +38,13 @@ class ResultPublisher:
         stream, first = self._session.stream, self._sequence + 1
         self._sequence += len(results)
         shared = {
-            "time": answered.time - timedelta(seconds=answered.delay),
-            "delay": round(answered.delay, 6),
             "device": self._device,
             "model": stream.bundle.manifest.model,
             "trouble": stream.trouble.worst,
         }
 
         def encode(row: int) -> bytes:
-            fields = line_fields(self._session.source, results[row]) | shared
+            fields = line_fields(self._session.source, results[row]) | answered.fields(batch.frames[row]) | shared
             fields |= {"sequence": first + row, "tags": batch.frames[row].tags}
             fields |= stream.bundle.task.published_fields(batch.outputs.logits[row], results[row].confidence)
             return to_json(fields, inf_nan_mode="null")

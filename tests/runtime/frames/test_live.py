@@ -12,6 +12,7 @@ from videos import write_video
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames import live_source
+from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.live_source import LiveSource, open_source
 from sightcheck.runtime.frames.recording import Recording
 
@@ -97,3 +98,18 @@ def test_an_rtsp_stream_is_read_and_survives_a_restart(tmp_path, caplog):
                 caplog.clear()
             wait_until(lambda: "No frames from" in caplog.text)
             source.next_frame(0)
+
+
+def test_a_reader_of_several_frames_gets_only_those_near_the_newest():
+    source = LiveSource("0")
+
+    def taken(times, most):
+        for each in times:
+            source._keep(Frame(None, each, ""))
+        return [frame.time for frame in source.next_frames(0, most)]
+
+    assert taken([], 3) == []
+    assert taken([1, 1.01, 1.02, 1.03], 3) == [1.01, 1.02, 1.03]
+    assert taken([2, 2.1, 2.11], 3) == [2.1, 2.11]
+    assert taken([3, 3.01], 1) == [3.01]
+    assert source.dropped == 3

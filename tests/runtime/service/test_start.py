@@ -27,15 +27,11 @@ def test_a_run_is_alive_and_not_ready_while_its_model_loads(bundle, clean_frames
     assert codes == [200, 503, 503]
 
 
-@pytest.mark.parametrize(("cores", "cameras", "threads"), [(16, 1, 16), (16, 4, 13), (2, 4, 1)])
-def test_the_pool_and_the_cameras_own_threads_fill_the_cores(
-    bundle, clean_frames, monkeypatch, cores, cameras, threads
-):
+@pytest.mark.parametrize(("cores", "cameras", "shared"), [(16, 1, (1, 16)), (16, 4, (4, 4)), (2, 4, (2, 1))])
+def test_the_cameras_share_out_the_cores(bundle, clean_frames, monkeypatch, cores, cameras, shared):
     asked, open_backend, stop = [], loaded_model.open_backend, threading.Event()
     monkeypatch.setattr("sightcheck.runtime.service.run.usable_cores", lambda: cores)
-    monkeypatch.setattr(
-        loaded_model, "open_backend", lambda *given: asked.append(given[2].threads) or open_backend(*given)
-    )
+    monkeypatch.setattr(loaded_model, "open_backend", lambda *given: asked.append(given[2]) or open_backend(*given))
     stop.set()
     api.run(bundle, *[clean_frames] * cameras, loop=True, stop=stop)
-    assert asked == [threads]
+    assert asked == [shared]
