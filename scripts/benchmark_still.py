@@ -123,7 +123,7 @@ def quality(arguments: argparse.Namespace) -> None:
     classes, scheduler = model.bundle.manifest.classes, Scheduler(model.backend, 1)
     sums = defaultdict[str, Counter[str]](Counter)
     cameras = {
-        name: CameraModel.new(model, WindowLimits(30_000), "", None, scheduler, stillness)
+        name: CameraModel.new(model, WindowLimits(30_000), "").on(model.backend, scheduler, stillness)
         for name, stillness in {"every frame": None, "still frames": Stillness()}.items()
     }
     with tempfile.TemporaryDirectory() as folder:

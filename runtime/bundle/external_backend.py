@@ -90,3 +90,10 @@ class ExternalBackend(Backend):
     def _fill(self, tensors: dict[str, Array]) -> None:
         for name, array in self.given.items():
             tensors[name][:] = array
+
+
+class AwaitedBackend(ExternalBackend):
+    """Holds the place of a backend that is still to load. It has the bundle's shapes, and is given no frame."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__(bundle, "loading")

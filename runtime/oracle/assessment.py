@@ -70,7 +70,7 @@ class Assessor:
 
     def update(self, now: float) -> Assessment:
         found = self.assess(now)
-        if not self._input.camera_is("starting"):  # a resumed status waits for the first frame
+        if not self._input.is_starting:  # a resumed status waits for the first frame
             self.last_status = found.status
         return found
 

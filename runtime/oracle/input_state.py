@@ -29,6 +29,8 @@ class InputState:
         self.idle, self.freeze = IdleCount(self._max_age), freeze
         self.camera: Camera | None = None
         """How the source is doing, if it is live."""
+        self.awaits_model = False
+        """The model is still loading, and the camera's frames go unscored."""
         self.probe: ProbeStatus | None = None
         """What `Monitor.verify` found of the user's own engine."""
         self.crop_counts: deque[tuple[float, int]] = deque(maxlen=limits.frames if limits else 1)
@@ -43,9 +45,13 @@ class InputState:
         return self.camera is not None and self.camera.status in statuses
 
     @property
+    def is_starting(self) -> bool:
+        return self.awaits_model or self.camera_is("starting")
+
+    @property
     def has_no_picture(self) -> bool:
         """What the window holds then says nothing about the present."""
-        return self.camera_is("starting", *CAMERA_FAULTS)
+        return self.is_starting or self.camera_is(*CAMERA_FAULTS)
 
     @property
     def misleads(self) -> bool:

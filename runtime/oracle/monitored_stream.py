@@ -50,7 +50,7 @@ class MonitoredStream:
         methods: FurtherMethods | None = None,
         approved: Sequence[Condition] = (),
     ) -> None:
-        self.bundle, self._backend, self._methods = bundle, backend, methods
+        self.bundle, self.backend, self._methods = bundle, backend, methods
         self.unused_gpu: UnusedGpu | None = None
         floor = choose_floor(bundle.manifest.measured, floor)
         self.oracle = Oracle(bundle, limits, floor)
@@ -167,7 +167,7 @@ class MonitoredStream:
             "uptime": time.monotonic() - self._started,
             "model": manifest.model,
             "task": manifest.task,
-            "backend": self._backend,
+            "backend": self.backend,
             "unused_gpu": self.unused_gpu,
             "probe": self.input.probe,
             "crops_per_frame": self.input.crops_per_frame(now),

@@ -43,26 +43,38 @@ class BundleWatcher:
         self._tried = self._seen = mark_files(path)
         self._unchanged = 0
         self.refused: Refusal | None = None
-        self.deployment = self._load_first()
+        self.deployment = self._or_spare(lambda: deploy(path, None), lambda spare: deploy(spare, None))
+        """It is not yet started."""
         self._switched = threading.Semaphore(0)
 
     def switched(self) -> None:
         """Each frame loop says so once it has let go of the old model."""
         self._switched.release()
 
-    def _load_first(self) -> Deployment:
+    def start(self) -> None:
+        self.deployment = self._or_spare(self.deployment.started, lambda spare: self._deploy(spare, None).started())
+
+    def _or_spare(self, load: Callable[[], Deployment], load_spare: Callable[[Path], Deployment]) -> Deployment:
         try:
-            return self._deploy(self._path, None)
+            return load()
         except RefusedError as error:
-            if self._spare:
+            if self._spare and not self.refused:
                 with suppress(RefusedError):
-                    spare, self.refused = self._deploy(self._spare, None), error.check
+                    spare, self.refused = load_spare(self._spare), error.check
                     name = spare.model.bundle.manifest.model
                     log.warning(
                         "The bundle at %s is refused, and the spare copy of %s runs. %s", self._path, name, error
                     )
                     return spare
             raise
+
+    def await_switch(self, over: threading.Event) -> bool:
+        """Whether every frame loop took up the deployment before the run was over."""
+        for _ in self.deployment.cameras:
+            while not self._switched.acquire(timeout=POLL_SECONDS):
+                if over.is_set():
+                    return False
+        return True
 
     def keep_spare(self) -> None:
         if self._spare and not self.refused:
@@ -82,7 +94,7 @@ class BundleWatcher:
         """This thread holds the old model to the end, so that freeing that takes no frame loop's time."""
         old, name = self.deployment, self.deployment.model.bundle.manifest.model
         try:
-            new = self._deploy(self._path, old)
+            new = self._deploy(self._path, old).started(old)
         except RefusedError as error:
             if mark_files(self._path) == marks:
                 self._tried, self.refused = marks, error.check
@@ -95,16 +107,14 @@ class BundleWatcher:
             log.info("The bundle at %s is %s, which is running already.", self._path, name)
             return
         self.deployment = new
-        for _ in new.cameras:
-            while not self._switched.acquire(timeout=POLL_SECONDS):
-                if over.is_set():
-                    return
-        log.info("Now running %s in place of %s.", new.model.bundle.manifest.model, name)
+        if self.await_switch(over):
+            log.info("Now running %s in place of %s.", new.model.bundle.manifest.model, name)
 
 
 def watch_bundles(watchers: Sequence[BundleWatcher], reload: threading.Event | None, over: threading.Event) -> None:
     """One at a time, so that memory holds one further model at most. Without `reload`, the first models stay."""
     for watcher in watchers:
+        watcher.await_switch(over)
         watcher.keep_spare()
     while reload and not pause(POLL_SECONDS, over):
         if is_asked := reload.is_set():

@@ -72,15 +72,17 @@ def require_comparable(old: Bundle, new: Bundle) -> None:
 class CandidateTrial:
     """One camera's. Only `_compare` runs on the thread, and it touches nothing of the running model's."""
 
-    def __init__(self, session: CameraSession, candidate: CandidateModel | None) -> None:
-        self._session, self._candidate = session, candidate
+    def __init__(self, session: CameraSession) -> None:
+        self._session = session
+        self._candidate: CandidateModel | None = None
         self._worker = ThreadPoolExecutor(1, "sightcheck-candidate")
         self._pending: tuple[Sequence[Frame], Sequence[FrameResult], Future[list[Rival | None]]] | None = None
         self._is_on, self._rested = False, 0.0
-        if candidate:
-            require_comparable(session.stream.bundle, candidate.loaded.bundle)
-            self._batch = Batch(candidate.loaded.backend, 1)
-            self._stream = candidate.loaded.new_stream(with_approved=False)
+
+    def take(self, candidate: CandidateModel) -> None:
+        require_comparable(self._session.stream.bundle, candidate.loaded.bundle)
+        self._candidate, self._batch = candidate, Batch(candidate.loaded.backend, 1)
+        self._stream = candidate.loaded.new_stream(with_approved=False)
 
     def begin(self) -> None:
         """For each running model, once its state is resumed."""

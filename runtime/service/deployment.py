@@ -21,17 +21,30 @@ class Deployment(NamedTuple):
     model: LoadedModel
     cameras: dict[str, tuple[CameraModel, list[Callable[[], None]]]]
     """By each device's name: its part of the model, and the calls that put its tags files to use."""
+    devices: Sequence[DeviceFeed]
+    cores: Cores
+
+    def started(self, running: "Deployment | None" = None) -> "Deployment":
+        """The same streams, with the model on its backend and its kernels loaded. Raises only RefusedError."""
+        is_replay, count = isinstance(self.devices[0].feed, list), len(self.devices)
+        cores = self.cores if is_replay else self.cores._replace(workers=min(self.cores.workers, count))
+        model, cameras = self.model.started(cores, running.model if running else None), {}
+        with checking("backend"):
+            scheduler = None if is_replay else Scheduler(model.backend, count)
+            for feed, own in self.devices:
+                stillness = Stillness() if isinstance(feed, LiveSource) and not own.every_frame else None
+                camera, tag_uses = self.cameras[own.name]
+                cameras[own.name] = camera.on(model.backend, scheduler, stillness), tag_uses
+        with checking("probe"):
+            model.load_kernels()
+        return self._replace(model=model, cameras=cameras)
 
 
 def deploy(
     devices: Sequence[DeviceFeed], options: RunOptions, cores: Cores, folder: Path, running: Deployment | None = None
 ) -> Deployment:
-    """Raises only RefusedError, and leaves the running model untouched."""
-    is_replay = isinstance(devices[0].feed, list)
-    cores = cores if is_replay else cores._replace(workers=min(cores.workers, len(devices)))
-    model = LoadedModel.open(folder, options, cores, running=running.model if running else None)
-    with checking("backend"):
-        scheduler = None if is_replay else Scheduler(model.backend, len(devices))
+    """It is still to be started. Raises only RefusedError, and leaves the running model untouched."""
+    model = LoadedModel.read(folder, options, running.model if running else None)
     with checking("options"):
         if options.overlays:
             require_drawing(model.bundle)
@@ -39,16 +52,10 @@ def deploy(
             require_short_names(model.bundle.manifest, options.audit_bytes)
         rules = model.bundle.manifest.rules
         cameras = {
-            device.options.name: (_camera_model(device, model, scheduler), read_feed_tags(device.feed, rules))
-            for device in devices
+            own.name: (
+                CameraModel.new(replace(model, options=own), own.limits, own.name, own.crop),
+                read_feed_tags(feed, rules),
+            )
+            for feed, own in devices
         }
-    if running:  # the first model loads its kernels later, so that /status answers while they compile
-        with checking("probe"):
-            model.load_kernels()
-    return Deployment(model, cameras)
-
-
-def _camera_model(device: DeviceFeed, model: LoadedModel, scheduler: Scheduler | None) -> CameraModel:
-    feed, own = device
-    stillness = Stillness() if isinstance(feed, LiveSource) and not own.every_frame else None
-    return CameraModel.new(replace(model, options=own), own.limits, own.name, own.crop, scheduler, stillness)
+    return Deployment(model, cameras, devices, cores)

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager, closing, nullcontext
 from typing import NamedTuple
 
@@ -46,14 +47,16 @@ class Sinks(NamedTuple):
 
 class FrameLoop:
     def __init__(
-        self, feed: Feed, options: CameraOptions, bundles: BundleWatcher, candidate: CandidateModel | None
+        self, feed: Feed, options: CameraOptions, bundles: BundleWatcher, loading: Future[dict[str, CandidateModel]]
     ) -> None:
+        """`loading` gives each device's candidate, once the run's models have all started."""
         self._feed, self._options, self._bundles = feed, options, bundles
+        self._loading: Future[dict[str, CandidateModel]] | None = loading
         source, trigger = feed[0] if isinstance(feed, list) else feed, Trigger() if options.trigger else None
         self._session = CameraSession(self._take_up(bundles.deployment), source.name, trigger)
         self.reporter = Reporter(self._session, options, options.audit_budget)
         self._publisher = ResultPublisher(self._session, options.name, self.reporter.results)
-        self._trial = CandidateTrial(self._session, candidate)
+        self._trial = CandidateTrial(self._session)
         self._session.tags, self._session.crop = options.tags or {}, options.crop
         self._session.limit = RateLimit(options.max_rate)
         self._session.posted = feed if isinstance(feed, PostedImages) else None
@@ -75,13 +78,16 @@ class FrameLoop:
             closing(self._turns(resumed_at)) as turns,
             closing(self._trial),
         ):
-            self._trial.begin()
+            self._start_if_loaded(sampler)
             operator = OperatorLink(reporter, delivery.extras.desk, photographer, sampler)
             for turn in turns:
                 operator.see(turn.batch, self._score(turn, sinks, sampler))
                 reporter.outbox_dropped, reporter.refused = delivery.dropped, self._bundles.refused
                 delivery.turn(keep(reporter.due_report(turn.now), False))
                 operator.turn()
+                if self._loading:
+                    self._start_if_loaded(sampler)
+                    continue
                 if not session.source_is_stuck:
                     self.last_progress = time.monotonic()
                 if any(stop.is_set() for stop in stops):
@@ -151,10 +157,18 @@ class FrameLoop:
         if sampler:
             sampler.turn(*scored)
 
-    def _switch(self, sampler: Sampler | None) -> None:
+    def _start_if_loaded(self, sampler: Sampler | None) -> None:
+        """It raises what the loading did."""
+        if self._loading and self._loading.done():
+            candidate, self._loading = self._loading.result().get(self._options.name), None
+            self._switch(sampler, candidate)
+
+    def _switch(self, sampler: Sampler | None, candidate: CandidateModel | None = None) -> None:
         self._session.change_model(self._take_up(self._bundles.deployment))
         if sampler:
             sampler.change_model(self._session.stream.bundle.manifest)
+        if candidate:
+            self._trial.take(candidate)
         self._trial.begin()
         self._bundles.switched()
 

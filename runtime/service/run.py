@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -12,12 +12,13 @@ from typing import ParamSpec
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.common.systemd import notifying
 from sightcheck.runtime.common.threads import in_background, usable_cores
+from sightcheck.runtime.frames.live_source import LiveSource
 from sightcheck.runtime.messages.report import DeviceReport
 from sightcheck.runtime.outputs.frame_log import rolling_frame_log
 from sightcheck.runtime.outputs.overlay_folder import some_overlays
 from sightcheck.runtime.outputs.rolling_folder import require_outside
 from sightcheck.runtime.service.bundle_watcher import BundleWatcher, watch_bundles
-from sightcheck.runtime.service.candidate import load_candidates
+from sightcheck.runtime.service.candidate import CandidateModel, load_candidates
 from sightcheck.runtime.service.deployment import deploy
 from sightcheck.runtime.service.feeds import DeviceFeed, open_feeds
 from sightcheck.runtime.service.frame_loop import FrameLoop, Sinks
@@ -47,29 +48,38 @@ def run_devices(
     is_replay = isinstance(devices[0].feed, list)
     reporters: list[Reporter] = []
     with ExitStack() as stack:
-        if options.port is not None:  # before the model loads, which for TensorRT can take minutes
+        if options.port is not None:  # before the models load, which can take minutes
             from sightcheck.runtime.session.rest_api import serve  # FastAPI is slow to load
 
             port = stack.enter_context(serve(reporters, options, lambda: not reporters, with_results=True))
-        bundles = _load_bundles(devices, options, is_replay, stack)
-        candidates = load_candidates(devices, options, is_replay)
-        loops = [FrameLoop(feed, own, bundles[own.name], candidates.get(own.name)) for feed, own in devices]
+        bundles = _read_bundles(devices, options, is_replay, stack)
+        watchers, loading = list(dict.fromkeys(bundles.values())), Future[dict[str, CandidateModel]]()
+
+        def tend_models(over: threading.Event) -> None:
+            try:
+                for watcher in watchers:
+                    watcher.start()
+                loading.set_result(load_candidates(devices, options, is_replay))
+            except BaseException as error:  # the frame loops raise it
+                loading.set_exception(error)
+            else:  # a run that ends by itself keeps its models, and so can be repeated
+                watch_bundles(watchers, None if is_replay or options.once else reload, over)
+
+        stack.enter_context(in_background("bundle", tend_models))
+        if not all(isinstance(feed, LiveSource) for feed, _ in devices):  # a camera is watched meanwhile
+            loading.result()
+        loops = [FrameLoop(feed, own, bundles[own.name], loading) for feed, own in devices]
         reporters += [loop.reporter for loop in loops]
         if options.port is not None:
             log.info("Serving http://%s:%d/status", options.host, port)
         save_overlays = stack.enter_context(some_overlays(options, specs))
         write_frames = stack.enter_context(rolling_frame_log(options.frames, options.frames_limit))
-        for watcher in (watchers := list(dict.fromkeys(bundles.values()))):
-            watcher.deployment.model.load_kernels()
-        # A run that ends by itself keeps its models, and so can be repeated.
-        watched = None if is_replay or options.once else reload
-        stack.enter_context(in_background("bundle", partial(watch_bundles, watchers, watched)))
         if systemd:
             stack.enter_context(notifying(lambda: min(loop.last_progress for loop in loops), stop))
         _run_all(loops, Sinks(_one_at_a_time(on_report), _one_at_a_time(write_frames), save_overlays), stop)
 
 
-def _load_bundles(
+def _read_bundles(
     devices: Sequence[DeviceFeed], options: RunOptions, is_replay: bool, stack: ExitStack
 ) -> dict[str, BundleWatcher]:
     """By each device's name. Those with one path share one. Links are not followed, since one may be moved later."""

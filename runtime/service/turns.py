@@ -55,6 +55,8 @@ def watch(source: LiveSource, session: CameraSession, start: float | None) -> Ge
             frames = source.next_frames(WAIT_SECONDS, 1 if session.trigger else session.model.batch.size)
             session.source_is_stuck = not frames and source.is_stuck()
             session.see(health.read(time.monotonic()))
+            if session.stream.input.awaits_model:  # the camera is watched, and its frames are let go
+                frames, dropped = [], source.dropped
             frames = [_prepared(replace(frame, source=source.name), session, offset) for frame in frames]
             batch = session.model.batch.infer(frames) if frames else None
             earlier, dropped = dropped, source.dropped

@@ -4,8 +4,10 @@ import math
 import threading
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.camera_batch import CameraBatch
 from sightcheck.runtime.backends.scheduler import Scheduler
@@ -36,18 +38,15 @@ class CameraModel(NamedTuple):
     batch: Batch
 
     @classmethod
-    def new(
-        cls,
-        loaded: LoadedModel,
-        limits: WindowLimits,
-        camera: str,
-        crop: Region | None = None,
-        scheduler: Scheduler | None = None,
-        stillness: Stillness | None = None,
-    ) -> "CameraModel":
+    def new(cls, loaded: LoadedModel, limits: WindowLimits, camera: str, crop: Region | None = None) -> "CameraModel":
         background = loaded.new_background(camera, crop)
-        batch = CameraBatch(scheduler, background, stillness) if scheduler else Batch(loaded.backend, 1, background)
-        return cls(loaded, loaded.new_stream(limits, background), background, batch)
+        return cls(loaded, loaded.new_stream(limits, background), background, Batch(loaded.backend, 1, background))
+
+    def on(self, backend: Backend, scheduler: Scheduler | None, stillness: Stillness | None) -> "CameraModel":
+        """With the same stream."""
+        background = self.background
+        batch = CameraBatch(scheduler, background, stillness) if scheduler else Batch(backend, 1, background)
+        return self._replace(loaded=replace(self.loaded, backend=backend), batch=batch)
 
 
 class CameraSession:
@@ -87,7 +86,9 @@ class CameraSession:
     def change_model(self, model: CameraModel) -> None:
         """Call it straight after a report, which holds the old model's last sums."""
         with self.lock:
-            model.stream.succeed(self.stream)
+            if model.stream is not self.stream:
+                model.stream.succeed(self.stream)
+            model.loaded.describe_backend(model.stream)
             self.model = model
 
     def accept_view(self) -> None:

@@ -16,7 +16,7 @@ from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import Profile
-from sightcheck.runtime.bundle.external_backend import ExternalBackend
+from sightcheck.runtime.bundle.external_backend import AwaitedBackend, ExternalBackend
 from sightcheck.runtime.bundle.files import Bundle, load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.bundle.probe import check_probe
@@ -79,21 +79,34 @@ class LoadedModel:
         A `profile` overrides the options' device. With the name of an `engine` of the user's own,
         the graph is not opened.
         """
+        model = cls.read(folder, options, running, every_method)
+        if engine:
+            return replace(model, backend=ExternalBackend(model.bundle, engine))
+        return model.started(cores or Cores.side_by_side(), running, profile)
+
+    @classmethod
+    def read(
+        cls, folder: Path, options: ModelOptions, running: "LoadedModel | None" = None, every_method: bool = False
+    ) -> "LoadedModel":
+        """The quick half of `open`. It gives streams, which can report but not yet score."""
         with checking("files"):
             bundle = load_bundle(folder)
-        with checking("backend"):
-            if engine:
-                backend: Backend = ExternalBackend(bundle, engine)
-            else:
-                cores = cores or Cores.side_by_side()
-                backend = open_backend(bundle, profile or options.device, cores, running.backend if running else None)
         with checking("options"):
             selection = _select_methods(bundle, options, every_method)
             if selection and running and running.selection:
                 selection.review = running.selection.review  # one writer keeps the folder within its limit
+        return cls(bundle, AwaitedBackend(bundle), selection, options)
+
+    def started(
+        self, cores: Cores, running: "LoadedModel | None" = None, profile: Profile | None = None
+    ) -> "LoadedModel":
+        """The slow half of `open`, which may build an engine and compile kernels."""
+        with checking("backend"):
+            device = profile or self.options.device
+            backend = open_backend(self.bundle, device, cores, running.backend if running else None)
         with checking("probe"):
-            check_probe(bundle, backend)
-        return cls(bundle, backend, selection, options)
+            check_probe(self.bundle, backend)
+        return replace(self, backend=backend)
 
     @cached_property
     def _approved(self) -> list[Condition]:
@@ -107,10 +120,15 @@ class LoadedModel:
             log.warning("%s was exported without labels, so --floor raises no alarm.", self.bundle.manifest.model)
         approved = self._approved if with_approved else ()
         stream = MonitoredStream(self.bundle, self.backend.name, limits, self.options.floor, methods, approved)
-        stream.unused_gpu = self.backend.unused_gpu
-        stream.input.probe = None if self.backend.runs_graph else "unchecked"
         stream.input.freeze.may_repeat = background.may_repeat if background else None
+        self.describe_backend(stream)
         return stream
+
+    def describe_backend(self, stream: MonitoredStream) -> None:
+        """Tells a stream what its reports say of the backend."""
+        stream.backend, stream.unused_gpu = self.backend.name, self.backend.unused_gpu
+        stream.input.awaits_model = isinstance(self.backend, AwaitedBackend)
+        stream.input.probe = None if self.backend.runs_graph or stream.input.awaits_model else "unchecked"
 
     def new_background(self, camera: str | None = None, crop: Region | None = None) -> Background | None:
         folder, region = self.options.background_of(camera), self.options.region

@@ -6,6 +6,7 @@ from typing import Any
 
 from sightcheck.runtime.delivery.broadcast import Broadcast
 from sightcheck.runtime.delivery.options import ReportOptions
+from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 from sightcheck.runtime.messages.report import DeviceReport, Refusal, Tally, Trouble
 from sightcheck.runtime.session.camera_session import CameraSession
 from sightcheck.runtime.session.thermal import temperature
@@ -36,9 +37,11 @@ class Reporter:
         """Called at each turn of the frame loop. Gives a report when it is time, or when there is news."""
         self.session.end_turn()
         with self.session.lock:
+            self.now, stream = now, self.session.stream
+            if stream.input.awaits_model and not self._tells_of_dead_camera():
+                return None  # a device whose model never starts must fall silent, and not be warming for good
             if self._due == -math.inf:
                 self._due = now + self._report_every
-            self.now, stream = now, self.session.stream
             status, told, self._told = stream.assessor.last_status, self._told, self._circumstances()
             if is_assessed := now >= min(self._due, self._assessed + ASSESS_SECONDS):
                 self._assessed = now
@@ -66,6 +69,11 @@ class Reporter:
     def totals(self) -> Tally:
         with self.session.lock:
             return self.session.stream.counters.of_all_models()
+
+    def _tells_of_dead_camera(self) -> bool:
+        """It is dead, or the fleet has yet to hear that it is back."""
+        was_dead = self.told_trouble is not None and self.told_trouble.kind == "camera"
+        return was_dead or self.session.stream.input.camera_is(*CAMERA_FAULTS)
 
     def _circumstances(self) -> tuple[object, ...]:
         """What is news when it changes, beside the status. A camera that starts as it should is none."""

@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -95,8 +95,12 @@ class Window:
             track_pairs=np.zeros(1, np.int64),
         )
         self._cursor = np.zeros(3, np.int64)
+
+    @cached_property
+    def _add_none(self) -> Callable[[], None]:
+        """Bound when first needed, so that a stream can report before any kernel is compiled."""
         nothing = Amounts(self._counts.classes[:0], self._counts.amounts[:0], np.zeros(3))
-        self._add_none = self._slider(self._ring[:0], nothing, np.zeros((0, POSITION_COLUMNS), np.int64))
+        return self._slider(self._ring[:0], nothing, np.zeros((0, POSITION_COLUMNS), np.int64))
 
     def bind(self, rows: Array, added: Amounts, positions: Array) -> Advance:
         """A function that adds the frames then in these buffers. It takes their times, and the time now."""

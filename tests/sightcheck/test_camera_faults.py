@@ -84,7 +84,8 @@ def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bund
         command = map(str, [*COMMAND, "run", bundle, *cameras, *mqtt, "--port", port])
         run = stack.enter_context(subprocess.Popen(list(command), stdout=subprocess.PIPE, text=True))
         stack.callback(run.kill)
-        wait_until(lambda: is_listening(port) and is_listening(fleet) and all(status(name)["camera"] for name in NAMES))
+        wait_until(lambda: is_listening(port) and is_listening(fleet))
+        wait_until(lambda: all(status(name)["backend"] != "loading" for name in NAMES))
         with ThreadPoolExecutor(len(NAMES)) as pool:
             list(pool.map(fail, NAMES))
         subprocess.run(["promtool", "check", "metrics"], input=ask(port, "/metrics").text, text=True, check=True)
@@ -121,11 +122,14 @@ def test_a_long_run_of_repeats_between_key_frames_is_not_frozen_by_any_rule(bund
 
 
 def test_a_frozen_cameras_frames_are_marked_and_enter_no_sum_of_accuracy(bundle, tmp_path, monkeypatch):
-    monkeypatch.setattr(freeze_watch, "SECONDS", 0.2)
+    def is_done(reports):
+        if reports[-1].frames:  # it is not to freeze before a frame has been scored
+            monkeypatch.setattr(freeze_watch, "SECONDS", 0.2)
+        return sum(each.since_last.unreadable for each in reports) > 9
+
+    monkeypatch.setattr(freeze_watch, "SECONDS", PATIENCE_SECONDS)
     clip, lines = write_frames(tmp_path / "clip", stream_split(1)[0]), tmp_path / "frames.jsonl"
-    reports = reports_until(
-        lambda reports: sum(r.since_last.unreadable for r in reports) > 9, bundle, clip, frames=lines
-    )
+    reports = reports_until(is_done, bundle, clip, frames=lines)
     _, *later = [report.since_last for report in reports if report.camera.status == "frozen"]
     assert {(sums.frames, sums.expected_right) for sums in later} == {(0, 0)}
     marked = ["frozen" in line["broken"] for line in json_lines(lines.read_text())]

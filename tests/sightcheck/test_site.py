@@ -23,8 +23,8 @@ MANUAL = (Path(__file__).parents[2] / "docs/guides/site.md").read_text()
 def test_each_camera_has_its_own_settings_and_those_of_one_bundle_share_it(
     bundle, detector_bundle, clean_frames, tmp_path, monkeypatch
 ):
-    opened, open_model, reports = [], LoadedModel.open, []
-    monkeypatch.setattr(LoadedModel, "open", lambda *args, **more: opened.append(args[0]) or open_model(*args, **more))
+    opened, open_model, reports = [], LoadedModel.read, []
+    monkeypatch.setattr(LoadedModel, "read", lambda *args, **more: opened.append(args[0]) or open_model(*args, **more))
     pictures = [scene.image for scene in scenes.stills(8)]
     height, width = pictures[0].shape[:2]
     plain = write_frames(tmp_path / "plain", pictures)

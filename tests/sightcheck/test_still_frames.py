@@ -42,7 +42,7 @@ def test_still_frames_fill_the_window_and_add_no_evidence(name, request):
     model = LoadedModel.open(request.getfixturevalue(name), ModelOptions(), Cores())
     frames, reports = [Frame(image, n / RATE, "") for n, image in enumerate(photographs(5, 50))], []
     for stillness in Stillness(), None:
-        camera = CameraModel.new(model, WindowLimits(), "", None, Scheduler(model.backend, 1), stillness)
+        camera = CameraModel.new(model, WindowLimits(), "").on(model.backend, Scheduler(model.backend, 1), stillness)
         for frame in frames:
             camera.stream.observe(camera.batch.infer([frame]))
         reports.append(camera.stream.report())

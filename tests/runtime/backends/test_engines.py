@@ -1,10 +1,18 @@
+import select
+import socket
+import threading
+import uuid
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+import runs
 import tensorrt_stand_in
 from fashion import export
+from http_client import ask
+from processes import PATIENCE_SECONDS, wait_until
 
-from sightcheck import api
+from sightcheck import api, device_configs
 from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
@@ -75,3 +83,45 @@ def test_export_builds_the_engine_of_tensorrts_own_int8_form(simulated, calibrat
     without = replace(bundle, manifest=bundle.manifest.model_copy(update={"sha256": {}}))
     with pytest.raises(SightcheckError, match="--precision fp16"):
         open_backend(without, "orin-nano", Cores())
+
+
+def test_livez_answers_and_systemd_waits_while_engines_are_built(
+    simulated, bundle, detector_bundle, clean_frames, tmp_path, monkeypatch
+):
+    """Until READY, only the unit's time for a start runs. After it, the watchdog must be fed."""
+    begun, allowed = threading.Semaphore(0), threading.Semaphore(0)
+    build = tensorrt_stand_in.Builder.build_serialized_network
+
+    def build_slowly(*arguments):
+        begun.release()
+        assert allowed.acquire(timeout=3 * PATIENCE_SECONDS)
+        return build(*arguments)
+
+    def unread():
+        return manager.recv(100) if select.select([manager], [], [], 0)[0] else None
+
+    monkeypatch.setattr(tensorrt_stand_in.Builder, "build_serialized_network", build_slowly)
+    monkeypatch.setenv("NOTIFY_SOCKET", address := f"@sightcheck-test-{uuid.uuid4().hex}")
+    monkeypatch.setenv("WATCHDOG_USEC", "200000")
+    (link := tmp_path / "current").symlink_to(bundle)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind("\0" + address[1:])
+        manager.settimeout(PATIENCE_SECONDS)
+        with runs.running(link, clean_frames, systemd=True, reload=(reload := threading.Event())) as (port, _):
+            assert begun.acquire(timeout=PATIENCE_SECONDS)
+            wait_until(lambda: ask(port, "/status").json()["camera"]["status"] == "live")
+            assert (ask(port, "/livez").status, ask(port, "/readyz").status, unread()) == (200, 503, None)
+            allowed.release()
+            assert manager.recv(100) == b"READY=1"
+
+            link.unlink()
+            link.symlink_to(detector_bundle)
+            reload.set()
+            assert begun.acquire(timeout=PATIENCE_SECONDS)
+            while unread():
+                pass
+            assert [manager.recv(100) for _ in range(3)] == [b"WATCHDOG=1"] * 3
+            assert ask(port, "/livez").status == 200
+            allowed.release()
+            wait_until(lambda: ask(port, "/status").json()["task"] == "detection")
+    assert "TimeoutStartSec=30min" in Path(device_configs.__file__).with_name("sightcheck.service").read_text()

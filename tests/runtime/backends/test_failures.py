@@ -118,10 +118,12 @@ def test_a_fatal_error_fails_livez_and_ends_the_run(simulated, bundle, clean_fra
             answers.append(error.code)
 
     def watch_until_it_fails(*arguments):
-        ask()
-        simulated.refuses.add("execute")
         try:
-            yield from watch(*arguments)
+            for turn in watch(*arguments):
+                if turn.batch and not answers:
+                    ask()
+                    simulated.refuses.add("execute")
+                yield turn
         finally:
             ask()
 

@@ -20,7 +20,8 @@ from sightcheck.runtime.bundle.manifest import read_manifest
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.outputs import audit_sampler
-from sightcheck.runtime.service import bundle_watcher, run
+from sightcheck.runtime.service import bundle_watcher
+from sightcheck.runtime.service.deployment import Deployment
 from sightcheck.runtime.session import loaded_model
 
 pytestmark = pytest.mark.slow
@@ -192,7 +193,7 @@ def test_a_followed_folder_scores_no_photo_again_and_takes_the_new_rules(bundle,
 
 
 def test_old_models_are_freed_without_the_garbage_collector(bundle, full_bundle, clean_frames, tmp_path, monkeypatch):
-    link, parts, load = point(tmp_path / "current", bundle), [], run.deploy
+    link, parts, load = point(tmp_path / "current", bundle), [], Deployment.started
 
     def remembering(*arguments):
         loaded = load(*arguments)
@@ -200,7 +201,7 @@ def test_old_models_are_freed_without_the_garbage_collector(bundle, full_bundle,
         parts.append(list(map(weakref.ref, large)))
         return loaded
 
-    monkeypatch.setattr(run, "deploy", remembering)
+    monkeypatch.setattr(Deployment, "started", remembering)
     gc.disable()
     try:
         with running(link, clean_frames, id="gate") as reports:
@@ -233,6 +234,20 @@ def test_a_restart_with_a_bad_bundle_runs_the_last_good_one(bundle, clean_frames
         api.run(tmp_path / "curent", clean_frames, loop=True, state=state)
     with pytest.raises(SightcheckError, match="current holds a classifier"):
         api.run(link, clean_frames, loop=True, state=state, overlays=tmp_path / "overlays")
+
+
+def test_a_restart_with_a_bundle_that_fails_only_once_started_runs_the_last_good_one(bundle, clean_frames, tmp_path):
+    link, state = point(tmp_path / "current", RELEASED), tmp_path / "state"
+    with running(link, clean_frames, state=state):
+        wait_until(lambda: list(state.glob("bundles/*/manifest.json")))
+    hashes = read_manifest(bundle).sha256 | {"model.onnx": content_hash(b"no graph")}
+    (point(link, variant(bundle, tmp_path / "unfit", sha256=hashes)) / "model.onnx").write_bytes(b"no graph")
+
+    with running(link, clean_frames, state=state) as reports:
+        wait_until(lambda: scored(reports, name(RELEASED)))
+        assert {(each.model, each.refused) for each in reports} == {(name(RELEASED), "backend")}
+        point(link, bundle)
+        wait_until(lambda: scored(reports, name(bundle)))
 
 
 def test_audit_frames_keep_the_name_and_classes_of_the_model_that_saw_them(bundle, tmp_path, monkeypatch):
