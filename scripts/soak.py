@@ -1,4 +1,4 @@
-"""Runs a device under recurring faults, and fails unless it names each, recovers, loses no report and stays flat.
+"""Runs a detector under recurring faults, and fails unless it names each, recovers, loses no report and stays flat.
 
 python scripts/soak.py NEW_FOLDER --minutes 60
 """
@@ -22,7 +22,7 @@ from sightcheck.fleet.database import open_database
 from sightcheck.fleet.schema import reports
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 
-PROMISED_SECONDS, PATIENCE_SECONDS = 10, 60
+PROMISED_SECONDS, PATIENCE_SECONDS, COMPILING_SECONDS = 10, 60, 300
 LEAST_ROUNDS = 3
 
 
@@ -65,9 +65,11 @@ class Soak:
         self.failures: list[str] = []
         self.delays: dict[str, list[float]] = defaultdict(list)
 
-    def expect(self, what: str, holds: Callable[[Any], object], within: float = PROMISED_SECONDS) -> None:
-        began = time.monotonic()
-        while not holds(status := self._rig.status()) and time.monotonic() - began < PATIENCE_SECONDS:
+    def expect(
+        self, what: str, holds: Callable[[Any], object], within: float = PROMISED_SECONDS, began: float | None = None
+    ) -> None:
+        began, patience = began or time.monotonic(), max(within, PATIENCE_SECONDS)
+        while not holds(status := self._rig.status()) and time.monotonic() - began < patience:
             time.sleep(0.2)
         self.delays[what].append(delay := time.monotonic() - began)
         if delay > within or not holds(status):
@@ -82,15 +84,24 @@ class Soak:
         self.expect(what, lambda status: status["sequence"] > sequence + 1 and status["since_last"]["frames"])
 
     def boot(self) -> None:
-        self.expect_camera("absent at boot", "absent")
-        self._rig.plug_in()
+        """The first and the last delay count from the start of the device's process."""
+        rig = self._rig
+        self.expect(
+            "absent at boot", lambda status: (status["trouble"] or {}).get("cause") == "absent", began=rig.began
+        )
+        rig.plug_in()
         self.expect_camera("camera returns", "live")
+        self.expect(
+            "first boxes", lambda status: (status["detection"] or {}).get("boxes"), COMPILING_SECONDS, rig.began
+        )
 
     def round(self, number: int) -> Usage:
         self._camera_faults()
         self._device_faults()
         self._swap("first" if number % 2 else "second")
-        self.expect("estimate returns", lambda status: status["shift"]["status"] != "warming")
+        self.expect(
+            "estimate returns", lambda status: status["shift"]["status"] != "warming" and status["accuracy"]["estimate"]
+        )
         return middle([usage_of(self._rig.run.pid) for _ in _ticks(9, 0.3)])
 
     def _camera_faults(self) -> None:
@@ -177,7 +188,7 @@ def _ticks(count: int, seconds: float) -> Iterator[None]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="a new one, for usage.csv, run.log and the collector's database")
-    parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--minutes", type=float, default=60, help=f"it goes on for at least {LEAST_ROUNDS} rounds")
     options, rounds = parser.parse_args(), list[Usage]()
     options.folder.mkdir(parents=True)
     with Rig(options.folder.resolve()) as rig, (options.folder / "usage.csv").open("w", buffering=1) as file:
@@ -186,7 +197,7 @@ def main() -> None:
         table.writerow(["seconds", *Usage._fields])
         try:
             soak.boot()
-            while time.monotonic() - began < 60 * options.minutes:
+            while time.monotonic() - began < 60 * options.minutes or len(rounds) < LEAST_ROUNDS:
                 rounds.append(soak.round(len(rounds)))
                 table.writerow([seconds := round(time.monotonic() - began), *rounds[-1]])
                 print(f"{seconds} s: {rounds[-1]}, {len(soak.failures)} failures", flush=True)

@@ -1,4 +1,4 @@
-"""What the soak runs: a device on a small disk with a false clock, its camera, a broker and a collector."""
+"""What the soak runs: a detector on a small disk with a false clock, its camera, a broker and a collector."""
 
 import json
 import os
@@ -14,14 +14,15 @@ from typing import Any
 from fleet_rig import collector, free_port, mosquitto
 
 from sightcheck import api
-from sightcheck.demo import data_files
+from sightcheck.demo import data_files, scenes
 
 # isort: split
 from cameras import INSTALLED, Camera, mediamtx  # fleet_rig has put tests/support on the path
 from faults import LIBFAKETIME, FalseClock, can_mount, fill, on_small_disk, seen_by, write_fragile_model
 from processes import is_listening
 
-SIDES = 112, 168
+SIDES = scenes.HEIGHT, 256
+FILM_FRAMES, LABELLED_IMAGES = 600, 150
 
 
 class Rig(ExitStack):
@@ -34,9 +35,10 @@ class Rig(ExitStack):
         self._port, self._broker_port = free_port(), free_port()
         self._camera, self._broker = ExitStack(), ExitStack()
         self.side = SIDES[0]
+        self._film = [scene.image[:, : scenes.HEIGHT] for scene in scenes.video(FILM_FRAMES)]
 
     def start(self) -> None:
-        """The camera is not plugged in yet."""
+        """No kernel is compiled yet, and the camera is not plugged in."""
         self._export()
         self.deploy("first")
         self._url = f"{self.enter_context(mediamtx(self.folder))}/camera"
@@ -47,25 +49,27 @@ class Rig(ExitStack):
         self.enter_context(collector(*mqtt, "--db", self.database))
         (disk := self.folder / "disk").mkdir()
         options = f"--id soak --json --report-every 2 --port {self._port} --state state --frames frames.jsonl"
-        options += " --review review --review-limit 50 --audit-budget 2000"
+        options += " --overlays overlays --overlay-every 1 --overlay-limit 50 --audit-budget 2000"
+        options += " --publish-results --send-pictures"
         command = [sys.executable, "-m", "sightcheck", "run", f"{self.folder}/bundle", self._url, *mqtt]
+        self.began = time.monotonic()
         self.run = self.enter_context(
             subprocess.Popen(
                 [*on_small_disk(disk, 48), *command, *options.split()],
-                env=os.environ | self.clock.environment,
+                env=os.environ | self.clock.environment | {"NUMBA_CACHE_DIR": f"{self.folder}/kernels"},
                 stderr=self.enter_context((self.folder / "run.log").open("w")),
             )
         )
         self.callback(self.run.kill)
         self._disk = seen_by(self.run, disk)
-        while self.run.poll() is None and not is_listening(self._port):  # a first start compiles kernels
+        while self.run.poll() is None and not is_listening(self._port):
             time.sleep(0.05)
 
     def _export(self) -> None:
-        data = data_files.write_class_folders(self.folder / "data", *data_files.read_split("calibration"))
+        data = scenes.write_labelled(self.folder / "data", scenes.stills(LABELLED_IMAGES))
         for name in "first", "second":
-            model = write_fragile_model(self.folder / f"{name}.onnx")
-            api.export(model, data, self.folder / name, classes=data_files.CLASSES, effort=0.05, tolerance=0.02)
+            model = write_fragile_model(self.folder / f"{name}.onnx", data_files.DETECTOR)
+            api.export(model, data, self.folder / name, effort=0.05)
         shutil.rmtree(data)
         os.truncate(shutil.copytree(self.folder / "first", self.folder / "damaged") / "model.onnx", 1000)
 
@@ -78,7 +82,7 @@ class Rig(ExitStack):
         link.replace(self.folder / "bundle")
 
     def plug_in(self) -> None:
-        self.camera = self._camera.enter_context(Camera(self._url, self.side))
+        self.camera = self._camera.enter_context(Camera(self._url, self.side, images=self._film))
 
     def unplug(self) -> None:
         self._camera.close()

@@ -45,11 +45,14 @@ def mediamtx(folder: Path, port: int | None = None, **more: object) -> Iterator[
 
 
 class Camera:
-    """Films the demo's images. A `still` scene has a sensor's noise, and a `stalled` camera keeps its connection."""
+    """Films the demo classifier's images, or others.
 
-    def __init__(self, url: str, side: int = 112, scene: Scene = "moving") -> None:
-        self.url, self._side, self.scene = url, side, scene
-        self._images, self._off = data_files.read_split("stream")[0], threading.Event()
+    A `still` scene has a sensor's noise, and a `stalled` camera keeps its connection.
+    """
+
+    def __init__(self, url: str, side: int = 112, scene: Scene = "moving", images: Any = None) -> None:
+        self.url, self._side, self.scene, self._off = url, side, scene, threading.Event()
+        self._images = data_files.read_split("stream")[0] if images is None else images
 
     def __enter__(self) -> "Camera":
         source = f"-probesize 32 -f rawvideo -pix_fmt bgr24 -s {self._side}x{self._side} -r {RATE} -i -"
@@ -80,4 +83,4 @@ class Camera:
                 if self.scene == "still":
                     picture = (picture + rng.normal(0, 3, picture.shape)).clip(0, 255).astype(np.uint8)
                 if self.scene != "stalled":
-                    pipe.write(np.dstack([picture] * 3).tobytes())
+                    pipe.write(np.broadcast_to(np.atleast_3d(picture), (self._side, self._side, 3)).tobytes())

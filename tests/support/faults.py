@@ -27,19 +27,21 @@ def can_mount() -> bool:
     return False
 
 
-def write_fragile_model(path: Path) -> Path:
-    """The demo's model, but every value in it is NaN for a `poisoned` picture."""
-    model = onnx.load(data_files.MODEL)
-    weights = np.zeros((1, 3, 28, 28), np.float32)
-    weights[..., :7, :14], weights[..., :7, 14:] = -1 / 294, 1 / 294
+def write_fragile_model(path: Path, original: Path = data_files.MODEL) -> Path:
+    """One of the demo's models, but every value in it is NaN for a `poisoned` picture."""
+    model = onnx.load(original)
+    image, side = model.graph.input[0].name, model.graph.input[0].type.tensor_type.shape.dim[3].dim_value
+    weights = np.zeros((1, 3, side, side), np.float32)
+    weights[..., : side // 4, : side // 2], weights[..., : side // 4, side // 2 :] = -1, 1
+    weights /= weights.clip(0).sum()
     constants = {"stripe": weights, "most": np.full(1, 0.9, np.float32)}
     model.graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in constants.items())
     model.graph.node[0].input[0] = "fragile"
     nodes = [
-        helper.make_node("Conv", ["image", "stripe", "most"], ["room"]),
+        helper.make_node("Conv", [image, "stripe", "most"], ["room"]),
         helper.make_node("Sqrt", ["room"], ["root"]),
         helper.make_node("Sub", ["root", "root"], ["nothing"]),
-        helper.make_node("Add", ["image", "nothing"], ["fragile"]),
+        helper.make_node("Add", [image, "nothing"], ["fragile"]),
     ]
     for node in reversed(nodes):
         model.graph.node.insert(0, node)

@@ -1,6 +1,7 @@
 """Small video files."""
 
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,8 +17,8 @@ def write_video(path: Path, frames: int, rate: float = 10, codec: str = "mp4v") 
     return path
 
 
-def film(path, images, rate):
-    video = cv2.VideoWriter(str(path), cv2.VideoWriter_fourcc(*"MJPG"), rate, images[0].shape[1::-1])
+def film(path: Path, images: Any, rate: float) -> Path:
+    video = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), rate, images[0].shape[1::-1])
     for image in images:
         video.write(image)
     video.release()
