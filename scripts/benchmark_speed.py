@@ -68,8 +68,8 @@ def idle(command: list[str], seconds: float) -> float:
     """The share of a core that a run uses while its camera is silent."""
     with socket.create_server(("127.0.0.1", 0)) as silent:
         camera = f"rtsp://127.0.0.1:{silent.getsockname()[1]}/live"
-        with running([*command, camera]) as (pid, _), silent.accept()[0]:
-            time.sleep(1)
+        with running([*command, camera]) as (pid, lines), silent.accept()[0]:
+            next(lines)  # that the camera is absent, by when the model has loaded
             used = cpu_seconds(pid)
             time.sleep(seconds)
             return (cpu_seconds(pid) - used) / seconds
