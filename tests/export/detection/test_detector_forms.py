@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import detector_forms as forms
 import numpy as np
@@ -14,6 +15,7 @@ from sightcheck.demo import data_files, scenes
 from sightcheck.export.dataset import Sources
 from sightcheck.export.detection.options import DetectorOptions
 from sightcheck.export.detection.settle import settle_detector
+from sightcheck.export.graphs.graph import Conversion
 from sightcheck.export.options import InputOptions
 from sightcheck.export.wrapping import wrap_as_stated
 from sightcheck.runtime.backends.batch import Batch
@@ -46,7 +48,10 @@ def assert_same_boxes(graph, data, numbers=range(forms.CLASSES)):
     expected[:, 4] = np.array(numbers)[expected[:, 4].astype(int)]
     assert len(expected) > 10
     assert refusals(graph.content) == []
-    np.testing.assert_allclose(boxes_of(graph), expected, atol=0.01)
+    for backend in "cpu", "openvino":
+        np.testing.assert_allclose(
+            boxes_of(replace(graph, conversion=Conversion(backend=backend))), expected, atol=0.01
+        )
 
 
 def relabelled(data, folder, names):
