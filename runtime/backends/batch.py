@@ -128,7 +128,7 @@ def infer_all(
     with_logits: bool = False,
     prepared: bool = False,
 ) -> Generator[Batch, None, None]:
-    """Every frame, in order. A batch is valid until the next is asked for."""
+    """Every frame, in order. A batch has one source, and is valid until the next is asked for."""
     size, workers = batch_size(backend), backend.cores.workers
     batches = cycle([Batch(backend, size, background, with_logits, prepared) for _ in range(2 * workers)])
     return in_order(lambda job: job[0].infer(job[1]), zip(batches, _groups(frames, size), strict=False), workers)
@@ -138,6 +138,9 @@ def _groups(frames: Iterable[Frame], size: int) -> Iterator[list[Frame]]:
     group: list[Frame] = []
     waiting = 0
     for frame in frames:
+        if group and frame.source != group[0].source:
+            yield group
+            group, waiting = [], 0
         group.append(frame)
         waiting += getattr(frame.image, "nbytes", 0)
         if len(group) == size or waiting > MAX_WAITING_BYTES:

@@ -4,7 +4,7 @@ Each takes `start`: where the frames' clock goes on, if an earlier run left a ch
 """
 
 import time
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future
 from dataclasses import replace
 from itertools import count
@@ -77,13 +77,19 @@ def take_posts(source: PostedImages, session: CameraSession, start: float | None
 
 
 def play(recordings: list[Recording], session: CameraSession, start: float | None) -> Generator[Turn, None, None]:
-    """One after another, as one stream on its own clock."""
-    now = offset = start or 0.0
+    frames = _one_after_another(recordings, session, start or 0.0)
+    for batch in infer_all(session.model.loaded.backend, frames, session.model.background):
+        last = batch.taken[-1].frame
+        yield Turn(last.source, batch, last.time)
+
+
+def _one_after_another(recordings: list[Recording], session: CameraSession, offset: float) -> Iterator[Frame]:
+    """As one stream on its own clock."""
+    now = offset
     for recording in recordings:
-        frames = (_prepared(frame, session, offset) for frame in _thinned(recording, session.limit, offset))
-        for batch in infer_all(session.model.loaded.backend, frames, session.model.background):
-            now = max([frame.time for frame in batch.frames + batch.unreadable] + [idle.time for idle in batch.idle])
-            yield Turn(recording.name, batch, now)
+        for frame in _thinned(recording, session.limit, offset):
+            yield (frame := _prepared(frame, session, offset))
+            now = frame.time
         offset = now + 1 / recording.rate
 
 
