@@ -171,12 +171,13 @@ def slide_window(
     rows: Array,
     added: Amounts,
     positions: Array,
-    cursor: Array,
     ring: Array,
     products: Array,
     counts: Counts,
+    start: int,
+    stop: int,
+    new_start: int,
 ) -> None:
-    """`cursor` holds the fields of a `Slide`."""
-    slide = Slide(cursor[0], cursor[1], cursor[2])
+    slide = Slide(start, stop, new_start)
     slide_moments(rows, slide, ring, products)
     slide_counts(added, positions, slide, counts)

@@ -1,7 +1,7 @@
 """Input-data invariants, which the user states in a TOML file."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 from unicodedata import normalize
@@ -13,6 +13,7 @@ from sightcheck.kernels import invariants
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
 from sightcheck.runtime.common.text_files import read_toml
+from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.messages.protocol import Share
 
 
@@ -81,12 +82,12 @@ class AllowedClasses:
                     )
                 self._masks[tag, value] = np.isin(classes, names)
 
-    def fill(self, allowed: Array, tags: Sequence[Mapping[str, str]]) -> None:
+    def fill(self, allowed: Array, frames: Sequence[Frame]) -> None:
         """One row a frame, all true at first. A missing tag, or a value without a rule, abstains."""
         if self._masks:
             allowed[:] = True
-            for row, frame_tags in zip(allowed, tags, strict=True):
-                for tag, value in frame_tags.items():
+            for row, frame in zip(allowed, frames, strict=True):
+                for tag, value in frame.tags.items():
                     row &= self._masks.get((normalize("NFC", tag), normalize("NFC", str(value))), True)
 
 

@@ -83,14 +83,15 @@ class Oracle:
 
     def observe(self, batch: Batch, frozen: Sequence[bool]) -> tuple[Verdicts, Array]:
         """Also gives the batch's answers predicted, right and missed."""
-        times = [frame.time for frame in batch.frames]
-        if len(times) not in self._plans:
-            self._plans[len(times)] = self._plan(batch.outputs)
-        samples, numbers, assign, task, checks, sums, advance_window, verdicts, *_ = self._plans[len(times)]
-        _, samples.taps[:], samples.image_stats[:] = batch.outputs
-        samples.frozen[:] = frozen
-        self._allowed.fill(samples.allowed, [frame.tags for frame in batch.frames])
-        numbers[:] = [frame.track for frame in batch.frames]
+        frames, times = batch.frames, []
+        if len(frames) not in self._plans:
+            self._plans[len(frames)] = self._plan(batch.outputs)
+        samples, numbers, assign, task, checks, sums, advance_window, verdicts, _ = self._plans[len(frames)]
+        _, samples.taps[...], samples.image_stats[...] = batch.outputs
+        for row, frame in enumerate(frames):  # NumPy takes a few numbers faster one by one than as a list
+            numbers[row], samples.frozen[row] = frame.track, frozen[row]
+            times.append(frame.time)
+        self._allowed.fill(samples.allowed, frames)
         assign()
         task.read(batch)
         for step in checks:

@@ -49,12 +49,13 @@ def frechet_distance(summary: WindowSums, reference: Reference) -> float:
 
 def shift_size(mean_residual: Array, effective_frames: float) -> float:
     """The square length of the mean residual, in clean standard deviations, less what chance gives."""
-    return max(0.0, float(np.sum(mean_residual**2)) - SHIFT_AXES / effective_frames)
+    return max(0.0, float(mean_residual @ mean_residual) - SHIFT_AXES / effective_frames)
 
 
 def mix_change(class_shares: Array, reference: Reference, effective_frames: float) -> float:
     """The square distance from the usual shares of predicted classes, less what chance gives."""
-    return max(0.0, float(np.sum((class_shares - reference.class_shares) ** 2)) - 1 / effective_frames)
+    change = class_shares - reference.class_shares
+    return max(0.0, float(change @ change) - 1 / effective_frames)
 
 
 def is_blank(summary: WindowSums) -> bool:
@@ -80,7 +81,7 @@ def find_cause(
     chance = 1 / summary.effective_tracks + 1 / reference.images
     size = shift_size(means[RESIDUAL:BROKEN] - residual, summary.effective_tracks)
     # The mean of a class with few calibration images is itself off, which shows once that class dominates.
-    rough_means = SHIFT_AXES * np.sum(summary.class_shares**2 / (reference.class_shares * reference.images + 1))
+    rough_means = SHIFT_AXES * summary.class_shares**2 @ (1 / (reference.class_shares * reference.images + 1))
     if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance + 2 * rough_means):
         return name_change(change, 2 * reference.image_stat_spread * math.sqrt(chance))
     mix = mix_change(summary.class_shares, reference, summary.effective_tracks)

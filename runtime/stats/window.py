@@ -46,12 +46,12 @@ class WindowSums:
         """Likewise for how frames look, which changes less within a track than whether the model is right."""
         return self.frames**2 / max(self.scene_pairs, self.track_pairs)
 
-    @property
+    @cached_property
     def means(self) -> Array:
         """[ROW_COLUMNS]."""
         return np.asarray(self.products[ONE] / self.frames)
 
-    @property
+    @cached_property
     def class_shares(self) -> Array:
         """Zeros for a task without a class mix."""
         return np.asarray(self.by_class[:, PREDICTED] * self.has_class_mix / self.frames)
@@ -94,10 +94,9 @@ class Window:
             scene_pairs=np.zeros(1, np.int64),
             track_pairs=np.zeros(1, np.int64),
         )
-        self._cursor = np.zeros(3, np.int64)
 
     @cached_property
-    def _add_none(self) -> Callable[[], None]:
+    def _add_none(self) -> Callable[[int, int, int], None]:
         """Bound when first needed, so that a stream can report before any kernel is compiled."""
         nothing = Amounts(self._counts.classes[:0], self._counts.amounts[:0], np.zeros(3))
         return self._slider(self._ring[:0], nothing, np.zeros((0, POSITION_COLUMNS), np.int64))
@@ -106,18 +105,17 @@ class Window:
         """A function that adds the frames then in these buffers. It takes their times, and the time now."""
         return partial(self._advance, self._slider(rows, added, positions))
 
-    def _slider(self, *frames: object) -> Callable[[], None]:
-        return bind(slide_window, *frames, self._cursor, self._ring, self._products, self._counts)
+    def _slider(self, *frames: object) -> Callable[[int, int, int], None]:
+        return bind(slide_window, *frames, self._ring, self._products, self._counts, later=(0, 0, 0))
 
-    def _advance(self, slide: Callable[[], None], times: Sequence[float], now: float) -> None:
+    def _advance(self, slide: Callable[[int, int, int], None], times: Sequence[float], now: float) -> None:
         stop, start = self._stop + len(times), 0
         if self.limits:
             self._times.extend(times)
             while self._times and self._times[0] < now - self.limits.seconds:
                 self._times.popleft()
             start = stop - len(self._times)
-        self._cursor[:] = self._start, self._stop, start
-        slide()
+        slide(self._start, self._stop, start)
         self._start, self._stop = start, stop
 
     def empty(self) -> None:

@@ -19,11 +19,11 @@ def fault_of_fixed_view(sight: Sight, found: ViewMatch, usual: UsualView) -> str
         return cause
     if sight.pattern.level < BLIND_LEVEL / found.strictness:
         return "light"
-    if found.lost(weights := usual.weights, False) < found.strictness * COVERED_SHARE:
+    if found.lost(False, weights := usual.weights) < found.strictness * COVERED_SHARE:
         usual.daylit = sight.time
         return None
     may_be_unlit = usual.may_be_unlit(sight.time, sight.is_photo or found.has_other_light, 2 * UNLIT_LEVEL)
-    return found.loss if found.lost(weights, may_be_unlit) >= found.strictness * COVERED_SHARE else None
+    return found.loss if found.lost(may_be_unlit, weights) >= found.strictness * COVERED_SHARE else None
 
 
 def fault_of_whole_picture(found: ViewMatch, is_suspect: bool, has_other_answer: bool) -> str | None:
@@ -37,7 +37,7 @@ def fault_behind_answer(sight: Sight, found: ViewMatch, usual: UsualView, is_mov
     """The next part may lie elsewhere, or hide the backdrop. That is a fault only where the answer is suspect."""
     if not is_moving and found.displacement:
         return found.displacement
-    if not is_moving and found.lost(1, found.has_other_light) >= found.strictness * SUSPECT_SHARE:
+    if not is_moving and found.lost(found.has_other_light) >= found.strictness * SUSPECT_SHARE:
         return found.loss
     has_other_tone = abs(sight.pattern.tone - usual.tone).max() > found.strictness * TONE_STEP
     return "light" if has_other_tone and found.likeness >= AS_EVER * sight.repeat else None

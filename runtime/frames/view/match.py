@@ -7,7 +7,16 @@ import cv2
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.frames.view.pattern import EDGE_SIDE, RECOGNISED, SAME, SHAKE, Pattern, Thumbnail, quantile
+from sightcheck.runtime.frames.view.pattern import (
+    EDGE_SIDE,
+    GRID,
+    RECOGNISED,
+    SAME,
+    SHAKE,
+    Pattern,
+    Thumbnail,
+    quantile,
+)
 from sightcheck.runtime.frames.view.pose import Pose, fit
 
 MOVED_SHARE, TURNED_DEGREES, MOVED_ZOOM = 0.12, 15.0, 1.25
@@ -19,6 +28,8 @@ UNLIT_LEVEL, GLARE_LEVEL = 16.0, 240.0
 HUE_STEP, FEW_CELLS = 0.1, 8
 DIM = 0.4
 """The share of the usual light under which it is night."""
+
+_EVEN = np.ones((GRID, GRID))
 
 Loss = Literal["covered", "defocused", "veiled"]
 
@@ -93,15 +104,15 @@ class ViewMatch:
         """The share of their contrast that the best quarter of the cells keep."""
         return quantile(self._contrast[self._textured], 0.75) if self._textured.any() else 1
 
-    def lost(self, weights: Array | float, may_be_unlit: Array | bool) -> float:
+    def lost(self, may_be_unlit: Array | bool, weights: Array = _EVEN) -> float:
         """The share of the view that shows nothing, or only a blur. The arrays are [GRID, GRID]."""
-        weights, unlit = np.broadcast_to(weights, self._lost.shape), may_be_unlit & (self._aligned.levels < UNLIT_LEVEL)
+        unlit = may_be_unlit & (self._aligned.levels < UNLIT_LEVEL)
         whole = max(np.vdot(weights, self._textured), LEAST_VIEW * weights.sum())
         return float(np.vdot(weights, self._lost & ~unlit) / whole)
 
     @cached_property
     def _lost(self) -> Array:
-        is_smeared = self._sharpness.max(0) < LOST_SHARPNESS / self.strictness * (not self.is_night)
+        is_smeared = np.maximum(*self._sharpness) < LOST_SHARPNESS / self.strictness * (not self.is_night)
         is_flat = self._textured & (self._contrast < LOST_CONTRAST / self._leniency)
         if np.count_nonzero(is_flat) > FEW_CELLS:
             is_flat &= ~self._is_bare

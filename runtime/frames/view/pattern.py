@@ -24,6 +24,8 @@ SHAKE = 3
 """How many pixels of the map of edges wind may move a picture."""
 GREY = 1.5
 """Colours differ by fewer levels in a picture that has none, such as one in infrared."""
+_FINE_FILTERS = [np.array([-1, 2, -1], np.float32).reshape(shape) / 3 for shape in ((1, 3), (3, 1))]
+"""Each pixel less the mean of three, across and down."""
 
 
 class Thumbnail(NamedTuple):
@@ -77,13 +79,13 @@ class Pattern:
         self._pixels = pixels
         grey = cv2.cvtColor(pixels, cv2.COLOR_BGR2GRAY).astype(np.float32)
         self._half = _halved(grey)
-        band = _band(self._half, 5, 5)
+        band = _band(self._half)
         energy = band * band
         self.edges = Edges(band / cv2.sqrt(cv2.blur(energy, (7, 7)) + 1))
         self.levels = _cells(self._half)
         """[GRID, GRID], like `detail` and `contrast`."""
-        self._fine = np.array([_cells(np.square(_band(grey, *box))) for box in ((3, 1), (1, 3))])
-        noise = min(quantile(self._fine.sum(0), 0.1) / 4.5, MOST_NOISE**2)  # halving leaves about that much of it
+        self._fine = [_cells(np.square(cv2.filter2D(grey, -1, each))) for each in _FINE_FILTERS]
+        noise = min(quantile(np.add(*self._fine), 0.1) / 4.5, MOST_NOISE**2)  # halving leaves about that much of it
         self.detail = np.sqrt(np.maximum(_cells(energy) - noise, 0))
         """How many levels each cell varies by."""
         self.contrast = self.detail / (self.levels + BLACK)
@@ -92,9 +94,8 @@ class Pattern:
     def sharpness(self) -> Array:
         """[2, GRID, GRID]: the finest detail across and down, as a share of what is four times as coarse."""
         # A sensor's noise stays sharp behind any lens.
-        noise = [min(quantile(each, 0.1), 2.25 * MOST_NOISE**2) for each in self._fine]
-        fine = np.maximum(self._fine - np.reshape(noise, (2, 1, 1)), 0)
-        return np.asarray(np.sqrt(fine / (_cells(np.square(_band(_halved(self._half), 5, 5))) + 0.01)))
+        fine = np.array([each - min(quantile(each, 0.1), 2.25 * MOST_NOISE**2) for each in self._fine])
+        return np.asarray(np.sqrt(np.maximum(fine, 0) / (_cells(np.square(_band(_halved(self._half)))) + 0.01)))
 
     @cached_property
     def level(self) -> float:
@@ -153,7 +154,8 @@ class Pattern:
 
 def quantile(values: Array, share: float) -> float:
     """NumPy's own takes ten times as long on so few."""
-    return float(np.sort(values, None)[int(share * values.size)])
+    (ordered := values.flatten()).sort()
+    return float(ordered[int(share * values.size)])
 
 
 def _halved(picture: Array) -> Array:
@@ -164,5 +166,5 @@ def _cells(picture: Array) -> Array:
     return picture if len(picture) == GRID else _cells(_halved(picture))
 
 
-def _band(picture: Array, across: int, down: int) -> Array:
-    return cv2.subtract(picture, cv2.blur(picture, (across, down)))
+def _band(picture: Array) -> Array:
+    return cv2.subtract(picture, cv2.blur(picture, (5, 5)))

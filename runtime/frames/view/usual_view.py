@@ -53,7 +53,7 @@ class UsualView:
     @property
     def weights(self) -> Array:
         """[GRID, GRID]: how much each cell matters."""
-        return np.asarray(1 + (BUSY_WEIGHT - 1) * np.minimum(self._busy / (self._busy.mean() + 1e-6), 1))
+        return np.asarray(1 + (BUSY_WEIGHT - 1) * np.minimum(self._busy / (cv2.mean(self._busy)[0] + 1e-6), 1))
 
     def may_be_unlit(self, time: float, has_dimmed: bool, dim_level: float) -> Array:
         """[GRID, GRID]: the cells in which darkness is night, since all has dimmed or they were dim already."""

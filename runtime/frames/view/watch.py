@@ -122,7 +122,7 @@ class ViewWatch:
         if cause := faults.fault_of_whole_picture(found, is_suspect, has_other_answer):
             return cause
         if not opinion:
-            is_hidden = self._is_learnt and found.lost(1, found.has_other_light) > faults.HIDDEN_SHARE
+            is_hidden = self._is_learnt and found.lost(found.has_other_light) > faults.HIDDEN_SHARE
             return found.loss if is_hidden else None
         if is_suspect and (cause := faults.fault_behind_answer(sight, found, self.usual, self._travel.is_moving)):
             return cause
@@ -166,7 +166,7 @@ class ViewWatch:
         elif found and self._is_learnt and not (self._picture_may_change or self._travel.is_moving):
             if self._travel.may_be_leaving(sight):
                 return UNKNOWN
-            is_hidden = sight.pattern.level < UNLIT_LEVEL or found.lost(1, False) > faults.HIDDEN_SHARE
+            is_hidden = sight.pattern.level < UNLIT_LEVEL or found.lost(False) > faults.HIDDEN_SHARE
             return self._cause_of_blank(sight) if is_hidden else "moved"
         if not is_plain:
             self._shown_level = max(sight.pattern.level, sight.last.level)  # noise passes for a picture at first

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from sightcheck.api import SightcheckError
+from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.rules import AllowedClasses, read_rules
 
 TEXT = (
@@ -18,7 +19,7 @@ def rules_from(tmp_path, content):
 def test_every_tag_narrows_the_classes_and_a_missing_one_abstains(tmp_path):
     tags = [{}, {"road": "motorway"}, {"road": "motorway", "lane": 1}, {"road": "town"}, {"weather": "rain"}]
     allowed = np.zeros((5, 3), bool)
-    AllowedClasses(rules_from(tmp_path, TEXT), CLASSES).fill(allowed, tags)
+    AllowedClasses(rules_from(tmp_path, TEXT), CLASSES).fill(allowed, [Frame(None, 0, "", own) for own in tags])
     assert allowed.tolist() == [[1, 1, 1], [1, 1, 0], [1, 0, 0], [1, 1, 1], [1, 1, 1]]
 
 
