@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.compiler import borrowing_kernel, kernel
 from sightcheck.kernels.scenes import RANK, SCENE
 
 HORIZON = 150
@@ -44,7 +44,7 @@ def _should_switch(alarm: Alarm) -> bool:
     return False
 
 
-@kernel
+@borrowing_kernel
 def update_alarm(probability: Array, positions: Array, alarm: Alarm) -> None:
     for frame in range(len(probability)):
         scene = positions[frame, SCENE]

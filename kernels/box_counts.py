@@ -15,7 +15,7 @@ from sightcheck.kernels.box_signals import (
     read_boxes,
 )
 from sightcheck.kernels.boxes import CLASS, NOT_FINITE, SCORE, Suppression
-from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.compiler import borrowing_kernel, kernel
 from sightcheck.kernels.invariants import ALGORITHM, ALLOWED_CLASS, NO_CLASS, NOTHING_SEEN
 from sightcheck.kernels.judge import Judge, judge_frames
 from sightcheck.kernels.links import REPEATS, Links, freshness, link_boxes, no_links
@@ -224,7 +224,7 @@ def _observe(hits: float, tries: float, new_objects: float, observation: Array) 
     return int(observation[NUMBER]), observation[HITS] / (observation[TRIES] + 1e-9)
 
 
-@kernel
+@borrowing_kernel
 def settle_boxes(judged: JudgedBoxes, usual_objects: Array, opinions: Array, broken: Array) -> None:
     """After the invariants, each F1 becomes that of the frame's amounts. `usual_objects` is [scored classes].
 

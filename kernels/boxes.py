@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel, shared
+from sightcheck.kernels.compiler import borrowing_kernel, kernel, shared
 
 FIRST_SCORE = 4
 """The head's row for the first class."""
@@ -127,7 +127,7 @@ def _suppress(head: Array, all_scores: Array, all_classes: Array, settings: Supp
     return count
 
 
-@kernel
+@borrowing_kernel
 def find_boxes(heads: Array, settings: Suppression, found: Detections) -> None:
     """`heads` is float32 [frames, 4 + classes, candidates]. A candidate counts as its best class alone."""
     for frame in range(len(heads)):

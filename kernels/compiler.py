@@ -85,8 +85,20 @@ def own_cache_folder() -> Iterator[None]:
 
 def kernel(function: Function) -> Function:
     """A serial CPU kernel that releases the GIL."""
+    return _dispatcher(function, counts_references=True)
+
+
+def borrowing_kernel(function: Function) -> Function:
+    """A kernel that makes and returns no array, though those that it calls may make their own.
+
+    Nothing then counts the references to its arguments, which takes a quarter of the time of a small frame's kernels.
+    """
+    return _dispatcher(function, counts_references=False)
+
+
+def _dispatcher(function: Function, counts_references: bool) -> Function:
     with own_cache_folder():
-        dispatcher = numba.njit(function, nogil=True, **OPTIONS)
+        dispatcher = numba.njit(function, nogil=True, _nrt=counts_references, **OPTIONS)
         with suppress(RuntimeError):  # the folder cannot be made
             dispatcher._cache = _QuickCache(function)
         return cast(Function, dispatcher)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel, shared
+from sightcheck.kernels.compiler import borrowing_kernel, shared
 from sightcheck.kernels.pictures import BRIGHTNESS, SHARPNESS
 
 NAMES = ("output", "allowed_class", "brightness", "sharpness", "frozen", "training_data", "algorithm")
@@ -74,7 +74,7 @@ def check_sample(samples: Samples, frame: int, tree: Tree, limits: InvariantLimi
         samples.probability[frame] = 0
 
 
-@kernel
+@borrowing_kernel
 def check_samples(samples: Samples, tree: Tree, limits: InvariantLimits, broken: Array) -> None:
     """`broken` is bool [frames, len(NAMES)]."""
     for frame in range(len(broken)):

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel, shared
+from sightcheck.kernels.compiler import borrowing_kernel, kernel, shared
 from sightcheck.kernels.pictures import THUMBNAIL
 
 GATES = 3
@@ -58,7 +58,7 @@ def judge_frames(signals: Array, judge: Judge, probability: Array, out_of_range:
         probability[frame] = logistic(total)
 
 
-@kernel
+@borrowing_kernel
 def judge_blanks(image_stats: Array, least_spread: float, chance: float, probability: Array, blank: Array) -> None:
     """On a picture that shows nothing, any answer is a guess, however well the signals agree."""
     for frame in range(len(image_stats)):

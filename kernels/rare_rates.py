@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel, shared
+from sightcheck.kernels.compiler import borrowing_kernel, kernel, shared
 from sightcheck.kernels.scenes import SCENE
 
 LOST = 0.9
@@ -137,7 +137,7 @@ def _close_scene(row: int, expected: Expected, sums: RareSums) -> None:
         scene[column] = 0
 
 
-@kernel
+@borrowing_kernel
 def update_rare(prediction: Array, confidence: Array, positions: Array, expected: Expected, sums: RareSums) -> None:
     for frame in range(len(prediction)):
         number = positions[frame, SCENE]

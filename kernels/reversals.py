@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel, shared
+from sightcheck.kernels.compiler import borrowing_kernel, kernel, shared
 from sightcheck.kernels.invariants import NO_CLASS
 from sightcheck.kernels.judge import log_odds, logistic
 from sightcheck.kernels.scenes import TRACK
@@ -148,7 +148,7 @@ def _amend(judged: Judged, frame: int, reversals: Reversals, suspicion: Suspicio
             judged.probability[frame] = if_reversed
 
 
-@kernel
+@borrowing_kernel
 def follow_frames(judged: Judged, reversals: Reversals, suspicion: Suspicion, cursor: Array) -> None:
     """Amends the frames from `cursor[NEXT_FRAME]` on, and stops at one that needs a test for the row `cursor[DUE]`.
 

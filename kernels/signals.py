@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.compiler import borrowing_kernel, kernel
 from sightcheck.kernels.context import (
     NOTE_AGREEMENT,
     NOTE_BELIEF,
@@ -237,7 +237,7 @@ def _track_support(track: int, predicted: int, belief: float, context: Context) 
     return float(context.scene_belief[predicted] / context.scene[1] - belief)
 
 
-@kernel
+@borrowing_kernel
 def settle_frames(probability: Array, confidence: Array, confidence_gap: Array, expected_right: Array) -> None:
     for frame in range(len(probability)):
         confidence_gap[frame], expected_right[frame] = probability[frame] - confidence[frame], probability[frame]
@@ -255,7 +255,7 @@ def read_alone(
         residual[index] = dot(axis, features) - dot(axis, tables.means[predicted])
 
 
-@kernel
+@borrowing_kernel
 def read_frames(
     logits: Array, features: Array, positions: Array, tables: ClassTables, context: Context, readings: Readings
 ) -> None:

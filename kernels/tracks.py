@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.compiler import borrowing_kernel, kernel
 from sightcheck.kernels.scenes import (
     POSITION_COLUMNS,
     RANK,
@@ -54,7 +54,7 @@ def _continue_track(number: int, tracks: Tracks, scenes: Scenes, assigned: Array
     make_recent(position[SLOT], scenes.recency)
 
 
-@kernel
+@borrowing_kernel
 def assign_tracks(
     numbers: Array,
     tracks: Tracks,

@@ -7,7 +7,7 @@ import numpy as np
 
 from sightcheck.kernels import invariants, pictures
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.compiler import kernel
+from sightcheck.kernels.compiler import borrowing_kernel, kernel
 from sightcheck.kernels.moments import Slide, slide_moments
 from sightcheck.kernels.scenes import RANK, SCENE, TRACK, TRACK_RANK
 from sightcheck.kernels.vectors import dot
@@ -87,7 +87,7 @@ def log_image_stats(image_stats: Array, scores: Array) -> None:
         )
 
 
-@kernel
+@borrowing_kernel
 def make_rows(evidence: Evidence, axes: Axes, rows: Array) -> None:
     for frame in range(len(rows)):
         row, image_stats, probability = rows[frame], evidence.image_stats[frame], evidence.probability[frame]
@@ -166,7 +166,7 @@ def slide_counts(added: Amounts, positions: Array, slide: Slide, counts: Counts)
         _count_frame(slot, 1, counts)
 
 
-@kernel
+@borrowing_kernel
 def slide_window(
     rows: Array,
     added: Amounts,
