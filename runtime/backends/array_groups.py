@@ -1,6 +1,6 @@
 """Work on every array of nested named tuples, such as a batch's buffers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,14 @@ def each_array(function: Callable[..., Any], group: Any, *alike: Any) -> Any:
     if isinstance(group, tuple):
         return type(group)(*map(partial(each_array, function), group, *alike))
     return function(group, *alike) if isinstance(group, np.ndarray) else group
+
+
+def emptied(group: Any, names: Container[str]) -> Any:
+    """The same named tuples, with nothing in the rows of the arrays that have these names."""
+    if not isinstance(group, tuple):
+        return group
+    members = zip(group._fields, group, strict=True)  # type: ignore[attr-defined]
+    return type(group)(*(np.zeros((len(own), 0)) if name in names else emptied(own, names) for name, own in members))
 
 
 def rows_of(group: Any, rows: Any) -> Any:

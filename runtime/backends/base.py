@@ -10,6 +10,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.pictures import IMAGE_STAT_COLUMNS, measure_pictures, whole_areas
+from sightcheck.runtime.backends.array_groups import emptied
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.profiles import PLAIN, Profile
 from sightcheck.runtime.frames.resize import STRETCH, Framing
@@ -51,7 +52,7 @@ class PostProcessor(Protocol):
 
     @property
     def scratch(self) -> tuple[str, ...]:
-        """The fields of its buffers that only it reads, and which a GPU therefore keeps."""
+        """The fields of its buffers, at any depth, that only it reads, and which a GPU therefore keeps."""
 
     def new_buffers(self, outputs: Mapping[str, Array]) -> Any:
         """A named tuple of arrays. It holds each of the graph's further outputs, in a field of that name."""
@@ -130,8 +131,7 @@ class Backend(ABC):
         """With empty arrays in place of those that only the post-processor reads, its logits among them."""
         if not self._post:
             return outputs, processed
-        nothing = np.zeros((len(outputs.taps), 0), np.float32)
-        return outputs._replace(logits=nothing), processed._replace(**dict.fromkeys(self._post.scratch, nothing))
+        return emptied(outputs, ["logits"]), emptied(processed, self._post.scratch)
 
     def _buffers(self, images: Array) -> Buffers:
         arrays = {name: np.zeros((len(images), *shape), np.float32) for name, shape in self._shapes.items()}

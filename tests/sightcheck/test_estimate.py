@@ -10,6 +10,7 @@ from fashion import CLASSES, json_lines, sightcheck, stream_split, write_frames
 
 from sightcheck import api
 from sightcheck.demo import data_files
+from sightcheck.runtime.oracle.scoring import Oracle
 
 
 def test_each_source_gets_one_report_from_a_fresh_state(bundle, clean_frames, dark_frames, tmp_path):
@@ -100,3 +101,14 @@ def test_a_device_loads_no_fitting_library(bundle, clean_frames):
     modules = subprocess.check_output([sys.executable, "-c", program, bundle, clean_frames], text=True).split()
     assert "onnxruntime" in modules
     assert not {"sklearn", "onnx"} & set(modules)
+
+
+@pytest.mark.parametrize("command", [api.estimate, api.run])
+def test_a_frames_result_is_made_only_for_those_who_ask(command, bundle, clean_frames, tmp_path, monkeypatch):
+    made, make = [], Oracle.results
+    monkeypatch.setattr(Oracle, "results", lambda self, batch: made.extend(batch.frames) or make(self, batch))
+    command(bundle, clean_frames)
+    assert not [frame for frame in made if frame.name]  # a blank frame of its own loads the kernels
+    command(bundle, clean_frames, frames=tmp_path / "frames.jsonl")
+    lines = (tmp_path / "frames.jsonl").read_text().splitlines()
+    assert len([frame for frame in made if frame.name]) == len(lines) > 0

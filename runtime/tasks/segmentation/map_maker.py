@@ -24,7 +24,7 @@ class MapMaker(NamedTuple):
 
     @property
     def scratch(self) -> tuple[str, ...]:
-        return ()
+        return "classes", "temperatures"
 
     def new_buffers(self, outputs: Mapping[str, Array]) -> Segmented:
         return Segmented(outputs[CELLS], empty_maps(outputs[LOGITS], self.upsampling))

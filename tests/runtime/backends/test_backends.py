@@ -81,7 +81,7 @@ def test_threads_with_batches_of_every_size_get_their_own_results(device, fixed)
     backend = start_backend(device, graph, Cores(), mapping, Profile(batch_pixels=2 * images[0].size // 3))
 
     def worst(first):
-        ours, cpu = Batch(backend, 3), Batch(CpuBackend(graph, Cores(), mapping), 3)
+        ours, cpu = Batch(backend, 3, with_logits=True), Batch(CpuBackend(graph, Cores(), mapping), 3)
         parts = [images[first : first + count] for count in (3, 1, 2, 3, 1)]
         return np.max([distance(results(ours, part), results(cpu, part)) for part in parts])
 
@@ -112,6 +112,7 @@ def test_a_segmenters_logits_stay_on_the_gpu(simulated, segmenter_bundle):
     monitor.observe(streets.scene(0)[0])
     assert (1, streets.HEIGHT, streets.WIDTH) in simulated.downloads
     assert logits not in simulated.downloads
+    assert simulated.downloads.count((1, *logits[2:])) == 2  # margins and confidence
 
 
 def test_a_monitor_gives_the_cpus_boxes(device, detector_bundle):
