@@ -13,6 +13,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
+
 from sightcheck import api
 
 SETTLING_SECONDS = 2.0
@@ -68,6 +70,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=6)
     parser.add_argument("--device")
     options = parser.parse_args()
+    cv2.setNumThreads(1)  # as the commands do
     bundle, seconds, device = options.bundle, options.seconds, options.device
     recording = pace(bundle, [options.video] * 500, seconds, report_every=10, device=device)
     print(f"One recording: {recording.scored:.1f} frames a second on {recording.cores:.2f} cores")

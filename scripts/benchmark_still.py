@@ -164,6 +164,7 @@ def main() -> None:
         if command is quality:
             own.add_argument("boxes", type=Path, help="JSON: each frame's [class, left, top, right, bottom, ignored]")
     arguments = parser.parse_args()
+    cv2.setNumThreads(1)  # as the commands do
     arguments.command(arguments)
 
 

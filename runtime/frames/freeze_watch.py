@@ -24,6 +24,8 @@ SECONDS, UNSEEN_KEY_SECONDS = 4.0, 30.0
 """The longer wait is for a source that does not name its key frames, and must outlast the gap between them."""
 LONGEST_KEY_SECONDS = 150.0
 """For a source that names them, and has sent none since its picture stood."""
+BETWEEN_KEYS_SECONDS = 0.4
+"""Where key frames decide, the others are compared no more often, to see whether anything moves."""
 CELLS, SAMPLES = 32, 128
 ENCODER_LEVELS = 12
 """A cell that changes by more levels shows a change in the scene."""
@@ -98,7 +100,8 @@ class FreezeWatch:
     def add(self, image: Pixels, now: float, predicted: bool = False) -> None:
         """Every frame that is not `predicted` is a key frame."""
         self._runs[0][1] = self._runs[1][1] = 0  # an earlier run may have counted another source
-        self._compare(image, now, predicted, is_live=True)
+        if not (predicted and self._names_keys and 0 <= now - self._now < BETWEEN_KEYS_SECONDS):
+            self._compare(image, now, predicted, is_live=True)
         self._note_kind(predicted)
 
     def follow(self, image: Pixels | None, now: float, predicted: bool) -> None:

@@ -20,7 +20,7 @@ MOST_NOISE = 32.0, 16.0, 9.0, 5.0, 3.0, 2.0
 """Levels, for the picture and each halving of it. A greater change is never taken for noise."""
 FULL_CONTRAST = 24.0
 """Where a picture's levels spread less, as at night, so do its objects', and those limits shrink in proportion."""
-PEAK_TO_MEAN, PATCHY_NOISE = 5.0, (10.0, 6.25, 3.9, 2.4, 1.5, 0.95)
+PEAK_TO_MEAN, PATCHY_NOISE = 5.0, (20.0, 6.25, 3.9, 2.4, 1.5, 0.95)
 """A sensor's noise is everywhere, and peaks at so many times its mean. An encoder adds its own to single blocks."""
 REMEMBERED, OUTLIERS, MARGIN = 64, 6, 1.25
 """A camera's usual noise is the greatest of so many recent changes, apart from a few, such as key frames make."""
