@@ -1,6 +1,7 @@
 """Takes frames through the model: preallocated batches, and workers that overlap decoding with inference."""
 
 from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from itertools import cycle
 from pathlib import Path
@@ -72,6 +73,10 @@ class Batch:
     @property
     def images(self) -> Array:
         return self._images[: len(self.frames)]
+
+    def place(self) -> AbstractContextManager[object]:
+        """A live source's reader holds it from choosing its frames until they are inferred."""
+        return nullcontext()
 
     def infer(self, frames: Iterable[Frame]) -> "Batch":
         self.frames, self.shapes, self.unreadable, self.idle, self.taken, self.still = [], [], [], [], [], 0

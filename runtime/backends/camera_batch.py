@@ -1,5 +1,7 @@
 """A camera's own frames, which a scheduler infers with those of other cameras, unless they are still."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 
 from sightcheck.runtime.backends.array_groups import joined, rows_of
@@ -17,6 +19,10 @@ class CameraBatch(Batch):
         self._last: Inferred
         """The row of the last frame that was inferred. The first frame always is."""
         super().__init__(scheduler.backend, scheduler.size, background)
+
+    def place(self) -> AbstractContextManager[object]:
+        """A camera that has just been still needs none, so it keeps its pace and its first movement skips the wait."""
+        return nullcontext() if self.still else self._scheduler.places
 
     def _allocate(self, with_logits: bool) -> None:
         self._images = np.zeros((self.size, *self.backend.image_shape), np.uint8)

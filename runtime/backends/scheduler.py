@@ -17,7 +17,10 @@ from sightcheck.runtime.backends.array_groups import joined, rows_of
 from sightcheck.runtime.backends.base import Backend, Outputs
 from sightcheck.runtime.backends.batch import batch_size
 from sightcheck.runtime.backends.registry import BACKENDS
+from sightcheck.runtime.common.threads import Places
 
+PLACES = 2
+"""For each row of each worker: one runs while the next is resized. That bounds a frame's wait to about two batches."""
 GPU_WORKERS = 2
 """One fills a batch while the other's runs. More would only split the batches, as they take turns on one stream."""
 GPU_FILLED = 0.5
@@ -70,6 +73,8 @@ class Scheduler:
             self._lanes.put(_Lane(backend, self.size, GPU_FILLED if is_gpu else 1))
         self._workers = ThreadPoolExecutor(workers, "sightcheck-worker") if cameras > 1 else None
         self._waiting, self._lock = deque[_Request](), threading.Lock()
+        self.places = Places(PLACES * backend.cores.workers * self.size)
+        """A camera that takes one before it chooses its frame waits out an overload first, and then has a new frame."""
 
     def infer(self, images: Array, areas: Array) -> Inferred:
         """Takes up to `size` pictures, and where each lies within its padding. The results are the caller's to keep."""

@@ -55,6 +55,28 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int
             yield pending.popleft().result()
 
 
+class Places:
+    """A semaphore for `with` that serves in order. Python's lets a newcomer take the place of one who has waited."""
+
+    def __init__(self, count: int) -> None:
+        self.free, self.waiting, self._lock = count, deque[threading.Event](), threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self.free:
+                self.free -= 1
+                return
+            self.waiting.append(turn := threading.Event())
+        turn.wait()
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            if self.waiting:
+                self.waiting.popleft().set()
+            else:
+                self.free += 1
+
+
 @dataclass
 class Backoff:
     """Pauses that double from `first` to `longest` seconds, with jitter so that a fleet does not retry in step."""

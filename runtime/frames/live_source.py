@@ -130,13 +130,17 @@ class LiveSource:
 
     def next_frame(self, timeout: float) -> Frame | None:
         """The newest frame not yet taken, or None if none arrives in `timeout` seconds."""
-        return next(iter(self.next_frames(timeout, 1)), None)
+        return self.take(1)[0] if self.wait(timeout) else None
 
-    def next_frames(self, timeout: float, most: int) -> list[Frame]:
-        """The newest frames not yet taken, in their order. It waits only for the first."""
+    def wait(self, timeout: float) -> bool:
+        """Whether there is a frame to take, or one arrives in `timeout` seconds."""
+        with self._arrived:
+            return bool(self._arrived.wait_for(lambda: self._newest, timeout))
+
+    def take(self, most: int) -> list[Frame]:
+        """The newest frames not yet taken, in their order."""
         with self._arrived:
             self._most = most
-            self._arrived.wait_for(lambda: self._newest, timeout)
             self._drop_old_frames()
             frames = list(self._newest)
             self._newest.clear()

@@ -51,16 +51,22 @@ def watch(source: LiveSource, session: CameraSession, start: float | None) -> Ge
     source.limit = session.limit
     with source:
         while True:
-            # A trigger must not fall on a frame that came before the newest.
-            frames = source.next_frames(WAIT_SECONDS, 1 if session.trigger else session.model.batch.size)
-            session.source_is_stuck = not frames and source.is_stuck()
-            session.see(health.read(time.monotonic()))
+            has_frame, batch = source.wait(WAIT_SECONDS), None
             if session.stream.input.awaits_model:  # the camera is watched, and its frames are let go
-                frames, dropped = [], source.dropped
-            frames = [_prepared(replace(frame, source=source.name), session, offset) for frame in frames]
-            batch = session.model.batch.infer(frames) if frames else None
+                source.take(1)
+                dropped = source.dropped
+            elif has_frame:
+                batch = infer_newest(source, session, offset)
+            session.source_is_stuck = not has_frame and source.is_stuck()
+            session.see(health.read(time.monotonic()))
             earlier, dropped = dropped, source.dropped
             yield Turn(source.name, batch, time.monotonic() + offset, dropped - earlier, is_live=True)
+
+
+def infer_newest(source: LiveSource, session: CameraSession, offset: float) -> Batch:
+    with (batch := session.model.batch).place():
+        frames = source.take(1 if session.trigger else batch.size)  # a trigger must not fall on an earlier frame
+        return batch.infer([_prepared(replace(frame, source=source.name), session, offset) for frame in frames])
 
 
 def take_posts(source: PostedImages, session: CameraSession, start: float | None) -> Generator[Turn, None, None]:

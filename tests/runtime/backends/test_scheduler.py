@@ -2,6 +2,7 @@ import gc
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 from processes import PATIENCE_SECONDS, wait_until
@@ -17,9 +18,12 @@ from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.backends.scheduler import Scheduler
 from sightcheck.runtime.backends.start import start_backend
+from sightcheck.runtime.common.threads import Places
 from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.frames.live_source import LiveSource
 from sightcheck.runtime.frames.resize import Framing
 from sightcheck.runtime.frames.stillness import Stillness
+from sightcheck.runtime.service.turns import infer_newest
 
 PICTURES = specimens.pictures(16, specimens.SIZE)
 PROFILE = Profile(batch_pixels=16 * PICTURES[0].size // 3)
@@ -69,6 +73,43 @@ def test_what_waits_for_a_worker_shares_a_batch_and_nothing_waits_for_a_silent_c
         backend.gate.set()
     assert backend.ran == [1, 4]
     assert all(agree(answer.result(), results(alone, [each])) for answer, each in zip(answers, PICTURES, strict=False))
+
+
+def test_in_an_overload_a_camera_waits_before_it_chooses_its_frame_unless_it_is_still():
+    scheduler, source = Scheduler(Gated(), cameras=2), LiveSource("0")
+    batch = CameraBatch(scheduler, None, Stillness())
+    session = SimpleNamespace(model=SimpleNamespace(batch=batch), trigger=None, crop=None, tags={})
+
+    def inferred(*times):
+        source._keep(Frame(PICTURES[0], times[0], ""))
+        turn = pool.submit(infer_newest, source, session, 0)
+        for time in times[1:]:
+            wait_until(lambda: scheduler.places.waiting)
+            source._keep(Frame(PICTURES[0], time, ""))
+            scheduler.places.__exit__()
+        return [frame.time for frame in turn.result(PATIENCE_SECONDS).frames]
+
+    with ThreadPoolExecutor(1) as pool:
+        scheduler.places.free = 0
+        assert (inferred(0, 0.2), inferred(0.3), batch.still) == ([0.2], [0.3], 1)
+        scheduler.places.free = 0
+        assert inferred(0.4) == [0.4]
+
+
+def test_places_go_to_cameras_in_the_order_in_which_they_asked():
+    places, served = Places(1), []
+
+    def camera(number):
+        with places:
+            served.append(number)
+
+    with ThreadPoolExecutor(5) as pool:
+        with places:
+            for number in range(5):
+                pool.submit(camera, number)
+                wait_until(lambda number=number: len(places.waiting) > number)
+        camera("latecomer")
+    assert (served, places.free) == ([*range(5), "latecomer"], 1)
 
 
 def test_any_number_of_pictures_runs_in_a_few_sizes_of_batch():

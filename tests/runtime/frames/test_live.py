@@ -106,7 +106,7 @@ def test_a_reader_of_several_frames_gets_only_those_near_the_newest():
     def taken(times, most):
         for each in times:
             source._keep(Frame(None, each, ""))
-        return [frame.time for frame in source.next_frames(0, most)]
+        return [frame.time for frame in source.take(most)]
 
     assert taken([], 3) == []
     assert taken([1, 1.01, 1.02, 1.03], 3) == [1.01, 1.02, 1.03]

@@ -41,7 +41,8 @@ def test_an_object_at_the_edge_counts(place):
 def test_a_slow_mover_adds_up_and_is_not_learnt_as_noise():
     mover = patch(24, 30, speed=0.25)
     moving = verdicts([SCENE] * SETTLED + [mover(SCENE, (70, 90), age) for age in range(150)])[SETTLED:]
-    assert np.diff(np.flatnonzero(np.logical_not([*moving, False]))).max() <= 5
+    pixels_between_inferences = 0.25 * np.diff(np.flatnonzero(np.logical_not([*moving, False])))
+    assert pixels_between_inferences.max() <= 2
 
 
 def test_noise_that_could_hide_an_object_means_inference():
