@@ -84,7 +84,10 @@ def own_cache_folder() -> Iterator[None]:
 
 
 def kernel(function: Function) -> Function:
-    """A serial CPU kernel that releases the GIL."""
+    """A serial CPU kernel that releases the GIL.
+
+    Copy an array into another with a loop: assigning it to a slice takes Numba over a second to compile.
+    """
     return _dispatcher(function, counts_references=True)
 
 

@@ -237,6 +237,8 @@ def map_frames(
                 maps.temperatures[frame, row] = level
         _map_frame(logits[frame].reshape(-1, height * width), maps, frame)
         if maps.mask.size == maps.classes.size:
-            maps.mask[frame] = maps.classes[frame]
+            mask, classes = maps.mask[frame].reshape(-1), maps.classes[frame].reshape(-1)
+            for pixel in range(len(mask)):
+                mask[pixel] = classes[pixel]
         else:
             _upsample(logits[frame], maps.classes, frame, upsampling, maps.mask[frame])

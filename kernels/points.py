@@ -143,11 +143,16 @@ def share_out(points: Points, opinions: Array, probability: Array, by_class: Arr
         missed = weight * (1 - probability[point]) / (1.0001 - opinions[cell, predicted])
         for rival in range(len(by_class)):
             by_class[rival, MISSED] += missed * opinions[cell, rival] * (rival != predicted)
-    # A class too thin to lie under any point counts as labelled, and as mostly wrong.
-    predicted_shares = points.shares * (labelled + 1e-3) / (counts + 1e-3)
-    by_class[:, PREDICTED] = predicted_shares / predicted_shares.sum()
-    by_class[:, RIGHT] = by_class[:, PREDICTED] * (right + 2e-4) / (labelled + 1e-3)
-    accuracy = by_class[:, RIGHT].sum()
-    by_class[:, RIGHT] /= accuracy
-    by_class[:, MISSED] /= by_class[:, MISSED].sum() + 1e-12
-    return float(accuracy)
+    predicted_sum = right_sum = missed_sum = 0.0
+    for index, row in enumerate(by_class):
+        # A class too thin to lie under any point counts as labelled, and as mostly wrong.
+        row[PREDICTED] = points.shares[index] * (labelled[index] + 1e-3) / (counts[index] + 1e-3)
+        row[RIGHT] = row[PREDICTED] * (right[index] + 2e-4) / (labelled[index] + 1e-3)
+        predicted_sum += row[PREDICTED]
+        right_sum += row[RIGHT]
+        missed_sum += row[MISSED]
+    for row in by_class:
+        row[PREDICTED] /= predicted_sum
+        row[RIGHT] /= right_sum
+        row[MISSED] /= missed_sum + 1e-12
+    return right_sum / predicted_sum

@@ -85,7 +85,9 @@ def make_key(image_stats: Array, features: Array, scaler: FeatureScaler, key: Ar
     """Fog makes unrelated frames alike in the taps, and a fixed backdrop in the thumbnail. A key holds both."""
     for cell in range(CELLS):
         key[cell] = image_stats[THUMBNAIL + cell] - image_stats[BRIGHTNESS]
-    key[:CELLS] /= np.float32(math.sqrt(dot(key[:CELLS], key) + 2 * CELLS * ONE_LEVEL**2))
+    length = np.float32(math.sqrt(dot(key[:CELLS], key) + 2 * CELLS * ONE_LEVEL**2))
+    for cell in range(CELLS):
+        key[cell] /= length
     key[CELLS:] = 0
     add_scaled(key[CELLS:], features, scaler.key_scale)
 
