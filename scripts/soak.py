@@ -23,6 +23,8 @@ from sightcheck.fleet.schema import reports
 from sightcheck.runtime.messages.protocol import CAMERA_FAULTS
 
 PROMISED_SECONDS, PATIENCE_SECONDS, COMPILING_SECONDS = 10, 60, 300
+FROZEN_SECONDS = 20
+"""Key frames repeat only once the encoder has settled. This is the longest that `simulate_freezes.py` finds."""
 LEAST_ROUNDS = 3
 
 
@@ -75,8 +77,9 @@ class Soak:
         if delay > within or not holds(status):
             self.failures.append(f"{what}: took {delay:.1f} s" if holds(status) else f"{what}: never, in {status}")
 
-    def expect_camera(self, what: str, *statuses: str) -> None:
-        self.expect(what, lambda status: status["camera"] and status["camera"]["status"] in statuses)
+    def expect_camera(self, what: str, wanted: str) -> None:
+        within = FROZEN_SECONDS if wanted == "frozen" else PROMISED_SECONDS
+        self.expect(what, lambda status: status["camera"] and status["camera"]["status"] == wanted, within)
 
     def expect_inference(self, what: str) -> None:
         """In two reports' worth of frames from now."""

@@ -45,6 +45,11 @@ def write_fragile_model(path: Path, original: Path = data_files.MODEL) -> Path:
     ]
     for node in reversed(nodes):
         model.graph.node.insert(0, node)
+    if original == data_files.DETECTOR:  # OpenVINO's ReLU makes 0 of NaN, so it is added to the output too
+        output, model.graph.node[-1].output[0] = model.graph.output[0].name, "sound"
+        model.graph.initializer.append(numpy_helper.from_array(np.array([-1, 1, 1]), "for each frame"))
+        model.graph.node.append(helper.make_node("Reshape", ["nothing", "for each frame"], ["nothings"]))
+        model.graph.node.append(helper.make_node("Add", ["sound", "nothings"], [output]))
     onnx.save(model, path)
     return path
 
