@@ -76,12 +76,14 @@ def _backbone(layers: Layers, shapes: Shapes) -> Shapes:
 
 
 def _add_taps(builder: Builder, maps: Shapes) -> list[int]:
-    """Gives each one's width."""
-    pooled = []
+    """Gives each one's width. They are joined first, since each further node costs a frame some microseconds."""
+    pooled, kept, first = [], [], 0
     for name, (_, channels, *_) in maps.items():
         tensor = builder.add("Cast", name, to=TensorProto.FLOAT)
         planes = builder.add("Transpose", tensor, perm=[0, 3, 1, 2]) if name == IMAGES else tensor
-        means = builder.add("Flatten", builder.add("GlobalAveragePool", planes))
-        pooled.append(builder.add("Gather", means, even_rows(channels, TAP_CHANNELS).astype(np.int64), axis=1))
-    builder.add("Concat", *pooled, output=TAPS, axis=1)
-    return [min(shape[1], TAP_CHANNELS) for shape in maps.values()]
+        pooled.append(builder.add("GlobalAveragePool", planes))
+        kept.append(first + even_rows(channels, TAP_CHANNELS).astype(np.int64))
+        first += channels
+    means = builder.add("Flatten", builder.add("Concat", *pooled, axis=1))
+    builder.add("Gather", means, np.concatenate(kept), output=TAPS, axis=1)
+    return list(map(len, kept))
