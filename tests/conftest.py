@@ -7,6 +7,9 @@ from fashion import RULES, export, stream_split, write_frames
 
 from sightcheck import api
 from sightcheck.demo import data_files, scenes
+from sightcheck.runtime.backends.cores import Cores
+from sightcheck.runtime.session.loaded_model import LoadedModel
+from sightcheck.runtime.session.options import ModelOptions
 
 
 def pytest_addoption(parser):
@@ -76,6 +79,8 @@ def full_bundle(tmp_path_factory, calibration, companions):
 @pytest.fixture(scope="session")
 def segmenter_bundle(tmp_path_factory):
     streets.export(folder := tmp_path_factory.mktemp("streets"), effort=0.1)
+    # Export leaves a stream's kernels uncompiled, and compiling them can outlast a test's wait for a swap.
+    LoadedModel.open(folder / "bundle", ModelOptions(), Cores()).load_kernels()
     return folder / "bundle"
 
 

@@ -17,7 +17,7 @@ from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.backends.scheduler import Scheduler
-from sightcheck.runtime.backends.start import start_backend
+from sightcheck.runtime.backends.start import missing_parts, start_backend
 from sightcheck.runtime.common.threads import Places
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.live_source import LiveSource
@@ -155,6 +155,12 @@ def check_own_rows(name, task):
 @pytest.mark.parametrize("task", ["segmentation", "detection"])
 def test_each_camera_gets_its_own_rows_to_keep(task):
     check_own_rows("cpu", task)
+
+
+def test_each_camera_gets_its_own_rows_from_openvino():
+    if missing := missing_parts("openvino"):
+        pytest.skip(f"not installed: {', '.join(missing)}")
+    check_own_rows("openvino", "segmentation")
 
 
 @pytest.mark.slow
