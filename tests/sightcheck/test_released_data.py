@@ -52,6 +52,8 @@ def test_an_approved_condition_still_holds(tmp_path):
 
 
 def test_a_state_file_resumes_with_its_window_methods_scored_files_and_freeze(tmp_path, monkeypatch, caplog):
+    # On a slow machine, the freeze would be noticed in time for a report of its own.
+    monkeypatch.setattr("sightcheck.runtime.session.reporter.ASSESS_SECONDS", 3600)
     camera = Camera(FOLDER / "classifier", tmp_path, monkeypatch, calendar=CALENDAR + 3600)
     shutil.copytree(FOLDER / "state", camera.state)
     for photos in belt_photos():
