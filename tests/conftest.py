@@ -43,12 +43,18 @@ def calibration(tmp_path_factory):
     return data_files.write_class_folders(tmp_path_factory.mktemp("calibration"), *data_files.read_split("calibration"))
 
 
+def with_kernels(bundle):
+    """Export leaves a stream's kernels uncompiled, and compiling them can outlast a test's wait for a run."""
+    LoadedModel.open(bundle, ModelOptions(), Cores()).load_kernels()
+    return bundle
+
+
 @pytest.fixture(scope="session")
 def bundle(tmp_path_factory, calibration):
     folder = tmp_path_factory.mktemp("export")
     (folder / "rules.toml").write_text(RULES)
     export(calibration, folder / "bundle", rules=folder / "rules.toml", effort=0.4)
-    return folder / "bundle"
+    return with_kernels(folder / "bundle")
 
 
 @pytest.fixture(scope="session")
@@ -79,9 +85,7 @@ def full_bundle(tmp_path_factory, calibration, companions):
 @pytest.fixture(scope="session")
 def segmenter_bundle(tmp_path_factory):
     streets.export(folder := tmp_path_factory.mktemp("streets"), effort=0.1)
-    # Export leaves a stream's kernels uncompiled, and compiling them can outlast a test's wait for a swap.
-    LoadedModel.open(folder / "bundle", ModelOptions(), Cores()).load_kernels()
-    return folder / "bundle"
+    return with_kernels(folder / "bundle")
 
 
 @pytest.fixture(scope="session")
@@ -94,4 +98,4 @@ def detector_bundle(tmp_path_factory, box_calibration):
     api.export(
         data_files.DETECTOR, box_calibration, bundle := tmp_path_factory.mktemp("detector") / "bundle", effort=0.3
     )
-    return bundle
+    return with_kernels(bundle)
