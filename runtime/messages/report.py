@@ -24,7 +24,7 @@ TroubleKind = Literal["camera", "view", "accuracy", "rate"]
 """The worst first."""
 CameraCause = Literal["absent", "stalled", "frozen", "unreadable", "untriggered"]
 ViewCause = Literal["covered", "moved", "turned", "mirrored", "defocused", "veiled"]
-AccuracyCause = Literal["low", "doubtful", "unfamiliar", "light", "probe"]
+AccuracyCause = Literal["low", "blinded", "doubtful", "unfamiliar", "light", "probe"]
 TroubleCause = Literal[CameraCause, ViewCause, AccuracyCause, "collapsed"]
 
 

@@ -40,6 +40,7 @@ class Assessment(NamedTuple):
     """Each class looks as it did at export, whatever has been approved since."""
     is_low: bool = False
     """The interval lies wholly under the floor."""
+    is_blind: bool = False
 
     @property
     def effective_frames(self) -> float:
@@ -85,7 +86,7 @@ class Assessor:
         if self._input.probe == "failed":  # the oracle reads something else than it learnt from
             status = replace(found.status, shift="shifted")
             return found._replace(status=status, estimate=None, familiar=False, is_low=False)
-        return found
+        return found._replace(is_blind=True) if self._oracle.is_blind else found
 
     @property
     def _collapsed(self) -> int:

@@ -146,7 +146,7 @@ class MonitoredStream:
         """Reading them changes nothing that follows. `now` is on the frames' clock."""
         manifest, tables, rare = self.bundle.manifest, self.bundle.tables, self.oracle.rare
         assessment = self.assessor.assess(now)
-        status, condition, cause, sums, default, familiar, _ = assessment
+        status, condition, cause, sums, default, familiar, *_ = assessment
         methods = self._methods.findings(sums, default) if self._methods else MethodFindings(default)
         precision = self.bundle.task.precision_by_class(sums, tables.error_model) if sums and default else {}
         broken = zip(invariants.NAMES, sums.products[ONE, BROKEN:].tolist(), strict=True) if sums else ()

@@ -81,6 +81,10 @@ class Oracle:
     def cause(self) -> Cause | None:
         return self.task.cause_found_by(self._scorer)
 
+    @property
+    def is_blind(self) -> bool:
+        return self.task.is_found_blind(self._scorer)
+
     def observe(self, batch: Batch, frozen: Sequence[bool]) -> tuple[Verdicts, Array]:
         """Also gives the batch's answers predicted, right and missed."""
         frames, times = batch.frames, []

@@ -130,6 +130,10 @@ class Task(ABC):
         """What a scorer of this task has itself found wrong with the newest frames."""
         return None
 
+    def is_found_blind(self, scorer: Any) -> bool:
+        """Whether such a scorer has found that the model misses most of what is there."""
+        return False
+
     def published_fields(self, logits: Array, confidence: float) -> dict[str, Any]:
         """What a published result adds to its frame's line in `--frames`."""
         return {}

@@ -42,6 +42,9 @@ class UnlabelledTask(Task):
     def cause_found_by(self, scorer: Any) -> Cause | None:
         return None
 
+    def is_found_blind(self, scorer: Any) -> bool:
+        return False
+
 
 class _AnswerReader:
     STORED: ClassVar[dict[str, str]] = {}

@@ -171,6 +171,8 @@ class TroubleWatch:
         spell, onsets = self._accuracy_spell, dict[str, float]()
         if input.probe == "failed":
             return "probe", now
+        if window and window.is_blind:
+            onsets["blinded"] = now
         if window:
             is_undecided = window.status.shift == "warming" and not spell.is_over and spell.cause == "low"
             if window.status.alarm or is_undecided or (window.is_low and not self._is_rolling):

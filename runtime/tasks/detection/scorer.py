@@ -20,18 +20,19 @@ from sightcheck.kernels.scenes import RANK
 from sightcheck.kernels.window import MISSED, Amounts
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.tasks.base import Scoring, ScoringSteps
+from sightcheck.runtime.tasks.detection.blindness import BlindnessWatch
 from sightcheck.runtime.tasks.detection.box_finder import boxes_in_frame
 from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 
 
 class BoxScorer:
-    STORED = {"memory": "_memory"}
+    STORED = {"memory": "_memory", "blindness": "blindness"}
 
     def __init__(self, tables: BoxTables, judge: Judge, classes: Sequence[str]) -> None:
         self._tables, self._judge, self._classes, self._memory = tables, judge, classes, empty_memory(tables.usual)
         self._scored = np.flatnonzero(tables.suppression.is_scored)
         self._has_limits = bool((tables.limits != [[0], [1]]).any())
-        self.entries = len(self._scored)
+        self.entries, self.blindness = len(self._scored), BlindnessWatch(tables)
 
     def prepare(self, scoring: Scoring) -> ScoringSteps:
         frames, opinions = len(scoring.prediction), np.zeros_like(scoring.probability)
@@ -47,6 +48,7 @@ class BoxScorer:
                 if self._has_limits:
                     self._check_limits(batch, row, judged.within_limits[row])
                 judge(*given, row)
+                self.blindness.amend(batch, row, judged)
             scoring.residual[:] = scoring.features
             scoring.allowed.fill(True)  # the rules have had their say box by box
 

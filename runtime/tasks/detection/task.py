@@ -60,6 +60,9 @@ class DetectionTask(Task):
     def new_scorer(self) -> BoxScorer:
         return BoxScorer(self.tables, self.judge, self.classes)
 
+    def is_found_blind(self, scorer: BoxScorer) -> bool:
+        return scorer.blindness.is_blind
+
     def estimate(
         self, sums: WindowSums, model: ErrorModel, reference: Reference, cause: Cause | None
     ) -> Estimate | None:
