@@ -41,6 +41,9 @@ from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.stats.interval import ErrorModel
 
 REFERENCE_IMAGES = 5000
+PENALTY = 80.0
+BIAS_SHARE = 0.7
+"""Of the variance that left-out streams show. They are shorter than a window, and harsher than most faults."""
 OWN_MARGIN = 0.25
 """In standard deviations of a signal, for the calibration images in other orders."""
 SEARCH = SearchHooks(
@@ -98,7 +101,7 @@ def _fit_tables(
 ) -> tuple[Tables, float]:
     """The tables, and the error that was measured on left-out edit families."""
     scaler, features, image_stats, scenes = clean.features
-    fit, embeddings = partial(fit_judge, gates=GATE_SIGNALS), features[:, scaler.early :]
+    fit, embeddings = partial(fit_judge, gates=GATE_SIGNALS, penalty=PENALTY), features[:, scaler.early :]
     streams = discount_outliers(replay_metaset(clean, meta, fitter, progress), fit)
     rows = np.random.default_rng(0).permutation(even_rows(len(features), REFERENCE_IMAGES))
     readings, _ = replay(clean.outputs, rows, fitter.folds[rows], scaler, fitter.cross_fitted(0))
@@ -114,7 +117,7 @@ def _fit_tables(
     reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct)
     bias_weights, left_out_error = fit_bias(leave_out(streams, fit), 1, axes, reference)
     usual = _usual_probability(probabilities(readings.signals, judge), readings.prediction, len(shares))
-    error_model = ErrorModel(bias_weights, checks.unchecked_variance(clean), usual_probability=usual)
+    error_model = ErrorModel(BIAS_SHARE * bias_weights, checks.unchecked_variance(clean), usual_probability=usual)
     return Tables(scaler, final, judge, tree, axes, reference, error_model), left_out_error
 
 

@@ -12,7 +12,8 @@ from sightcheck.kernels.scenes import SLOTS
 from sightcheck.runtime.frames.images import Image
 
 STREAM_FRAMES = SLOTS
-VIDEO_STREAMS = 0.15
+VIDEO_STREAMS = 0.07
+"""A video costs twice the frames of another stream, and teaches less."""
 VIDEO_SHAPES = (32, 3), (16, 4), (10, 6)
 """Tracks, and frames in each."""
 LIVE_STREAMS = 0.7

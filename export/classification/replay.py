@@ -57,6 +57,8 @@ def replay_metaset(
             length = stream.frames
             frames = np.tile(np.arange(span.start, span.stop), 2 if index % 3 else 1)
             readings, positions = replay(meta.outputs, frames, fitter.folds[meta.rows[frames]], scaler, tables)
+            # A class of few images goes round again. Their views share one luck, which is no bias of the judge.
+            scenes = positions[:length, SCENE], clean.scenes[meta.rows[span]]
             replayed.append(
                 ReplayedStream(
                     signals=readings.signals[-length:],
@@ -64,7 +66,7 @@ def replay_metaset(
                     confidence_gap=partial(add, -float(readings.confidence.mean())),
                     residual=readings.residual.mean(0),
                     class_shares=np.bincount(readings.prediction, minlength=len(tables[0].prior)) / len(frames),
-                    effective_frames=effective_count(positions[:length, SCENE]),
+                    effective_frames=min(map(effective_count, scenes)),
                     groups=groups,
                     main_group=stream.main_group,
                 )

@@ -45,7 +45,7 @@ class ReplayedStream:
     weight: float = 1.0
 
 
-def fit_judge(streams: list[ReplayedStream], gates: Sequence[int] = range(GATES)) -> Judge:
+def fit_judge(streams: list[ReplayedStream], gates: Sequence[int] = range(GATES), penalty: float = PENALTY) -> Judge:
     signals = np.concatenate([stream.signals for stream in streams])
     right = np.concatenate([stream.right.ravel() for stream in streams])
     centre, scale = signals.mean(0, dtype=float), signals.std(0, dtype=float) + 1e-6
@@ -58,7 +58,7 @@ def fit_judge(streams: list[ReplayedStream], gates: Sequence[int] = range(GATES)
     # One ordinary frame of each outcome keeps the fit finite for a model that no edit fools.
     terms, right = np.vstack([terms, np.zeros_like(terms[:2])]), np.append(right, [False, True])
     # The weights carry the penalty, since its own parameter has another name from scikit-learn 1.10 on.
-    model = LogisticRegression(solver="newton-cholesky").fit(terms, right, np.append(weights, [1, 1]) / PENALTY)
+    model = LogisticRegression(solver="newton-cholesky").fit(terms, right, np.append(weights, [1, 1]) / penalty)
     coefficients = model.coef_.reshape(1 + len(gates), -1)
     return Judge(centre, scale, bounds, coefficients, float(model.intercept_[0]), np.array(gates, np.int64))
 

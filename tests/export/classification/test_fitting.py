@@ -11,6 +11,7 @@ from sightcheck.export.classification.class_tables import TableFitter
 from sightcheck.export.classification.dataset import read_dataset
 from sightcheck.export.classification.inference import infer_dataset, infer_metaset
 from sightcheck.export.classification.metaset import plan_streams
+from sightcheck.export.classification.replay import replay_metaset
 from sightcheck.export.fitting.temperature import fit_temperature
 
 
@@ -44,3 +45,14 @@ def test_cross_fitted_opinions_never_see_the_labels_of_their_fold_or_of_their_ed
     misled = TableFitter(clean, replace(meta, rows=rows)).cross_fitted(1)
     assert np.allclose(misled[0].vote, honest[0].vote, atol=1e-4)
     assert not np.allclose(misled[1].vote, honest[1].vote, atol=1e-2)
+
+
+@pytest.mark.slow
+def test_a_stream_counts_for_no_more_images_than_it_was_made_from(calibration):
+    graph = wrap_file(data_files.MODEL)
+    clean = infer_dataset(graph, read_dataset(calibration, CLASSES).thinned(100), "", print, keep_images=True)
+    varied = replace(plan_streams(clean.labels, 1e-6, 0.05)[0], rows=np.arange(32), repeats=1, families=())
+    varied = replace(varied, recipes=[[]] * 32)
+    meta = infer_metaset(graph.backend(), clean, [varied, replace(varied, rows=np.arange(32) % 2)], print)
+    counts = [stream.effective_frames for stream in replay_metaset(clean, meta, TableFitter(clean, meta), print)]
+    assert counts[0] > 16 and counts[1] == 2
