@@ -42,8 +42,12 @@ def strangers(drop: float, shift: float) -> float:
 
 
 @kernel
-def foresee_frames(rows: Array, usual: Array, trend: Array, foreseen: Array) -> None:
-    """Whether each frame, and the stream up to it, is like what export saw. `usual` is each one's probability there."""
+def discount_frames(rows: Array, usual: Array, margin: float, trend: Array, discounted: Array) -> None:
+    """The probability that each frame may be trusted with. `usual` is that of its class at export.
+
+    It is 0 unless the frame, and the stream up to it, are like what export saw. A large shift raises its error by
+    the share `margin`.
+    """
     for frame, row in enumerate(rows):
         frames = trend[FRAMES] = min(trend[FRAMES] + 1, TREND_FRAMES)
         drop = usual[frame] - row[PROBABILITY]
@@ -54,7 +58,9 @@ def foresee_frames(rows: Array, usual: Array, trend: Array, foreseen: Array) -> 
         variance = trend[DROP_SQUARE] - trend[DROP] ** 2 + 0.25 / frames  # a few frames tell little of it
         luck = TREND_LUCK * (variance / frames) ** 0.5
         is_strange = strangers(trend[DROP] - luck, shift) > MOST_STRANGERS
-        foreseen[frame] = not (row[OUT_OF_RANGE] or trend[BEYOND] > EXTRAPOLATED_SHARE or is_strange)
+        is_beyond = row[OUT_OF_RANGE] or trend[BEYOND] > EXTRAPOLATED_SHARE or is_strange
+        error = (1 - row[PROBABILITY]) * (1 + margin * shift / (shift + 1))
+        discounted[frame] = 0.0 if is_beyond else max(1 - error, 0.0)
 
 
 @kernel

@@ -26,8 +26,10 @@ SETTLED_PRICE = 4
 # Evidence is summed in log odds. One test is never enough for doubt, nor two for certainty.
 MOST_A_TEST, UNMENDED = 2.5, -0.5
 REFUTED, SUSPECTED, DOUBTED, FOUND, MOST = -4.0, 1.0, 3.5, 6.0, 12.0
+STRANGE_FALL = 0.5
+"""So much of a fall in the score proves nothing if the picture stays strange: a new domain may look half reversed."""
 NOTABLE_LOSS = 0.1
-"""A frame is out of range if a reversal that may be there would lower its probability by more."""
+"""A frame is out of range if a reversal that is still in doubt lowers its probability by more."""
 
 ALL_TESTS, DECISIVE_TESTS = range(2)
 WEIGHT, SPENT, LAST_TRACK = range(3)
@@ -141,11 +143,8 @@ def _amend(judged: Judged, frame: int, reversals: Reversals, suspicion: Suspicio
     row = likeliest(suspicion, ALL_TESTS, DOUBTED) if found == NO_REVERSAL else found
     if row != NO_REVERSAL:
         usual, offset = judged.probability[frame], reversals.offsets[row, judged.prediction[frame]]
-        if_reversed = logistic(reversals.slopes[row] * log_odds(usual) + offset)
-        if found == NO_REVERSAL:
-            judged.out_of_range[frame] |= usual - if_reversed > NOTABLE_LOSS
-        else:
-            judged.probability[frame] = if_reversed
+        judged.probability[frame] = logistic(reversals.slopes[row] * log_odds(usual) + offset)
+        judged.out_of_range[frame] |= found == NO_REVERSAL and usual - judged.probability[frame] > NOTABLE_LOSS
 
 
 @borrowing_kernel
@@ -178,12 +177,14 @@ def weigh_test(
     frame, row = cursor[NEXT_FRAME], cursor[DUE]
     features, predicted = judged.features[frame], judged.prediction[frame]
     fall = dot(features, reversals.heads[row]) - dot(back.features[0], reversals.heads[row])
+    left = dot(residual, residual)
+    fall -= STRANGE_FALL * min(max(left / len(residual) - 1, 0), 1)  # a clean frame leaves 1 along each axis
     rise = log_odds(back.confidence[0]) - log_odds(judged.confidence[frame])
     weights, evidence = reversals.test_weights[row], suspicion.evidence[row]
     gain = weights[0] * fall + weights[1] * rise + weights[2]
     if not abs(gain) < np.inf:
         return
-    is_mended = dot(residual, residual) <= reversals.most_residual[row]
+    is_mended = left <= reversals.most_residual[row]
     gain = min(max(gain, -MOST_A_TEST), MOST_A_TEST if is_mended else UNMENDED)
     evidence[ALL_TESTS] += gain
     evidence[DECISIVE_TESTS] += gain if reversals.decisive[row, predicted] else min(gain, 0)

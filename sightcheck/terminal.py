@@ -86,6 +86,7 @@ def describe_report(report: Report) -> str:
         f"{report.idle} idle" if report.idle else "",
         *(_describe_rare(name, rare) for name, rare in report.rare.items()),
         f"{report.review} for review" if report.review is not None else "",
+        "the others may exceed the tolerance" if report.tolerance_proven is False else "",
         f"{skipped.unreadable} unreadable" if skipped.unreadable else "",
         f"{skipped.dropped} dropped" if skipped.dropped else "",
         "on the CPU, as the GPU cannot be used" if report.unused_gpu else "",

@@ -18,7 +18,7 @@ _ADVICE = {
     ("moved", "turned", "mirrored"): "Put the camera or its settings back, or accept its new view.",
     ("dark", "overexposed", "light"): "Restore the lighting or the exposure. If it recurs, train on such frames.",
     ("blurred", "noisy", "low contrast", "blocked"): "Check the lens, the gain and the stream's bit rate.",
-    ("upside down", "swapped channels"): "Check the camera's mounting and settings, and the order of the channels.",
+    ("reversed", "upside down", "swapped channels"): "Check the camera's mounting, its settings and the channel order.",
     ("blinded",): "Look for stripes, noise or blocks in the picture. Check the cable, the gain and the bit rate.",
     ("probe",): "Build your engine again: its outputs differ from the bundle's.",
 }

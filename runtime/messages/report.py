@@ -1,7 +1,7 @@
 """The report: one shape for `estimate --json`, `run --json`, `GET /status` and MQTT."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, SerializerFunctionWrapHandler, model_serializer
 
@@ -19,12 +19,14 @@ ReversalCause = Literal["mirrored", "upside down", "turned", "swapped channels"]
 UndecidedCause = Literal[
     "mirrored or class mix", "upside down or class mix", "turned or class mix", "swapped channels or class mix"
 ]
+REVERSAL_CAUSES = *get_args(ReversalCause), *get_args(UndecidedCause)
+"""Each names a reversal that export measured as harmful, since a device looks for no other."""
 Cause = Literal[PictureCause, ReversalCause, UndecidedCause, "class mix", "unfamiliar"]
 TroubleKind = Literal["camera", "view", "accuracy", "rate"]
 """The worst first."""
 CameraCause = Literal["absent", "stalled", "frozen", "unreadable", "untriggered"]
 ViewCause = Literal["covered", "moved", "turned", "mirrored", "defocused", "veiled"]
-AccuracyCause = Literal["low", "blinded", "doubtful", "unfamiliar", "light", "probe"]
+AccuracyCause = Literal["low", "blinded", "doubtful", "unfamiliar", "light", "reversed", "probe"]
 TroubleCause = Literal[CameraCause, ViewCause, AccuracyCause, "collapsed"]
 
 
@@ -163,6 +165,8 @@ class Report(Message):
     """How many of the window's frames broke each invariant."""
     review: int | None = None
     """How many of them were handed off. None without a tolerance or the vote."""
+    tolerance_proven: bool | None = Field(default=None, exclude_if=lambda proven: proven is None)
+    """Whether the frames are like those on which export proved the hand-off's tolerance. None without one."""
     since_last: Tally
 
     @property

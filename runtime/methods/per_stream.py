@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.kernels.hand_off import accept_frames, foresee_frames, no_recent, no_trend
+from sightcheck.kernels.hand_off import accept_frames, discount_frames, no_recent, no_trend
 from sightcheck.kernels.invariants import ALLOWED_CLASS, OUTPUT
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.manifest import HandOff
@@ -23,6 +23,9 @@ from sightcheck.runtime.stats.interval import Estimate
 from sightcheck.runtime.stats.window import WindowSums
 from sightcheck.runtime.stats.window_limits import DEFAULT_FRAMES, WindowLimits
 from sightcheck.runtime.tasks.frame_result import FrameResult
+
+SHIFT_MARGIN = 1.0
+"""Under a shift, the surest frames are wrong up to twice as often as the judge expects."""
 
 
 @dataclass
@@ -113,9 +116,10 @@ class StreamMethods:
         hand_off, usual = self._selection.hand_off, self._selection.usual_probability
         accepted = np.full(len(verdicts.probability), hand_off is None)
         if hand_off and hand_off.threshold is not None:
-            expected = usual[verdicts.prediction] if len(usual) else verdicts.probability
-            foresee_frames(verdicts.rows, expected, self._trend, foreseen := np.empty_like(accepted))
-            probability = verdicts.probability * (foreseen & ~verdicts.suspect)
+            # A bundle before format 3 has no usual probabilities, and keeps its decisions under a mild shift.
+            expected, margin = (usual[verdicts.prediction], SHIFT_MARGIN) if len(usual) else (verdicts.probability, 0.0)
+            discount_frames(verdicts.rows, expected, margin, self._trend, probability := np.empty(len(accepted)))
+            probability *= ~verdicts.suspect
             accept_frames(probability, hand_off.tolerance, hand_off.threshold, self._recent, accepted)
         return accepted
 
@@ -134,6 +138,5 @@ class StreamMethods:
         if sums and "icos" in self._scores:
             broken = dict(zip(ICOS_KINDS, self._scores["icos"].of_last(frames)[1:].tolist(), strict=True))
         decides = selection.hand_off or selection.vote_decides
-        return MethodFindings(
-            estimate, selection.reported, broken, int(self._reviewed.of_last(frames).item()) if decides else None
-        )
+        review = int(self._reviewed.of_last(frames).item()) if decides else None
+        return MethodFindings(estimate, selection.reported, broken, review, selection.hand_off is not None)

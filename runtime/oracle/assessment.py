@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sightcheck.runtime.bundle.manifest import Measured
 from sightcheck.runtime.bundle.tables import Tables
-from sightcheck.runtime.messages.report import Cause, ShiftStatus
+from sightcheck.runtime.messages.report import REVERSAL_CAUSES, Cause, ShiftStatus
 from sightcheck.runtime.oracle.approved_conditions import Condition, nearest
 from sightcheck.runtime.oracle.input_state import InputState
 from sightcheck.runtime.oracle.scoring import Oracle
@@ -45,6 +45,11 @@ class Assessment(NamedTuple):
     @property
     def effective_frames(self) -> float:
         return self.sums.effective_frames if self.sums else 0
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether the cause names a reversal, found or in doubt."""
+        return self.cause in REVERSAL_CAUSES
 
 
 def choose_floor(measured: Measured, wanted: float | None = None) -> float:

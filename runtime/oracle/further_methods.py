@@ -19,6 +19,7 @@ class MethodFindings(NamedTuple):
     broken: Mapping[str, int] = {}
     """The counts of the methods' own invariants."""
     review: int | None = None
+    has_tolerance: bool = False
 
 
 class FurtherMethods(Protocol):

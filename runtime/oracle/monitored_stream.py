@@ -181,6 +181,7 @@ class MonitoredStream:
             "rare": rare.read(familiar) if rare and self.input.probe != "failed" else {},
             "broken": {name: int(count) for name, count in (*broken, *methods.broken.items()) if count},
             "review": methods.review,
+            "tolerance_proven": status.shift == "stable" and not status.approved if methods.has_tolerance else None,
             "since_last": self.counters.since_last(),
         }
 

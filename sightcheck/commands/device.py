@@ -9,6 +9,7 @@ from sightcheck import api, terminal
 from sightcheck.commands.options import BUNDLE, CAMERAS, SOURCES, BundleFolder, Config, Json, Sources, takes_options
 from sightcheck.commands.signals import reload_on_signal, stop_on_signal
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.messages.report import REVERSAL_CAUSES
 from sightcheck.runtime.service.options import AcceptOptions, RunOptions
 from sightcheck.runtime.session.options import ApproveOptions, EstimateOptions
 
@@ -26,7 +27,7 @@ def estimate(
     min_accuracy: Annotated[
         float | None,
         typer.Option(
-            help=f"Exit with {UNDER_MIN_ACCURACY} on an estimate under this, from 0 to 1, or camera or view trouble."
+            help=f"Exit with {UNDER_MIN_ACCURACY} on an estimate under this, from 0 to 1, or a broken or reversed view."
         ),
     ] = None,
     config: Config = None,
@@ -50,7 +51,10 @@ def estimate(
     broken = [(each.source, each.trouble) for each in reports if each.trouble and each.trouble.kind in FAILING_KINDS]
     for source, trouble in broken:
         typer.echo(f"{source} fails --min-accuracy with {terminal.describe_trouble(trouble)}", err=True)
-    if under or broken:
+    reversals = [(each.source, each.shift.cause) for each in reports if each.shift.cause in REVERSAL_CAUSES]
+    for source, cause in reversals:
+        typer.echo(f"{source} fails --min-accuracy with a reversal: {cause}", err=True)
+    if under or broken or reversals:
         raise typer.Exit(UNDER_MIN_ACCURACY)
 
 

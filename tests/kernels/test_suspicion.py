@@ -53,9 +53,14 @@ def test_a_fault_that_turning_back_does_not_mend_changes_nothing(score_back, res
     assert tested and (judged.probability == 0.9).all() and not (judged.suspect | judged.out_of_range).any()
 
 
-def test_a_class_that_could_be_another_reversed_leaves_doubt_and_its_probability():
+def test_half_a_fall_counts_only_if_the_picture_turned_back_is_ordinary():
+    assert (follow([0.8] * 200, 0.4, residual=1.0)[0].probability[10:] < 0.01).all()
+    assert (follow([0.8] * 200, 0.4, residual=1.5)[0].probability == 0.9).all()
+
+
+def test_a_class_that_could_be_another_reversed_is_distrusted_but_stays_in_doubt():
     judged, _ = follow([1] * 200, 0, TWIN)
-    assert (judged.probability == 0.9).all() and judged.out_of_range[1:].all() and judged.suspect.all()
+    assert (judged.probability[1:] < 0.01).all() and judged.out_of_range[1:].all() and judged.suspect.all()
 
 
 def test_one_object_is_tested_once_and_proves_nothing():

@@ -21,6 +21,7 @@ from sightcheck.runtime.methods.calibrators import confidence_of
 from sightcheck.runtime.methods.companions import GraphRunner, vote
 from sightcheck.runtime.methods.selection import load_calibrator, missing, select_all
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
+from sightcheck.terminal import describe_report
 
 IMAGES, LABELS = stream_split(300)
 
@@ -79,6 +80,15 @@ def test_the_hand_off_keeps_its_tolerance_and_fills_the_review_folder(full_bundl
     assert np.mean(([frame["class_index"] for frame in frames] != LABELS)[accepted]) <= 0.05 < 1 - accuracy_of(frames)
     notes = [json.loads(path.read_text()) for path in sorted(tmp_path.glob("review/*.json"))]
     assert [note["frame"] for note in notes] == [f["frame"] for f in frames if f["decision"] == "review"][-5:]
+
+
+def test_a_report_says_when_the_tolerance_is_not_proven(full_bundle, bundle, clean_frames, dark_frames, tmp_path):
+    api.approve(full_bundle, dark_frames, name="night", state=tmp_path)
+    reports = api.estimate(full_bundle, clean_frames, dark_frames)
+    reports += api.estimate(full_bundle, dark_frames, state=tmp_path) + api.estimate(bundle, dark_frames)
+    assert [report.shift.status for report in reports] == ["stable", "shifted", "stable", "shifted"]
+    assert [report.tolerance_proven for report in reports] == [True, False, False, None]
+    assert ["may exceed the tolerance" in describe_report(report) for report in reports] == [False, True, True, False]
 
 
 @pytest.mark.parametrize("verb", [api.estimate, api.run])

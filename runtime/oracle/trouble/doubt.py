@@ -23,7 +23,9 @@ class DoubtWatch:
         """`is_still` says that the picture is much as it was at the last look."""
         is_low = window is not None and window.is_low
         is_general = is_low and window is not None and window.effective_frames >= SEVERAL_SCENES
-        if opinion.is_doubtful and not is_general:
+        if window is not None and window.is_reversed and window.effective_frames >= SEVERAL_SCENES:
+            cause, is_general = "reversed", True
+        elif opinion.is_doubtful and not is_general:
             cause = "doubtful"
         else:  # a sure answer or an empty scene ends the doubt about one part, but not about many
             is_present = is_low and window and window.estimate and opinion.probability <= window.estimate.high

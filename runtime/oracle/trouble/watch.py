@@ -177,6 +177,8 @@ class TroubleWatch:
             is_undecided = window.status.shift == "warming" and not spell.is_over and spell.cause == "low"
             if window.status.alarm or is_undecided or (window.is_low and not self._is_rolling):
                 onsets["low"] = now
+            if window.is_reversed and not self._is_rolling:
+                onsets["reversed"] = now
         for fault in self.view.fault, self._doubt.fault:
             if fault.cause and fault.cause not in VIEW_CAUSES:
                 onsets.setdefault(fault.cause, fault.onset)

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from fashion import CLASSES, stream_split, watch, write_frames
+from fashion import CLASSES, json_lines, sightcheck, stream_split, watch, write_frames
 from vehicle import Engine
 
 from sightcheck import api
@@ -9,6 +9,7 @@ from sightcheck.demo import data_files
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 from sightcheck.runtime.service.snapshot import restore, take_snapshot
 from sightcheck.runtime.session.loaded_model import LoadedModel
 from sightcheck.runtime.session.options import ModelOptions
@@ -70,6 +71,33 @@ def test_each_command_finds_it_in_frames_of_any_shape(bundle, tmp_path):
     api.run(bundle, frames, on_report=reports.append)
     (evaluation,) = api.evaluate(bundle, data_files.write_class_folders(tmp_path / "data", TURNED, LABELS[:300]))
     assert {each.shift.cause for each in (*api.estimate(bundle, frames), reports[-1], evaluation)} == {"turned"}
+
+
+def test_a_reversal_fails_the_gate_whatever_the_estimate(bundle, tmp_path):
+    frames = write_frames(tmp_path / "frames", IMAGES[:300, :, ::-1])
+    result = sightcheck("estimate", bundle, frames, "--min-accuracy", 0.1, "--floor", 0.1, "--json")
+    (report,) = json_lines(result.stdout)
+    assert report["accuracy"]["low"] > 0.1
+    assert (result.returncode, report["trouble"]["cause"]) == (3, "reversed")
+    assert "with a reversal: mirrored" in result.stderr
+
+
+def test_a_reversal_in_doubt_lowers_the_estimate_and_is_trouble_while_it_lasts(bundle):
+    model = LoadedModel.open(bundle, ModelOptions())
+    model.bundle.tables.task.reversals.decisive[:] = False  # as if each class, turned, were another
+    batch, limits = Batch(model.backend, 10), WindowLimits(200)
+    stream = MonitoredStream(model.bundle, model.backend.name, limits, floor=0.01)
+    frames = [Frame(np.dstack([each] * 3), at, "") for at, each in enumerate(np.vstack([TURNED, IMAGES[300:700]]))]
+
+    def report_after(start, stop):
+        for first in range(start, stop, 10):
+            stream.observe(batch.infer(frames[first : first + 10]))
+        return stream.report(stop - 1)
+
+    early, late, mended = report_after(0, 60), report_after(60, 300), report_after(300, 700)
+    assert early.shift.cause == late.shift.cause == "turned or class mix"
+    assert late.accuracy.estimate < 0.2 < late.accuracy.high and late.trouble.cause == "reversed"
+    assert early.trouble is mended.trouble is None
 
 
 def test_an_engine_of_ones_own_is_asked_for_no_test(bundle):
