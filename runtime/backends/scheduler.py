@@ -17,7 +17,7 @@ from sightcheck.runtime.backends.array_groups import joined, rows_of
 from sightcheck.runtime.backends.base import Backend, Outputs
 from sightcheck.runtime.backends.batch import batch_size
 from sightcheck.runtime.backends.registry import BACKENDS
-from sightcheck.runtime.common.threads import Places
+from sightcheck.runtime.common.threads import FairSemaphore
 
 PLACES = 2
 """For each row of each worker: one runs while the next is resized. That bounds a frame's wait to about two batches."""
@@ -73,7 +73,7 @@ class Scheduler:
             self._lanes.put(_Lane(backend, self.size, GPU_FILLED if is_gpu else 1))
         self._workers = ThreadPoolExecutor(workers, "sightcheck-worker") if cameras > 1 else None
         self._waiting, self._lock = deque[_Request](), threading.Lock()
-        self.places = Places(PLACES * backend.cores.workers * self.size)
+        self.places = FairSemaphore(PLACES * backend.cores.workers * self.size)
         """A camera that takes one before it chooses its frame waits out an overload first, and then has a new frame."""
 
     def infer(self, images: Array, areas: Array) -> Inferred:

@@ -55,7 +55,7 @@ def in_order(work: Callable[[Item], Result], items: Iterable[Item], workers: int
             yield pending.popleft().result()
 
 
-class Places:
+class FairSemaphore:
     """A semaphore for `with` that serves in order. Python's lets a newcomer take the place of one who has waited."""
 
     def __init__(self, count: int) -> None:

@@ -18,7 +18,7 @@ from sightcheck.runtime.backends.onnx_cpu import CpuBackend
 from sightcheck.runtime.backends.profiles import Profile
 from sightcheck.runtime.backends.scheduler import Scheduler
 from sightcheck.runtime.backends.start import missing_parts, start_backend
-from sightcheck.runtime.common.threads import Places
+from sightcheck.runtime.common.threads import FairSemaphore
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.live_source import LiveSource
 from sightcheck.runtime.frames.resize import Framing
@@ -97,7 +97,7 @@ def test_in_an_overload_a_camera_waits_before_it_chooses_its_frame_unless_it_is_
 
 
 def test_places_go_to_cameras_in_the_order_in_which_they_asked():
-    places, served = Places(1), []
+    places, served = FairSemaphore(1), []
 
     def camera(number):
         with places:
