@@ -21,8 +21,8 @@ from sightcheck.runtime.common.errors import SightcheckError
 log = logging.getLogger(__name__)
 
 ROUNDS, PATIENCE_SECONDS = 6, 1.0
-LEAST_GAIN_SHARE, LEAST_GAIN_SECONDS = 0.03, 3e-4
-"""A smaller gain on a frame may be luck, and would not repay OpenVINO's memory and time to start."""
+LEAST_BYTES, LEAST_GAIN = 2**20, 0.03
+"""A smaller model would not repay OpenVINO's memory and time to start, and a smaller gain may be luck."""
 
 
 def open_fastest(bundle: Bundle, cores: Cores, start: Callable[[str], Backend]) -> Backend:
@@ -31,6 +31,8 @@ def open_fastest(bundle: Bundle, cores: Cores, start: Callable[[str], Backend]) 
     if missing_parts(OPENVINO) or not bundle.holds(EXTRA):  # without a probe, nothing would check a change
         if is_bf16:
             log.warning("This bf16 bundle runs in fp32, at about half the speed: %s.", BACKENDS[OPENVINO].install)
+        return start(CPU)
+    if not is_bf16 and bundle.graph.stat().st_size < LEAST_BYTES:
         return start(CPU)
     record, winner = _record(bundle, cores), OPENVINO if is_bf16 else None
     with suppress(OSError, ValueError):
@@ -50,12 +52,10 @@ def _record(bundle: Bundle, cores: Cores) -> Path:
 
 def _race(bundle: Bundle, start: Callable[[str], Backend]) -> Backend:
     usual = start(CPU)
-    [alone] = seconds_per_frame([usual], ROUNDS, PATIENCE_SECONDS / 10)
-    if alone < 2 * LEAST_GAIN_SECONDS or not (rival := _checked_openvino(bundle, start)):
+    if not (rival := _checked_openvino(bundle, start)):
         return usual
     usual_seconds, rival_seconds = seconds_per_frame([usual, rival], ROUNDS, PATIENCE_SECONDS)
-    is_worthwhile = usual_seconds - rival_seconds > max(LEAST_GAIN_SECONDS, LEAST_GAIN_SHARE * usual_seconds)
-    return rival if is_worthwhile else usual
+    return rival if rival_seconds < (1 - LEAST_GAIN) * usual_seconds else usual
 
 
 def _checked_openvino(bundle: Bundle, start: Callable[[str], Backend]) -> Backend | None:

@@ -40,6 +40,7 @@ def no_gpu_and_no_past(monkeypatch, tmp_path):
 def taking(monkeypatch, **milliseconds):
     """Gives the backends of each race."""
     races = []
+    monkeypatch.setattr(fastest_on_cpu, "LEAST_BYTES", 0)
 
     def seconds_per_frame(backends, *_):
         races.append([backend.name for backend in backends])
@@ -57,9 +58,7 @@ def chosen(bundle, device=None):
     return open_backend(load_bundle(bundle), device, Cores()).name
 
 
-@pytest.mark.parametrize(
-    ("usual", "rival", "winner"), [(20, 15, "openvino"), (20, 25, "cpu"), (20, 19.8, "cpu"), (0.2, 0.1, "cpu")]
-)
+@pytest.mark.parametrize(("usual", "rival", "winner"), [(20, 15, "openvino"), (20, 25, "cpu"), (20, 19.8, "cpu")])
 def test_it_is_chosen_if_it_is_clearly_faster_and_the_race_is_run_once(bundle, monkeypatch, usual, rival, winner):
     races = taking(monkeypatch, cpu=usual, openvino=rival)
     assert chosen(bundle) == winner
@@ -68,8 +67,13 @@ def test_it_is_chosen_if_it_is_clearly_faster_and_the_race_is_run_once(bundle, m
     assert (chosen(bundle, "cpu"), chosen(bundle, "openvino")) == ("cpu", "openvino")
 
 
+def test_a_small_model_is_not_raced(bundle, monkeypatch):
+    monkeypatch.delattr(fastest_on_cpu, "seconds_per_frame")
+    assert chosen(bundle) == "cpu"
+
+
 def test_a_real_race_ends_with_a_backend_that_it_then_keeps(segmenter_bundle, monkeypatch):
-    monkeypatch.setattr(fastest_on_cpu, "LEAST_GAIN_SECONDS", 0)
+    monkeypatch.setattr(fastest_on_cpu, "LEAST_BYTES", 0)
     assert chosen(segmenter_bundle) == chosen(segmenter_bundle) in ("cpu", "openvino")
 
 
