@@ -81,7 +81,11 @@ class Assessor:
         return found
 
     def assess(self, now: float) -> Assessment:
-        """It changes nothing that follows. `now` is on the frames' clock."""
+        """It changes nothing that follows. `now` is on the frames' clock. Blindness stands as an alarm does."""
+        found = self._of_frames(now)
+        return found._replace(is_blind=True) if self._oracle.is_blind else found
+
+    def _of_frames(self, now: float) -> Assessment:
         if self._input.camera_is("frozen"):
             return self._without_frames("shifted", "frozen")
         if self._input.has_no_picture:
@@ -91,7 +95,7 @@ class Assessor:
         if self._input.probe == "failed":  # the oracle reads something else than it learnt from
             status = replace(found.status, shift="shifted")
             return found._replace(status=status, estimate=None, familiar=False, is_low=False)
-        return found._replace(is_blind=True) if self._oracle.is_blind else found
+        return found
 
     @property
     def _collapsed(self) -> int:

@@ -12,6 +12,7 @@ from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.bundle.files import load_bundle
 from sightcheck.runtime.bundle.open_backend import open_backend
 from sightcheck.runtime.frames.frame import Frame
+from sightcheck.runtime.messages import report
 from sightcheck.runtime.oracle.monitored_stream import MonitoredStream
 from sightcheck.runtime.service.snapshot import restore, take_snapshot
 from sightcheck.runtime.stats.window_limits import WindowLimits
@@ -108,6 +109,14 @@ def test_neither_batches_nor_a_restart_change_the_finding(detector_bundle):
     for camera in whole, resumed:
         assert camera.film(30, washed_out(BUSY)) == {"blinded"}
     assert resumed.report.accuracy.estimate == pytest.approx(whole.report.accuracy.estimate, abs=1e-3)
+
+
+def test_a_blinded_detector_stays_trouble_while_its_camera_starts_again(detector_bundle):
+    (camera := Camera(detector_bundle)).film(30, BUSY)
+    assert camera.film(50, washed_out(BUSY)) == {"blinded"}
+    trouble = camera.report.trouble
+    camera.stream.see(report.Camera(status="starting", size=None, frame_rate=None))
+    assert camera.report.trouble == trouble
 
 
 def test_the_users_own_engine_is_not_tested(detector_bundle, mended):
