@@ -4,7 +4,7 @@ import logging
 import platform
 from collections.abc import Callable
 from contextlib import suppress
-from importlib.metadata import version
+from importlib.metadata import distributions, version
 from pathlib import Path
 
 from sightcheck.kernels.compiler import cache_folder
@@ -46,7 +46,8 @@ def open_fastest(bundle: Bundle, cores: Cores, start: Callable[[str], Backend]) 
 
 
 def _record(bundle: Bundle, cores: Cores) -> Path:
-    fits = bundle.manifest.sha256[MODEL_FILE], cores, platform.node(), version("sightcheck"), version("openvino")
+    rivals = [each.version for each in distributions(name=OPENVINO)]  # none, if no package manager installed it
+    fits = bundle.manifest.sha256[MODEL_FILE], cores, platform.node(), version("sightcheck"), *rivals
     return cache_folder().parent / "fastest" / content_hash(repr(fits).encode())[:32]
 
 

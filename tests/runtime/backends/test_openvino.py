@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import Distribution
 
 import numpy as np
 import onnx
@@ -70,6 +71,16 @@ def test_it_is_chosen_if_it_is_clearly_faster_and_the_race_is_run_once(bundle, m
 def test_a_small_model_is_not_raced(bundle, monkeypatch):
     monkeypatch.delattr(fastest_on_cpu, "seconds_per_frame")
     assert chosen(bundle) == "cpu"
+
+
+def test_one_that_no_package_manager_installed_races_too(bundle, monkeypatch):
+    def discover(name):
+        return iter(() if name == "openvino" else installed(name=name))
+
+    installed = Distribution.discover
+    monkeypatch.setattr(Distribution, "discover", discover)
+    taking(monkeypatch, cpu=20, openvino=1)
+    assert chosen(bundle) == "openvino"
 
 
 def test_a_real_race_ends_with_a_backend_that_it_then_keeps(segmenter_bundle, monkeypatch):
