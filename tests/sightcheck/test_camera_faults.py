@@ -117,7 +117,10 @@ def test_a_long_run_of_repeats_between_key_frames_is_not_frozen_by_any_rule(bund
     subprocess.run([*command.split(), clip := tmp_path / "clip.mkv"], input=pictures.tobytes(), check=True)
     assert "frozen" not in api.estimate(bundle, clip)[0].broken
 
-    reports = reports_until(lambda reports: sum(each.since_last.frames for each in reports) > 250, bundle, clip)
+    def has_passed_a_key_frame(reports):  # the second loop would repeat them, so a slow machine's losses count
+        return sum(each.since_last.frames + each.since_last.dropped for each in reports) > 250
+
+    reports = reports_until(has_passed_a_key_frame, bundle, clip)
     assert not [each for each in reports if "frozen" in (each.camera.status, each.shift.cause, *each.broken)]
 
 

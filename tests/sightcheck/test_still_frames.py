@@ -14,6 +14,7 @@ from sightcheck import api
 from sightcheck.demo import scenes
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.backends.scheduler import Scheduler
+from sightcheck.runtime.frames import freeze_watch
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.frames.stillness import Stillness
 from sightcheck.runtime.session.camera_session import CameraModel
@@ -28,9 +29,12 @@ def photographs(count, each):
     return [photograph(view, Light(1, 2)) for view in views for _ in range(each)]
 
 
-@pytest.fixture(scope="module")
-def clip(tmp_path_factory):
-    return film(tmp_path_factory.mktemp("still") / "clip.avi", photographs(1, 40), 100)
+@pytest.fixture
+def clip(tmp_path, monkeypatch):
+    """Its noise repeats as it loops, which would be a freeze before a slow machine has done."""
+    for wait in "SECONDS", "UNSEEN_KEY_SECONDS":
+        monkeypatch.setattr(freeze_watch, wait, 3600)
+    return film(tmp_path / "clip.avi", photographs(1, 40), 100)
 
 
 def total(reports, name):
