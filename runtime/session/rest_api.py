@@ -26,7 +26,7 @@ def serve(
     is_loading: Callable[[], bool] = lambda: False,
     with_results: bool = False,
 ) -> AbstractContextManager[int]:
-    """`devices` may fill later. While the model loads, only the probes answer at once."""
+    """`devices` may fill later. Until then, only the probes answer at once."""
     app = _routes(devices, cameras := ServedCameras(devices, is_loading))
     if with_results:
         add_result_routes(app, cameras)
@@ -62,7 +62,7 @@ def _routes(devices: Sequence[Reporter], cameras: ServedCameras) -> FastAPI:
             each.session.tags = tags
         return tags
 
-    @router.post("/trigger", status_code=204)
+    @router.post("/trigger", status_code=204, dependencies=[Depends(cameras.scoring)])
     def trigger(device: str | None = None, frames: Annotated[int, Query(ge=0, le=MAX_FRAMES)] = 1) -> None:
         for each in chosen(device):
             if not each.session.trigger:

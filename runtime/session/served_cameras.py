@@ -20,11 +20,11 @@ class ServedCameras:
         self._devices, self._is_loading = devices, is_loading
 
     async def loaded(self) -> None:
-        deadline = time.monotonic() + LOADING_PATIENCE_SECONDS
-        while self._is_loading():
-            if time.monotonic() > deadline:
-                raise HTTPException(503, "The model is still loading: GET /readyz says when it runs.")
-            await asyncio.sleep(0.02)
+        await _wait_while(self._is_loading)
+
+    async def scoring(self) -> None:
+        """Live cameras are served sooner than that, while their model loads."""
+        await _wait_while(lambda: any(each.session.stream.input.awaits_model for each in self._devices))
 
     def chosen(self, name: str | None) -> list[Reporter]:
         if not (found := [each for each in self._devices if name in (None, each.name)]):
@@ -40,3 +40,11 @@ class ServedCameras:
         found = self.chosen(name)
         content = read(found[0]) if len(found) == 1 else {each.name: read(each) for each in found}
         return Response(ANYTHING.dump_json(content, by_alias=True), media_type="application/json")
+
+
+async def _wait_while(is_loading: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + LOADING_PATIENCE_SECONDS
+    while is_loading():
+        if time.monotonic() > deadline:
+            raise HTTPException(503, "The model is still loading: GET /readyz says when it runs.")
+        await asyncio.sleep(0.02)

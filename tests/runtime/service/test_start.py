@@ -11,7 +11,7 @@ from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_u
 
 from sightcheck import api
 from sightcheck.demo import scenes
-from sightcheck.runtime.session import loaded_model
+from sightcheck.runtime.session import loaded_model, served_cameras
 
 COMPILING_FOREVER = """
 import threading
@@ -86,6 +86,20 @@ def test_a_resumed_window_waits_for_the_model_and_a_model_that_fails_sends_no_re
     with pytest.raises(api.SightcheckError, match="cannot be loaded"):
         api.run(bundle, clean_frames, loop=True, report_every=0.01, on_report=early.append)
     assert early == []
+
+
+@pytest.mark.slow
+def test_a_trigger_is_not_taken_while_no_frame_can_be_scored(bundle, clean_frames, monkeypatch):
+    built, open_backend = threading.Event(), loaded_model.open_backend
+    monkeypatch.setattr(loaded_model, "open_backend", lambda *given: built.wait() and open_backend(*given))
+    with runs.running(bundle, clean_frames, trigger=True) as (port, _):
+        try:
+            wait_until(lambda: ask(port, "/status").json()["camera"]["status"] == "live")
+            monkeypatch.setattr(served_cameras, "LOADING_PATIENCE_SECONDS", 0)
+            assert ask(port, "/trigger", method="POST").status == 503
+        finally:
+            built.set()
+        wait_until(lambda: ask(port, "/trigger", method="POST").status == 204)
 
 
 @pytest.mark.parametrize(("cores", "cameras", "shared"), [(16, 1, (1, 16)), (16, 4, (4, 4)), (2, 4, (2, 1))])
