@@ -137,7 +137,7 @@ def account(folder: Path, database: str) -> dict[str, int]:
         "lost": len(printed - {report.body for report in reports}),
         "gaps": sum(last_of_boot.values()) - distinct,
         "doubled": rows - distinct,
-        "miscounted": round(abs(frames - reported[0]) + abs(boxes - reported[1])),
+        "miscounted": round(abs(int(frames) - reported[0]) + abs(boxes - reported[1])),
         "undelivered": sum(rig.left_in_outbox(folder, name) for name in DEVICES),
     }
 
