@@ -17,6 +17,7 @@ from sightcheck.export.fitting.features import features_of, fit_features
 from sightcheck.export.fitting.metaset import FOLDS, cost_of_frame
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
+from sightcheck.export.fitting.slight_shift import least_shift
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.graphs.precision import convert
 from sightcheck.export.options import FitOptions, Progress
@@ -62,7 +63,7 @@ def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOp
     kept = [clean[row] for row in examples]
     folds = np.arange(len(kept)) * FOLDS // len(kept)  # neighbours in name order are often one place
     plans = plan_streams(folds, objects[list(examples)], cost_of_frame(graph), options.effort)
-    edited = infer_metaset(graph.backend(), list(examples.values()), plans, progress)
+    edited = infer_metaset(backend := graph.backend(), list(examples.values()), plans, progress)
     streams = [
         MarkedStream(plan, folds[plan.rows[0]], frames)
         for plan, frames in zip(plans, edited, strict=True)
@@ -79,6 +80,8 @@ def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOp
         axes = fit_axes(embeddings, features, np.stack(moves))
         reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, distinct)
         progress("Fitting the oracle", 1, 1)
+    images = [image for image, _ in examples.values()]
+    reference = reference._replace(least_shift=least_shift(backend, images, scaler, axes))
 
     by_class = np.bincount(np.concatenate([frame.objects for frame in clean]), minlength=len(classes))
     suppression = cast(BoxFinder, graph.post_processor).suppression

@@ -55,7 +55,8 @@ def load_conditions(state: Path | str | None, bundle: Bundle) -> list[Condition]
 def _read(path: Path, bundle: Bundle) -> Condition:
     try:
         record = ConditionFile.model_validate_json(path.read_bytes())
-        reference = Reference._make(np.array(record.reference[stored_name(name)])[()] for name in Reference._fields)
+        stored = Reference._field_defaults | record.reference
+        reference = Reference._make(np.array(stored[stored_name(name)])[()] for name in Reference._fields)
         shapes = [[np.asarray(field).shape for field in each] for each in (reference, bundle.tables.reference)]
         if record.model == bundle.manifest.model and shapes[0] == shapes[1]:
             return Condition(record.name, reference, np.reshape(record.residual, BROKEN - RESIDUAL))

@@ -12,9 +12,8 @@ from sightcheck.runtime.messages.report import Cause, ReversalCause
 from sightcheck.runtime.stats.window import WindowSums
 
 LEAST_SHIFT = 0.5
-"""A smaller `shift_size` is ignored, however many frames confirm it."""
 LEAST_MIX_CHANGE = 0.02
-"""Likewise for the square distance between class shares."""
+"""A smaller square distance between class shares is ignored, however many frames confirm it."""
 MOST = 0.5
 
 
@@ -33,6 +32,8 @@ class Reference(NamedTuple):
     """The square root of the covariance."""
     rare_residual: float
     """The square size of residual that one clean image in 200 exceeds."""
+    least_shift: float = LEAST_SHIFT
+    """A smaller `shift_size` is ignored, however many frames confirm it."""
 
 
 def rare_residual(residuals: Array) -> float:
@@ -82,7 +83,7 @@ def find_cause(
     size = shift_size(means[RESIDUAL:BROKEN] - residual, summary.effective_tracks)
     # The mean of a class with few calibration images is itself off, which shows once that class dominates.
     rough_means = SHIFT_AXES * summary.class_shares**2 @ (1 / (reference.class_shares * reference.images + 1))
-    if size > strictness * (LEAST_SHIFT + reference.rare_residual * chance + 2 * rough_means):
+    if size > strictness * (reference.least_shift + reference.rare_residual * chance + 2 * rough_means):
         return name_change(change, 2 * reference.image_stat_spread * math.sqrt(chance))
     mix = mix_change(summary.class_shares, reference, summary.effective_tracks)
     if mix > strictness * (LEAST_MIX_CHANGE + 3 * chance):
