@@ -14,7 +14,7 @@ from sightcheck.export.fitting.features import features_of, fit_features
 from sightcheck.export.fitting.metaset import MAX_KEPT_BYTES, draw_families, draw_recipe
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
-from sightcheck.export.fitting.slight_shift import least_shift
+from sightcheck.export.fitting.slight_shift import infer_features, least_shift
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.options import FitOptions, InputOptions, ModelConfig, Progress
 from sightcheck.kernels.arrays import Array
@@ -74,8 +74,11 @@ def fit_unlabelled(
     edited = np.nan_to_num(edited, posinf=0, neginf=0)
     moves = features_of(edited, scaler).reshape(EDITED_STREAMS, STREAM_FRAMES, -1).mean(1)
     axes = fit_axes(embeddings := features[:, scaler.early :], features, moves)
-    reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, effective_count(scenes))
-    reference = reference._replace(least_shift=least_shift(graph.backend(), pictures, scaler, axes))
+    distinct, slight = (
+        effective_count(scenes),
+        least_shift(pictures, partial(infer_features, graph.backend(), scaler), axes),
+    )
+    reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, distinct, slight)
     tables = Tables(scaler, own_tables(features), NO_JUDGE, SILENT_TREE, axes, reference, ErrorModel(np.zeros(0), 0.0))
     measured = {"errors": None, "temperature": 1.0, "meta_frames": len(edited), "left_out_error": None}
     return Fitted(graph, tables, usual, [*advice, NEXT_STEP], measured, {}), classes

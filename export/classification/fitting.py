@@ -28,6 +28,7 @@ from sightcheck.export.fitting.judge import discount_outliers, fit_bias, fit_jud
 from sightcheck.export.fitting.metaset import cost_of_frame
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
+from sightcheck.export.fitting.slight_shift import infer_features, least_shift
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.graphs.precision import convert
 from sightcheck.export.options import FitOptions, InputOptions, Progress
@@ -37,6 +38,7 @@ from sightcheck.kernels.context import SHRINKAGE, ClassTables
 from sightcheck.kernels.invariants import Tree
 from sightcheck.kernels.judge import Judge
 from sightcheck.kernels.signals import GATE_SIGNALS
+from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.stats.interval import ErrorModel
 
@@ -84,7 +86,7 @@ def fit_classifier(
     meta = infer_metaset(backend := graph.backend(), clean, streams, progress)
 
     fitter, frames = TableFitter(clean, meta), len(meta.rows)
-    tables, error = _fit_tables(clean, meta, fitter, fit_tree(training), weights, progress)
+    tables, error = _fit_tables(backend, clean, meta, fitter, fit_tree(training), weights, progress)
     reversals, if_reversed = fit_reversals(backend, clean, fitter, tables.judge, frames, progress)
     tables = tables._replace(task=tables.task._replace(reversals=reversals))
     default = DefaultFit(graph, clean, training, tables, fitter, frames)
@@ -97,7 +99,13 @@ def fit_classifier(
 
 
 def _fit_tables(
-    clean: LabelledOutputs, meta: MetaSet, fitter: TableFitter, tree: Tree, weights: Array | None, progress: Progress
+    backend: Backend,
+    clean: LabelledOutputs,
+    meta: MetaSet,
+    fitter: TableFitter,
+    tree: Tree,
+    weights: Array | None,
+    progress: Progress,
 ) -> tuple[Tables, float]:
     """The tables, and the error that was measured on left-out edit families."""
     scaler, features, image_stats, scenes = clean.features
@@ -114,7 +122,8 @@ def _fit_tables(
     else:
         drawn, distinct = draw_evenly(weights[rows], REFERENCE_IMAGES), effective_count(scenes, weights)
         image_stats, embeddings, residuals = image_stats[rows[drawn]], embeddings[rows[drawn]], residuals[drawn]
-    reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct)
+    slight = least_shift(clean.kept_images, partial(infer_features, backend, scaler), axes)
+    reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct, slight)
     bias_weights, left_out_error = fit_bias(leave_out(streams, fit), 1, axes, reference)
     usual = _usual_probability(probabilities(readings.signals, judge), readings.prediction, len(shares))
     error_model = ErrorModel(BIAS_SHARE * bias_weights, checks.unchecked_variance(clean), usual_probability=usual)

@@ -1,5 +1,6 @@
 """From a detector's graph and labelled images to all that its bundle holds."""
 
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from sightcheck.export.fitting.features import features_of, fit_features
 from sightcheck.export.fitting.metaset import FOLDS, cost_of_frame
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
-from sightcheck.export.fitting.slight_shift import least_shift
+from sightcheck.export.fitting.slight_shift import infer_features, least_shift
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.graphs.precision import convert
 from sightcheck.export.options import FitOptions, Progress
@@ -78,10 +79,11 @@ def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOp
         moves = [features_of(np.stack([frame.taps for frame in stream.frames]), scaler).mean(0) for stream in streams]
         embeddings, distinct = features[:, scaler.early :], effective_count(scenes)
         axes = fit_axes(embeddings, features, np.stack(moves))
-        reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, distinct)
+        slight = least_shift(
+            [each.picture for each in examples.values()], partial(infer_features, backend, scaler), axes
+        )
+        reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, distinct, slight)
         progress("Fitting the oracle", 1, 1)
-    images = [image for image, _ in examples.values()]
-    reference = reference._replace(least_shift=least_shift(backend, images, scaler, axes))
 
     by_class = np.bincount(np.concatenate([frame.objects for frame in clean]), minlength=len(classes))
     suppression = cast(BoxFinder, graph.post_processor).suppression

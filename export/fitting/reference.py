@@ -36,7 +36,13 @@ def fit_axes(embeddings: Array, clean_residuals: Array, moves: Array) -> Axes:
 
 
 def fit_reference(
-    all_image_stats: Array, class_shares: Array, embeddings: Array, clean_residuals: Array, axes: Axes, images: float
+    all_image_stats: Array,
+    class_shares: Array,
+    embeddings: Array,
+    clean_residuals: Array,
+    axes: Axes,
+    images: float,
+    least_shift: float,
 ) -> Reference:
     """`class_shares` is [classes], and the other arrays have a row an image. They count as `images` distinct ones."""
     image_stats = np.empty((len(embeddings), IMAGE_STAT_COUNT))
@@ -53,4 +59,5 @@ def fit_reference(
         embedding_mean=points.mean(0),
         embedding_root=directions * np.sqrt(variances.clip(0)) @ directions.T,
         rare_residual=rare_residual(clean_residuals @ axes.shift.T),
+        least_shift=least_shift,
     )

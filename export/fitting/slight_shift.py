@@ -3,7 +3,7 @@
 One fixed camera's images vary so little that, beside them, even another decoder's rounding would be a shift.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,14 +21,15 @@ from sightcheck.runtime.stats.shift import LEAST_SHIFT
 IMAGES, GAIN = 24, 0.93
 
 
-def least_shift(backend: Backend, images: Sequence[Image], scaler: FeatureScaler, axes: Axes) -> float:
+def least_shift(images: Sequence[Image] | Array, residuals_of: Callable[[list[Image]], Array], axes: Axes) -> float:
     """The `shift_size` of slightly less light, unless that is under the usual least."""
-    chosen = [images[row] for row in even_rows(len(images), IMAGES)]
-
-    def mean_features(gain: float) -> Array:
-        frames = (Frame((gain * image).round().astype(np.uint8), 0, "") for image in chosen)
-        taps = np.concatenate([batch.outputs.taps.copy() for batch in infer_all(backend, frames)])
-        return np.asarray(features_of(taps, scaler).mean(0))
-
-    move = axes.shift @ (mean_features(GAIN) - mean_features(1.0))
+    usual = [images[row] for row in even_rows(len(images), IMAGES)]
+    dimmed = [(GAIN * image).round().astype(np.uint8) for image in usual]
+    move = axes.shift @ (residuals_of(dimmed).mean(0) - residuals_of(usual).mean(0))
     return max(LEAST_SHIFT, float(move @ move))
+
+
+def infer_features(backend: Backend, scaler: FeatureScaler, images: list[Image]) -> Array:
+    """[images, taps]. While an image keeps its prediction, its features move as its residual does."""
+    batches = infer_all(backend, (Frame(image, 0, "") for image in images))
+    return features_of(np.concatenate([batch.outputs.taps.copy() for batch in batches]), scaler)

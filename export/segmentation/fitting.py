@@ -14,6 +14,7 @@ from sightcheck.export.fitting.judge import fit_bias, leave_out
 from sightcheck.export.fitting.metaset import FOLDS, cost_of_frame
 from sightcheck.export.fitting.near_duplicates import effective_count
 from sightcheck.export.fitting.reference import fit_axes, fit_reference
+from sightcheck.export.fitting.slight_shift import least_shift
 from sightcheck.export.graphs.graph import Graph
 from sightcheck.export.graphs.precision import convert
 from sightcheck.export.options import FitOptions, Progress
@@ -22,7 +23,7 @@ from sightcheck.export.segmentation import oracle
 from sightcheck.export.segmentation.calibrators import PixelSamples, fit_calibrators, held_out_nll
 from sightcheck.export.segmentation.dataset import MaskedSet, read_masked_set
 from sightcheck.export.segmentation.graph import project_cells
-from sightcheck.export.segmentation.inference import infer_clean, infer_metaset, read_pairs
+from sightcheck.export.segmentation.inference import infer_clean, infer_metaset, infer_unlabelled, read_pairs
 from sightcheck.export.segmentation.metaset import folds_of, plan_streams
 from sightcheck.export.segmentation.pixel_metrics import require_two_classes
 from sightcheck.kernels.arrays import Array
@@ -78,7 +79,7 @@ def fit_segmenter(graph: Graph, data: Sources, classes: list[str], options: FitO
     image_folds = folds_of(scenes, clean.kept_rows)
     kept_folds = image_folds[clean.kept_rows]
     streams = plan_streams(kept_folds, cost_of_frame(graph), options.effort)
-    samples = infer_metaset(graph.backend(), clean, streams, progress)
+    samples = infer_metaset(backend := graph.backend(), clean, streams, progress)
 
     images, edited = len(clean.frames), [frame for frames in samples for frame in frames]
     folds = np.repeat([kept_folds[stream.rows[0]] for stream in streams], list(map(len, samples)))
@@ -100,7 +101,10 @@ def fit_segmenter(graph: Graph, data: Sources, classes: list[str], options: FitO
     residuals, distances = oracle.residuals_of(clean.frames, statistics)
     axes = fit_axes(embeddings, residuals, np.stack([stream.residual for stream in replayed]))
     shares = np.mean([frame.points.shares for frame in clean.frames], axis=0)
-    reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct)
+    slight = least_shift(
+        clean.kept_images, lambda some: oracle.residuals_of(infer_unlabelled(backend, some), statistics)[0], axes
+    )
+    reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct, slight)
     left_out = leave_out(replayed, oracle.fit_point_judge)
     scatter = oracle.measure_scatter(left_out)
     bias_weights, left_out_error = fit_bias(left_out, scatter, axes, reference)

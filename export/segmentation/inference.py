@@ -128,6 +128,12 @@ def infer_clean(graph: Graph, dataset: MaskedSet, stage: str, progress: Progress
     return CleanSamples(frames, confusion, np.array(list(kept)), images, masks)
 
 
+def infer_unlabelled(backend: Backend, images: list[Image]) -> list[FrameSample]:
+    sampler, rng = _FrameSampler(backend, 0), np.random.default_rng(0)
+    results = (sampler.sample(image, np.full(image.shape[:2], IGNORED), rng) for image in images)
+    return [result[0] for result in results if result]
+
+
 def infer_metaset(
     backend: Backend, clean: CleanSamples, streams: list[StreamPlan], progress: Progress
 ) -> list[list[FrameSample]]:

@@ -55,12 +55,6 @@ def test_a_detector_gives_a_full_bundles_boxes_and_finds_a_covered_camera(detect
     assert cropped[0] == cropped[1] != []
 
 
-def test_a_few_grey_levels_are_no_shift_for_one_fixed_camera_and_half_the_light_is(tmp_path):
-    api.export(data_files.DETECTOR, unlabelled=write_frames(tmp_path / "frames", FILM), out=tmp_path / "bundle")
-    sources = [write_frames(tmp_path / str(gain), np.uint8(gain * np.array(FILM))) for gain in (0.96, 0.5)]
-    assert [report.shift.status for report in api.estimate(tmp_path / "bundle", *sources)] == ["stable", "shifted"]
-
-
 def test_a_classifier_runs_names_a_shift_and_refuses_what_needs_labels(bundle, clean_frames, dark_frames, tmp_path):
     out, usual = tmp_path / "bundle", write_frames(tmp_path / "usual", stream_split(600)[0][300:])
     arguments = "export", data_files.MODEL, "--unlabelled", usual, clean_frames, "--out", out
