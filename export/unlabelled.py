@@ -9,7 +9,7 @@ import numpy as np
 
 from sightcheck.export.exporter import Exporter, Fitted
 from sightcheck.export.fitting.checks import MIN_IMAGES
-from sightcheck.export.fitting.edits import EditParams, to_image, to_pixels
+from sightcheck.export.fitting.edits import to_image, to_pixels
 from sightcheck.export.fitting.features import features_of, fit_features
 from sightcheck.export.fitting.metaset import MAX_KEPT_BYTES, draw_families, draw_recipe
 from sightcheck.export.fitting.near_duplicates import effective_count
@@ -137,7 +137,6 @@ def _edited(pictures: list[Image], side: int) -> list[Image]:
         for row in rng.integers(len(pictures), size=STREAM_FRAMES).tolist():
             pixels = to_pixels(shrunk(pictures[row], side))
             for step in recipe:
-                params = EditParams(step.strength, step.knobs, rng, pixels[::-1].copy())
-                pixels = np.clip(step.edit(pixels, params), 0, 1, dtype=np.float32)
+                pixels = step.apply(pixels, rng, pixels[::-1].copy())
             edited.append(to_image(pixels))
     return edited

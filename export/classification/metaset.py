@@ -92,7 +92,6 @@ def render(stream: StreamPlan, images: Image) -> Image:
         for pixels in _track(view, stream.repeats, pace, rng) if stream.repeats > 1 else [view]:
             scene_rng = np.random.default_rng(scene_seed)
             for step in recipe:
-                edited = step.edit(pixels, EditParams(step.strength, step.knobs, scene_rng, other))
-                pixels = np.clip(edited, 0, 1, dtype=np.float32)
+                pixels = step.apply(pixels, scene_rng, other)
             frames.append(to_image(pixels))
     return np.stack(frames)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from sightcheck.export.fitting import edits
-from sightcheck.export.fitting.edits import FAMILIES, EditParams, to_image, to_pixels
+from sightcheck.export.fitting.edits import FAMILIES, to_image, to_pixels
 from sightcheck.export.fitting.metaset import FOLDS, EditStep, StreamPlan, draw_families, draw_recipe
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.box_matching import IGNORED
@@ -73,8 +73,7 @@ def render(stream: StreamPlan, examples: list[Example]) -> Iterator[Example]:
             other = cv2.resize(examples[rng.integers(len(examples))].picture, picture.shape[1::-1])
             pixels, reflected = to_pixels(picture), to_pixels(np.asarray(other))
             for step in steps:
-                params = EditParams(step.strength, step.knobs, rng, reflected)
-                pixels = np.clip(step.edit(pixels, params), 0, 1, dtype=np.float32)
+                pixels = step.apply(pixels, rng, reflected)
             picture = to_image(pixels)
         yield Example(picture, labels)
 

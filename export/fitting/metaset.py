@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sightcheck.export.fitting.edits import FAMILIES, Edit
+from sightcheck.export.fitting.edits import FAMILIES, Edit, EditParams, Pixels
 from sightcheck.export.graphs.graph import Graph
 
 FOLDS = 5
@@ -24,6 +24,10 @@ class EditStep:
     edit: Edit
     strength: float
     knobs: tuple[float, ...]
+
+    def apply(self, pixels: Pixels, rng: np.random.Generator, other: Pixels) -> Pixels:
+        edited = self.edit(pixels, EditParams(self.strength, self.knobs, rng, other))
+        return np.asarray(np.clip(edited, 0, 1, dtype=np.float32))
 
 
 @dataclass(frozen=True)

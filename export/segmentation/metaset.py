@@ -1,7 +1,6 @@
 """A segmenter's meta-set: a few calibration images at a time under one view and one set of edits."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -50,10 +49,9 @@ def render(stream: StreamPlan, images: Image, masks: Array) -> Iterator[tuple[Im
         other = to_pixels(images[rng.integers(len(images))])
         for step in recipe:
             seed = rng.integers(2**32)
-            params = EditParams(step.strength, step.knobs, np.random.default_rng(seed), other)
-            pixels = np.clip(step.edit(pixels, params), 0, 1, dtype=np.float32)
+            pixels = step.apply(pixels, np.random.default_rng(seed), other)
             if step.edit in CAMERA_MOVES:  # the same move of a picture of coordinates tells where pixels went
                 origins = np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=2, dtype=np.float32)
-                origins = step.edit(origins, replace(params, rng=np.random.default_rng(seed)))
+                origins = step.edit(origins, EditParams(step.strength, step.knobs, np.random.default_rng(seed), other))
                 mask = cv2.remap(mask, origins[..., 0], origins[..., 1], cv2.INTER_NEAREST, None, cv2.BORDER_REPLICATE)
         yield to_image(pixels), mask
