@@ -22,6 +22,7 @@ from sightcheck.export.annotations.splits import (
     split_named,
     split_of,
 )
+from sightcheck.export.annotations.uploads import path_in, upload_name, without_prefix
 from sightcheck.runtime.common.errors import SightcheckError, brief
 from sightcheck.runtime.common.folders import is_hidden, walk
 from sightcheck.runtime.common.text_files import read_text
@@ -110,12 +111,23 @@ class DataFolder:
                 endings[parts[start:]].append(image)
         return endings
 
+    @cached_property
+    def _by_upload_name(self) -> dict[str, list[Path]]:
+        images = defaultdict(list)
+        for image in self.images:
+            images[upload_name(image.stem)].append(image)
+        return images
+
     def alike(self, stated: str, split: str = UNNAMED) -> list[Path]:
         """The images whose paths end most like the stated one, which may lack its extension."""
+        return self._alike(stated, split) or self._alike(path_in(stated), split)
+
+    def _alike(self, stated: str, split: str) -> list[Path]:
         *folders, name = path_parts(stated) or [""]
         stem = Path(name).stem if is_image(Path(name)) else name
         parts = _comparable([*folders, stem])
         found = next(filter(None, (self._by_ending.get(parts[start:]) for start in range(len(parts)))), [])
+        found = found or self._by_upload_name.get(upload_name(without_prefix(stem)), [])
         tests: list[Callable[[Path], bool]] = [
             lambda image: split_of(image, self.root) == split,
             lambda image: len(_comparable(image.relative_to(self.root).parts)) == len(parts),
@@ -151,14 +163,20 @@ class DataFolder:
             return held_out({split: by_split(self.images, self.root)[split]}, source)
         splits = defaultdict[str, list[Path]](list)
         for file in self.files(".txt"):
-            is_list = file.parent == self.root or file.parent.match(lists)
-            if is_list and file.stem.isalpha() and (split := split_named([file.stem])) != UNNAMED:
+            if (split := split_named([file.stem])) != UNNAMED and self._is_list(file, lists):
                 splits[split] += self.listed(file)
         # Pictures beside the folder of images, such as a training run's charts, are none of the set's.
         kept = [
             image for image in self.images if KIND_FOLDERS & set(map(str.lower, image.parts[len(self.root.parts) :]))
         ]
         return held_out(splits or by_split(kept or self.images, self.root), source)
+
+    def _is_list(self, file: Path, lists: str) -> bool:
+        """`train_001.txt` may hold an image's boxes, and VOC's `person_val.txt` marks the images of a class."""
+        if file.parent != self.root and not file.parent.match(lists):
+            return False
+        first_line = read_text(file, MAX_LIST_MEGABYTES).lstrip().partition("\n")[0]
+        return file.stem.isalpha() or is_image(Path(first_line.strip()))
 
     def label_files(
         self, images: Sequence[Path], files: Iterable[Path], stray_name: Callable[[Path], str | None]

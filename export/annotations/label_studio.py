@@ -4,12 +4,10 @@ import csv
 import json
 import logging
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 
@@ -25,6 +23,7 @@ from sightcheck.export.annotations.marks import (
     require_finite,
     turned,
 )
+from sightcheck.export.annotations.uploads import path_in
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.csv_files import open_csv
 from sightcheck.runtime.common.errors import SightcheckError, brief
@@ -32,11 +31,12 @@ from sightcheck.runtime.frames.image_files import is_image
 
 log = logging.getLogger(__name__)
 
-JSON_SIGNATURE = re.compile(rb'\A[^\[{]*\[\s*\{.*?"(annotations|completions|annotation_id)"\s*:', re.DOTALL)
+JSON_SIGNATURE = re.compile(
+    rb'\A[^\[{]*\[\s*\{(?=.*?"(data|annotation_id)"\s*:).*?"(annotations|completions|annotation_id)"\s*:', re.DOTALL
+)
 CSV_SIGNATURE = re.compile(rb"\A(?=.{0,2000}?\bannotation.id\b).{0,2000}?\blead.time\b", re.DOTALL | re.IGNORECASE)
 BOOKKEEPING = {"id", "annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement", "history"}
 CHOICE_COLUMNS = ("choice", "choices", "label", "class", "category")
-UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 
 
 class StudioAnswer(NamedTuple):
@@ -79,14 +79,14 @@ def _decoded(cell: str) -> Any:
 
 
 def _read(file: Path, folder: DataFolder, entries: Iterable[tuple[str, Any]]) -> Annotations:
-    tasks, images, uploads = dict[str, LabellingTask](), dict[Path, Marks](), _by_upload_name(folder)
+    tasks, images = dict[str, LabellingTask](), dict[Path, Marks]()
     place = "The start"
     try:
         for place, entry in entries:
             task = _full_task(place, entry) if isinstance(entry.get("data"), dict) else _flat_task(place, entry)
             tasks.setdefault(task.address, task._replace(answers=[])).answers.extend(task.answers)
         for place, address, answers in (task for task in tasks.values() if task.answers):
-            if (image := _find(address, place, file, folder, uploads)) in images:
+            if (image := folder.image(path_in(address), place, file)) in images:
                 raise problem(place, file, f"names {image} a second time: give the images that were uploaded")
             images[image] = _marks(place, max(answers, key=lambda answer: answer.rank).values)
     except MALFORMED as error:
@@ -127,37 +127,9 @@ def _flat_task(place: str, entry: dict[str, Any]) -> LabellingTask:
 
 def _address(data: dict[str, Any]) -> str:
     for value in data.get("image"), *data.values():
-        if isinstance(value, str) and is_image(Path(_stated_path(value))):
+        if isinstance(value, str) and is_image(Path(path_in(value))):
             return value
     raise ValueError("it names no image")
-
-
-def _stated_path(address: str) -> str:
-    """Of an upload, a local file or an address in the cloud. Nothing is fetched."""
-    if not address.startswith("/data/") and "://" not in address:
-        return address
-    parts = urlsplit(address)
-    return parse_qs(parts.query).get("d", [unquote(parts.path)])[0]
-
-
-def _upload_name(name: str) -> str:
-    return re.sub(r"[^-\w.]", "", name.strip().replace(" ", "_"))
-
-
-def _by_upload_name(folder: DataFolder) -> dict[str, list[Path]]:
-    images = defaultdict(list)
-    for image in folder.images:
-        images[_upload_name(image.name)].append(image)
-    return images
-
-
-def _find(address: str, place: str, file: Path, folder: DataFolder, uploads: dict[str, list[Path]]) -> Path:
-    """An upload gains a random prefix and loses its odd characters, and users often keep only the original."""
-    if not folder.alike(stated := _stated_path(address)):
-        stated = UPLOAD_PREFIX.sub("", Path(stated).name)
-        if len(originals := uploads.get(stated, [])) == 1:
-            return originals[0]
-    return folder.image(stated, place, file)
 
 
 def _marks(place: str, values: list[Any]) -> Marks:

@@ -14,7 +14,7 @@ Member = TypeVar("Member")
 TRAINING, VALIDATION, TEST, UNNAMED = "training", "validation", "test", "other"
 SPLIT_NAME = re.compile(
     r"(?:.*[ _.-])?(?:(?P<training>train(?:ing|val)?)|(?P<validation>val(?:id|idation)?)|(?P<test>test(?:ing)?))"
-    r"[ _-]?(?:\d*|data|set|images|labels|annotations)",
+    r"(?:[ _-]?(?:\d|data|set|split|list|im(?:age|g)s?|frames|labels|annotations|aug(?:mented)?))*[ _-]?",
     re.IGNORECASE,
 )
 
@@ -42,6 +42,9 @@ def held_out(splits: Mapping[str, Collection[Member]], source: Path) -> list[Mem
     """The files of one split that was not trained on, so that a test split is left for `evaluate`."""
     others = [name for name in (VALIDATION, TEST, UNNAMED) if splits.get(name)]
     if not (trained := set(splits.get(TRAINING, ()))):
+        if {VALIDATION, TEST} <= set(others):
+            log.info("Leaving out the test images of %s.", source)
+            others.remove(TEST)
         return [file for name in others for file in splits[name]]
     for name in others:
         if unseen := [file for file in splits[name] if file not in trained]:

@@ -1,17 +1,20 @@
 """COCO JSON: one file that holds a split's images, boxes and classes."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sightcheck.export.annotations.files import DataFolder, holds, problem
-from sightcheck.export.annotations.splits import by_split, held_out, split_of
+from sightcheck.export.annotations.splits import UNNAMED, by_split, held_out, split_named, split_of
 from sightcheck.export.annotations.tools import reader_of
-from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
+from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels, around
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
 from sightcheck.runtime.common.text_files import read_text
+
+log = logging.getLogger(__name__)
 
 MAX_MEGABYTES = 256
 
@@ -36,12 +39,17 @@ class CocoCategory(CocoRecord):
     supercategory: str | None = None
 
 
+class CvatAttributes(CocoRecord):
+    rotation: float = 0
+
+
 class CocoAnnotation(CocoRecord):
     image_id: Id
     category_id: Id
     bbox: tuple[float, float, float, float]
     iscrowd: bool | None = None
     ignore: bool | None = None
+    attributes: CvatAttributes | Any = Field(None, union_mode="left_to_right")
 
 
 class CocoFile(CocoRecord):
@@ -57,8 +65,15 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
         return None
     # COCO itself, and Datumaro, keep files of keypoints and of stuff beside those of the boxes.
     files = [file for file in files if file.name.startswith("instances")] or files
-    if len(files := held_out(by_split(files, folder.root), source)) > 1:
+    splits = by_split(files, folder.root)
+    if source.is_dir() and source != folder.root and (split := split_named([source.name])) != UNNAMED:
+        if not splits[split]:
+            return None
+        splits = {split: splits[split]}
+    if len(files := held_out(splits, source)) > 1:
         raise SightcheckError(f"{source} holds both {files[0]} and {files[1]}: give one of those files in its place.")
+    if source.is_dir():  # other labels may lie beside it
+        log.info("Reading the boxes of %s.", files[0])
     return read_file(files[0], folder)
 
 
@@ -81,7 +96,9 @@ def read_file(path: Path, folder: DataFolder) -> StatedLabels:
     sized = not (isinstance(coco.info, dict) and coco.info.get("contributor") == "Label Studio")
     images, paths, split = dict[Path, StatedImage](), dict[str, Path](), split_of(path, folder.root)
     for number, entry in enumerate(coco.images, 1):
-        image = folder.image(entry.file_name, f"Image {number}", path, split)
+        # CVAT keeps the images of `instances_day.json` in `day`, and names every video's frames alike.
+        subset = f"{path.stem.removeprefix('instances_')}/" * (len(folder.alike(entry.file_name, split)) > 1)
+        image = folder.image(subset + entry.file_name, f"Image {number}", path, split)
         if paths.get(entry.id) != image and (entry.id in paths or image in images):
             raise problem(f"Image {number}", path, "repeats an earlier one's id or file: list each image once")
         size = (entry.width, entry.height) if sized and entry.width and entry.height else None
@@ -92,7 +109,8 @@ def read_file(path: Path, folder: DataFolder) -> StatedLabels:
             raise problem(place, path, f"has the image_id {note.image_id}, which `images` lacks: add it there")
         if note.category_id not in names:
             raise problem(place, path, f"has the category_id {note.category_id}, which `categories` lacks: add it")
-        corners, ignored = (left, top, left + width, top + height), bool(note.iscrowd or note.ignore)
+        degrees = note.attributes.rotation if isinstance(note.attributes, CvatAttributes) else 0
+        corners, ignored = around((left, top, left + width, top + height), degrees), bool(note.iscrowd or note.ignore)
         images[paths[note.image_id]].boxes.append(StatedBox(corners, names[note.category_id], ignored, place))
     # Roboflow lists the project's name as a category above the classes.
     above = {category.supercategory for category in coco.categories}

@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from sightcheck.export.annotations.marks import Shape, rectangle, turned
+
 Corners = tuple[float, float, float, float]
+
+
+def around(corners: Corners, degrees: float) -> Corners:
+    """In COCO and VOC too, CVAT states a turned box as it lay before it was turned about its centre."""
+    if not degrees:
+        return corners
+    return Shape("", turned(outline := rectangle(*corners), degrees, outline.mean(0))).corners()
 
 
 class StatedBox(NamedTuple):

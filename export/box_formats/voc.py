@@ -4,7 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from sightcheck.export.annotations.files import DataFolder, problem, read_xml
-from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
+from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels, around
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.text_files import read_text
 
@@ -39,12 +39,13 @@ def _read_file(file: Path) -> StatedImage:
         place = f"Object {number}"
         try:
             left, top, right, bottom = (_number(element, f"bndbox/{side}") for side in SIDES)
+            degrees = float(element.findtext("attributes/attribute[name='rotation']/value") or 0)
         except ValueError:
             raise problem(place, file, f"has no whole box: give it a <bndbox> with {', '.join(SIDES)}") from None
         if not (name := element.findtext("name", "").strip()):
             raise problem(place, file, "has no class: give it a <name>")
         difficult = element.findtext("difficult", "").strip().lower() in ("1", "true")
-        boxes.append(StatedBox((left, top, right, bottom), name, difficult, place))
+        boxes.append(StatedBox(around((left, top, right, bottom), degrees), name, difficult, place))
     try:
         size = _number(root, "size/width"), _number(root, "size/height")
     except ValueError:

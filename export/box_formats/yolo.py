@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from sightcheck.export.annotations.files import DataFolder, absolute, path_parts, problem, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
-from sightcheck.export.annotations.splits import TEST, TRAINING, VALIDATION, held_out, split_named
+from sightcheck.export.annotations.splits import TEST, TRAINING, VALIDATION, by_split, held_out, split_named
 from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.export.class_lists import read_classes
 from sightcheck.runtime.common.errors import SightcheckError, brief, first_problem
@@ -46,7 +46,7 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
     else:
         return None
     config = _read_yaml(file) if file else None
-    if file and config and any((splits := _splits(config, file)).values()):
+    if file and config and any((splits := _splits(config, file, folder)).values()):
         folder = _folder_of(splits, folder)
         images = held_out({name: _images(places, folder) for name, places in splits.items()}, source)
     else:
@@ -103,14 +103,16 @@ def _read_yaml(file: Path) -> DataYaml:
         ) from None
 
 
-def _splits(config: DataYaml, file: Path) -> dict[str, list[Path]]:
+def _splits(config: DataYaml, file: Path, folder: DataFolder) -> dict[str, list[Path]]:
     """Each split's folders and lists. Roboflow names all three splits, even those that it did not write."""
     entries = {TRAINING: config.train, VALIDATION: config.val or config.valid, TEST: config.test}
     listed = {name: [entry] if isinstance(entry, str) else entry for name, entry in entries.items()}
-    return {
-        name: [place for entry in filter(None, each) if (place := _locate(entry, config.path, file))]
-        for name, each in listed.items()
-    }
+    places = {name: {at: _locate(at, config.path, file) for at in each if at} for name, each in listed.items()}
+    splits = {name: list(filter(None, each.values())) for name, each in places.items()}
+    lost = [entry for entry, place in places[VALIDATION].items() if not place]
+    if lost and any(splits.values()) and (splits[VALIDATION] or VALIDATION in by_split(folder.images, folder.root)):
+        raise problem("`val`", file, f"names {lost[0][:200]!r}, which is not there: give its path from {file.parent}")
+    return splits
 
 
 def _locate(entry: str, base: str, file: Path) -> Path | None:

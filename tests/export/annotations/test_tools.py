@@ -225,7 +225,7 @@ def test_cvats_tracks_give_each_frame_its_boxes(tmp_path):
         (studio_json, '["day"]', '["day", "night"]', "Entry 1 of .* is both 'day' and 'night'"),
         (studio_json, '["day"]', '["dusk"]', "The label 'dusk' of .* is not in the class list"),
         (studio_json, '"x": 60', '"x": null', "Entry 3 of .* cannot be read"),
-        (studio_json, "-b.jpg", "-e.jpg", "Entry 2 of .* names 'e.jpg', which is no image"),
+        (studio_json, "-b.jpg", "-e.jpg", "Entry 2 of .* names '.*-e.jpg', which is no image"),
         (studio_json, "}}]", "}}", "is not valid JSON"),
         (studio_csv, "}]", "", "Line 2 of .* cannot be read"),
         (cvat_task, 'xtl="60"', "", "Image 3 of .* has a shape that cannot be read"),

@@ -148,6 +148,52 @@ def roboflow_voc(root):
     return [root]
 
 
+def uploaded(boxes=BOXES, gap="-"):
+    return {f"0f3a9c1{number}{gap}{name}": rows for number, (name, rows) in enumerate(boxes.items())}
+
+
+def label_studio_with_the_originals(root):
+    for form in "coco", "local", "yolo", "stored", "voc":
+        images(root / form / "images")
+    for form, gap in ("yolo", "-"), ("stored", "__"):
+        yolo(root / form / "labels", uploaded(gap=gap))
+        write(root / form / "classes.txt", "\n".join(NAMES))
+    coco(root / "coco/result.json", uploaded(), prefix="../../media/upload/3/")
+    coco(root / "local/result.json", prefix="/data/local-files/?d=site%5C")
+    voc(root / "voc/Annotations", uploaded())
+    write(root / "voc/labelmap.txt", "\n".join(NAMES))
+    return sorted(root.iterdir())
+
+
+def without_the_training_split(root):
+    for split, boxes in (("valid", BOXES), ("test", TRAINED)):
+        for form in "coco", "yolo":
+            images(root / form / split, boxes)
+        coco(root / "coco" / split / "_annotations.coco.json", boxes)
+        yolo(root / "yolo" / split, boxes)
+    write(root / "yolo/data.yaml", f"train: ../train\nval: ../valid\ntest: ../test\nnames: {NAMES}")
+    return [root / "coco", root / "yolo"]
+
+
+def splits_named_by_hand(root):
+    for split, boxes in (("train_imgs_aug", TRAINED), ("eval", BOXES)):
+        images(root / "folders" / split, boxes)
+        yolo(root / "folders" / split, boxes)
+    label_studio_yolo(root / "lists")
+    images(root / "lists/images", ["t"])
+    write(root / "lists/train2024.txt", "./images/t.jpg")
+    write(root / "lists/autosplit_val.txt", "".join(f"./images/{name}.jpg\n" for name in BOXES))
+    write(root / "folders/classes.txt", "\n".join(NAMES))
+    return [root / "folders", root / "lists"]
+
+
+def cvat_subsets(root):
+    for subset, boxes in (("Validation", TRAINED), ("Test", BOXES), ("day", BOXES), ("night", TRAINED)):
+        images(root / "images" / subset, boxes)
+        coco(root / f"annotations/instances_{subset}.json", boxes)
+    return [root / "images/Test", root / "annotations/instances_day.json"]
+
+
 def among_other_pictures(root):
     images(root / "frames", TRAINED)
     label_studio_yolo(root / "labels")
@@ -167,7 +213,8 @@ def as_named(box_set):
     [
         *(cvat_coco, label_studio_coco, roboflow_coco, cvat_voc, roboflow_voc),
         *(ultralytics_yolo, cvat_ultralytics_yolo, cvat_darknet, roboflow_polygons, label_studio_yolo),
-        *(yaml_kept_elsewhere, among_other_pictures),
+        *(yaml_kept_elsewhere, among_other_pictures, label_studio_with_the_originals, cvat_subsets),
+        *(without_the_training_split, splits_named_by_hand),
     ],
 )
 def test_each_tools_layout_gives_the_same_boxes_without_the_training_split(layout, tmp_path, caplog):
@@ -213,6 +260,15 @@ def test_yolo_rows_as_programs_write_them(row, tmp_path):
     label_studio_yolo(tmp_path)
     write(tmp_path / "labels/a.txt", row)
     assert as_named(read_box_set(tmp_path))["a"] == BOXES["a"][:1]
+
+
+def test_a_box_that_cvat_turned_gives_the_box_around_it(tmp_path):
+    lying, upright = {"a": [(10, 15, 50, 35, "car")]}, {"a": [(20, 5, 40, 45, "car")]}
+    images(tmp_path, lying)
+    voc(tmp_path, lying, "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>")
+    assert as_named(read_box_set(tmp_path)) == upright
+    for attributes, boxes in ({"rotation": 270.0}, upright), ({"occluded": False}, lying), ([1], lying):
+        assert as_named(read_box_set(coco(tmp_path / "a.json", lying, note={"attributes": attributes}))) == boxes
 
 
 def test_keypoints_are_no_polygon_and_names_stay_text(tmp_path):
@@ -293,6 +349,8 @@ def replaced(name, old, new):
         (ultralytics_yolo, replaced("data.yaml", "test:", "test: ["), r"Line \d of .*data.yaml is not valid YAML"),
         (ultralytics_yolo, replaced("data.yaml", "test:", "test: " + "[" * 600), "data.yaml is not valid YAML"),
         (ultralytics_yolo, replaced("data.yaml", "test:", "#" * 2**20), "over the limit of 1 MB"),
+        (ultralytics_yolo, replaced("data.yaml", "images\\val", "Images/Val"), "`val` of .* names 'Images/Val'"),
+        (ultralytics_yolo, replaced("data.yaml", "images\\val", "[images/val, nigth]"), "names 'nigth'"),
         (cvat_darknet, lambda root: (root / "obj_valid_data/c.jpg").unlink(), r"Line 3 of .*valid.txt"),
         (label_studio_coco, replaced("result.json", '"bbox"', "\n'bbox'"), "result.json is not COCO JSON .*line 2"),
         (label_studio_coco, replaced("result.json", "40, 20]", "40]"), r"annotations\.0\.bbox"),
