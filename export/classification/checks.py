@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sightcheck.export.class_order import describe_wrong_order
 from sightcheck.export.classification.inference import LabelledOutputs
 from sightcheck.export.fitting.checks import MIN_IMAGES, advise_of_missing, advise_of_repeats, require_skill
 from sightcheck.export.fitting.near_duplicates import effective_count
@@ -26,20 +27,8 @@ def require_sound(clean: LabelledOutputs, classes: list[str], hints: list[str]) 
         )
     counts, answered = (np.bincount(values, minlength=len(classes)) for values in (labels, predicted))
     require_skill(clean.right.mean(), counts, answered, "images", "--classes", hints)
-
-    # A weak class is mistaken for one that is itself found. Misnamed classes are taken for each other.
-    usual = {}
-    for label in np.flatnonzero(counts >= 5).tolist():
-        answers = np.bincount(predicted[labels == label])
-        if answers.max() > 0.7 * counts[label]:
-            usual[label] = int(answers.argmax())
-    for label, answer in usual.items():
-        if answer != label and usual.get(answer, answer) != answer:
-            raise SightcheckError(
-                " ".join(hints)
-                or f"The model answered most images of {classes[label]!r} {classes[answer]!r}, and those it answered "
-                f"{classes[usual[answer]]!r}: the class order is wrong. List the names in output order with --classes."
-            )
+    if wrong := describe_wrong_order(labels, predicted, classes, "images"):
+        raise SightcheckError(" ".join(hints) or wrong)
 
 
 def require_one_label_each(clean: LabelledOutputs, paths: list[Path]) -> None:

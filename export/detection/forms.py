@@ -20,6 +20,8 @@ Size = tuple[int, int]
 STRIDES = (8, 16, 32), (8, 16, 32, 64)
 MAX_CLASSES, MAX_QUERIES = 4096, 1000
 NO_SUPPRESSION = 1.0
+LIST_COLUMNS = (6, 0, 4, 5), (6, 0, 5, 4), (7, 1, 6, 5), (7, 1, 5, 6), (6, 2, 1, 0)
+"""A list's width, and where it has the box, the score and the class: in Ultralytics, YOLOv7, YOLO-NAS and Paddle."""
 ROUNDING = 0.01
 """How far a quantised score may lie outside 0 to 1."""
 
@@ -49,6 +51,8 @@ class Form:
     score_count: int = 0
     """Of each candidate. 0 for a list of finished boxes, each with one score and the id of its class."""
     activation: Literal["Sigmoid", "Softmax"] | None = None
+    commonest: int | None = None
+    """The score that is the highest of most candidates, before the activation. A background's is."""
     objectness: Field | None = None
     ids: Field | None = None
     count: str | None = None
@@ -144,25 +148,31 @@ def _are_ids(values: Array) -> bool:
 
 
 def _lists_in_one(tables: list[Table]) -> Iterator[Form]:
-    """Ultralytics' end-to-end form, and YOLOv7's, which starts with the number of the picture."""
     for field, table in tables:
-        for box, score, class_id in (0, 4, 5), (0, 5, 4), (1, 6, 5):
-            if field.is_by_candidate and (field.width == 7 if box else field.width >= 6):
+        for width, box, score, class_id in LIST_COLUMNS:
+            has_more = field.width > width and box == 0
+            if field.is_by_candidate and (field.width == width or has_more):
                 boxes, scores, ids = (field._replace(first=first) for first in (box, score, class_id))
                 if _are_scores(table[:, score]) and _are_ids(table[:, class_id]):
-                    yield Form(boxes, scores, ids=ids, candidates=len(table) or None, has_more=field.width > box + 6)
+                    yield Form(boxes, scores, ids=ids, candidates=len(table) or None, has_more=has_more)
 
 
 def _lists_apart(outputs: Mapping[str, Array]) -> Iterator[Form]:
-    """TensorFlow's and torchvision's form. Converters lose the outputs' names and order."""
-    for boxes, corners in outputs.items():
-        if corners.ndim in (2, 3) and corners.shape[-1] == 4:
-            rows = [name for name, row in outputs.items() if row.squeeze().shape == corners[..., 0].squeeze().shape]
-            rows = [name for name in rows if outputs[name].size == corners.size // 4]
+    """TensorFlow's and torchvision's form. Converters lose the outputs' names and order.
+
+    MMDetection's keeps each score after its box.
+    """
+    for boxes, table in outputs.items():
+        if table.ndim in (2, 3) and (width := table.shape[-1]) in (4, 5):
+            rows = [name for name, row in outputs.items() if row.squeeze().shape == table[..., 0].squeeze().shape]
+            columns = {
+                Field(name, 1, True): outputs[name] for name in rows if outputs[name].size == table.size // width
+            }
             count = next((name for name, each in outputs.items() if each.size == 1 and name not in rows), None)
-            for scores, ids in permutations(rows, 2):
-                if outputs[scores].dtype.kind == "f" and _are_scores(outputs[scores]) and _are_ids(outputs[ids]):
-                    yield Form(Field(boxes, 4, True), Field(scores, 1, True), ids=Field(ids, 1, True), count=count)
+            own_scores = {Field(boxes, width, True, 4): table[..., 4]} if width == 5 else columns
+            for (scores, values), (ids, numbers) in product(own_scores.items(), columns.items()):
+                if scores != ids and values.dtype.kind == "f" and _are_scores(values) and _are_ids(numbers):
+                    yield Form(Field(boxes, width, True), scores, ids=ids, count=count)
 
 
 def _heads_in_one(tables: list[Table]) -> Iterator[Form]:
@@ -184,4 +194,5 @@ def _heads_apart(tables: list[Table]) -> Iterator[Form]:
             if _are_scores(table):
                 yield form
             elif scores.is_by_candidate:
+                form = replace(form, commonest=int(np.bincount(table.argmax(1)).argmax()))
                 yield from (replace(form, activation=activation) for activation in ("Softmax", "Sigmoid"))

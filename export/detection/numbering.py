@@ -43,9 +43,13 @@ def _shifted(ids: tuple[int, ...], step: int) -> tuple[int, ...]:
 
 
 def _fills_scores(form: Form, ids: tuple[int, ...]) -> bool:
-    """Scores that come apart from their boxes may have one for the background, first or last. A softmax always has."""
+    """Scores that come apart from their boxes may have one to spare, first or last.
+
+    That of a softmax is the background. Sigmoids have none, but RF-DETR's have one that is unused.
+    """
     first, last = ids[0], form.score_count - 1 - ids[-1]
+    if form.activation and (form.commonest not in ids) != (form.activation == "Softmax"):
+        return False
     if ids == GAPPED:  # its id 0 may be the background, or unused
-        return last == 0 or (last == 1 and form.activation != "Sigmoid")
-    spare = {"Softmax": [1], "Sigmoid": [0], None: [0] if form.boxes.output == form.scores.output else [0, 1]}
-    return last >= 0 and first + last in spare[form.activation]
+        return last in (0, 1)
+    return last >= 0 and first + last <= (form.boxes.output != form.scores.output)

@@ -151,6 +151,22 @@ class FormSearch:
         progress(STAGE, 2, 2)
         return Choice(reading, self._reader.preprocessing(stated, settings), showing.f1)
 
+    def answers(self, choice: Choice) -> Array:
+        """[2, objects]: of those that a box of any class lies on, the labelled class and that of the best such box."""
+        dataset = self._sets[choice.reading.numbering.names]
+
+        def pair(row: int) -> list[tuple[float, float]]:
+            if not (picture := self._picture(row, choice.preprocessing.resize)):
+                return []
+            (boxes,) = self._reader.boxes(picture, choice.preprocessing, [choice.reading], [dataset.is_scored])
+            is_kept = np.arange(boxes.shape[1]) != CLASS
+            scores = match_boxes(boxes * is_kept, (labels := dataset.labels[row]) * is_kept[:6]).found_at
+            class_by_score = dict(boxes[:, [SCORE, CLASS]].tolist())
+            return [(label, class_by_score[at]) for label, at in zip(labels[:, CLASS], scores, strict=True) if at >= 0]
+
+        pairs = chain(*in_order(pair, self._rows[:MOST_IMAGES], usable_cores()))
+        return np.array(list(pairs), int).reshape(-1, 2).T
+
     def _try_one(self, stated: InputOptions, settings: InputOptions, reading: Interpretation) -> Showing:
         return next(self._try(stated, settings, [reading], MOST_IMAGES))[1]
 

@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from sightcheck.export.class_order import describe_wrong_order
 from sightcheck.export.dataset import Sources
 from sightcheck.export.detection.forms import NO_SUPPRESSION, Form
 from sightcheck.export.detection.graph import OpenGraph, wrap_detector
@@ -63,7 +64,10 @@ def settle_detector(
     if not readings:
         raise SightcheckError(_describe_mismatch(graph, names, dataset))
     search = FormSearch(graph, readings, sets)
-    (form, numbering), preprocessing, f1 = search.choose(stated, progress)
+    (form, numbering), preprocessing, f1 = choice = search.choose(stated, progress)
+    labels, answers = search.answers(choice)
+    if wrong := describe_wrong_order(labels, answers, list(numbering.names), "objects"):
+        raise SightcheckError(wrong)
     if f1 < LEAST_F1:
         given = f" with {replace(stated, size=None).as_flags()}" if stated.sets_colours or stated.resize else ""
         raise SightcheckError(

@@ -135,6 +135,20 @@ def yolov7_with_suppression(net):
     return {"output": net.add("Squeeze", rows, np.array([0]))}
 
 
+def yolo_nas_with_suppression(net):
+    rows = net.suppressed(net.join(net.add("Mul", net.best, floats(0)), net.corners, net.best, net.ids))
+    return {"output": net.add("Squeeze", rows, np.array([0]))}
+
+
+def paddle(net):
+    return {"output": net.add("Squeeze", net.suppressed(net.join(net.ids, net.best, net.corners)), np.array([0]))}
+
+
+def mmdetection(net):
+    labels = net.add("Cast", net.columns(net.suppressed(net.ids), 0), to=TensorProto.INT64)
+    return {"dets": net.suppressed(net.join(net.corners, net.best)), "labels": labels}
+
+
 def torchvision(net):
     def listed(table, *axes):
         return net.add("Squeeze", net.suppressed(table), np.array([0, *axes]))
@@ -161,6 +175,14 @@ def tensorflow(net):
 
 def rt_detr(net):
     return {"output": net.join(net.add("Div", net.boxes, floats(SIDE)), net.queries())}
+
+
+def rf_detr(net):
+    """Sigmoids take the logits, whose first stands for Roboflow's name of the project."""
+    scores = net.add("Add", net.add("Mul", net.queries(), floats(1 - 1e-5)), floats(1e-6))
+    scores = net.join(net.add("Mul", net.best, floats(1e-9)), scores)
+    logits = net.add("Log", net.add("Div", scores, net.add("Sub", floats(1), scores)))
+    return {"dets": net.add("Div", net.boxes, floats(SIDE)), "labels": logits}
 
 
 def detr(net):

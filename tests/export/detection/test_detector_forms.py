@@ -76,7 +76,11 @@ def relabelled(data, folder, names):
         (forms.end_to_end, "finished boxes (corners, in pixels)"),
         (forms.yolov7_with_suppression, "finished boxes (corners, in pixels)"),
         (forms.torchvision, "finished boxes (corners, in pixels)"),
+        (forms.yolo_nas_with_suppression, "finished boxes (corners, in pixels)"),
+        (forms.paddle, "finished boxes (corners, in pixels)"),
+        (forms.mmdetection, "finished boxes (corners, in pixels)"),
         (forms.rt_detr, "as from RT-DETR"),
+        (forms.rf_detr, "as from RT-DETR"),
         (forms.detr, "as from DETR"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
@@ -118,6 +122,11 @@ def test_an_unknown_form_is_refused_by_its_outputs(box_calibration, tmp_path):
 def test_a_class_list_of_another_length_is_refused(box_calibration, tmp_path):
     with pytest.raises(api.SightcheckError, match="the class list has 7"):
         settle(write_form(forms.yolo11, tmp_path / "model.onnx"), box_calibration, (*scenes.CLASSES, "hat", "sock"))
+
+
+def test_two_classes_in_each_others_place_are_refused(box_calibration):
+    with pytest.raises(api.SightcheckError, match="labelled 'bag' for 'shoe', and most labelled 'shoe' for 'bag'"):
+        settle(data_files.DETECTOR, box_calibration, (*scenes.CLASSES[:3], "bag", "shoe"))
 
 
 @pytest.mark.slow
