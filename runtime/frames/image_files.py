@@ -35,7 +35,7 @@ FOREIGN_SUFFIXES |= {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".r
 MAX_PIXELS, MAX_BYTES = 80_000_000, 256 << 20
 DECODER_BYTES = 16
 """The most that decoding takes for each pixel, as for a TIFF of 16 bits in one strip."""
-DAMAGED = "is not a readable image: check that the file is whole"
+DAMAGED = "is not a readable image: check that the file is a whole JPEG, PNG, WebP, BMP or TIFF"
 NARROW_LEVELS = 2**14
 """A 16-bit picture that stays under this is dark, or holds 10 to 14 bits. Nothing in the file tells which."""
 NARROW_ADVICE = "If the camera gives 10, 12 or 14 bits, scale them to the full 16, or save 8-bit images"

@@ -5,9 +5,8 @@ import threading
 import time
 from collections.abc import Generator, Iterator
 from http.client import HTTPException, HTTPResponse
+from itertools import takewhile
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 from urllib import request
 from urllib.error import HTTPError
 from urllib.parse import SplitResult, quote, unquote
@@ -17,10 +16,18 @@ import av
 from sightcheck.runtime.common.memory import lacks_memory
 from sightcheck.runtime.common.threads import pause
 from sightcheck.runtime.frames.image_files import Unreadable, read_image
-from sightcheck.runtime.frames.video_decoding import is_predicted, live_frames, open_container, pixels_of
+from sightcheck.runtime.frames.jpeg_stream import split_jpegs
+from sightcheck.runtime.frames.video_decoding import (
+    decoded,
+    is_predicted,
+    jpeg_decoder,
+    live_frames,
+    open_container,
+    pixels_of,
+)
 from sightcheck.runtime.frames.video_picture import Pixels
 
-MAX_SNAPSHOT_BYTES = 32 << 20
+MAX_PICTURE_BYTES = 32 << 20
 TRUST_ADVICE = "if its certificate is private, add that to the system's authorities, or name it in SSL_CERT_FILE"
 FFMPEG_OPTIONS = {
     # FFmpeg would study a stream for seconds before it gave a frame. RTMP names its tracks only as they come.
@@ -67,32 +74,33 @@ class NetworkCamera:
             due = max(due + snapshot_seconds, time.monotonic())
             with opener.open(address, timeout=timeout) as answer:
                 kind = answer.headers.get_content_type()
-                if not (kind.startswith("image/") or answer.peek(1).startswith(b"\xff")):
-                    yield from _multipart(answer, kind, timeout)
+                is_film = kind.startswith(("multipart/", "video/"))
+                if is_film or not (kind.startswith("image/") or answer.peek(1).startswith(b"\xff")):
+                    yield from _motion_jpeg(answer, kind, timeout)
                     return
-                content = answer.read(MAX_SNAPSHOT_BYTES)
+                content = answer.read(MAX_PICTURE_BYTES)
             try:
                 yield read_image(Path("snapshot"), content), False
             except Unreadable as cause:
                 raise Unreadable(f"sent an {kind} that {cause}") from None
 
 
-def _multipart(answer: HTTPResponse, kind: str, timeout: float) -> Iterator[Received]:
-    has_frames, body = False, SimpleNamespace(read=answer.read1)  # `read` would wait for the next picture's bytes
-    try:
-        for received in _stream(body, "mpjpeg", {"probesize": "32", "fpsprobesize": "0"}, timeout):
-            has_frames = True
-            yield received
-    except (av.InvalidDataError, av.EOFError):
-        if has_frames:
-            raise
+def _motion_jpeg(answer: HTTPResponse, kind: str, timeout: float) -> Iterator[Received]:
+    """Damaged pictures are passed over."""
+    decoder, has_frames, deadline = jpeg_decoder(), False, time.monotonic() + 2 * timeout
+    # `read` would wait for the next picture's bytes.
+    chunks = takewhile(lambda _: time.monotonic() < deadline, iter(answer.read1, b""))
+    for picture in split_jpegs(chunks, MAX_PICTURE_BYTES):
+        for frame in decoded(decoder, av.Packet(picture)):
+            yield pixels_of(frame), False
+            has_frames, deadline = True, time.monotonic() + 2 * timeout
     if not has_frames:
         raise Unreadable(f"sent {kind}, and no JPEG pictures: give the URL of its MJPEG stream or its snapshot")
 
 
-def _stream(source: Any, form: str, options: dict[str, str], timeout: float) -> Iterator[Received]:
+def _stream(url: str, form: str, options: dict[str, str], timeout: float) -> Iterator[Received]:
     # Opening takes in the first frame, which is known to be whole only when the second begins.
-    with open_container(source, options, format=form, timeout=(2 * timeout, timeout)) as container:
+    with open_container(url, options, format=form, timeout=(2 * timeout, timeout)) as container:
         for frame in live_frames(container, timeout):
             yield pixels_of(frame), is_predicted(frame)
 

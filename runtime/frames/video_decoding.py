@@ -69,6 +69,22 @@ def pixels_of(frame: av.VideoFrame) -> Pixels:
         raise Unreadable(f"holds {form}, which FFmpeg cannot convert: use yuv420p with BT.709") from None
 
 
+def jpeg_decoder() -> av.VideoCodecContext:
+    decoder = av.CodecContext.create("mjpeg", "r")
+    decoder.options, decoder.thread_count = _few_pixels(), 1
+    return decoder
+
+
+def decoded(decoder: av.VideoCodecContext, packet: "av.Packet[Any]") -> list[av.VideoFrame]:
+    """Nothing for a damaged packet."""
+    try:
+        return decoder.decode(packet)
+    except av.FFmpegError as error:
+        if lacks_memory(error):
+            raise
+        return []
+
+
 def live_frames(container: InputContainer, timeout: float) -> Iterator[av.VideoFrame]:
     """Damaged ones are passed over. Each further decoding thread holds a frame back, so one is used if it keeps up."""
     stream = video_of(container)
@@ -89,12 +105,7 @@ def live_frames(container: InputContainer, timeout: float) -> Iterator[av.VideoF
             if busy > BUSY_SHARE * (now - began) and threads < (most := min(usable_cores(), MOST_THREADS)):
                 decoder = _with_threads(decoder, threads := most)
             began, busy = now, 0.0
-        try:
-            frames = decoder.decode(packet) if (has_key := has_key or packet.is_keyframe) else []
-        except av.FFmpegError as error:
-            if lacks_memory(error):
-                raise
-            continue
+        frames = decoded(decoder, packet) if (has_key := has_key or packet.is_keyframe) else []
         busy += time.monotonic() - now
         for frame in frames:
             yield frame

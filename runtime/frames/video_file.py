@@ -38,7 +38,10 @@ class VideoFile:
             is_steady = not timed or math.isclose(stated, timed, rel_tol=0.05)
             self.rate = stated if is_steady else timed
             """Frames a second, or 0 if nothing tells. Browsers state none, and FFmpeg then guesses 1,000."""
-            self.stated_frames = stream.frames or is_steady * round((container.duration or 0) / av.time_base * stated)
+            by_length = is_steady * round((container.duration or 0) / av.time_base * stated)
+            # An MP4 that was trimmed without encoding holds more frames than it shows.
+            is_trimmed = any(packet.is_discard for packet in first)
+            self.stated_frames = by_length if is_trimmed else stream.frames or by_length
 
     def frames(self) -> Iterator[tuple[av.VideoFrame | None, float]]:
         """Each with its seconds from the start, or 0 if it has none. A damaged frame is None."""

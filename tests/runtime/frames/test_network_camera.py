@@ -54,7 +54,8 @@ class WebCamera(BaseHTTPRequestHandler):
             with suppress(OSError):
                 for number in count():
                     length = b"" if "bare" in self.path else b"Content-Length: %d\r\n" % len(jpeg(number))
-                    self.wfile.write(b"--frame\r\nContent-Type: image/jpeg\r\n%s\r\n%s\r\n" % (length, jpeg(number)))
+                    kind = b'image/jpg; charset="UTF-8"' if "bare" in self.path else b"image/jpeg"
+                    self.wfile.write(b"--frame\r\nContent-Type: %s\r\n%s\r\n%s\r\n" % (kind, length, jpeg(number)))
                     time.sleep(0.05)
         else:
             self.answer(200, "Content-Type", "text/html", b"<html>Log in</html>")

@@ -61,6 +61,12 @@ def test_colours_are_the_streams_own(tmp_path, name, settings):
         assert np.abs(image_of(frame.image).astype(int) - PICTURE).mean() < 2.5
 
 
+def test_a_video_that_was_trimmed_without_encoding_is_not_called_damaged(tmp_path, caplog):
+    whole = encode(tmp_path / "whole.mp4", X264, frames=20)
+    subprocess.run(["ffmpeg", "-v", "error", "-ss", "1", "-i", whole, "-c", "copy", tmp_path / "end.mp4"], check=True)
+    assert (len(list(Recording(tmp_path / "end.mp4"))), caplog.text) == (10, "")
+
+
 @pytest.mark.parametrize("resize", ["stretch", "short-side", "letterbox", "letterbox-corner"])
 @pytest.mark.parametrize("interpolation", ["fast", "bicubic"])
 def test_the_model_sees_of_a_video_what_it_sees_of_a_still_picture(tmp_path, resize, interpolation):
