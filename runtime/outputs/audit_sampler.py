@@ -1,17 +1,14 @@
 """Drawing frames within the budget. The frame loop only weighs them: a thread encodes and stores the few that enter."""
 
 import itertools
-import logging
 import math
 import random
-import uuid
 from collections import Counter
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from time import time
-from typing import Any
 
 from pydantic_core import to_json
 
@@ -25,13 +22,12 @@ from sightcheck.runtime.messages.audit_sample import MAX_SIDE, SAMPLE_BYTES, Sam
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.messages.requests import Outcome
 from sightcheck.runtime.outputs.audit_budget import Budget
+from sightcheck.runtime.outputs.courier import Courier, Fields
 from sightcheck.runtime.outputs.disputes import Disputes
 from sightcheck.runtime.outputs.fitted_image import fitted
 from sightcheck.runtime.outputs.reservoir import RARE_DRAWS, FrameWeigher, Reservoir
 from sightcheck.runtime.tasks.frame_result import FrameResult
 from sightcheck.runtime.tasks.rival import Rival
-
-log = logging.getLogger(__name__)
 
 MAX_AT_ONCE = 100
 """Bounds the frames in memory. What is left of the budget goes to later slots."""
@@ -39,7 +35,6 @@ REQUEST_SECONDS = 3.0
 """Frames on request are drawn from stretches this long, until there are enough."""
 OTHER_FIELDS_BYTES = 1000
 """Room for the numbers that a message gains as its slot closes."""
-Fields = dict[str, Any]
 
 
 def require_short_names(manifest: Manifest, most_bytes: int) -> None:
@@ -64,10 +59,9 @@ class Sampler:
         most_bytes: int = SAMPLE_BYTES,
     ) -> None:
         self._most_bytes = most_bytes
-        self._budget, self._outbox = Budget(per_day, outbox.path.with_suffix(".budget"), time()), outbox
+        self._budget = Budget(per_day, outbox.path.with_suffix(".budget"), time())
         self._identity = {"device": device, "site": site}
-        self._boot, self._sequence, self._rng = uuid.uuid4().hex, itertools.count(1), random.Random()
-        self._worker = ThreadPoolExecutor(1, "sightcheck-sampler")
+        self._courier, self._rng = Courier(outbox, Sample.model_validate, "frames drawn for audit"), random.Random()
         self._reservoir: Reservoir[Future[Fields | None]] | None = None
         self._disputes = Disputes()
         self._slot, self._requested, self._request_ends = -1, 0, math.inf
@@ -86,8 +80,7 @@ class Sampler:
 
     def close(self) -> None:
         self._close_slot()
-        self._worker.shutdown()
-        self._outbox.finish()
+        self._courier.close()
 
     def draw_now(self, count: int) -> Outcome:
         """They are taken from the rest of the day's budget."""
@@ -100,7 +93,7 @@ class Sampler:
         self, frames: Sequence[Frame], results: Sequence[FrameResult], rivals: Sequence[Rival | None] = ()
     ) -> None:
         """For each turn of the frame loop, with or without frames. The first few may have a candidate's answers."""
-        now = time()
+        now, submit = time(), self._courier.worker.submit
         self._advance(now)
         if self._reservoir:
             for frame, result, rival in itertools.zip_longest(frames, results, rivals):
@@ -109,7 +102,7 @@ class Sampler:
                 usual *= self._boosts.get(result.prediction or "", 1)
                 weight = self._disputes.weigh(usual, rival)
                 fields = self._fixed | {"time": now, "usual_share": usual / weight}
-                describe = partial(self._worker.submit, _describe, frame.image, result, rival, fields, self._most_bytes)
+                describe = partial(submit, _describe, frame.image, result, rival, fields, self._most_bytes)
                 if evicted := self._reservoir.offer(weight, describe):
                     evicted.cancel()
 
@@ -140,19 +133,12 @@ class Sampler:
             frames = self._reservoir.offered
             stretch = {name: total / frames for name, total in self._sums.items()} | {"frames": frames / len(drawn)}
             stretch["label_free"] = min(1.0, stretch["label_free"])
-            self._worker.submit(self._send, drawn, stretch | self._disputes.shared_among(len(drawn)))
+            self._courier.send(self._samples(drawn, stretch | self._disputes.shared_among(len(drawn))))
         self._reservoir = None
 
-    def _send(self, drawn: list[tuple[Future[Fields | None], float]], stretch: Fields) -> None:
-        try:
-            self._budget.save()
-            for future, chance in drawn:
-                if fields := future.result():
-                    identity = {"boot": self._boot, "sequence": next(self._sequence), "chance": chance}
-                    self._outbox.add(Sample.model_validate(identity | stretch | fields))
-        except Exception as error:  # nobody waits for this thread's result
-            log.warning("The frames drawn for audit are dropped (%s).", error)
-        list(self._outbox.safe())
+    def _samples(self, drawn: list[tuple[Future[Fields | None], float]], stretch: Fields) -> Iterator[Fields]:
+        self._budget.save()
+        yield from ({"chance": chance} | stretch | fields for future, chance in drawn if (fields := future.result()))
 
 
 def _describe(

@@ -1,13 +1,9 @@
 """`--send-pictures`: the frame loop only holds on to a few frames, and a thread draws and encodes those that leave."""
 
-import itertools
-import logging
 import math
 import time
-import uuid
 from collections import deque
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,10 +17,9 @@ from sightcheck.runtime.messages.pictures import DOUBTFUL_PICTURES, Picture, Pic
 from sightcheck.runtime.messages.protocol import MAX_LABEL_LENGTH
 from sightcheck.runtime.messages.report import Trouble
 from sightcheck.runtime.messages.requests import Outcome
+from sightcheck.runtime.outputs.courier import Courier, Fields
 from sightcheck.runtime.outputs.fitted_image import fitted
 from sightcheck.runtime.tasks.frame_result import FrameResult
-
-log = logging.getLogger(__name__)
 
 STRETCH_SECONDS = 20.0
 """Each stretch gives one doubtful frame, since neighbouring frames would show the same."""
@@ -61,16 +56,14 @@ class Allowance:
 class Photographer:
     def __init__(self, outbox: Outbox[PictureSet], device: str, trouble: Trouble | None) -> None:
         """`trouble` is that which an earlier run has shown already."""
-        self._outbox, self._device, self._shown = outbox, device, trouble
-        self._boot, self._sequence = uuid.uuid4().hex, itertools.count(1)
-        self._worker = ThreadPoolExecutor(1, "sightcheck-pictures")
+        self._device, self._shown = device, trouble
+        self._courier = Courier(outbox, PictureSet.model_validate, "pictures for the collector")
         self._for_trouble, self._for_requests = Allowance(4, 900), Allowance(10, 60)
         self._newest: Shot | None = None
         self._doubtful, self._stretch = deque[Shot](maxlen=DOUBTFUL_PICTURES), math.nan
 
     def close(self) -> None:
-        self._worker.shutdown()
-        self._outbox.finish()
+        self._courier.close()
 
     def see(self, frames: Sequence[Taken], results: Sequence[FrameResult], are_judged: bool) -> None:
         now = time.monotonic()
@@ -98,24 +91,19 @@ class Photographer:
         if trouble.kind != "camera":  # what came before a dead camera says nothing of it
             shots += [("doubtful", shot) for shot in sorted(self._doubtful, key=lambda shot: shot.probability)]
         self._shown = trouble
-        self._worker.submit(self._send, trouble.cause, [(role, shot) for role, shot in shots if shot])
+        self._courier.send(self._sets(trouble.cause, [(role, shot) for role, shot in shots if shot]))
 
     def show_now(self) -> Outcome:
         if self._newest is None:
             return "no frame"
         if not self._for_requests.take():
             return "too often"
-        self._worker.submit(self._send, None, [("now", self._newest)])
+        self._courier.send(self._sets(None, [("now", self._newest)]))
         return "done"
 
-    def _send(self, cause: str | None, shots: list[tuple[Role, Shot]]) -> None:
-        try:
-            if pictures := [picture for role, shot in shots if (picture := _develop(role, shot))]:
-                identity = {"boot": self._boot, "sequence": next(self._sequence), "device": self._device}
-                self._outbox.add(PictureSet.model_validate(identity | {"cause": cause, "pictures": pictures}))
-        except Exception as error:  # nobody waits for this thread's result
-            log.warning("The pictures for the collector are dropped (%s).", error)
-        list(self._outbox.safe())
+    def _sets(self, cause: str | None, shots: list[tuple[Role, Shot]]) -> Iterator[Fields]:
+        if pictures := [picture for role, shot in shots if (picture := _develop(role, shot))]:
+            yield {"device": self._device, "cause": cause, "pictures": pictures}
 
 
 def _develop(role: Role, shot: Shot) -> Picture | None:
