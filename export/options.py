@@ -149,7 +149,7 @@ class FitOptions(InputOptions, HeadOptions):
     precision: Annotated[Precision, Help("Convert the model to this.", "fp32|bf16|fp16|int8")] = "fp32"
     max_loss: Annotated[float, Help("The points of accuracy that converting may cost.")] = 2
     engine: Annotated[str | Path | None, Help("Also build the TensorRT engine here, as this device.", "PROFILE")] = None
-    seconds: Annotated[float, Help("How long --unlabelled watches a camera.")] = 60
+    seconds: Annotated[float, Help("How long each of the two looks of --unlabelled at a camera lasts.")] = 60
     compare: Annotated[bool, Help("Fit every published estimator and calibrator, for evaluate.")] = False
     calibrator: Annotated[str | None, Help(CALIBRATOR_HELP, "NAME")] = None
 

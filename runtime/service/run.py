@@ -11,7 +11,7 @@ from typing import ParamSpec
 
 from sightcheck.runtime.backends.cores import Cores
 from sightcheck.runtime.common.systemd import notifying
-from sightcheck.runtime.common.threads import in_background, usable_cores
+from sightcheck.runtime.common.threads import GLANCE_SECONDS, in_background, pause, usable_cores
 from sightcheck.runtime.frames.live_source import LiveSource
 from sightcheck.runtime.messages.report import DeviceReport
 from sightcheck.runtime.outputs.frame_log import rolling_frame_log
@@ -66,6 +66,7 @@ def run_devices(
                 watch_bundles(watchers, None if is_replay or options.once else reload, over)
 
         stack.enter_context(in_background("bundle", tend_models))
+        stack.enter_context(in_background("start", partial(_explain_wait, loading.done, stop)))
         if not all(isinstance(feed, LiveSource) for feed, _ in devices):  # a camera is watched meanwhile
             loading.result()
         loops = [FrameLoop(feed, own, bundles[own.name], loading) for feed, own in devices]
@@ -77,6 +78,14 @@ def run_devices(
         if systemd:
             stack.enter_context(notifying(lambda: min(loop.last_progress for loop in loops), stop))
         _run_all(loops, Sinks(_one_at_a_time(on_report), _one_at_a_time(write_frames), save_overlays), stop)
+
+
+def _explain_wait(has_loaded: Callable[[], bool], stop: threading.Event, over: threading.Event) -> None:
+    """Building an engine can take minutes, and nothing interrupts it."""
+    while not (pause(GLANCE_SECONDS, over) or has_loaded()):
+        if stop.is_set():
+            log.info("Stopping once the model has loaded. A second signal ends the run at once, and loses nothing.")
+            return
 
 
 def _read_bundles(

@@ -43,6 +43,20 @@ def test_a_run_is_alive_and_not_ready_while_its_model_loads(bundle, clean_frames
     assert codes == [200, 503, 503]
 
 
+def test_a_stop_says_that_it_waits_for_the_model(bundle, clean_frames, monkeypatch, caplog):
+    caplog.set_level("INFO", "sightcheck")
+    stop, open_backend = threading.Event(), loaded_model.open_backend
+
+    def build_until_told(*arguments):
+        stop.set()
+        wait_until(lambda: "Stopping once the model has loaded" in caplog.text)
+        return open_backend(*arguments)
+
+    monkeypatch.setattr(loaded_model, "open_backend", build_until_told)
+    api.run(bundle, clean_frames, stop=stop)
+    assert caplog.text.count("Stopping once") == 1
+
+
 @pytest.mark.slow
 def test_before_any_kernel_is_compiled_an_absent_camera_is_reported_and_a_working_one_is_warming(
     detector_bundle, tmp_path
