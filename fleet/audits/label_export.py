@@ -28,6 +28,8 @@ from sightcheck.runtime.messages.audit_sample import AT_POINTS, MODEL_NUMBERING,
 IGNORE = 255
 SPOT = 0.005
 """A point's reach in its mask, as a share of the longer side. A single pixel would be lost in resizing."""
+SHORTFALL = 0.05
+"""The share of a camera's frames that a thinned set may leave without a frame of their kind."""
 
 
 def write_labels(out: Path, options: LabelOptions) -> tuple[int, int]:
@@ -68,9 +70,17 @@ def _fair(rows: Sequence[Any]) -> list[Any]:
     """Undoes the device's preference for hard frames: each frame's chance, over the mean chance in its slot."""
     if not (rows := [row for row in rows if row.usual_share]):
         raise SightcheckError("Every labelled frame was drawn for a candidate's dispute: label more, or give --all.")
-    weights = [row.chance * row.usual_share * row.frames for row in rows]
-    least = min(weights)
-    return [row for row, weight in zip(rows, weights, strict=True) if random.Random(row.key).random() < least / weight]
+    weights = np.array([row.chance * row.usual_share * row.frames for row in rows])
+    is_scored = [bool(row.labels or row.boxes) for row in rows]  # a rightly empty frame adds to no figure
+    level = _level(np.sort(weights[is_scored] if any(is_scored) else weights))
+    return [row for row, weight in zip(rows, weights, strict=True) if random.Random(row.key).random() < level / weight]
+
+
+def _level(weights: np.ndarray) -> float:
+    """Of rising weights, the one to thin down to. Thinning to the least would lose most labels to one frame."""
+    stood_for = np.cumsum(1 / weights)
+    shortfall = stood_for - np.arange(1, len(weights) + 1) / weights
+    return float(weights[shortfall <= SHORTFALL * stood_for[-1]][-1])
 
 
 def _write(connection: Connection, folder: Path, rows: Sequence[Any]) -> None:

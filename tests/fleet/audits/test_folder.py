@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from audits import drawn, hire, work
+from audits import drawn, drawn_boxes, hire, work
 from typer.testing import CliRunner
 
 from sightcheck import api
@@ -49,6 +49,14 @@ def test_the_surplus_of_hard_frames_is_thinned_unless_all_are_asked_for(engine, 
     assert len(list(tmp_path.glob("fair/cat/*"))) == 30
     assert 20 < len(list(tmp_path.glob("fair/dog/*"))) < 40
     assert api.audit_labels(tmp_path / "all", db=database_url, all=True) == (120, 120)
+
+
+def test_neither_empty_frames_nor_one_unlikely_frame_cost_a_detector_its_labels(engine, database_url, tmp_path):
+    box = (0.1, 0.1, 0.5, 0.5, 0)
+    chances = [0.02] + [0.05] * 40
+    frames = [drawn_boxes([box], chance=chance) for chance in chances] + [drawn_boxes(chance=0.002) for _ in range(9)]
+    label(engine, frames, lambda sample, task: [[*box, 0]] * len(sample.boxes))
+    assert api.audit_labels(tmp_path / "out", db=database_url) == (50, 50)
 
 
 def test_points_become_a_sparse_mask(engine, database_url, tmp_path):
