@@ -1,5 +1,6 @@
 """Reads a labelling tool's export for `audit answers`. Frames are known by their names, so it needs no images."""
 
+import re
 import tempfile
 import zipfile
 import zlib
@@ -9,15 +10,20 @@ from pathlib import Path
 from sightcheck.export.annotations import label_studio
 from sightcheck.export.annotations.files import DataFolder, absolute, problem, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
-from sightcheck.export.annotations.splits import UNNAMED, Member
+from sightcheck.export.annotations.splits import UNNAMED, Member, split_named
 from sightcheck.export.annotations.tools import SUFFIXES, reader_of
 from sightcheck.export.box_formats import coco, yolo
 from sightcheck.export.box_formats.stated import StatedImage
+from sightcheck.export.class_lists import read_classes
+from sightcheck.runtime.common.csv_files import loose
 from sightcheck.runtime.common.errors import SightcheckError, brief
+from sightcheck.runtime.common.text_files import read_text
 from sightcheck.runtime.common.tool_frames import FrameName, ToolAnswer, ToolBox
 from sightcheck.runtime.frames.image_files import is_image
 
 MAX_ARCHIVE_MEGABYTES = 2048
+WITHOUT_BOXES = re.compile("(captions|image_info|labels|panoptic|person_keypoints|stuff)_")
+"""How the COCO files begin that Datumaro keeps beside that of the boxes."""
 Found = Iterator[tuple[Path, ToolAnswer]]
 
 
@@ -47,7 +53,11 @@ def read_answers(source: Path) -> dict[FrameName, ToolAnswer]:
             return read_answers(folder)
     answers = dict[FrameName, ToolAnswer]()
     for image, answer in _read_any(absolute(source)):
-        if (name := FrameName.within(image.name)) and answers.setdefault(name, answer) is not answer:
+        if not (name := FrameName.within(image.name)):
+            continue
+        if name not in answers or _is_blank(answers[name]):
+            answers[name] = answer
+        elif not _is_blank(answer):
             raise SightcheckError(f"{answers[name].place} and {answer.place} both label {name}: give only one file.")
     if not answers:
         raise SightcheckError(
@@ -55,6 +65,11 @@ def read_answers(source: Path) -> dict[FrameName, ToolAnswer]:
             "YOLO, with the images' names kept."
         )
     return answers
+
+
+def _is_blank(answer: ToolAnswer) -> bool:
+    """As the batch's own files are, which may still lie beside the tool's."""
+    return not (answer.tags or answer.boxes or answer.is_submitted)
 
 
 def _unpack(archive: Path, folder: Path) -> None:
@@ -83,22 +98,35 @@ def _read_any(source: Path) -> Found:
 
 
 def _holds_boxes(file: Path, folder: DataFolder) -> bool:
-    """Datumaro keeps COCO files of captions and labels beside that of the boxes."""
-    boxes = [each for each in folder.files(".json") if each.name.startswith("instances")]
-    return file in boxes or not boxes
+    return not (WITHOUT_BOXES.match(file.name) and any(each.name.startswith("instances") for each in folder.files("")))
 
 
 def _read_yolo(source: Path) -> Found:
-    """An image without a file of its own has no boxes."""
+    """An image that is there or in a split's list, and has no file of its own, has no boxes."""
     folder = NamedFrames(root_of(source))
     if not (files := [file for file in folder.files(".txt") if FrameName.within(file.name)]):
         return
-    if not (names := yolo.class_names(folder, files[0])):
-        raise problem("No list", source, "names the classes: put the tool's classes.txt or data.yaml there")
+    names = _class_names(folder, files[0])
     yield from ((file, _answer(yolo.read_rows(file, names))) for file in files)
-    labelled = {FrameName.within(file.name) for file in files}
-    bare = {FrameName.within(file.name): file for file in folder.files("") if is_image(file)}
-    yield from ((file, _answer(StatedImage(file, [], FRACTIONS))) for key, file in bare.items() if key not in labelled)
+    lists = [file for file in folder.files(".txt") if split_named([file.stem]) != UNNAMED]
+    lines = [line.strip() for file in lists for line in read_text(file, yolo.MAX_MEGABYTES).splitlines()]
+    images = [*folder.files(""), *map(Path, lines)]
+    yield from ((image, _answer(StatedImage(image, [], FRACTIONS))) for image in images if is_image(image))
+
+
+def _class_names(folder: DataFolder, labels: Path) -> dict[int, str]:
+    """A tool may add to one of the batch's two lists, or number its classes anew."""
+    names = yolo.class_names(folder, labels)
+    for file in folder.files(*yolo.CLASS_LISTS):
+        for number, name in enumerate(read_classes(file, None)):
+            if loose(names.setdefault(number, name)) != loose(name):
+                raise SightcheckError(
+                    f"{file} calls class {number} {name!r}, and another list there calls it {names[number]!r}: "
+                    "keep only the list that the tool used."
+                )
+    if not names:
+        raise problem("No list", folder.root, "names the classes: put the tool's classes.txt or data.yaml there")
+    return names
 
 
 def _answer(image: StatedImage) -> ToolAnswer:

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 OVERHANG = 0.5
 """A box that sticks out by more of its image's size is in other units than its file says."""
+UNLIKELY = 0.001
+"""The chance under which a run of frames without boxes is taken for work that has not been done."""
 
 
 class TakenAnswers(NamedTuple):
@@ -72,12 +74,14 @@ def _take_batch(
     order = [sample for sample, _, _ in batch.frames]
     frames = {row.id: row for row in connection.execute(select(samples).where(samples.c.id.in_(order)))}
     classes, given = LabelNames(class_names(connection, frames[order[0]].class_list)), dict[int, list[Any]]()
+    unsigned = set[int]()
     for number, (sample, *size) in enumerate(batch.frames, 1):
         own = [answers.get(FrameName(key, number, point)) for point in range(len(frames[sample].points) or 1)]
         if len(whole := [answer for answer in own if answer]) < len(own):
             continue
         if frames[sample].question == WITH_BOXES:
             given[sample] = _boxes(whole[0], classes, size, finished)
+            unsigned |= set() if whole[0].is_submitted or given[sample] else {sample}
         elif all(answer.tags for answer in whole):
             given[sample] = [_tag(answer, classes) for answer in whole]
     if not given:
@@ -85,6 +89,13 @@ def _take_batch(
             f"No frame of the batch audit{key} has its whole answer: give each picture a class, and "
             "export them as Label Studio's JSON or CSV, or CVAT's XML."
         )
+    if untouched := _untouched(list(given), unsigned, frames):
+        first = FrameName(key, order.index(untouched[0]) + 1)
+        finding = f"No frame from {first} on has a box, though the model found some there"
+        if len(untouched) == len(given):
+            raise SightcheckError(f"{finding}: give the tool's export. If all are empty, say so on the labelling page.")
+        log.warning("%s. Those %d frames are left out, and keep waiting.", finding, len(untouched))
+        given = dict(list(given.items())[: -len(untouched)])
 
     # A frame that has been audited was reached by the draw, so a further answer to it biases nothing.
     reached = {sample for sample in given if batch.blind and frames[sample].answered is not None}
@@ -101,6 +112,14 @@ def _take_batch(
     count_spares(connection, in_turn, batch.written)
     counted = len(given.keys() & {*reached, *in_turn})
     return TakenAnswers(counted, len(given) - counted, 0)
+
+
+def _untouched(order: list[int], unsigned: set[int], frames: dict[int, Any]) -> list[int]:
+    """The last frames, if nobody seems to have reached them. `unsigned` have no boxes, nor a sign of being finished."""
+    done = max((place for place, key in enumerate(order, 1) if key not in unsigned), default=0)
+    before, after = ([key in unsigned for key in part if frames[key].boxes] for part in (order[:done], order[done:]))
+    chance = ((sum(before) + 1) / (len(before) + 2) if done else 0) ** len(after)
+    return order[done:] if chance < UNLIKELY else []
 
 
 def _in_turn(connection: Connection, batch: Any, frames: dict[int, Any], given: Mapping[int, Any]) -> list[int]:
@@ -158,7 +177,7 @@ def _tag(answer: ToolAnswer, classes: LabelNames) -> int | None:
 
 
 def _boxes(answer: ToolAnswer, classes: LabelNames, size: Sequence[float], finished: bool) -> list[Any]:
-    if UNTOLD in map(loose, answer.tags):
+    if UNTOLD in map(loose, [*answer.tags, *(box.name for box in answer.boxes)]):  # COCO and YOLO have no tags
         return list(CANNOT_TELL)
     if not (answer.boxes or answer.is_submitted or finished):
         raise SightcheckError(

@@ -194,3 +194,53 @@ def test_a_mistyped_database_is_not_made(command, database_url, tmp_path):
     with pytest.raises(api.SightcheckError, match="No collector has used"):
         command(tmp_path / "out", db=database_url)
     assert list(tmp_path.iterdir()) == []
+
+
+def yolo_batch(team, count):
+    """Gives its folder, and the name of each frame's file of labels."""
+    store(team.engine, [drawn_boxes(BOXES) for _ in range(count)])
+    out = team.frames(format="yolo")
+    return out, [f"{image.stem}.txt" for image in sorted(out.glob("images/*"))]
+
+
+def drawn_classes(team):
+    return sorted(([box and box[4] for box in task.labels] for task in rows(team.engine, tasks)), key=str)
+
+
+@ON_SQLITE
+def test_frames_that_nobody_has_reached_are_not_taken_for_empty(team):
+    out, files = yolo_batch(team, 12)
+    with pytest.raises(api.SightcheckError, match="00001 on has a box, though the model found some"):
+        team.answers(out, finished=True)
+    for done, counted in (6, 6), (11, 12):
+        for file in files[:done]:
+            (out / "labels" / file).write_text("1 0.5 0.5 0.2 0.2")
+        assert team.answers(out, finished=True) == (counted, 0, 0)
+    assert drawn_classes(team) == [[1]] * 11 + [[]]
+
+
+@ON_SQLITE
+def test_an_export_that_is_saved_into_its_batch_outranks_the_blank_file_there(team):
+    store(team.engine, [drawn_boxes()])
+    out = team.frames(format="coco")
+    export = json.loads((out / "annotations/instances_default.json").read_text())
+    export["annotations"] = [{"image_id": 1, "category_id": 3, "bbox": [1, 1, 9, 9]}]
+    (out / "result.json").write_text(json.dumps(export))
+    team.answers(out, finished=True)
+    assert drawn_classes(team) == [[2]]
+
+
+@ON_SQLITE
+def test_a_yolo_export_may_only_list_its_empty_frames_and_add_a_class_but_not_renumber_them(team):
+    out, files = yolo_batch(team, 3)
+    (out / "train.txt").write_text("".join(f"data/{image.name}\n" for image in out.glob("images/*")))
+    shutil.rmtree(out / "images")
+    (out / "labels" / files[0]).unlink()
+    for file, label in zip(files[1:], (1, 4), strict=True):
+        (out / "labels" / file).write_text(f"{label} 0.5 0.5 0.2 0.2")
+    (out / "labels/classes.txt").write_text("\n".join(CLASSES[::-1]))
+    with pytest.raises(api.SightcheckError, match="calls class 0 'owl', and another list there calls it 'cat'"):
+        team.answers(out, finished=True)
+    (out / "labels/classes.txt").write_text("\n".join([*CLASSES, "(cannot tell)"]))
+    assert team.answers(out, finished=True) == (3, 0, 0)
+    assert drawn_classes(team) == [[1], [None], []]
