@@ -15,6 +15,7 @@ from sightcheck.fleet.alerts.recovery import ENDINGS, ending
 from sightcheck.fleet.alerts.schema import announced
 from sightcheck.fleet.arrivals import as_fields, read_fields
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
+from sightcheck.fleet.dating import TOLERANCE_SECONDS
 from sightcheck.fleet.health import GAP_SECONDS, TROUBLES, state_at
 from sightcheck.fleet.schema import devices, watch
 
@@ -34,6 +35,9 @@ def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
     with engine.begin() as connection:
         last = connection.execute(watch.update().values(checked=watch.c.checked).returning(watch)).one()
         changes: Row = {"checked": now}
+        # After the collector's clock is set back, a dead device would read healthy until it had caught up.
+        is_ahead = devices.c.last_contact > now + TOLERANCE_SECONDS
+        connection.execute(devices.update().where(is_ahead).values(last_contact=now, time=now))
         if hearing:
             heard = {"heard": now, "hearing_since": min(now, last.hearing_since)}
             if now - last.heard > GAP_SECONDS:

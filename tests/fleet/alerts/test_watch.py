@@ -35,6 +35,10 @@ class Fleet:
         assert len(by_group) == len(new), "a group was announced twice"
         return by_group
 
+    def shown(self):
+        with self.engine.connect() as connection:
+            return connection.scalars(select(state_at(self.now)).order_by(devices.c.device)).all()
+
 
 @pytest.fixture
 def fleet(engine):
@@ -122,20 +126,35 @@ def test_after_an_outage_only_a_device_that_stays_away_is_silent(fleet, outage):
 
 
 def test_after_a_restart_a_device_has_time_to_return_before_it_reads_silent(fleet):
-    def states():
-        with fleet.engine.connect() as connection:
-            return connection.scalars(select(state_at(fleet.now)).order_by(devices.c.device)).all()
-
     fleet.states = {"gone": "healthy", "running": "healthy"}
     fleet.run(30)
     del fleet.states["gone"]
     fleet.run(330)
     fleet.now, fleet.states = fleet.now + 3600, {}
-    assert states() == ["silent", "stale"]
+    assert fleet.shown() == ["silent", "stale"]
     fleet.run(30)
-    assert states() == ["silent", "stale"]
+    assert fleet.shown() == ["silent", "stale"]
     fleet.run(300)
-    assert states() == ["silent", "silent"]
+    assert fleet.shown() == ["silent", "silent"]
+
+
+def test_a_quick_restart_leaves_devices_as_they_were_until_they_could_have_reconnected(fleet):
+    fleet.states = {"dock": "alarm", "gate": "healthy"}
+    fleet.fields = {name: {"report_every": 2, "max_silence": 20} for name in fleet.states}
+    fleet.run(30)
+    fleet.now, fleet.states = fleet.now + 60, {}
+    assert fleet.shown() == ["alarm", "healthy"]
+    fleet.run(45)
+    assert fleet.shown() == ["alarm", "healthy"]
+    fleet.run(30)
+    assert fleet.shown() == ["silent", "silent"]
+
+
+def test_a_device_still_falls_silent_after_the_collectors_clock_is_set_back(fleet):
+    fleet.states = {"gone": "healthy"}
+    fleet.run(15)
+    fleet.now, fleet.states = fleet.now - 86_400, {}
+    assert fleet.run(420) == {("silent", None, None): ["gone"]}
 
 
 def test_a_deaf_collector_beside_one_that_hears_is_no_outage(fleet):
