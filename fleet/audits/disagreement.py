@@ -26,6 +26,14 @@ Finding = tuple[str, str, str]
 """A scope's kind and name, and its figures in words."""
 
 
+class Running(Scope):
+    """Only the frames of the models that their devices still run. A rollout or a retirement ends what the rest show."""
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        is_over = devices.c.retired | (devices.c.model != samples.c.model)
+        return [*super().conditions(), ~select(devices).where(devices.c.device == samples.c.device, is_over).exists()]
+
+
 def contradicts(corrected: Correction, label_free: Figure | None, z: float = Z_ALERT) -> bool:
     low, high = corrected.interval(z)
     return label_free is not None and (high < label_free.low or low > label_free.high)
@@ -36,13 +44,13 @@ def announce_disagreements(engine: Engine, now: float) -> None:
         raised = {(row.kind, row.name) for row in connection.execute(select(disagreements))}
         estimator, findings = AuditEstimator(connection, now - PERIOD), defaultdict[bool, list[Finding]](list)
         for kind, name in _scopes(connection, now, raised):
-            scope, was_raised = Scope(**{kind: name}), (kind, name) in raised
+            scope, was_raised = Running(**{kind: name}), (kind, name) in raised
             windows = list(_windows(connection, estimator, scope, now))
             # Once raised, it stands until the latest audits' ordinary interval meets the label-free one.
             levels = [NORMAL_90 if was_raised and window.audited <= LATEST else Z_ALERT for window in windows]
             against = [w for w, z in zip(windows, levels, strict=True) if contradicts(w.corrected, w.label_free, z)]
             if against or was_raised:
-                figures = _in_words((against or windows)[0]) if windows else "too few audits are left to tell"
+                figures = _in_words((against or windows)[0]) if windows else "too few audits of running models are left to tell"
                 findings[bool(against)].append((kind, name, figures))
     with engine.begin() as connection:
         for raising, own in findings.items():

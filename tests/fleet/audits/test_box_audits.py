@@ -129,7 +129,7 @@ def test_haste_over_doubtful_boxes_is_flagged_without_gold_or_peers(engine):
 
 @ON_SQLITE
 def test_objects_in_frames_without_a_box_raise_the_alert(engine):
-    store(engine, [arrival(time.time() - 86400, device="gate", site="north")])
+    store(engine, [arrival(time.time() - 86400, device="gate", site="north", model="v1")])
     ann, means = hire(engine, "ann", trusted=True), {"mean_right": 0.9, "mean_found": 1, "mean_missed": 0.1}
     for hidden, expected in ([], []), ([UNSEEN] * 1 + [[*box, 0] for box in FOUND], ["audit"]):
         for _ in range(20):

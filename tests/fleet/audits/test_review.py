@@ -164,7 +164,7 @@ def test_a_disagreement_is_announced_once_and_its_end_too(engine):
         return [(row.kind, row.devices) for row in rows(engine, alerts)]
 
     ann = hire(engine, "ann", trusted=True)
-    store(engine, [arrival(time.time() - 86400, device="gate", site="north")])
+    store(engine, [arrival(time.time() - 86400, device="gate", site="north", model="v1")])
     assert audit(20, right=True) == audit(3, right=False) == []
     with engine.begin() as connection:
         add_mute(connection, Mute(site="north", hours=1.0), time.time())
@@ -173,6 +173,17 @@ def test_a_disagreement_is_announced_once_and_its_end_too(engine):
         connection.execute(mutes.delete())
     assert audit(0, right=False) == [("audit", ["gate"])]
     assert audit(100, right=True) == [("audit", ["gate"]), ("audit over", ["gate"])]
+
+
+@ON_SQLITE
+def test_a_disagreement_ends_when_its_model_is_replaced(engine):
+    fill(engine, 20, predictions=[0])
+    work(engine, hire(engine, "ann", trusted=True), lambda *_: [1])
+    review(engine)
+    for sequence, (model, standing) in enumerate([("v1", ["gate"]), ("v2", [])]):
+        store(engine, [arrival(time.time(), device="gate", sequence=sequence, model=model)])
+        announce_disagreements(engine, time.time())
+        assert [row.name for row in rows(engine, disagreements)] == standing
 
 
 @pytest.mark.parametrize("trusted", [False, True])
