@@ -9,7 +9,7 @@ from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.faults import try_faults
 from sightcheck.export.evaluation.page import require_report_file, write_report
 from sightcheck.export.evaluation.results import Evaluation
-from sightcheck.export.evaluation.verdict import on_faults, whether_to_ship
+from sightcheck.export.evaluation.verdict import on_faults, on_sets
 from sightcheck.export.options import Progress
 from sightcheck.export.registry import exporter_for
 from sightcheck.runtime.common.errors import SightcheckError
@@ -47,6 +47,6 @@ def evaluate_sets(
     if out:
         faults = try_faults(trial, datasets[0], first, progress)
         found = {"sets": evaluations, "exhibits": exhibits, "faults": faults, "advice": advise(evaluations, task)}
-        verdict = [whether_to_ship(evaluations, task), *on_faults(faults, task)]
+        verdict = [*on_sets(evaluations, task), *on_faults(faults, task)]
         write_report(out, task.template, manifest=bundle.manifest, task=task, verdict=verdict, **found)
     return evaluations

@@ -22,10 +22,11 @@ from sightcheck.runtime.tasks.frame_result import FrameResult
 
 COVERAGES = np.linspace(0.02, 1, 50)
 FLATTERING_OVERLAP = 0.02
+Level = Literal["good", "care", "stop"]
 
 
 class Advice(NamedTuple):
-    level: Literal["good", "care", "stop"]
+    level: Level
     action: str
     reason: str
 

@@ -4,10 +4,29 @@ from collections.abc import Iterator, Sequence
 
 from sightcheck.export.evaluation.advice import in_words, misjudged, name_sets, under_floor
 from sightcheck.export.evaluation.faults import Fault
-from sightcheck.export.evaluation.marking import Advice, Marker
+from sightcheck.export.evaluation.marking import Advice, Level, Marker
 from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.runtime.messages.contrast import Winner
 
 WORST_NAMED = 3
+COMPARISONS: dict[Winner, tuple[Level, str]] = {
+    "worse": ("stop", "It is worse than"),
+    "better": ("good", "It is better than"),
+    "not known yet": ("care", "It is not known yet whether it is better than"),
+}
+
+
+def on_sets(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice]:
+    """Whether to ship, and then how it compares with the bundle behind `--against`."""
+    yield whether_to_ship(sets, marker)
+    for word, (level, phrase) in COMPARISONS.items():
+        if own := [(each, each.against) for each in sets if each.against and each.against.verdict == word]:
+            changes = [f"{100 * against.estimate:+.1f}" for _, against in own]
+            yield Advice(
+                level,
+                f"{phrase} {own[0][1].model} on {name_sets([each for each, _ in own])}.",
+                f"Its {marker.accuracy_name} differs by {in_words(changes)} points.",
+            )
 
 
 def whether_to_ship(sets: list[Evaluation], marker: type[Marker]) -> Advice:

@@ -59,6 +59,7 @@ def test_the_command_gives_the_verdict_and_the_images_that_changed(bundle, tmp_p
     text = CliRunner().invoke(app, [*words, "--out", str(tmp_path / "report.html")], catch_exceptions=False).stdout
     assert f"better, {100 * found['estimate']:+.1f} points" in text and found["better"][0]["file"] in text
     page = (tmp_path / "report.html").read_text()
+    assert page.index("It is better than old on") < page.index("What to do")
     assert "Against old" in page and f'alt="{found["better"][0]["file"]}"' in page
 
 
