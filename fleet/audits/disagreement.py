@@ -50,7 +50,11 @@ def announce_disagreements(engine: Engine, now: float) -> None:
             levels = [NORMAL_90 if was_raised and window.audited <= LATEST else Z_ALERT for window in windows]
             against = [w for w, z in zip(windows, levels, strict=True) if contradicts(w.corrected, w.label_free, z)]
             if against or was_raised:
-                figures = _in_words((against or windows)[0]) if windows else "too few audits of running models are left to tell"
+                figures = (
+                    _in_words((against or windows)[0])
+                    if windows
+                    else "too few audits of running models are left to tell"
+                )
                 findings[bool(against)].append((kind, name, figures))
     with engine.begin() as connection:
         for raising, own in findings.items():

@@ -139,8 +139,8 @@ class AuditEstimator:
         unseen = func.coalesce(func.sum(1 / USUAL_CHANCE).filter(USUAL, sample.stratum.not_in(self.done)), 0)
         columns = sample["label_free", "mean_right", "mean_found", "mean_missed"]
         means = [(func.sum(sample.frames * column) / func.sum(sample.frames)).cast(Double) for column in columns]
-        sums = select(func.min(sample.time), func.max(sample.time), func.count(), unseen, *means).where(*within)
-        first, last, count, unseen_frames, label_free, *counts = self._connection.execute(sums).one()
+        sums = select(func.min(sample.time), func.max(sample.time), func.count().filter(USUAL), unseen, *means)
+        first, last, count, unseen_frames, label_free, *counts = self._connection.execute(sums.where(*within)).one()
         chances = [row.chance * self.done[row.stratum] for row in rows]
         has_estimate = not self._connection.scalar(select(exists().where(*within, ~sample.has_estimate)))
         return Drawn(first, last, count, unseen_frames, label_free, counts, rows, chances, has_estimate)

@@ -10,10 +10,11 @@ from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.exc import IntegrityError
 
 from sightcheck.fleet.arrivals import read_fields
-from sightcheck.fleet.audits.estimates import HEADLINES, AuditEstimator, Comparison, Scope
+from sightcheck.fleet.audits.estimates import HEADLINES, USUAL, AuditEstimator, Comparison, Scope
 from sightcheck.fleet.audits.labellers import NewLabeller, Overrule, add_labeller, overrule, renew_token
 from sightcheck.fleet.audits.schema import labellers, samples, tasks
 from sightcheck.fleet.bulk import Row, distinct_values
+from sightcheck.fleet.health import OUT_OF_DATE, state_at
 from sightcheck.fleet.schema import devices
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.figures import title_of
@@ -40,13 +41,14 @@ def operator_routes(engine: Engine, render: Callable[..., Response]) -> APIRoute
         with engine.connect() as connection:
             estimator = AuditEstimator(connection, start)
             ends = range((int(now) // DAY + 1) * DAY, int(start), -step)
-            waiting = select(func.count()).where(*asked.conditions(), samples.c.wanted.is_not(None))
+            drawn = select(func.count()).where(*asked.conditions())
             recent = select(*samples.c[tuple(Scope.model_fields)]).where(samples.c.time >= start)
             values = {
                 "figures": estimator.figures(asked, start, now),
                 "recalls": estimator.recalls(asked, start, now),
                 "steps": [(end - step, estimator.figures(asked, max(start, end - step), end)) for end in ends][::-1],
-                "waiting": connection.scalar(waiting),
+                "waiting": connection.scalar(drawn.where(samples.c.wanted.is_not(None))),
+                "disputed": connection.scalar(drawn.where(~USUAL, samples.c.time >= start)),
                 "next_draw": _next_draw(connection, asked, now),
                 "gold": connection.scalar(select(func.count()).where(samples.c.gold)),
                 "options": distinct_values(connection, recent),
@@ -130,7 +132,7 @@ def _next_draw(connection: Connection, scope: Scope, now: float) -> float | None
     """The seconds until a running device's slot ends. None if none has a budget."""
     chosen = [devices.c[name] == value for name in Scope.model_fields if (value := getattr(scope, name))]
     drawing = select(devices.c.body).where(
-        *chosen, ~devices.c.retired, devices.c.body.contains('"audit_budget"'), devices.c.time > now - DAY
+        *chosen, state_at(now).not_in(OUT_OF_DATE), devices.c.body.contains('"audit_budget"')
     )
     bodies = connection.scalars(drawing.order_by(devices.c.time.desc()).limit(MAX_DEVICES_READ))
     return min((-now % (DAY / budget) for body in bodies if (budget := read_fields(body).audit_budget)), default=None)

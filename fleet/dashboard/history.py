@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from sqlalchemy import Connection, Select, Table, func, select
 
 from sightcheck.fleet.arrivals import read_figures
-from sightcheck.fleet.health import STATE_OF_TROUBLE, trouble_state
+from sightcheck.fleet.health import STATE_OF_TROUBLE, UNMEASURED, trouble_state
 from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import TROUBLE_COUNTS, hour_figures, hours, reports
 from sightcheck.runtime.messages.figures import ACCURACY
@@ -54,13 +54,19 @@ def read_history(connection: Connection, device: str, start: float, end: float, 
     if hourly := not counted <= len(runs) <= MAX_REPORTS:
         lifetime = max(lifetime, 60)  # an hour knows its reports' times to the minute
         runs = sorted(_hours(connection, device, start, end, lifetime), key=lambda run: (run.point.time, run.last))
-    points = list(_with_gaps(runs, end, lifetime))
+    points = list(map(_if_measured, _with_gaps(runs, end, lifetime)))
     if points and points[0].time > start:
         if connection.scalar(select(hours.c.hour).where(its_hours, hours.c.hour < int(start)).limit(1)):
             points.insert(0, Point(start, GAP))
         else:
             start = points[0].time  # the time before a device's first report is no gap
     return History(start, hourly, points)
+
+
+def _if_measured(point: Point) -> Point:
+    """As on the rest of the page, a model that does not see what it should has no figures."""
+    unmeasured = sum(point.states.get(state, 0) for state in UNMEASURED)
+    return point._replace(figures=dict.fromkeys(point.figures)) if unmeasured > 0.999 else point
 
 
 def _reports(connection: Connection, device: str, start: float, end: float) -> Iterator[Run]:

@@ -76,7 +76,7 @@ TEMPLATES = Environment(
 TEMPLATES.filters.update(duration=_duration, percent="{:.1%}".format, thousands="{:,}".format, from_json=from_json)
 TEMPLATES.filters.update(heading=_heading, utc=lambda seconds: datetime.fromtimestamp(int(seconds), timezone.utc))
 TEMPLATES.globals.update(
-    link=_link, measure_of=measure_of, root="./", STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS
+    link=_link, measure_of=measure_of, root="./", page_name=None, STATES=STATES, OUT_OF_DATE=OUT_OF_DATE, SPANS=SPANS
 )
 TEMPLATES.globals.update(
     AUDITS_AT_ONCE=AUDITS_AT_ONCE, TROUBLES=TROUBLES, HEADLINES=HEADLINES, SPOKEN_NAMES=SPOKEN_NAMES
@@ -100,6 +100,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             progress = {recipient.name: recipient.progress(connection) for recipient in recipients}
             # On every page, as a device that audits contradict still calls itself healthy.
             values["disagreements"] = connection.execute(select(disagreements).order_by("kind", "name")).all()
+        values["page_name"] = template.removesuffix(".html")
         text = TEMPLATES.get_template(template).render(values, hearing=hearing(), recipients=progress)
         return HTMLResponse(text, headers={"Cache-Control": "no-store"})
 

@@ -151,7 +151,7 @@ function options(width, lanes) {
     scales: { x: { range: () => [past.start, past.end] }, y: { range: [0, 1] } },
     axes: [
       { ...axis, gap: 6 + lanesHeight, size: 40 + lanesHeight, space: 70 },
-      { ...axis, size: lanes.length ? 74 : 44, values: (u, values) => values.map((value) => `${Math.round(value * 100)}%`) },
+      { ...axis, size: lanes.length ? 74 : 44, values: (u, values) => values.map((value) => (value || !lanes.length ? `${Math.round(value * 100)}%` : "")) },
     ],
     series: [{}, ...past.titles.flatMap((title, i) => figureSeries(title, ink(i)))],
     // More than two bands would hide each other, and the shades behind them.

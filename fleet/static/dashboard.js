@@ -35,9 +35,9 @@ function showLocalTimes(page) {
   for (const time of page.querySelectorAll("time")) time.textContent = CLOCK.format(new Date(time.dateTime));
 }
 
-// What the reader has opened, and has entered there, is not the collector's to change.
+// What the reader has opened or is sending, and has entered there, is not the collector's to change.
 function isTheReaders(attribute, element) {
-  return attribute === "open" || (["value", "selected"].includes(attribute) && element.closest(".menu[open]") !== null);
+  return ["open", "aria-disabled"].includes(attribute) || (["value", "selected"].includes(attribute) && element.closest(".menu[open]") !== null);
 }
 
 async function refresh() {
@@ -60,7 +60,7 @@ async function refresh() {
 }
 
 const refreshIfIdle = () => document.hidden || renewal || refresh();
-showLocalTimes(document);
+document.addEventListener("DOMContentLoaded", () => showLocalTimes(document));
 setInterval(refreshIfIdle, REFRESH_MILLISECONDS);
 setInterval(() => document.querySelector("[data-changing]") && refreshIfIdle(), CHANGING_MILLISECONDS);
 document.addEventListener("visibilitychange", refreshIfIdle);
@@ -92,8 +92,9 @@ document.addEventListener("click", (event) => {
 
 // Sends a form's request once, after its question if it has one. Gives the answer's text, or null.
 async function act(form, method, fields) {
-  if (form.sending || (form.dataset.confirm && !confirm(form.dataset.confirm))) return null;
-  form.sending = true;
+  const button = form.querySelector("button");
+  if (button.ariaDisabled || (form.dataset.confirm && !confirm(form.dataset.confirm))) return null;
+  button.ariaDisabled = true; // `disabled` would drop the focus
   announce("failure", "");
   try {
     const text = await askCollector(form.action, { method, body: JSON.stringify(fields) });
@@ -104,7 +105,7 @@ async function act(form, method, fields) {
     announce("failure", `That did not work. ${error.message}`);
     return null;
   } finally {
-    form.sending = false;
+    button.ariaDisabled = null;
   }
 }
 

@@ -22,6 +22,7 @@ let choices = [];
 let selected = -1;
 let recent = [];
 let isBusy = false;
+let advancing = null;
 let retry = 0;
 let [shownAt, answeredAt] = [-Infinity, -Infinity];
 const done = new Set();
@@ -63,7 +64,9 @@ async function withImage(task) {
 }
 
 // Sends what has been answered, and shows the next task.
-async function advance() {
+const advance = () => (advancing = showNext());
+
+async function showNext() {
   work?.listening.abort();
   work = null;
   $("desk").ariaBusy = isBusy = true;
@@ -84,6 +87,7 @@ async function advance() {
 
 // Goes back by one answered task.
 async function reopen() {
+  await advancing; // a slip is noticed while its answer is still on its way
   if (isBusy || unsent.all().length) return;
   clearTimeout(retry);
   $("desk").ariaBusy = isBusy = true;

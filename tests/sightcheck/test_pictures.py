@@ -51,9 +51,9 @@ def test_an_operator_sees_a_turned_camera_asks_it_for_more_and_accepts_its_view(
         wait_until(lambda: [alert for alert in hook.taken if alert["kind"] == "view"])
         page.goto(next(alert["link"] for alert in hook.taken if alert["kind"] == "view"))
         expect(page.locator("h3")).to_have_text("When trouble began (turned)")
-        assert page.locator("#pictures img").evaluate_all("all => all.map(each => each.alt + !!each.naturalWidth)") == [
-            f"{role}true" for role in ("The usual view", "The camera's picture", *["A doubtful frame"] * 3)
-        ]
+        decoded = "all => Promise.all(all.map(each => each.decode().then(() => each.alt)))"
+        roles = ["The usual view", "The camera's picture", *["A doubtful frame"] * 3]
+        assert page.locator("#pictures img").evaluate_all(decoded) == roles
 
         live = film(tmp_path / "b.avi", turned, 15)
         with looping(detector_bundle, live, report_every=1, **device):
@@ -66,6 +66,7 @@ def test_an_operator_sees_a_turned_camera_asks_it_for_more_and_accepts_its_view(
 
         with looping(detector_bundle, live, report_every=1, send_pictures=True, audit_budget=25, **device):
             wait_until(lambda: ask(port, "/api/devices").json()["items"][0]["boot"] != boot)
+            wait_until(lambda: ask(port, "/api/devices").json()["items"][0]["since_last"]["frames"])
             page.click("#ask-picture")
             expect(page.locator("h3").first).to_have_text("On request")
             page.once("dialog", lambda dialog: dialog.accept())

@@ -74,6 +74,16 @@ def test_answers_are_taken_back_after_the_last_frame_a_reload_and_an_hour(engine
     expect(page.locator("#notice")).to_contain_text("was not taken. That is no task of yours, or its answer is over 24")
 
 
+def test_going_back_while_the_answer_is_on_its_way_returns_to_its_frame(engine, link, page):
+    store(engine, [drawn(), drawn()])
+    hurry(page)
+    page.goto(link)
+    page.wait_for_selector("#desk[aria-busy=false]")
+    at_once = "keys => keys.forEach(key => search.dispatchEvent(new KeyboardEvent('keydown', {key, bubbles: true})))"
+    page.evaluate(at_once, ["2", "ArrowLeft"])
+    expect(page.locator("[aria-selected=true]")).to_contain_text("dog")
+
+
 def test_points_and_unsent_answers_outlast_a_reload_and_a_second_tab_replaces_nothing(engine, link, page):
     store(engine, [drawn(points=[(0.5, 0.5)] * 3, predictions=[0] * 3)])
     other = page.context.new_page()

@@ -111,7 +111,7 @@ def test_the_operator_sees_why_a_labeller_is_flagged_and_overrules_it(engine, po
     page.set_extra_http_headers(bearer(TOKEN))
     page.goto(f"http://127.0.0.1:{port}/audits")
     page.select_option("[name=device]", name)
-    page.wait_for_url("**device=%3C**")
+    expect(page.locator("[name=device] [selected]")).to_have_text(name)  # only the renewal sets the attribute
     expect(page.locator("#accuracy .corrected b")).to_have_text("100.0%")
     row = page.locator("#labellers tr", has_text=name)
     expect(row).to_contain_text("Flagged uniform: repeats one answer")
@@ -121,7 +121,7 @@ def test_the_operator_sees_why_a_labeller_is_flagged_and_overrules_it(engine, po
     questions = []
     page.once("dialog", lambda dialog: (questions.append(dialog.message), dialog.accept()))
     row.get_by_text("Revoke").click()
-    expect(row).to_contain_text("link revoked")
+    expect(row).to_contain_text("no link")
     assert name in questions[0]
 
 
@@ -137,6 +137,7 @@ def test_an_empty_start_says_when_frames_come_and_that_a_trainee_cannot_be_check
         page.fill("[name=name]", "tom")
         page.select_option("[name=job]", "training")
         page.click("text=Make their link")
+        expect(page.locator("dialog h2")).to_have_text("The link of tom")
         page.click("dialog button")
         expect(page.locator("#gold")).to_contain_text("There are 0 gold frames")
     assert [(row.job, row.trusted) for row in rows(engine, labellers)] == [("training", False)]

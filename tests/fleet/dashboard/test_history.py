@@ -55,6 +55,13 @@ def test_hours_keep_every_state_gap_model_and_floor_of_their_reports(engine):
     assert [point.states for point in hourly[:2]] == [{"blind": 0.5}] * 2
 
 
+def test_a_lost_view_has_no_figure_in_its_reports_or_its_hours(engine):
+    store(engine, [report("gate", "view", START), report("gate", "healthy", START + 3600)])
+    for _ in "reports", "hours":
+        assert [bool(point.figures["accuracy"]) for point in points_of(engine) if point.model] == [False, True]
+        forget_reports(engine)
+
+
 def test_a_later_releases_trouble_is_an_alarm_in_the_hours_too(engine):
     store(engine, [report("gate", "healthy", START, trouble=trouble("heat", "sun"))])
     forget_reports(engine)
@@ -74,8 +81,8 @@ def test_one_bad_report_shows_among_a_years_hours_on_a_phone(chart, page):
     store(chart, [report("gate", "healthy", START - 3600 * hour) for hour in (8000, 8001)])
     forget_reports(chart)
     page.click("text=Year")
+    page.wait_for_url("**span=**")
     expect(page.locator("#past h2")).to_contain_text("Hourly")
-    page.wait_for_load_state()
     assert all(page.evaluate(PAINTED, lane) >= 2 for lane in range(6))
     assert page.evaluate("plot.bbox.width") > 200
     assert page.eval_on_selector("#past", "card => card.scrollWidth <= card.clientWidth")

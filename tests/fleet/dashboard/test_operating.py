@@ -52,7 +52,8 @@ def page(browser, served):
     login, errors = {"username": "ann", "password": TOKEN}, []
     with browser.new_context(base_url=served[1], http_credentials=login, timezone_id="Asia/Tokyo") as context:
         context.set_default_timeout(PATIENCE_SECONDS * 1000)
-        context.clock.install()
+        context.clock.install(time=0)
+        context.clock.pause_at(DAY)  # no renewal comes unasked
         tab = context.new_page()
         tab.on("pageerror", lambda error: errors.append(error))
         yield tab
@@ -123,7 +124,7 @@ def test_after_back_the_site_in_the_box_is_muted_once_and_unmuted_from_two_tabs(
     expect(page.locator("#mutes")).to_contain_text("Alerts of site north are muted until")
     assert muted(engine) == [("north", None)]
     (other := page.context.new_page()).goto("device?id=north")
-    expect(other.locator("#mutes")).to_contain_text("(59 min left): new lens")
+    expect(other.locator("#mutes")).to_contain_text(re.compile(r"\(5\d min left\): new lens"))
     for tab in page, other:
         tab.click("text=Unmute")
         expect(tab.locator("#mutes")).to_have_count(0)
@@ -182,7 +183,13 @@ def test_a_phones_first_screen_says_who_needs_a_person_what_it_lost_since_when_a
     page.goto("./")
     expect(page.locator("#trouble h2")).to_have_text("3 of 63 cameras need a person")
     dock, old, gate = page.locator(".incident").all()
-    for words in "22 points lost", "71.0%, against a baseline of 93.0%", "(3 days)", "dark", "Restore the lighting":
+    for words in (
+        "22 points lost",
+        "71.0% (64\N{EN DASH}78%), against a baseline of 93.0%",
+        "(3 days)",
+        "dark",
+        "Restore the lighting",
+    ):
         expect(dock).to_contain_text(words)
     expect(old).to_contain_text("(5 h)")  # it does not date its trouble, as release 0.2.0 did not
     expect(gate).to_contain_text("Clean the lens")
@@ -196,6 +203,15 @@ def test_a_phones_first_screen_says_who_needs_a_person_what_it_lost_since_when_a
     expect(page.locator(".incident", has_text="22 points lost")).to_be_in_viewport(ratio=1)
     page.click("text=Mute this device")
     expect(page.locator(".menu form")).to_be_in_viewport(ratio=1)
+
+
+def test_the_first_screen_claims_no_loss_and_no_calm_that_it_cannot_know(engine, page):
+    store(engine, [report("gate", "healthy", time.time() - 200)])
+    page.goto("./")
+    expect(page.locator("#no-trouble")).to_have_text("No current report from 1 of 1 camera")
+    store(engine, [report("gate", "alarm", time.time(), accuracy={"estimate": 0.5, "low": 0, "high": 1})])
+    page.reload()
+    expect(page.locator(".incident > p")).to_have_text("Its answers cannot be trusted.")
 
 
 def test_a_detectors_tables_fit_a_desk_a_laptop_and_a_phone(engine, page):

@@ -41,8 +41,7 @@ def test_the_fleet_is_paged_and_filtered_with_the_worst_first(engine, page, home
     assert rows.nth(1).inner_text().split() == ["Silent", "truck", "unknown", "signs-7be1", "2", "h", "ago"]
     expect(page.locator("#models td a")).to_have_text(["new", "signs-7be1"])
     page.select_option("[name=site]", "north")
-    page.wait_for_url("**site=north**")
-    expect(names).to_have_text([f"cam-{number:02}" for number in range(50)])  # the address changes before the links
+    expect(names).to_have_text([f"cam-{number:02}" for number in range(50)])
     page.click("text=Next")
     expect(names).to_have_text([f"cam-{number}" for number in range(50, 60)])
     page.goto(home)

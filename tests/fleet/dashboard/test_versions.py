@@ -80,5 +80,6 @@ def test_the_pages_count_every_state_blame_no_version_for_a_dead_camera_and_reac
         expect(page.locator("#models tr", has_text="good")).to_contain_text("No frames: 1 Rate alarm: 1")
         assert page.eval_on_selector_all(".versions", "cards => cards.every(c => c.scrollWidth <= c.clientWidth)")
         page.click("text=All versions")
+        page.wait_for_url("**/versions")  # the fleet page has a Next too
         page.click("text=Next")
         expect(page.locator("#models td a")).to_have_text(["v48", "v49"])
