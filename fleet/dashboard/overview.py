@@ -1,5 +1,6 @@
 """What the fleet page shows: counts, model versions side by side, and devices with the worst first."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
@@ -62,7 +63,7 @@ class Summary:
     @property
     def rank(self) -> float:
         """The lowest accuracy comes first. A dead camera says nothing of its model, and so does not count."""
-        return self["estimate"] or 0
+        return math.inf if (estimate := self["estimate"]) is None else estimate
 
 
 def summarise(connection: Connection, chosen: Filter, now: float) -> tuple[Summary, dict[str, Summary]]:

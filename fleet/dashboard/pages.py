@@ -116,9 +116,10 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             page = min(asked.page, pages)
             rows = connection.execute(worst_first(asked, now).limit(PAGE_SIZE).offset((page - 1) * PAGE_SIZE)).all()
             options = distinct_values(connection, select(devices.c.site, devices.c.model).where(~devices.c.retired))
-            worst = rows[: INCIDENTS_SHOWN if page == 1 else 0]
+            troubled = [row for row in rows if row.state in TROUBLES and page == 1]
+            worst = sorted(troubled, key=lambda row: row.muted)[:INCIDENTS_SHOWN]  # somebody knows of a muted one
             shown = {
-                "incidents": [(row, found) for row in worst if (found := incident_of(connection, row))],
+                "incidents": [(row, incident_of(connection, row)) for row in worst],
                 "mutes": mutes_over(connection, now, asked.site),
                 "versions": list_versions(connection, asked, models),
                 "retired": connection.scalar(select(func.count()).where(devices.c.retired)),

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from processes import PATIENCE_SECONDS
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
-from sightcheck.fleet.alerts.mutes import active_mutes
+from sightcheck.fleet.alerts.mutes import Mute, active_mutes, add_mute
 from sightcheck.fleet.alerts.schema import alerts, mutes
 from sightcheck.fleet.arrivals import Arrival
 from sightcheck.fleet.dashboard.app import collector_app
@@ -212,6 +212,16 @@ def test_the_first_screen_claims_no_loss_and_no_calm_that_it_cannot_know(engine,
     store(engine, [report("gate", "alarm", time.time(), accuracy={"estimate": 0.5, "low": 0, "high": 1})])
     page.reload()
     expect(page.locator(".incident > p")).to_have_text("Its answers cannot be trusted.")
+
+
+def test_muted_cameras_keep_no_new_trouble_off_the_first_screen(engine, page):
+    now = time.time()
+    store(engine, [report(f"dock-{number}", "alarm", now, site="yard") for number in range(6)])
+    store(engine, [report("gate", "view", now)])
+    with engine.begin() as connection:
+        add_mute(connection, Mute(site="yard", hours=1.0), now)
+    page.goto("./")
+    expect(page.locator(".incident h3 a").first).to_have_text("gate")
 
 
 def test_a_detectors_tables_fit_a_desk_a_laptop_and_a_phone(engine, page):

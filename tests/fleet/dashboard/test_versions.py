@@ -71,6 +71,7 @@ def test_the_pages_count_every_state_blame_no_version_for_a_dead_camera_and_reac
         run_hours(engine, "gate", "weak", range(24), 0.8)
         store(engine, [scoring("dock", now, "weak", 0.85), scoring("belt", now, "good", 0.92)])
         store(engine, [report(state, state, now, model="good") for state in ("dead", "collapsed")])
+        store(engine, [report("unplugged", "dead", now, model="idle")])
         store(engine, [scoring(f"cam-{number}", now, f"v{number:02}", 0.95) for number in range(50)])
         compare_versions(engine, now)
         page.set_viewport_size({"width": 390, "height": 800})
@@ -82,4 +83,4 @@ def test_the_pages_count_every_state_blame_no_version_for_a_dead_camera_and_reac
         page.click("text=All versions")
         page.wait_for_url("**/versions")  # the fleet page has a Next too
         page.click("text=Next")
-        expect(page.locator("#models td a")).to_have_text(["v48", "v49"])
+        expect(page.locator("#models td a")).to_have_text(["v48", "v49", "idle"])
