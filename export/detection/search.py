@@ -37,6 +37,8 @@ from sightcheck.runtime.tasks.detection.box_finder import boxes_in_frame
 SIGNED = InputOptions(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5), bgr=False)
 COLOURS = UNIT, LEVELS_BGR, IMAGENET, SIGNED, CAFFE
 FIRST_IMAGES, MOST_IMAGES = 10, 60
+IMAGES_A_CLASS, MOST_ANSWERED = 10, 300
+"""For the check of the classes' order."""
 FAINTEST, MOST_BOXES = 0.05, 100
 CLOSE_CALL, MOST_CLOSE_CALLS = 0.1, 8
 LEAST_GAIN, CLEAR = 0.05, 3.0
@@ -156,7 +158,7 @@ class FormSearch:
         dataset = self._sets[choice.reading.numbering.names]
 
         def pair(row: int) -> list[tuple[float, float]]:
-            if not (picture := self._picture(row, choice.preprocessing.resize)):
+            if not (picture := self._read(row, choice.preprocessing.resize)):
                 return []
             (boxes,) = self._reader.boxes(picture, choice.preprocessing, [choice.reading], [dataset.is_scored])
             is_kept = np.arange(boxes.shape[1]) != CLASS
@@ -164,7 +166,8 @@ class FormSearch:
             class_by_score = dict(boxes[:, [SCORE, CLASS]].tolist())
             return [(label, class_by_score[at]) for label, at in zip(labels[:, CLASS], scores, strict=True) if at >= 0]
 
-        pairs = chain(*in_order(pair, self._rows[:MOST_IMAGES], usable_cores()))
+        count = min(max(MOST_IMAGES, IMAGES_A_CLASS * len(dataset.scored)), MOST_ANSWERED)
+        pairs = chain(*in_order(pair, self._rows[:count], usable_cores()))
         return np.array(list(pairs), int).reshape(-1, 2).T
 
     def _try_one(self, stated: InputOptions, settings: InputOptions, reading: Interpretation) -> Showing:
