@@ -10,7 +10,7 @@ import numpy as np
 
 from sightcheck.export.annotations.files import problem
 from sightcheck.export.annotations.marks import Annotations
-from sightcheck.export.annotations.splits import TRAINING, UNNAMED, held_out, split_named
+from sightcheck.export.annotations.splits import UNNAMED, held_out, split_named
 from sightcheck.export.annotations.tools import TOOLS, one_held_out, read_annotations
 from sightcheck.export.class_names import ClassFinder, tidy_name
 from sightcheck.export.dataset import Dataset, Sources
@@ -60,7 +60,9 @@ def _read_stated(source: Path, classes: Sequence[str] = ()) -> Listing | Groups:
     entries = [] if source.is_file() else [each for each in source.iterdir() if not is_hidden(each.name)]
     folders = sorted((entry for entry in entries if entry.is_dir()), key=lambda entry: tidy_name(entry.name))
     loose_images = sorted(entry for entry in entries if entry.is_file() and is_image(entry))
-    splits = {split_named([folder.name]): [folder] for folder in folders}
+    splits: dict[str, list[Path]] = defaultdict(list)
+    for folder in folders:
+        splits[split_named([folder.name])].append(folder)
     if len(folders) < 2 or loose_images or UNNAMED not in splits or {"images", "data"} & {f.name for f in folders}:
         if found := read_annotations(source):
             return _grouped(found, classes)
@@ -71,8 +73,9 @@ def _read_stated(source: Path, classes: Sequence[str] = ()) -> Listing | Groups:
         raise SightcheckError(
             f"{loose_images[0]} has no class: move each image into its class's folder, or give a CSV file, {TOOLS}."
         )
-    is_split = len(splits) == len(folders) > 1 and UNNAMED not in splits and TRAINING in splits
-    if is_split and not any(is_image(entry) for folder in folders for entry in folder.iterdir()):
+    splits.pop(UNNAMED, None)  # such as MVTec's `ground_truth`
+    is_split = len(splits) > 1 and all(len(each) == 1 for each in splits.values())
+    if is_split and not any(is_image(entry) for (folder,) in splits.values() for entry in folder.iterdir()):
         return _read_stated(held_out(splits, source)[0], classes)
     images: dict[str, list[Path]] = defaultdict(list)
     for folder in folders:

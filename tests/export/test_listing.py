@@ -150,6 +150,14 @@ def test_roboflows_training_split_is_left_out(tmp_path):
     assert read(tmp_path) == [("a.jpg", 1)]
 
 
+@pytest.mark.parametrize("splits", [("valid", "test"), ("test", "train", "ground_truth")])
+def test_class_folders_are_taken_from_the_first_held_out_split(tmp_path, splits):
+    for split in splits:
+        (tmp_path / split / "stop").mkdir(parents=True)
+        (tmp_path / split / "stop" / f"{split}.jpg").touch()
+    assert read(tmp_path) == [(f"stop/{splits[0]}.jpg", 0)]
+
+
 @pytest.mark.parametrize(("row", "message"), [("1, 1", "is both 'Stop' and 'café'"), ("1, x", "neither 0 nor 1")])
 def test_a_row_without_one_plain_tick_is_refused(saved, row, message):
     with pytest.raises(SightcheckError, match=f"Line 4.*{message}"):
