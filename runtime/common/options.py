@@ -1,6 +1,7 @@
 """How a group of options is declared. The command line, the settings file and the API all follow from that."""
 
 import inspect
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -68,11 +69,14 @@ class Options:
 
 
 def _as_declared(value: Any, kind: Any) -> Any:
-    """Python callers may give text for a path, a list for a tuple, and one text for several."""
+    """Python callers may give text for a path, a list for a tuple, and one text for several.
+
+    No shell has expanded the `~` of a path in a settings file. It stays only where such a path exists.
+    """
     if get_origin(kind) is Sequence:
         return (value,) if isinstance(value, str) else () if value is None else value
     if value is not None and kind is Path:
-        return Path(value)
+        return Path(value if os.path.lexists(value) else os.path.expanduser(value))  # noqa: PTH111 (raises for ~typo)
     return tuple(value) if value is not None and get_origin(kind) is tuple else value
 
 

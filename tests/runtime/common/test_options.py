@@ -18,6 +18,14 @@ def test_a_command_and_its_function_take_the_same_options(name):
     assert command - ONLY_IN_A_TERMINAL == set(inspect.signature(getattr(api, name)).parameters) - ONLY_IN_PYTHON
 
 
+def test_a_path_may_start_at_home_unless_it_is_there_as_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    assert RunOptions(state="~/kept").state == tmp_path / "home/kept"
+    Path("~/kept").mkdir(parents=True)
+    assert RunOptions(state="~/kept").state == Path("~/kept")
+
+
 def test_python_may_give_text_for_a_path_and_one_name_for_several():
     options = RunOptions(state="kept", camera_id="gate", region=[0, 0, 1, 1])
     assert (options.state, options.camera_id, options.region) == (Path("kept"), ("gate",), (0, 0, 1, 1))
