@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -71,13 +71,11 @@ def open_source(spec: str, loop: bool = False, rules: Rules | None = None) -> "R
     return LiveSource(recording) if loop else recording
 
 
-def tell_apart(sources: Sequence[object], marks: Sequence[object]) -> None:
-    """Adds each camera's mark to its name if two would be alike, as a name leaves out what may be secret."""
-    marked = zip(sources, marks, strict=True)
-    cameras = {source: mark for source, mark in marked if isinstance(source, LiveSource | PostedImages)}
-    if len({camera.name for camera in cameras}) < len(cameras):
-        for camera, mark in cameras.items():
-            camera.name += f" ({mark})"
+def tell_apart(marks: Mapping["Recording | LiveSource | PostedImages", object]) -> None:
+    """Adds each source's mark to its name if two would be alike, as a name leaves out what may be secret."""
+    if len({source.name for source in marks}) < len(marks):
+        for source, mark in marks.items():
+            source.name += f" ({mark})"
 
 
 class LiveSource:

@@ -38,7 +38,8 @@ def open_feeds(bundle: Path | None, specs: Sequence[str], tables: object, option
         raise SightcheckError(MIXED)
     if options.publish_results and not any(own.mqtt for _, own in devices):
         raise SightcheckError("--publish-results sends over MQTT: give --mqtt too. --port serves results without it.")
-    tell_apart(feeds, names)
+    firsts = (feed[0] if isinstance(feed, list) else feed for feed in feeds)
+    tell_apart({feed: name for feed, name in zip(firsts, names, strict=True) if not isinstance(feed, FollowedFolder)})
     options.require_all_or_none([own.name for _, own in devices if own.background == options.background])
     return devices
 

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from sightcheck.runtime.backends.batch import infer_all
-from sightcheck.runtime.frames.live_source import frames_of, open_source, tell_apart
+from sightcheck.runtime.frames.live_source import LiveSource, frames_of, open_source, tell_apart
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.messages.report import Report
 from sightcheck.runtime.oracle.counters import DROPPED
@@ -20,7 +20,7 @@ def estimate_each(folder: Path, specs: Sequence[str], options: EstimateOptions) 
     require_outside(options.review, "--review", specs)
     model = LoadedModel.open(folder, options)
     sources = [open_source(spec, rules=model.bundle.manifest.rules) for spec in specs]
-    tell_apart(sources, range(1, len(sources) + 1))
+    tell_apart({source: number for number, source in enumerate(sources, 1) if isinstance(source, LiveSource)})
     all_frames = [frames_of(source, options.seconds) for source in sources]
     save_overlays, background = every_overlay(options.overlays, model.bundle, specs), model.new_background()
     with ExitStack() as stack:

@@ -45,9 +45,10 @@ def test_each_camera_has_its_own_settings_and_those_of_one_bundle_share_it(
     assert [last[name].task for name in cameras] == ["classification"] * 2 + ["detection"] * 2
     assert ["allowed_class" in last[name].broken for name in ("all", "few")] == [False, True]
     lines = json_lines((tmp_path / "lines").read_text())
+    assert sum(line["source"] == f"{clean_frames} (few)" for line in lines) == 30
     whole, cropped = (
-        np.array([box["box"] for line in lines if line["source"] == str(source) for box in line["boxes"]])
-        for source in (plain, wide)
+        np.array([box["box"] for line in lines if line["source"] == source for box in line["boxes"]])
+        for source in (f"{plain} (plain)", f"{wide} (wide)")
     )
     assert len(whole) > 5
     assert cropped == pytest.approx(whole + np.tile([width, height], 2), abs=0.011)
