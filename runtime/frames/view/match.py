@@ -8,6 +8,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.view.pattern import (
+    CLEAR_DETAIL,
     EDGE_SIDE,
     GRID,
     RECOGNISED,
@@ -22,6 +23,8 @@ from sightcheck.runtime.frames.view.pose import Pose, fit
 MOVED_SHARE, TURNED_DEGREES, MOVED_ZOOM = 0.12, 15.0, 1.25
 LOST_CONTRAST, LOST_SHARPNESS = 0.33, 0.33
 """Shares of the usual."""
+STREAKED = 0.25
+"""The sharpness down, as a share of that across."""
 TEXTURE, LEAST_VIEW = 0.02, 0.7
 """A cell with less contrast has nothing to lose. A view counts as at least that share of its picture."""
 UNLIT_LEVEL, GLARE_LEVEL = 16.0, 240.0
@@ -32,6 +35,14 @@ DIM = 0.4
 _EVEN = np.ones((GRID, GRID))
 
 Loss = Literal["covered", "defocused", "veiled"]
+
+
+def is_night(pattern: Pattern, usual: Pattern) -> bool:
+    return pattern.level < DIM * usual.level or _has_lost_colour(pattern, usual)
+
+
+def _has_lost_colour(pattern: Pattern, usual: Pattern) -> bool:
+    return pattern.is_grey and not usual.is_grey
 
 
 class ViewMatch:
@@ -64,11 +75,13 @@ class ViewMatch:
 
     @cached_property
     def is_night(self) -> bool:
-        return self._pattern.level < DIM * self._usual.level or self._has_lost_colour
+        return is_night(self._pattern, self._usual)
 
-    @property
-    def _has_lost_colour(self) -> bool:
-        return self._pattern.is_grey and not self._usual.is_grey
+    def as_by_day(self) -> "ViewMatch":
+        """With no allowance for night."""
+        match = ViewMatch(self._thumbnail, self._pattern, self._usual, self.pose, self.strictness)
+        match.is_night = False
+        return match
 
     @property
     def displacement(self) -> Literal["moved", "turned", "mirrored"] | None:
@@ -116,7 +129,14 @@ class ViewMatch:
         is_flat = self._textured & (self._contrast < LOST_CONTRAST / self._leniency)
         if np.count_nonzero(is_flat) > FEW_CELLS:
             is_flat &= ~self._is_bare
-        return np.asarray(is_flat | (self._textured & is_smeared))
+        return np.asarray(is_flat | (self._textured & (is_smeared | self._is_streaked)))
+
+    @property
+    def _is_streaked(self) -> Array:
+        """A decoder that lacks the rest of a frame repeats the last row that it has."""
+        (across, down), (usual_across, usual_down) = self._aligned.sharpness, self._usual.sharpness
+        is_striped = (self._aligned.detail > CLEAR_DETAIL / 2) & (down < STREAKED * across)
+        return np.asarray(is_striped & (usual_down > 2 * STREAKED * usual_across))
 
     @property
     def _is_bare(self) -> Array:
@@ -156,7 +176,7 @@ class ViewMatch:
     @property
     def has_other_light(self) -> bool:
         """The parts that still show are darker too, or have lost their colour. Under a partial cover they are not."""
-        return self._has_lost_colour or self._light < 0.6
+        return _has_lost_colour(self._pattern, self._usual) or self._light < 0.6
 
     @property
     def is_clearer(self) -> bool:

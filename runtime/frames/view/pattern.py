@@ -18,6 +18,8 @@ MOST_NOISE = 2.0
 """In levels. A picture whose plainest cells vary by more is taken to have texture everywhere."""
 RECOGNISED, DISPLACED, SAME = 0.22, 0.28, 0.45
 """Likenesses: well above chance in one place, and in the best of all places. Two round signs stay under the last."""
+PART_GONE, PART_KEPT = 0.3, 0.8
+"""Likenesses of one part of two pictures."""
 CLEAR_DETAIL = 4.0
 """In levels. Noise has less."""
 SHAKE = 3
@@ -59,6 +61,14 @@ class Edges:
         near = best if max(abs(across), abs(down)) <= SHAKE else float(by_shift[_NEAR].max())
         scale = self._norm * other._norm
         return Likeness(near / scale, best / scale, across / EDGE_SIDE, down / EDGE_SIDE)
+
+    def likeness_by_part(self, other: "Edges") -> Array:
+        """[GRID / 2, GRID / 2], once wind is allowed for."""
+        shift = self.likeness(other)
+        steps = round(shift.down * EDGE_SIDE), round(shift.across * EDGE_SIDE)
+        ours, theirs = self.pixels, np.roll(other.pixels, steps if shift.best == shift.in_place else 0, (0, 1))
+        both, own, others = (_halved(_cells(each)) for each in (ours * theirs, ours * ours, theirs * theirs))
+        return np.asarray(both / (np.sqrt(own * others) + 1e-6))
 
 
 _NEAR = np.ix_(*[range(-SHAKE, SHAKE + 1)] * 2)
@@ -132,17 +142,10 @@ class Pattern:
         expected = other.levels * ((self.level + 1) / (other.level + 1))
         return np.asarray(abs(self.levels - expected) > 2 * BLACK + 0.15 * expected)
 
-    def gone_from(self, other: "Pattern") -> float:
-        """The share of the detailed parts whose edges are others now, once wind is allowed for."""
-        shift = self.edges.likeness(other.edges)
-        steps = round(shift.down * EDGE_SIDE), round(shift.across * EDGE_SIDE)
-        ours, theirs = (
-            self.edges.pixels,
-            np.roll(other.edges.pixels, steps if shift.best == shift.in_place else 0, (0, 1)),
-        )
-        both, own, others = (_halved(_cells(each)) for each in (ours * theirs, ours * ours, theirs * theirs))
+    def share_of_detail(self, parts: Array) -> float:
+        """The share of its detailed parts that are among these, of [GRID / 2, GRID / 2]."""
         detailed = _halved(self.detail) > CLEAR_DETAIL
-        return int(np.count_nonzero((both < 0.3 * np.sqrt(own * others)) & detailed)) / max(int(detailed.sum()), 16)
+        return int(np.count_nonzero(parts & detailed)) / max(int(detailed.sum()), 16)
 
     @property
     def tone(self) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.dwell import MOST_PER_LOOK
-from sightcheck.runtime.frames.view.pattern import CLEAR_DETAIL, SAME, SIDE, Pattern, Thumbnail, quantile
+from sightcheck.runtime.frames.view.pattern import CLEAR_DETAIL, PART_GONE, SAME, SIDE, Pattern, Thumbnail, quantile
 
 PLAIN = 0.015
 """A picture with less richness shows nothing."""
@@ -53,13 +53,18 @@ class Sight:
         return self.pattern.changes_from(self.last)
 
     @cached_property
+    def stillness(self) -> Array:
+        """[GRID / 2, GRID / 2]: how like each part is to what it was some seconds ago."""
+        return self.pattern.edges.likeness_by_part(self.earlier.edges)
+
+    @cached_property
     def is_restless(self) -> bool:
         """It has changed as the view from a vehicle does, whose horizon and bonnet stay where they are."""
         if not self.steady:
             return quantile(self.pattern.detail, 5 / 6) > CLEAR_DETAIL and not self.is_plain()
         if self.is_photo or self.pattern.edges.likeness(self.earlier.edges).in_place >= BACKDROP:
             return False
-        return self.pattern.gone_from(self.earlier) > RESTLESS_SHARE
+        return self.pattern.share_of_detail(self.stillness < PART_GONE) > RESTLESS_SHARE
 
     @property
     def has_activity(self) -> bool:

@@ -78,12 +78,13 @@ class UsualView:
         share = 1 / (self._looks + 1)
         self._pixels[:], self._pattern = cv2.addWeighted(self._pixels, 1 - share, thumbnail.pixels, share, 0), None
 
-    def follow(self, sight: Sight, with_tone: bool) -> None:
+    def follow(self, sight: Sight, with_tone: bool, with_edges: bool) -> None:
         """Takes a sound look."""
         self._looks += 1
         self.seconds += sight.seconds
         share = min(sight.pause / FOLLOW_SECONDS, 0.2)
-        cv2.accumulateWeighted(sight.pattern.edges.pixels, self._recent_edges, share)
+        if with_edges:
+            cv2.accumulateWeighted(sight.pattern.edges.pixels, self._recent_edges, share)
         self._busy += (sight.changes - self._busy) / min(self._looks, BUSY_LOOKS)
         self._levels[:] = sight.pattern.levels
         if with_tone:

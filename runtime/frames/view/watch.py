@@ -8,7 +8,7 @@ from typing import get_args
 from sightcheck.runtime.frames.dwell import SECONDS, Dwell
 from sightcheck.runtime.frames.view import faults
 from sightcheck.runtime.frames.view.locator import SETTLED_SECONDS, Locator
-from sightcheck.runtime.frames.view.match import UNLIT_LEVEL, Loss, ViewMatch
+from sightcheck.runtime.frames.view.match import UNLIT_LEVEL, Loss, ViewMatch, is_night
 from sightcheck.runtime.frames.view.opinion import SURE, Opinion, UsualOpinion
 from sightcheck.runtime.frames.view.pattern import DISPLACED, RECOGNISED, SAME, Thumbnail
 from sightcheck.runtime.frames.view.sight import Sight, Sights
@@ -63,23 +63,27 @@ class ViewWatch:
         sight = self._sights.next(thumbnail, time)
         if self._is_new_model and not self.fault.seconds:
             self._opinion = UsualOpinion()
-        self._is_settled &= sight.steady > 0 and sight.pattern.richness < WIPED * sight.last.richness
+        if self._is_settled and not is_night(sight.pattern, self.usual.pattern):  # by night a lamp changes as much
+            self._is_settled &= sight.steady > 0 and sight.pattern.richness < WIPED * sight.last.richness
         least = SAME if self._picture_may_change else DISPLACED
         found = self._locator.compare(sight, self.usual.pattern, least, self._strictness) if self.usual else None
         if found and found.likeness >= SAME:
             self._travel.stay(sight)
         else:
-            self._travel.stray(sight, bool(self.fault.cause))
+            self._travel.stray(sight, bool(self.fault.cause) or self._has_fixed_view)
         if found and self._recognises(sight, found):
             self._shown_level, cause = sight.pattern.level, self._judge_known(sight, found, opinion)
         else:
             cause = self._judge_unknown(sight, found, opinion)
+        if self._holds_loss and cause in (*LOSSES, "light"):
+            cause = self.fault.cause
         # A turn shows only once the picture has settled, and that time counts.
         is_late = cause in faults.TURNS and not self.fault.seconds
         seconds = max(sight.seconds, is_late * min(sight.steady, SETTLED_SECONDS))
         if cause != UNKNOWN:
             self.fault.add(cause, time - is_late * seconds, seconds)
             self.blank_cause = cause if cause and self._sights.was_plain else ""
+        self._is_settled &= bool(self.fault.cause)
         self.is_established |= self._is_learnt
         return sight
 
@@ -88,9 +92,17 @@ class ViewWatch:
         return 1 if not self.fault.cause else SETTLED_HYSTERESIS if self._is_settled else HYSTERESIS
 
     @property
+    def _holds_loss(self) -> bool:
+        return self._is_settled and self.fault.cause in LOSSES
+
+    @property
     def _is_learnt(self) -> bool:
         """Where pictures come and go, only one that has outlasted them is a view."""
         return self.usual.seconds >= (SECONDS if self._picture_may_change else LEARNING_SECONDS)
+
+    @property
+    def _has_fixed_view(self) -> bool:
+        return self._is_learnt and not (self._picture_may_change or self._travel.is_moving)
 
     def _recognises(self, sight: Sight, found: ViewMatch) -> bool:
         if self._travel.has_left:  # one road is a little like another
@@ -107,11 +119,8 @@ class ViewWatch:
             if cause and cause != found.dullness and self._travel.may_be_leaving(sight):  # travel dulls nothing
                 return UNKNOWN if self.fault.cause else None
         self._is_settled |= cause == self.fault.cause and not found.is_night
-        if self._is_settled and self.fault.cause in LOSSES:
-            if cause in LOSSES:
-                return self.fault.cause
-            if not cause and found.is_night:
-                return UNKNOWN
+        if not cause and self._holds_loss and found.is_night and faults.may_hide_loss(found):
+            return UNKNOWN
         if not cause:
             self._learn(sight, found, opinion)
         return cause
@@ -144,7 +153,7 @@ class ViewWatch:
                 usual.average(sight.thumbnail)
             elif found.is_clearer:
                 usual.renew(sight)
-        usual.follow(sight, with_tone=self._picture_may_change)
+        usual.follow(sight, with_tone=self._picture_may_change, with_edges=not self.fault.cause)
         if opinion:
             self._opinion.follow(opinion)
 
@@ -163,9 +172,9 @@ class ViewWatch:
                 return UNKNOWN
         elif is_plain:
             return self._cause_of_blank(sight) if self._is_learnt or not self._picture_may_change else None
-        elif found and self._is_learnt and not (self._picture_may_change or self._travel.is_moving):
+        elif found and self._has_fixed_view:
             if self._travel.may_be_leaving(sight):
-                return UNKNOWN
+                return UNKNOWN if self.fault.cause else None
             is_hidden = sight.pattern.level < UNLIT_LEVEL or found.lost(False) > faults.HIDDEN_SHARE
             return self._cause_of_blank(sight) if is_hidden else "moved"
         if not is_plain:

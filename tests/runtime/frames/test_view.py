@@ -16,7 +16,7 @@ from sightcheck.runtime.frames.view.pose import search
 from sightcheck.runtime.frames.view.watch import ViewWatch
 from sightcheck.runtime.service.snapshot import restore, take_snapshot
 
-YARD, ELSEWHERE, STREET = yard(0), yard(1), yard(2, width=1600)
+YARD, ELSEWHERE, STREET = yard(0), yard(1), yard(2, width=3000)
 CAUSES = {
     "covered": ["mud", "cloth", "tape", "paper"],
     "moved": ["panned", "zoomed", "elsewhere"],
@@ -128,12 +128,12 @@ def test_a_small_cover_counts_where_things_pass():
 def test_a_vehicle_loses_no_view_at_a_light_or_overnight():
     camera = Camera(every=2)
     camera.drive(0, start=0)  # it was switched on in a car park
-    camera.drive(24, start=0)
-    camera.drive(6, start=720)
+    camera.drive(70, start=0)
+    camera.drive(6, start=2100)
     camera.every = HOUR
     camera.film(14 * HOUR, lambda picture, stage: 0.01 * picture)
     camera.every = 2
-    camera.drive(8, start=900)
+    camera.drive(8, start=2400)
     assert camera.changes == [""]
     assert camera.film(120, events.HARMS["paper"]) == "covered"
 
@@ -144,11 +144,62 @@ def test_a_vehicle_whose_lens_is_taped_is_covered():
     assert camera.film(100, events.HARMS["tape"]) == "covered"
 
 
-def test_a_camera_that_has_long_been_fixed_may_not_start_to_move(camera):
-    camera.every = 6 * HOUR
-    camera.film(8 * DAY)
+def dangling(picture, stage):
+    return events.aim(picture, stage.fleeting.uniform(45, 95), across=stage.fleeting.uniform(-0.2, 0.2), down=0.3)
+
+
+def test_a_camera_that_has_stood_for_an_hour_may_not_start_to_move(camera):
+    camera.every = 10
+    camera.film(HOUR)
+    assert camera.film(180, dangling) == "moved"
+
+
+def test_a_vehicle_may_leave_a_motorway_that_has_looked_alike_for_an_hour():
+    def motorway(picture, stage):
+        left = stage.fleeting.integers(2800)
+        return events.blend(picture, STREET[:, left : left + 192], 1.0 * (events.places(picture.shape)[1] < 0.4))
+
+    (camera := Camera(every=10)).film(60)
+    camera.film(1.2 * HOUR, motorway)
     camera.every = 2
-    assert camera.drive(40, start=0) == "moved"
+    assert camera.drive(80, start=0) == ""
+
+
+def test_a_vehicle_that_has_stood_for_a_week_may_not_start_to_move():
+    (camera := Camera(every=2)).drive(30, start=0)
+    camera.every = 6 * HOUR
+    camera.film(8 * DAY, picture=STREET[:, 900:1092])
+    camera.every = 2
+    assert camera.drive(62, start=900) == "moved"
+
+
+def test_a_camera_that_is_handled_before_it_is_turned_away_is_no_vehicle(camera):
+    camera.film(36, dangling)
+    assert camera.film(120, events.HARMS["elsewhere"]) == "moved"
+
+
+def hoarding(picture, stage, share=0.65):
+    return events.blend(picture, ELSEWHERE, 1.0 * (events.places(picture.shape)[1] < share))
+
+
+def test_a_patterned_thing_before_most_of_the_view_covers_it_in_any_light(camera):
+    assert camera.film(120, partial(hoarding, share=0.35)) == camera.film(600) == ""
+    assert camera.film(120, hoarding) == "covered"
+    assert camera.film(120, lambda picture, stage: 0.5 * hoarding(picture, stage)) == "covered"
+    assert camera.film(48) == ""
+
+
+def test_a_picture_whose_last_good_row_is_repeated_is_a_fault(camera):
+    assert camera.film(120, lambda picture, stage: picture[np.minimum(np.arange(len(picture)), 60)])
+
+
+@pytest.mark.parametrize("harm", ["cloth", "defocus"])
+def test_night_mends_no_lens(camera, harm):
+    cause = camera.film(120, events.HARMS[harm])
+    for light in 0.3, 0.08, 0.02, 0.08, 0.3:
+        camera.film(60, lambda picture, stage, light=light: light * events.HARMS[harm](picture, stage))
+    assert camera.changes == ["", cause]
+    assert camera.film(48, lambda picture, stage: 0.35 * picture) == ""
 
 
 def test_a_camera_that_starts_covered_is_in_trouble_unless_its_view_is_plain():
