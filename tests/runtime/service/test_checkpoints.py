@@ -228,7 +228,7 @@ def test_the_stored_names_stay_as_they_are(full_bundle):
         "trouble.view.usual": "pixels aspect seconds looks daylit tone levels recent_edges busy",
         "trouble.view.opinion": "answer probability strangeness",
         "trouble.view.sights": "pixels time steady was_plain",
-        "trouble.view.travel": "journey age came_by_journey has_left",
+        "trouble.view.travel": "journey age stood came_by_journey has_left",
         **dict.fromkeys(["trouble.view.fault", "trouble.doubt.fault"], "seconds onset cause rival_seconds"),
         "methods": "scores.icos.totals reviewed.totals recent.errors recent.accepted recent.total trend",
     }
