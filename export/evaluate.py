@@ -43,7 +43,9 @@ def evaluate_sets(
         stage = partial(progress, f"Evaluating set {number}")
         evaluations.append(latest := trial.run(dataset, marker, first, stage, old.versus if old else None))
         if out:
-            exhibits.append(marker.exhibits() | (old.exhibits(latest.against) if old and latest.against else {}))
+            exhibits.append(
+                marker.exhibits() | (old.exhibits(latest.against, marker) if old and latest.against else {})
+            )
     if out:
         faults = try_faults(trial, datasets[0], first, progress)
         found = {"sets": evaluations, "exhibits": exhibits, "faults": faults, "advice": advise(evaluations, task)}

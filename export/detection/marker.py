@@ -141,8 +141,8 @@ class BoxMarker(Marker):
             missed[row], false[row] = len(boxes["missed"]), boxes["false"][:, SCORE].max(initial=0)
         return {
             "reliability": {name: sums.bins for name, sums in self._calibration.items()},
-            "missed": list(self._pictures(missed)),
-            "false": list(self._pictures(false)),
+            "missed": self._pictures(missed),
+            "false": self._pictures(false),
         }
 
     def _sorted_out(self, row: int) -> dict[str, Array]:
@@ -153,14 +153,19 @@ class BoxMarker(Marker):
         kinds = {"ignored": labels[ignored], "right": found[right], "missed": labels[~ignored & (found_at < 0)]}
         return kinds | {"false": found[counted & ~right]}
 
-    def _pictures(self, weights: dict[int, Any]) -> Iterator[dict[str, Any]]:
-        for row in sorted(filter(weights.__getitem__, weights), key=lambda row: -weights[row])[:MISTAKES]:
-            yield {
-                "picture": as_picture(decode(path := self._dataset.paths[row]), PICTURE_SIDE),
-                "file": as_text(path.relative_to(self._dataset.folder)),
-                "size": self._dataset.sizes[path],
-                "boxes": {kind: boxes.tolist() for kind, boxes in self._sorted_out(row).items()},
-            }
+    def _pictures(self, weights: dict[int, Any]) -> list[dict[str, Any]]:
+        rows = sorted(filter(weights.__getitem__, weights), key=lambda row: -weights[row])[:MISTAKES]
+        return [self.exhibit(self._dataset.paths[row]) for row in rows]
+
+    def exhibit(self, path: Path) -> dict[str, Any]:
+        by_kind = self._sorted_out(self._dataset.paths.index(path))
+        return {
+            "picture": as_picture(decode(path), PICTURE_SIDE),
+            "file": as_text(path.relative_to(self._dataset.folder)),
+            "size": self._dataset.sizes[path],
+            "boxes": {kind: boxes.tolist() for kind, boxes in by_kind.items()},
+            "classes": self._classes,
+        }
 
     def edit(self, plan: StreamPlan, images: Image, truths: Sequence[FramedLabels]) -> Iterator[tuple[Image, Array]]:
         """A letterbox's bars are no part of the camera's picture, and stay as they are."""

@@ -10,7 +10,6 @@ import numpy as np
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.marking import ImageMark, Marker
-from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.results import ChangedImage, Versus
 from sightcheck.export.fitting.features import fit_features
 from sightcheck.export.fitting.near_duplicates import effective_count
@@ -18,7 +17,7 @@ from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.wilson import NORMAL_90
 from sightcheck.runtime.frames.frame import as_text
-from sightcheck.runtime.frames.image_files import decode, name_order
+from sightcheck.runtime.frames.image_files import name_order
 from sightcheck.runtime.messages.contrast import Contrast, verdict_of
 
 SHOWN = 12
@@ -53,7 +52,7 @@ class OldAnswers:
 
     def __init__(self, trial: BlindTrial, dataset: Dataset, marker: Marker) -> None:
         self._trial, self._dataset, self._marker = trial, dataset, marker
-        self._looks: dict[Path, tuple[Array, Array]] = {}
+        self._scene_clues: dict[Path, tuple[Array, Array]] = {}
         """Each image's early taps and its statistics, which tell its scene."""
 
     def take(self, new: Marker, progress: Callable[[int, int], None]) -> None:
@@ -66,15 +65,15 @@ class OldAnswers:
         early = trial.bundle.tables.scaler.early
         for batch in trial.mark(dataset, self._marker, trial.model.new_stream(with_approved=False), progress):
             for frame, taps, stats in zip(batch.frames, batch.outputs.taps, batch.outputs.image_stats, strict=False):
-                self._looks[dataset.paths[int(frame.time)]] = np.nan_to_num(taps[:early], posinf=0), stats.copy()
+                self._scene_clues[dataset.paths[int(frame.time)]] = np.nan_to_num(taps[:early], posinf=0), stats.copy()
 
     def versus(self, new: Marker) -> Versus:
-        paths = sorted(self._looks.keys() & new.by_image.keys(), key=name_order)
+        paths = sorted(self._scene_clues.keys() & new.by_image.keys(), key=name_order)
         if not paths:
             raise SightcheckError(f"The images of {self._dataset.source} changed while they were read: try again.")
         pairs = [(self._marker.by_image[path], new.by_image[path]) for path in paths]
         marks = np.array([(*before[:2], *after[:2]) for before, after in pairs], float)
-        taps, stats = map(np.stack, zip(*map(self._looks.__getitem__, paths), strict=True))
+        taps, stats = map(np.stack, zip(*map(self._scene_clues.__getitem__, paths), strict=True))
         scenes = fit_features(taps, stats, np.array([after.group for _, after in pairs]), taps.shape[1]).scenes
         estimate, low, high = paired_interval(marks, scenes)
         changed = [self._change(path, *pair) for path, pair in zip(paths, pairs, strict=True)]
@@ -98,9 +97,11 @@ class OldAnswers:
     def _name(self, path: Path) -> str:
         return as_text(path.relative_to(self._dataset.folder))
 
-    def exhibits(self, found: Versus) -> dict[str, Any]:
+    def exhibits(self, found: Versus, new: Marker) -> dict[str, Any]:
         """What the report draws: by file, the pictures of the images that changed most."""
         shown = {image.file for image in found.better[:SHOWN] + found.worse[:SHOWN]}
+        paths = {name: path for path in self._scene_clues if (name := self._name(path)) in shown}
+        old = self._marker
         return {
-            "changed": {name: as_picture(decode(path)) for path in self._looks if (name := self._name(path)) in shown}
+            "changed": {name: {"before": old.exhibit(path), "now": new.exhibit(path)} for name, path in paths.items()}
         }

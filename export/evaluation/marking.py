@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from sightcheck.export.dataset import Dataset
+from sightcheck.export.evaluation.page import as_picture
 from sightcheck.export.evaluation.ranking import Ranking
 from sightcheck.export.evaluation.results import Evaluation
 from sightcheck.export.fitting.edits import Edit
@@ -15,6 +16,7 @@ from sightcheck.export.fitting.metaset import StreamPlan
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.backends.batch import Batch
 from sightcheck.runtime.bundle.files import Bundle
+from sightcheck.runtime.frames.image_files import decode
 from sightcheck.runtime.frames.images import Image
 from sightcheck.runtime.messages.report import Report
 from sightcheck.runtime.methods.calibrators import split_top
@@ -85,6 +87,10 @@ class Marker(ABC):
     @abstractmethod
     def exhibits(self) -> dict[str, Any]:
         """What the template draws."""
+
+    def exhibit(self, path: Path) -> Any:
+        """What the template draws of one marked image."""
+        return as_picture(decode(path))
 
     @abstractmethod
     def edit(self, plan: StreamPlan, images: Image, truths: Any) -> Iterable[tuple[Image, Any]]:

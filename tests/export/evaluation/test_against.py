@@ -74,10 +74,15 @@ def test_copies_of_images_do_not_narrow_the_interval(bundle, tmp_path):
 def test_a_detector_is_compared_by_its_f1(detector_bundle, tmp_path):
     data = scenes.write_labelled(tmp_path / "set", scenes.stills(40, seed=5))
     swapped = [*scenes.CLASSES[1::-1], *scenes.CLASSES[2:]]
-    [found] = api.evaluate(changed(detector_bundle, tmp_path / "new", swapped), data, against=detector_bundle)
+    new, report = changed(detector_bundle, tmp_path / "new", swapped), tmp_path / "report.html"
+    [found] = api.evaluate(new, data, against=detector_bundle, out=report)
     assert found.against.verdict == "worse"
     assert found.against.estimate == pytest.approx(found.accuracy - api.evaluate(detector_bundle, data)[0].accuracy)
     assert "false" in found.against.worse[0].after and found.against.worse[0].errors >= 2
+    before, now = report.read_text().split("Got worse")[1].split("<figure>")[1:3]
+    for figure, answer in (before, found.against.worse[0].before), (now, found.against.worse[0].after):
+        counts = (figure.count(f'<rect class="{kind}"') for kind in ("right", "false", "missed"))
+        assert "{} right, {} false, {} missed".format(*counts) == answer
 
 
 def test_a_segmenter_is_compared_by_its_pixels(segmenter_bundle, tmp_path):
