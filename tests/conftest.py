@@ -1,5 +1,6 @@
 import re
 
+import programs
 import pytest
 import streets
 from companions import write_companions
@@ -17,6 +18,11 @@ def pytest_addoption(parser):
     parser.addoption("--require-programs", action="store_true", help="Fail a test whose server or tool is missing.")
 
 
+def pytest_configure(config):
+    if config.getoption("--require-programs"):
+        programs.give_up = pytest.fail
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
@@ -28,9 +34,10 @@ def pytest_collection_modifyitems(items):
 
 def pytest_runtest_setup(item):
     for mark in item.iter_markers("needs"):
+        for name in mark.args:
+            programs.program(name)
         if missing := [name for name, found in mark.kwargs.items() if not found]:
-            give_up = pytest.fail if item.config.getoption("--require-programs") else pytest.skip
-            give_up(f"needs {' and '.join(missing)}")
+            programs.give_up(f"needs {' and '.join(missing)}")
 
 
 @pytest.fixture(autouse=True)

@@ -15,6 +15,7 @@ from fashion import COMMAND
 from http_client import ask
 from postgres import postgres
 from processes import free_port, is_listening, running, wait_until
+from programs import program
 
 from sightcheck.runtime.common.text_files import read_toml
 
@@ -52,6 +53,7 @@ def test_an_alert_links_to_the_port_that_is_published():
     assert f"SIGHTCHECK_PUBLIC_URL=${{SIGHTCHECK_PUBLIC_URL:-http://{address}}}" in collector["environment"]
 
 
+@pytest.mark.needs("mosquitto_passwd", "openssl")
 def test_the_demo_camera_reaches_the_dashboard_and_a_second_setup_keeps_the_secrets(tmp_path, detector_bundle):
     (tmp_path / "setup").mkdir()
     for path, volume in mounts("setup").items():
@@ -81,8 +83,8 @@ def test_the_demo_camera_reaches_the_dashboard_and_a_second_setup_keeps_the_secr
             text = re.sub(r"listener (\d+)", lambda found: f"listener {ports[found[1]]} 127.0.0.1", text)
             text = re.sub(r"localhost:(\d+)", lambda found: f"localhost:{ports[found[1]]}", text)
             file.write_text(text + f"user {getpass.getuser()}\n" * (service == "broker"))
-        program, *arguments = command("broker", tmp_path)
-        stack.enter_context(running(shutil.which(program) or f"/usr/sbin/{program}", *arguments))
+        broker, *arguments = command("broker", tmp_path)
+        stack.enter_context(running(program(broker), *arguments))
         stack.enter_context(running(*COMMAND, *command("collector", tmp_path), "--port", port))
         stack.enter_context(running(*COMMAND, *command("camera", tmp_path)))
         wait_until(lambda: is_listening(port))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.needs("mosquitto", "initdb")]
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 

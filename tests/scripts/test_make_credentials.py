@@ -21,7 +21,7 @@ from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC, topic, topic_name
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.needs("mosquitto_passwd", "openssl")]
 
 SCRIPT = Path(__file__).parents[2] / "scripts/make_credentials.py"
 ODD_NAME = "tör 3/+#:%"

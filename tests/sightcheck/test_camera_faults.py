@@ -1,6 +1,5 @@
 """RTSP cameras that fail and return, from a real mediamtx to a real collector."""
 
-import shutil
 import subprocess
 import threading
 import time
@@ -16,6 +15,7 @@ from fashion import COMMAND, json_lines, stream_split, write_frames
 from fleets import receiver
 from http_client import ask
 from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_until
+from programs import program
 
 from sightcheck import api
 from sightcheck.runtime.frames import freeze_watch
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.slow
 NAMES = "absent", "stalled", "frozen", "resized"
 
 
-@pytest.mark.needs(mediamtx=shutil.which("mediamtx"), ffmpeg=shutil.which("ffmpeg"))
+@pytest.mark.needs("mediamtx", "ffmpeg")
 def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bundle, tmp_path):
     port, fleet = free_port(), free_port()
 
@@ -88,7 +88,9 @@ def test_each_fault_shows_everywhere_without_an_estimate_and_ends_by_itself(bund
         wait_until(lambda: all(status(name)["backend"] != "loading" for name in NAMES))
         with ThreadPoolExecutor(len(NAMES)) as pool:
             list(pool.map(fail, NAMES))
-        subprocess.run(["promtool", "check", "metrics"], input=ask(port, "/metrics").text, text=True, check=True)
+        subprocess.run(
+            [program("promtool"), "check", "metrics"], input=ask(port, "/metrics").text, text=True, check=True
+        )
         run.terminate()
         printed = run.stdout.read()
     assert all(f"camera {name}, accuracy unknown" in printed for name in NAMES[:3])
@@ -108,7 +110,7 @@ def reports_until(is_done, *arguments, **options):
     return reports
 
 
-@pytest.mark.needs(ffmpeg=shutil.which("ffmpeg"))
+@pytest.mark.needs("ffmpeg")
 def test_a_long_run_of_repeats_between_key_frames_is_not_frozen_by_any_rule(bundle, tmp_path, monkeypatch):
     monkeypatch.setattr(freeze_watch, "SECONDS", 0.2)
     picture = cv2.resize(stream_split(1)[0][0], (112, 112))

@@ -9,6 +9,7 @@ from broker import mosquitto, subscriber
 from fashion import json_lines, sightcheck
 from http_client import ask
 from processes import free_port, wait_until
+from programs import program
 from runs import running
 
 from sightcheck import api
@@ -35,7 +36,7 @@ def test_each_camera_has_its_own_verdict_while_another_stalls(bundle, clean_fram
 
     assert 'sightcheck_frames_total{device="stalled"} 0.0\n' in metrics
     assert 'sightcheck_shift_status{device="dark/ö",status="shifted"} 1.0\n' in metrics
-    subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, check=True)
+    subprocess.run([program("promtool"), "check", "metrics"], input=metrics, text=True, check=True)
 
     logged = [line["source"] for line in json_lines((tmp_path / "frames.jsonl").read_text())]
     for name in names:

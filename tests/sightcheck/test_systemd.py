@@ -1,6 +1,5 @@
 import os
 import shlex
-import shutil
 import signal
 import socket
 import subprocess
@@ -109,7 +108,7 @@ def test_a_collector_is_ready_once_it_serves(tmp_path):
         stop(process, receive)
 
 
-@pytest.mark.needs(systemd=shutil.which("systemd-analyze"))
+@pytest.mark.needs("systemd-analyze")
 @pytest.mark.parametrize("unit", ["sightcheck.service", "sightcheck-collector.service"])
 def test_systemd_finds_nothing_wrong_with_the_unit(unit, tmp_path):
     (tmp_path / unit).write_text((UNITS / unit).read_text().replace("/opt/sightcheck/venv", sys.prefix))

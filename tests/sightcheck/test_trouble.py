@@ -1,6 +1,5 @@
 """Trouble through the commands: the terminal, the gate, restarts, followed folders and accepting a view."""
 
-import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -175,7 +174,7 @@ def test_a_trail_camera_that_is_turned_is_found_within_a_few_photos(bundle, tmp_
     assert (set(found[:8]), found[-1]) == ({None}, "turned")
 
 
-@pytest.mark.needs(ffmpeg=shutil.which("ffmpeg"))
+@pytest.mark.needs("ffmpeg")
 @pytest.mark.parametrize(("noise", "cause"), [(1, None), (0, "frozen")])
 def test_an_encoded_recording_is_frozen_only_if_its_key_frames_repeat(bundle, tmp_path, noise, cause):
     source, clip = "-f rawvideo -pix_fmt bgr24 -s 64x64 -r 30 -i -", tmp_path / "clip.mp4"

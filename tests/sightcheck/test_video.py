@@ -1,6 +1,5 @@
 """The same pictures give the same verdict as files and as video."""
 
-import shutil
 import subprocess
 
 import cv2
@@ -11,7 +10,7 @@ from fashion import json_lines, stream_split, write_frames
 from sightcheck import api
 from sightcheck.demo import scenes
 
-pytestmark = pytest.mark.needs(ffmpeg=shutil.which("ffmpeg"))
+pytestmark = pytest.mark.needs("ffmpeg")
 
 IMAGES, LABELS = stream_split(200)
 

@@ -1,9 +1,7 @@
 """A real mosquitto on loopback, and a client that listens to it."""
 
 import getpass
-import os
 import queue
-import shutil
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -13,19 +11,18 @@ from pathlib import Path
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from processes import PATIENCE_SECONDS, free_port, is_listening, running, wait_until
+from programs import program
 
 
 @contextmanager
 def mosquitto(port: int | None = None, settings: str = "allow_anonymous true") -> Iterator[int]:
     """Yields the port, a free one unless given."""
-    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}:/usr/sbin")
-    assert program, "install mosquitto to run this test"
     port = port or free_port()
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "mosquitto.conf")
         # Started by root, it would become another user, who cannot read the test's files.
         config.write_text(f"user {getpass.getuser()}\nlog_type error\nlistener {port} 127.0.0.1\n{settings}\n")
-        with running(program, "-c", config):
+        with running(program("mosquitto"), "-c", config):
             wait_until(lambda: is_listening(port))
             yield port
 

@@ -1,9 +1,8 @@
 """A real Chromium, found on PATH and driven by Playwright. Tests ask for `page`, or `browser` for several users."""
 
-import shutil
-
 import pytest
 from processes import PATIENCE_SECONDS
+from programs import program
 
 NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
@@ -12,10 +11,9 @@ NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component
 def browser():
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium")
-    assert program, "install chromium to run this test"
+    chromium = program("chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *NO_BACKGROUND_TRAFFIC])
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *NO_BACKGROUND_TRAFFIC])
 
 
 @pytest.fixture

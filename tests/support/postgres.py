@@ -12,16 +12,13 @@ from pathlib import Path
 
 import psycopg
 from processes import free_port, wait_until
+from programs import program
 
 
 class Postgres:
     def __init__(self, folder: str, settings: tuple[str, ...]) -> None:
         self._settings = settings
-        # Debian keeps the server's programs off the PATH.
-        debian = ":".join(map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)))
-        initdb = shutil.which("initdb", path=f"{os.environ['PATH']}:{debian}")
-        assert initdb, "install PostgreSQL to run this test"
-        self._programs, self._folder, self._port = Path(initdb).resolve().parent, folder, free_port()
+        self._programs, self._folder, self._port = Path(program("initdb")).resolve().parent, folder, free_port()
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         if self._user:
             shutil.chown(folder, self._user)

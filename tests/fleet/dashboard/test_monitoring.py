@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from fleets import AWKWARD_NAMES, dashboard, report
 from http_client import ask
+from programs import program
 
 from sightcheck.fleet.alerts.webhook import Webhook
 from sightcheck.fleet.dashboard.metrics import fleet_readings
@@ -18,7 +19,7 @@ RULES, GRAFANA = (TESTS.parents[1] / "fleet/monitoring" / name for name in ["ale
 
 
 def promtool(*arguments, text=None):
-    result = subprocess.run(["promtool", *arguments], input=text, capture_output=True, text=True)
+    result = subprocess.run([program("promtool"), *arguments], input=text, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 

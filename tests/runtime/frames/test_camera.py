@@ -16,7 +16,7 @@ from sightcheck.runtime.session.thermal import hottest
 
 PICTURES = [cv2.resize(np.dstack([image] * 3), (112, 112)) for image in stream_split(20)[0]]
 X264 = "-c:v libx264 -preset veryfast -tune zerolatency"
-needs_ffmpeg = pytest.mark.needs(ffmpeg=shutil.which("ffmpeg"))
+needs_ffmpeg = pytest.mark.needs("ffmpeg")
 
 
 def encoded(tmp_path, encoder, noise=0):

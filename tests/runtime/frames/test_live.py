@@ -1,4 +1,3 @@
-import shutil
 import socket
 import threading
 import time
@@ -88,7 +87,7 @@ def test_a_silent_server_is_retried_and_logged_once_without_the_password(monkeyp
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.needs(mediamtx=shutil.which("mediamtx"), ffmpeg=shutil.which("ffmpeg"))
+@pytest.mark.needs("mediamtx", "ffmpeg")
 def test_an_rtsp_stream_is_read_and_survives_a_restart(tmp_path, caplog):
     port = free_port()
     with open_source(f"rtsp://127.0.0.1:{port}/main") as source:

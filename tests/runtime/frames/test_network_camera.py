@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import re
-import shutil
 import ssl
 import subprocess
 import threading
@@ -136,7 +135,7 @@ def certificate_for(folder, name):
     return files
 
 
-@pytest.mark.needs(mediamtx=INSTALLED, openssl=shutil.which("openssl"))
+@pytest.mark.needs("mediamtx", "ffmpeg", "openssl")
 @pytest.mark.parametrize("is_its_own", [True, False])
 def test_rtmp_gives_frames_and_tls_does_only_with_a_trusted_certificate_for_that_host(
     tmp_path, monkeypatch, caplog, is_its_own

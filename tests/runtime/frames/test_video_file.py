@@ -1,6 +1,5 @@
 """Video files as cameras, phones and browsers write them."""
 
-import shutil
 import subprocess
 import time
 
@@ -17,7 +16,7 @@ from sightcheck.runtime.frames.live_source import open_source
 from sightcheck.runtime.frames.recording import Recording
 from sightcheck.runtime.frames.resize import Framing
 
-pytestmark = pytest.mark.needs(ffmpeg=shutil.which("ffmpeg"))
+pytestmark = pytest.mark.needs("ffmpeg")
 
 RNG = np.random.default_rng(0)
 COLOURS = cv2.resize(RNG.integers(30, 226, (3, 4, 3), np.uint8), (192, 128))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from broker import mosquitto
 from processes import free_port, wait_until
+from programs import program
 
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.threads import Backoff
@@ -69,7 +70,7 @@ def self_signed(folder, name, holder="IP:127.0.0.1"):
 
 @pytest.mark.parametrize(("password", "outcome"), [("secret%40%2F", "Connected"), ("secret", "refused the login")])
 def test_a_login_is_decoded_and_never_logged(tmp_path, first_outcome, password, outcome):
-    subprocess.run(["mosquitto_passwd", "-b", "-c", tmp_path / "users", "me@site", "secret@/"], check=True)
+    subprocess.run([program("mosquitto_passwd"), "-b", "-c", tmp_path / "users", "me@site", "secret@/"], check=True)
     with mosquitto(settings=f"password_file {tmp_path / 'users'}") as port:
         logged = first_outcome(f"mqtt://me%40site:{password}@127.0.0.1:{port}")
     assert outcome in logged
