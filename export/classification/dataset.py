@@ -1,8 +1,10 @@
 """A classifier's labelled images, as class folders, a CSV file or a labelling tool's file."""
 
 import logging
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +12,7 @@ import numpy as np
 
 from sightcheck.export.annotations.files import problem
 from sightcheck.export.annotations.marks import Annotations
-from sightcheck.export.annotations.splits import UNNAMED, held_out, split_named
+from sightcheck.export.annotations.splits import TRAINING, UNNAMED, held_out, split_named
 from sightcheck.export.annotations.tools import TOOLS, one_held_out, read_annotations
 from sightcheck.export.class_names import ClassFinder, tidy_name
 from sightcheck.export.dataset import Dataset, Sources
@@ -152,8 +154,23 @@ def read_dataset(source: Path, classes: list[str]) -> Dataset:
         paths = sorted(labels, key=lambda image: (classes[labels[image]], name_order(image)))
     else:
         folder, paths = stated.folder, list(labels := _numbered_groups(stated, classes))
-    require_full_range(paths)
+    require_full_range(paths := _without_training(paths, labels, folder, classes))
     return Dataset(str(source), folder, paths, np.array([labels[image] for image in paths], np.intp))
+
+
+def _without_training(paths: list[Path], labels: dict[Path, int], folder: Path, classes: list[str]) -> list[Path]:
+    """Splits may also lie within class folders, or show only in a file's paths."""
+    finder, splits = ClassFinder(classes), defaultdict[str, list[Path]](list)
+
+    @cache
+    def split_of(parent: Path, label: int) -> str:
+        names = Path(os.path.relpath(parent, folder)).parts
+        own = next((place for place, name in enumerate(names) if label in finder.named(name)), None)
+        return split_named(name for place, name in enumerate(names) if place != own)  # a class may be called `train`
+
+    for image in paths:
+        splits[split_of(image.parent, labels[image])].append(image)
+    return held_out(splits, folder) if TRAINING in splits and len(splits) > 1 and UNNAMED not in splits else paths
 
 
 def _numbered(listing: Listing, classes: list[str]) -> list[int]:

@@ -158,6 +158,21 @@ def test_class_folders_are_taken_from_the_first_held_out_split(tmp_path, splits)
     assert read(tmp_path) == [(f"stop/{splits[0]}.jpg", 0)]
 
 
+@pytest.mark.parametrize("layout", ["{label}/{split}", "listed/{split}/{label}"])
+def test_training_images_are_left_out_wherever_their_folder_lies(tmp_path, layout):
+    rows = {
+        f"{layout.format(label=label, split=split)}/a.jpg": label
+        for label in ("bus", "train")
+        for split in ("train", "val")
+    }
+    for name in rows:
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    (listing := tmp_path / "all.csv").write_text("".join(f"{name},{label}\n" for name, label in rows.items()))
+    found = read_dataset(listing if "listed" in layout else tmp_path, ["bus", "train"])
+    assert (found.labels.tolist(), ["val" in path.parts for path in found.paths]) == ([0, 1], [True, True])
+
+
 @pytest.mark.parametrize(("row", "message"), [("1, 1", "is both 'Stop' and 'café'"), ("1, x", "neither 0 nor 1")])
 def test_a_row_without_one_plain_tick_is_refused(saved, row, message):
     with pytest.raises(SightcheckError, match=f"Line 4.*{message}"):

@@ -16,7 +16,7 @@ import av
 import cv2
 import numpy as np
 import pytest
-from cameras import INSTALLED, Camera, mediamtx
+from cameras import Camera, mediamtx
 from processes import PATIENCE_SECONDS, free_port, wait_until
 
 from sightcheck.runtime.frames import live_source, video_decoding
@@ -161,7 +161,7 @@ def test_rtmp_gives_frames_and_tls_does_only_with_a_trusted_certificate_for_that
                 assert all(source.next_frame(PATIENCE_SECONDS) for source in (rtmps, rtsps, https))
 
 
-@pytest.mark.needs(**{"mediamtx and ffmpeg": INSTALLED})
+@pytest.mark.needs("mediamtx", "ffmpeg")
 def test_a_stalled_camera_gives_no_old_frame_as_its_read_times_out(tmp_path, monkeypatch):
     monkeypatch.setattr(live_source, "TIMEOUT_SECONDS", 3)
     with mediamtx(tmp_path) as server, Camera(f"{server}/a") as camera, open_source(f"{server}/a") as source:
