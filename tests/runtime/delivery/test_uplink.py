@@ -19,7 +19,7 @@ from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC, unstamp
 from sightcheck.runtime.net import mqtt
 from sightcheck.runtime.net.options import BrokerOptions
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.needs("mosquitto")]
 
 REPORTS, ACK = "sightcheck/gate/report", "sightcheck/gate/ack"
 
