@@ -131,6 +131,8 @@ comparisons = Table(
     Column("high", Double),
     Column("early", Boolean, nullable=False),  # True until some camera has run the new model for a day
     Column("audited", Boolean, nullable=False),
+    Column("label_free", Text),  # JSON: a paired figure without its audits
+    Column("relabelled", Double, nullable=False, server_default="0"),  # when the label of one of its frames changed
     Column("time", Double, nullable=False),  # of the site's latest change of model, or of the last paired figure
     Column("computed", Double, nullable=False),
 )

@@ -17,6 +17,7 @@ from sightcheck.fleet.audits.schema import PREFIXES, class_lists, images, labell
 from sightcheck.fleet.audits.screening import MIN_TASKS, Standing, standing_of
 from sightcheck.fleet.audits.verdicts import ClassJury
 from sightcheck.fleet.bulk import Row
+from sightcheck.fleet.schema import comparisons
 from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.audit_sample import AT_POINTS, WHOLE_IMAGE, WITH_BOXES
 
@@ -59,6 +60,7 @@ def review(engine: Engine) -> None:
             unchanged = (samples.c.id == bindparam("row")) & (samples.c[f"{prefix}answered"] == bindparam("as_of"))
             with engine.begin() as connection:
                 connection.execute(samples.update().where(unchanged), changes)
+                _reopen_comparisons(connection, [frames[change["row"]] for change in changes])
     with engine.begin() as connection:
         for key, grade in sorted(grades.items()):
             connection.execute(labellers.update().where(labellers.c.id == key), grade)
@@ -104,6 +106,14 @@ def _review_job(
     return grades, {
         key: {f"training_{name}": new[name] for name in ("wanted", "labels")} for key, new in results.items()
     }
+
+
+def _reopen_comparisons(connection: Connection, changed: Sequence[Any]) -> None:
+    """Those of a candidate's trial that these frames may belong to."""
+    row, models = comparisons.c, {frame.model for frame in changed}
+    theirs = row.paired, row.old_model.in_(models), row.time > min(frame.time for frame in changed) - DAY
+    for key in sorted(connection.execute(select(*comparisons.primary_key).where(*theirs))):  # so as not to deadlock
+        connection.execute(comparisons.update().filter_by(**key._asdict()).values(relabelled=time.time()))
 
 
 def _mark_finished(connection: Connection, today: int) -> None:

@@ -33,8 +33,12 @@ class SiteVerdict(NamedTuple):
     frames: int
     differing: float | None
     label_free: Figure | None
-    audits: int
-    audited: Figure | None
+    audits: int = 0
+    audited: Figure | None = None
+
+    @property
+    def pairing(self) -> Pairing:
+        return self.site, self.model, self.candidate
 
     @property
     def by_audits(self) -> bool:
@@ -45,9 +49,12 @@ class SiteVerdict(NamedTuple):
         return low > 0 or high < 0 or not low <= self.label_free.estimate <= high
 
     @property
+    def figure(self) -> Figure | None:
+        return self.audited if self.by_audits else self.label_free
+
+    @property
     def verdict(self) -> Winner:
-        figure = self.audited if self.by_audits else self.label_free
-        return verdict_of(figure.low, figure.high) if figure else verdict_of(None, None)
+        return verdict_of(self.figure.low, self.figure.high) if self.figure else verdict_of(None, None)
 
     def as_json(self) -> Row:
         figures = {
@@ -57,6 +64,10 @@ class SiteVerdict(NamedTuple):
 
 
 def site_verdicts(connection: Connection, scope: Scope, now: float) -> list[SiteVerdict]:
+    return with_audits(connection, label_free_verdicts(connection, scope), scope, now)
+
+
+def label_free_verdicts(connection: Connection, scope: Scope) -> list[SiteVerdict]:
     """For each candidate that a device's newest report names."""
     chosen = [~devices.c.retired, *(devices.c[name] == value for name, value in scope if value)]
     rows = select(*devices.c["site", "model", "candidate"]).where(devices.c.candidate.is_not(None), *chosen)
@@ -64,14 +75,21 @@ def site_verdicts(connection: Connection, scope: Scope, now: float) -> list[Site
     for site, model, text in connection.execute(rows):
         own = _CANDIDATE.validate_json(text)
         reported[site, model, own.model].append(own)
-    audited = _audited(connection, scope, now - AUDIT_DAYS * DAY) if reported else {}
     verdicts = [
-        SiteVerdict(
-            *pairing, len(own), sum(each.frames for each in own), *_pooled(own), *audited.get(pairing, (0, None))
-        )
+        SiteVerdict(*pairing, len(own), sum(each.frames for each in own), *_pooled(own))
         for pairing, own in reported.items()
     ]
     return sorted(verdicts, key=lambda each: (each.candidate, each.model, each.site or ""))
+
+
+def with_audits(connection: Connection, verdicts: Sequence[SiteVerdict], scope: Scope, end: float) -> list[SiteVerdict]:
+    """By the frames that were drawn from `AUDIT_DAYS` before `end` on."""
+    audited = _audited(connection, scope, end - AUDIT_DAYS * DAY) if verdicts else {}
+    return [
+        each._replace(audits=count, audited=figure)
+        for each in verdicts
+        for count, figure in [audited.get(each.pairing, (0, None))]
+    ]
 
 
 def _pooled(reported: Sequence[ReportedCandidate]) -> tuple[float | None, Figure | None]:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import Any
 
+from pydantic_core import from_json, to_json
 from sqlalchemy import ColumnElement, Connection, Engine, Executable, case, func, select
 
 from sightcheck.fleet.audits.estimates import Figure, Scope
 from sightcheck.fleet.bulk import Row, insert_rows
-from sightcheck.fleet.dashboard.candidates import site_verdicts
+from sightcheck.fleet.dashboard.candidates import SiteVerdict, label_free_verdicts, with_audits
 from sightcheck.fleet.rollup import HOUR
 from sightcheck.fleet.schema import RATIO, comparisons, devices, hours
 from sightcheck.runtime.common.clock import DAY
@@ -32,17 +33,29 @@ def compare_versions(engine: Engine, now: float) -> None:
 def _better_founded(new: Any) -> Row:
     """Cameras leave a comparison as they move on to another model. What all of them showed must stay."""
     kept = comparisons.c
-    wins = (new.evidence >= kept.evidence) | (new.audited & ~kept.audited)
-    columns = {column.name: case((wins, new[column.name]), else_=column) for column in kept if not column.primary_key}
+    figures = [column for column in kept if not column.primary_key and column is not kept.relabelled]
+    columns = {column.name: case((new.evidence >= kept.evidence, new[column.name]), else_=column) for column in figures}
     return columns | {"computed": new.computed}
 
 
 def _paired(connection: Connection, now: float) -> Iterator[Row]:
-    for found in site_verdicts(connection, Scope(), now):
-        if figure := found.audited if found.by_audits else found.label_free:
-            key = {"site": found.site or "", "old_model": found.model, "new_model": found.candidate, "paired": True}
-            basis = {"cameras": found.devices, "evidence": found.frames, "early": False, "audited": found.by_audits}
-            yield key | basis | figure._asdict() | {"time": now}
+    """A trial keeps its fullest label-free figure. Its audits are read anew, as labels change after it has ended."""
+    running = {each.pairing: each for each in label_free_verdicts(connection, Scope())}
+    trials = {pairing: (each, now) for pairing, each in running.items()}
+    for row in connection.execute(select(comparisons).where(comparisons.c.paired)):
+        label_free = row.label_free and Figure(*from_json(row.label_free))
+        kept = SiteVerdict(row.site or None, row.old_model, row.new_model, row.cameras, row.evidence, None, label_free)
+        if kept.pairing in running and running[kept.pairing].frames >= kept.frames:
+            continue
+        trials.pop(kept.pairing, None)
+        if row.relabelled > row.computed - COMPARE_SECONDS:  # a review takes a moment to commit
+            trials[kept.pairing] = kept, row.time
+    earliest = min((time for _, time in trials.values()), default=now)
+    for found in with_audits(connection, [each for each, _ in trials.values()], Scope(), earliest):
+        key = {"site": found.site or "", "old_model": found.model, "new_model": found.candidate, "paired": True}
+        basis: Row = {"cameras": found.devices, "evidence": found.frames, "early": False, "audited": found.by_audits}
+        basis["label_free"] = found.label_free and to_json(found.label_free).decode()
+        yield key | basis | (found.figure._asdict() if found.figure else UNKNOWN) | {"time": trials[found.pairing][1]}
 
 
 def _before_and_after(connection: Connection, now: float) -> Iterator[Row]:
@@ -62,7 +75,8 @@ def _before_and_after(connection: Connection, now: float) -> Iterator[Row]:
             key = {"site": site, "old_model": old, "new_model": new, "paired": False}
             basis = {"cameras": len(cameras), "evidence": int(sum(camera.hours for camera in cameras))}
             figure = _pooled(cameras)._asdict() if cameras else UNKNOWN
-            yield key | basis | figure | {"early": now - first < DAY, "audited": False, "time": latest}
+            basis |= {"early": now - first < DAY, "audited": False}
+            yield key | basis | figure | {"label_free": None, "time": latest}
 
 
 def _is_due(changed: float, computed: float, now: float) -> bool:

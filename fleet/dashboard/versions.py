@@ -66,7 +66,8 @@ def list_versions(
     counts = [func.count().filter(test) for test in (row.early, row.audited, ~row.early & (row.high < 0))]
     sums = [func.sum(row.cameras * row[name]) for name in Figure._fields]
     query = select(*key, func.max(row.time), func.sum(row.cameras), func.count(), *counts, *sums)
-    query = query.where(*(test for value, test in tests if value)).group_by(*key)
+    is_told = ~row.paired | row.estimate.is_not(None)  # a trial without a figure is kept only for later audits
+    query = query.where(is_told, *(test for value, test in tests if value)).group_by(*key)
     found = connection.execute(query.order_by(func.max(row.time).desc(), *key)).all()
 
     pages = max(1, math.ceil(max(len(found), len(models)) / size))

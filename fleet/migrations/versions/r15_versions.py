@@ -35,5 +35,7 @@ def upgrade() -> None:
         *(Column(name, BigInteger, nullable=False) for name in ("cameras", "evidence")),
         *(Column(name, Double) for name in ("estimate", "low", "high")),
         *(Column(name, Boolean, nullable=False) for name in ("early", "audited")),
+        Column("label_free", Text),
+        Column("relabelled", Double, nullable=False, server_default="0"),
         *(Column(name, Double, nullable=False) for name in ("time", "computed")),
     )

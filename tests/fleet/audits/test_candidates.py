@@ -8,8 +8,12 @@ from http_client import ask
 
 from sightcheck.fleet.audits.audited_difference import DisputeAudits, correct_difference
 from sightcheck.fleet.audits.estimates import AuditEstimator, Scope
+from sightcheck.fleet.audits.labellers import overrule
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.dashboard.candidates import site_verdicts
+from sightcheck.fleet.dashboard.comparisons import compare_versions
+from sightcheck.fleet.dashboard.overview import Filter
+from sightcheck.fleet.dashboard.versions import list_versions
 from sightcheck.fleet.store import store
 from sightcheck.runtime.messages.contrast import Contrast
 
@@ -17,9 +21,9 @@ EVEN = 0.5, 1, 0.5, 1, 1
 """A disputed frame on which the oracles favour neither model."""
 
 
-def running(device, site, low, high, answers=1000, model="v2"):
+def running(device, site, low, high, /, answers=1000, model="v2", **changes):
     figures = {"estimate": (low + high) / 2, "low": low, "high": high, "differing": 0.2, "verdict": "ignored"}
-    candidate = {"model": model, "frames": answers, "answers": answers} | figures
+    candidate = {"model": model, "frames": answers, "answers": answers} | figures | changes
     return report(device, "healthy", time.time(), site=site, model="v1", candidate=candidate)
 
 
@@ -88,6 +92,27 @@ def test_audits_overrule_the_label_free_verdict_at_their_own_site(engine):
     north, south = verdicts(engine)
     assert (north.verdict, north.audits, south.verdict, south.audited) == ("better", 19, "worse", None)
     assert north.audited.estimate == pytest.approx(16 * 20 / 2000)
+
+
+@pytest.mark.parametrize("has_estimate", [True, False])
+def test_a_kept_verdict_follows_labels_that_come_or_go_after_the_candidate_was_adopted(engine, has_estimate):
+    def kept():
+        review(engine)
+        compare_versions(engine, time.time())
+        with engine.connect() as connection:
+            found = list_versions(connection, Filter(), {}).compared
+        return [(each.verdict, each.audited_sites) for each in found if each.paired]
+
+    unknown = {} if has_estimate else dict.fromkeys(("estimate", "low", "high"))
+    store(engine, [running("gate", "north", -0.1, -0.02, **unknown), *(disputed(1) for _ in range(16))])
+    label_free = kept()
+    assert label_free == [("worse", 0)] * has_estimate
+    store(engine, [report("gate", "healthy", time.time() + 1, site="north", model="v2")])
+    work(engine, expert := hire(engine, "expert", trusted=True), lambda *_: [1])
+    assert kept() == [("better", 1)]
+    with engine.begin() as connection:
+        overrule(connection, expert, "barred")
+    assert kept() == label_free
 
 
 def test_frames_drawn_for_their_dispute_say_nothing_of_the_running_models_accuracy(engine):
