@@ -6,6 +6,8 @@ from sightcheck.fleet.arrivals import Fields, Incoming, seconds_of
 from sightcheck.runtime.common.clock import EARLIEST_CLOCK
 
 TOLERANCE_SECONDS = 60.0
+CURRENT_SECONDS = 300.0
+"""A report that is older on arrival counts as backlog."""
 
 
 def date(reports: Sequence[Incoming], started: float | None) -> float:

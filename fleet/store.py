@@ -15,15 +15,13 @@ from sightcheck.fleet import schema
 from sightcheck.fleet.arrivals import Arrival, Incoming, identify, read, read_fields
 from sightcheck.fleet.audits.intake import read_sample, store_samples
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
-from sightcheck.fleet.dating import date, trouble_since
+from sightcheck.fleet.dating import CURRENT_SECONDS, date, trouble_since
 from sightcheck.fleet.pictures.album import read_pictures, store_pictures
 from sightcheck.fleet.pictures.requests import read_reply, store_reply
 from sightcheck.fleet.rollup import add_to_hours, shares_of_hour, taken_back
 from sightcheck.runtime.common.errors import first_problem
 from sightcheck.runtime.messages.protocol import Acknowledgement, contains, merge
 
-CURRENT_SECONDS = 300.0
-"""A report that is older on arrival counts as backlog."""
 MAX_SET_ASIDE = 10_000
 EXCERPT_BYTES = 4096
 

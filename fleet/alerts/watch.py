@@ -7,7 +7,7 @@ from collections import defaultdict
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, Engine, case, func, select
+from sqlalchemy import ColumnElement, Connection, Engine, case, func, select
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import muted_at
@@ -15,8 +15,8 @@ from sightcheck.fleet.alerts.recovery import ENDINGS, ending
 from sightcheck.fleet.alerts.schema import announced
 from sightcheck.fleet.arrivals import as_fields, read_fields
 from sightcheck.fleet.bulk import Row, insert_rows, one_of
-from sightcheck.fleet.dating import TOLERANCE_SECONDS
-from sightcheck.fleet.health import GAP_SECONDS, TROUBLES, state_at
+from sightcheck.fleet.dating import CURRENT_SECONDS, TOLERANCE_SECONDS
+from sightcheck.fleet.health import GAP_SECONDS, TROUBLES, state_at, trouble_state
 from sightcheck.fleet.schema import devices, watch
 
 CHECK_SECONDS = GAP_SECONDS / 3
@@ -56,7 +56,7 @@ def check_fleet(engine: Engine, now: float, hearing: bool, wait: float) -> None:
 
 
 def _changed(connection: Connection, now: float) -> dict[Group, list[str]]:
-    device, state = devices.c, state_at(now)
+    device, state = devices.c, _last_known(state_at(now))
     is_new_incident = announced.c.cleared < now - NEW_INCIDENT_SECONDS
     _note_cleared(connection, now)
     trouble = state.in_(TROUBLES) & (state.is_distinct_from(announced.c.state) | is_new_incident) & ~muted_at(now)
@@ -73,6 +73,15 @@ def _changed(connection: Connection, now: float) -> dict[Group, list[str]]:
         if end := ending(earlier, read_fields(row.body)):
             groups[Group(end.kind, row.site, end.cause or row.past)].append(row.device)
     return groups
+
+
+def _last_known(state: ColumnElement[str]) -> ColumnElement[str]:
+    """A device that reports trouble and then sleeps, or drives out of reach, has not shown that it is over."""
+    device = devices.c
+    left_in_trouble = (
+        device.trouble.is_not(None) & device.current & (device.last_contact - device.time <= CURRENT_SECONDS)
+    )
+    return case({"stale": case((left_in_trouble, trouble_state(devices)), else_="stale")}, value=state, else_=state)
 
 
 def _note_cleared(connection: Connection, now: float) -> None:

@@ -94,6 +94,15 @@ def test_each_device_may_stay_silent_as_long_as_it_declared(fleet):
     assert fleet.run(90) == {("recovered", None, "silent"): ["gate"]}
 
 
+def test_a_camera_that_reports_trouble_and_sleeps_before_the_wait_is_over_is_announced(fleet):
+    fleet.states = {"trail": "alarm", "truck": "healthy"}
+    fleet.fields = {name: {"report_every": 2, "max_silence": 86_400} for name in fleet.states}
+    fleet.run(15)
+    fleet.states = {}
+    assert fleet.run(300) == {("alarm", None, "blurred"): ["trail"]}
+    assert fleet.shown() == ["stale", "stale"]
+
+
 def test_a_dead_camera_pages_with_its_cause_even_during_an_alarm(fleet):
     fleet.states = {"gate": "alarm"}
     assert fleet.run(90) == {("alarm", None, "blurred"): ["gate"]}
