@@ -67,6 +67,7 @@ devices = Table(
     Column("folded_name", Text, nullable=False, server_default=""),  # SQLite folds the case of ASCII alone
     Column("replaced", Text),  # the model that it ran before this one
     Column("replaced_at", Double),
+    Column("shared_name", Double),  # when two runs were last heard under this name at once
     Column("body", Text, nullable=False),
 )
 """Each device's newest report."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, Engine, case, func, select
+from sqlalchemy import Connection, Engine, case, false, func, select
 
 from sightcheck.fleet import schema
 from sightcheck.fleet.arrivals import Arrival, Incoming, identify, read, read_fields
@@ -86,6 +86,7 @@ def _store_reports(connection: Connection, by_boot: dict[str, list[Incoming]]) -
         boot_rows.append({"key": key, "sequences": sequences, "started": started, "by_uptime": by_uptime})
 
         state = _state(max(reports, key=lambda report: report.fields.sequence))
+        state["shared_name"] = state["last_contact"] if counted else None  # it counts only against another boot
         rival = states.get(state["device"], state)
         contact = max(rival["last_contact"], *(report.received for report in reports))
         states[state["device"]] = state = state if state["time"] >= rival["time"] else rival
@@ -127,7 +128,7 @@ def _state(report: Incoming) -> Row:
     figures = {name: known for name, figure in fields.figures.items() if (known := figure.known)}
     return _row(report) | {
         "last_contact": report.received,
-        "site": fields.site,
+        "site": fields.site or None,
         "report_every": fields.report_every,
         "max_silence": fields.max_silence,
         "outbox_dropped": fields.outbox_dropped,
@@ -149,11 +150,17 @@ def _state(report: Incoming) -> Row:
 
 def _newer_state(new: Any) -> Row:
     old = schema.devices.c
-    newer = case((new.boot == old.boot, new.sequence > old.sequence), else_=new.time > old.time)
+    # A boot that takes the name back from another runs beside it, and must not hide that one's trouble.
+    is_twin = (new.boot != old.boot) & new.shared_name.is_not(None) & new.current & old.current & (new.time > old.time)
+    is_troubled = old.trouble.is_not(None) & (new.time - old.time < old.report_every + old.report_every)
+    newer = case(
+        (new.boot == old.boot, new.sequence > old.sequence), (is_twin & is_troubled, false()), else_=new.time > old.time
+    )
     state = {column.name: case((newer, new[column.name]), else_=column) for column in old if not column.primary_key}
     changed = newer & (new.model != old.model)
     return state | {
         "last_contact": case((new.last_contact > old.last_contact, new.last_contact), else_=old.last_contact),
+        "shared_name": case((is_twin, new.shared_name), else_=old.shared_name),
         "replaced": case((changed, old.model), else_=old.replaced),
         "replaced_at": case((changed, new.time), else_=old.replaced_at),
     }

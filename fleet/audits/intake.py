@@ -26,6 +26,7 @@ def read_sample(arrival: Arrival) -> Row:
     earliest = latest - 2 * DAY if wait.exact else EARLIEST_CLOCK  # a frame may wait a day for its slot to end
     return sample.model_dump() | {
         "key": f"{sample.boot}/{sample.sequence}/{sample.device}",
+        "site": sample.site or None,
         "time": sample.time if earliest <= sample.time <= latest else latest,
         "received": arrival.received,
         "class_list": hashlib.sha256(to_json(sample.classes)).hexdigest(),

@@ -28,6 +28,7 @@ def upgrade() -> None:
 
     op.add_column("devices", Column("replaced", Text))
     op.add_column("devices", Column("replaced_at", Double))
+    op.add_column("devices", Column("shared_name", Double))
     op.create_table(
         "comparisons",
         *(Column(name, Text, primary_key=True) for name in ("site", "old_model", "new_model")),

@@ -1,7 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fleets import report, trouble
+from fleets import dashboard, report, trouble
+from http_client import ask
 from sqlalchemy import select
 
 from sightcheck.fleet.alerts.mutes import Mute, add_mute
@@ -101,6 +102,22 @@ def test_a_camera_that_reports_trouble_and_sleeps_before_the_wait_is_over_is_ann
     fleet.states = {}
     assert fleet.run(300) == {("alarm", None, "blurred"): ["trail"]}
     assert fleet.shown() == ["stale", "stale"]
+
+
+def test_a_sound_camera_does_not_hide_a_broken_one_of_the_same_name(fleet):
+    def run(steps, **boots):
+        told = {}
+        for _ in range(steps):
+            for place, (boot, state) in enumerate(boots.items()):
+                timing = {"report_every": 15, "max_silence": 45}
+                store(fleet.engine, [report("pi", state, fleet.now + place, boot=boot, site="", **timing)])
+            told |= fleet.run(15)
+        return told, "several cameras have this name" in ask(port, "/").text
+
+    with dashboard(fleet.engine) as port:
+        assert run(2, first="healthy") == run(2, restarted="healthy") == ({}, False)
+        assert run(7, broken="alarm", sound="healthy") == ({("alarm", None, "blurred"): ["pi"]}, True)
+        assert run(8, sound="healthy") == ({("recovered", None, "blurred"): ["pi"]}, False)
 
 
 def test_a_dead_camera_pages_with_its_cause_even_during_an_alarm(fleet):
