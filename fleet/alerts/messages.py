@@ -12,6 +12,8 @@ from sightcheck.fleet.bulk import Row
 
 MAX_ALERTS = 10_000
 STORED_NAMES, SPOKEN_NAMES = 1000, 5
+CHAT_LENGTH = 1000
+"""PagerDuty refuses over 1,024 characters and Discord over 2,000, and a refused alert is dropped."""
 HEADLINES = {
     "alarm": "Accuracy alarm",
     "silent": "Silent",
@@ -59,11 +61,15 @@ def describe(alert: Row) -> str:
 
 def page_of(alert: Row) -> str:
     """Where the dashboard shows what it is about, from the dashboard's own address."""
-    if alert["total"] == 1:
-        return "device?" + urlencode({"id": alert["devices"][0]})
-    return "?" + urlencode({"site": alert["site"]}) if alert["site"] else ""
+    path, query = ("device", {"id": alert["devices"][0]}) if alert["total"] == 1 else ("", {"site": alert["site"]})
+    # A chat takes a link's last dot or dash for punctuation.
+    encoded = re.sub(r"[-._~]$", lambda last: f"%{ord(last[0]):X}", urlencode(query))
+    return f"{path}?{encoded}" if all(query.values()) else ""
 
 
-def without_mentions(text: str) -> str:
-    """An unseen space keeps a device's name from calling @everyone or becoming a link in a chat."""
-    return re.sub(r"[@<\]]", "\\g<0>\N{ZERO WIDTH SPACE}", text)
+def for_chat(alert: Row, link: str) -> str:
+    """An unseen space keeps a device's name from calling @everyone or becoming a link."""
+    text = re.sub(r"[@<\]]", "\\g<0>\N{ZERO WIDTH SPACE}", describe(alert))
+    ending = f" {link}" if len(link) <= CHAT_LENGTH // 2 else ""
+    room = CHAT_LENGTH - len(ending)
+    return (text if len(text) <= room else text[: room - 1] + "…") + ending

@@ -3,7 +3,7 @@
 import logging
 import re
 
-from sightcheck.fleet.alerts.messages import GOOD_NEWS, describe, without_mentions
+from sightcheck.fleet.alerts.messages import GOOD_NEWS, for_chat
 from sightcheck.fleet.alerts.recipient import LEASE_SECONDS, Recipient
 from sightcheck.fleet.bulk import Row
 from sightcheck.runtime.common.errors import SightcheckError
@@ -30,7 +30,7 @@ class Notifier(Recipient):
 
     def _deliver(self, alert: Row, link: str) -> str | None:
         mood = "success" if alert["kind"] in GOOD_NEWS else "failure"
-        text = f"{without_mentions(describe(alert))} {link}"
+        text = for_chat(alert, link)
         with self._apprise.notify(text, notify_type=mood, body_format="text", timeout=LEASE_SECONDS / 2) as result:
             if result:
                 return None

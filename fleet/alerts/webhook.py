@@ -11,7 +11,7 @@ from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from pydantic_core import to_json
 
-from sightcheck.fleet.alerts.messages import describe, without_mentions
+from sightcheck.fleet.alerts.messages import describe, for_chat
 from sightcheck.fleet.alerts.recipient import Recipient
 from sightcheck.fleet.bulk import Row
 from sightcheck.runtime.common.errors import SightcheckError
@@ -43,7 +43,7 @@ class Webhook(Recipient):
             "time": datetime.fromtimestamp(alert["time"], timezone.utc),
             "link": link,
             "text": html.escape(f"{describe(alert)} {link}", quote=False),  # Slack and its kin read < and & as markup
-            "content": f"{without_mentions(describe(alert))} {link}",  # for Discord
+            "content": for_chat(alert, link),  # for Discord
         }
         try:
             with build_opener(_NoRedirects).open(

@@ -86,6 +86,15 @@ def test_the_post_has_the_login_and_keeps_names_as_text(engine):
     assert alert["content"] == f"Accuracy alarm (dark) at <\u200b!channel>: a, b, c, d, e and 2 more {link}"
 
 
+def test_a_chat_gets_a_text_that_it_takes_and_a_link_that_it_does_not_cut(engine):
+    with receiver() as server:
+        webhook = registered(engine, server.url)
+        raise_alerts(engine, "Main St.", "門" * 300, names=[letter * 200 for letter in "abcde"])
+        assert webhook.send_next(engine, NOW) and webhook.send_next(engine, NOW)
+    assert [len(alert["content"]) for alert in server.taken] == [1000, 1000]
+    assert server.taken[0]["content"].endswith("e… https://fleet/?site=Main+St%2E")
+
+
 def test_a_failure_shows_but_the_url_does_not(engine, caplog):
     caplog.set_level("DEBUG")
     webhook = registered(engine, f"http://me:hunter2@127.0.0.1:{free_port()}/hunter2")
