@@ -89,13 +89,17 @@ def _take_batch(
             f"No frame of the batch audit{key} has its whole answer: give each picture a class, and "
             "export them as Label Studio's JSON or CSV, or CVAT's XML."
         )
-    if untouched := _untouched(list(given), unsigned, frames):
-        first = FrameName(key, order.index(untouched[0]) + 1)
+    tail, is_untouched = _blank_tail(list(given), unsigned, frames)
+    if any(frames[sample].boxes for sample in tail):
+        first = FrameName(key, order.index(tail[0]) + 1)
         finding = f"No frame from {first} on has a box, though the model found some there"
-        if len(untouched) == len(given):
+        if len(tail) == len(given):
             raise SightcheckError(f"{finding}: give the tool's export. If all are empty, say so on the labelling page.")
-        log.warning("%s. Those %d frames are left out, and keep waiting.", finding, len(untouched))
-        given = dict(list(given.items())[: -len(untouched)])
+        if is_untouched:
+            log.warning("%s. Those %d frames are left out, and keep waiting.", finding, len(tail))
+            given = dict(list(given.items())[: -len(tail)])
+        else:  # leaving out every such end would hide the model's false boxes
+            log.warning("%s. They count as empty: if they are not, label them and give the export again.", finding)
 
     # A frame that has been audited was reached by the draw, so a further answer to it biases nothing.
     reached = {sample for sample in given if batch.blind and frames[sample].answered is not None}
@@ -114,12 +118,11 @@ def _take_batch(
     return TakenAnswers(counted, len(given) - counted, 0)
 
 
-def _untouched(order: list[int], unsigned: set[int], frames: dict[int, Any]) -> list[int]:
-    """The last frames, if nobody seems to have reached them. `unsigned` have no boxes, nor a sign of being finished."""
+def _blank_tail(order: list[int], unsigned: set[int], frames: dict[int, Any]) -> tuple[list[int], bool]:
+    """The last frames that are `unsigned`, with no box nor sign of being finished, and whether nobody reached them."""
     done = max((place for place, key in enumerate(order, 1) if key not in unsigned), default=0)
     before, after = ([key in unsigned for key in part if frames[key].boxes] for part in (order[:done], order[done:]))
-    chance = ((sum(before) + 1) / (len(before) + 2) if done else 0) ** len(after)
-    return order[done:] if chance < UNLIKELY else []
+    return order[done:], ((sum(before) + 1) / (len(before) + 2)) ** len(after) < UNLIKELY
 
 
 def _in_turn(connection: Connection, batch: Any, frames: dict[int, Any], given: Mapping[int, Any]) -> list[int]:

@@ -208,7 +208,7 @@ def drawn_classes(team):
 
 
 @ON_SQLITE
-def test_frames_that_nobody_has_reached_are_not_taken_for_empty(team):
+def test_frames_that_nobody_has_reached_are_not_taken_for_empty(team, caplog):
     out, files = yolo_batch(team, 12)
     with pytest.raises(api.SightcheckError, match="00001 on has a box, though the model found some"):
         team.answers(out, finished=True)
@@ -217,6 +217,10 @@ def test_frames_that_nobody_has_reached_are_not_taken_for_empty(team):
             (out / "labels" / file).write_text("1 0.5 0.5 0.2 0.2")
         assert team.answers(out, finished=True) == (counted, 0, 0)
     assert drawn_classes(team) == [[1]] * 11 + [[]]
+    assert "00012 on has a box, though the model found some there. They count as empty" in caplog.text
+    (out / "labels" / files[-1]).write_text("1 0.5 0.5 0.2 0.2")
+    team.answers(out, finished=True)
+    assert drawn_classes(team) == [[1]] * 12
 
 
 @ON_SQLITE
