@@ -112,7 +112,7 @@ def test_a_sound_camera_does_not_hide_a_broken_one_of_the_same_name(fleet):
                 timing = {"report_every": 15, "max_silence": 45}
                 store(fleet.engine, [report("pi", state, fleet.now + place, boot=boot, site="", **timing)])
             told |= fleet.run(15)
-        return told, "several cameras have this name" in ask(port, "/").text
+        return told, "name used twice" in ask(port, "/").text
 
     with dashboard(fleet.engine) as port:
         assert run(2, first="healthy") == run(2, restarted="healthy") == ({}, False)

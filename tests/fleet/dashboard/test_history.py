@@ -1,4 +1,5 @@
 import time
+from urllib.parse import urljoin
 
 import pytest
 from fleets import dashboard, report, trouble
@@ -111,3 +112,13 @@ def test_the_chart_is_read_by_keys_and_keeps_its_place_through_a_renewal(chart, 
     page.keyboard.press("Enter")
     page.wait_for_url("**span=**")
     assert page.evaluate("plot.data[0].at(-1)") < START + 3600
+
+
+def test_paper_gets_the_whole_chart_and_every_column(chart, page):
+    page.set_viewport_size({"width": 1400, "height": 800})
+    for path in "/device?id=gate", "/":
+        page.goto(urljoin(page.url, path))
+        page.emulate_media(media="print")
+        page.evaluate("document.body.style.width = '640px'")  # as in printing, no script hears of it
+        assert page.eval_on_selector_all(".card", "cards => cards.every(c => c.scrollWidth <= c.clientWidth)")
+        page.emulate_media(media="screen")
