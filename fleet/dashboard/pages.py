@@ -142,7 +142,9 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
                 raise unknown_device()
             stop = min(end or now, now)
             history = read_history(connection, id, stop - span, stop, row.lifetime)
-            audits = AuditEstimator(connection, stop - span).compare(Scope(device=id), stop - span, stop)
+            # A replaced model's audits would pass for the present one's.
+            model = next((point.model for point in reversed(history.points) if point.model), row.model)
+            audits = AuditEstimator(connection, stop - span).compare(Scope(device=id, model=model), stop - span, stop)
             candidates = site_verdicts(connection, Scope(device=id), now)
             shown = {"pictures": newest_pictures(connection, id), "requests": recent_requests(connection, id, now)}
             incident, mutes = incident_of(connection, row), mutes_over(connection, now, row.site, id)
@@ -169,6 +171,7 @@ def page_routes(engine: Engine, hearing: Callable[[], bool], recipients: Sequenc
             first_labels=to_label,
             history=history,
             audits=audits,
+            audited_model=model,
             span=span,
             end=stop,
         )

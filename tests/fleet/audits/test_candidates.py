@@ -129,6 +129,17 @@ def test_frames_drawn_for_their_dispute_say_nothing_of_the_running_models_accura
     assert corrected().audited == 10 and corrected().figure.estimate == pytest.approx(0.8, abs=0.02)
 
 
+def test_a_devices_page_does_not_give_the_replaced_models_audits_as_the_new_ones(engine):
+    now = int(time.time())
+    store(engine, [report("gate", "healthy", now - 100, model="v1"), *(drawn(now - 90) for _ in range(8))])
+    label_all(engine, [1])
+    with dashboard(engine) as port:
+        assert 'id="audited"' in ask(port, "/device?id=gate").text
+        store(engine, [report("gate", "healthy", now - 10, model="v2")])
+        assert 'id="audited"' not in ask(port, "/device?id=gate").text
+        assert 'id="audited"' in ask(port, f"/device?id=gate&end={now - 50}").text
+
+
 def test_three_audits_decide_nothing_and_unsettled_ones_widen_the_interval(engine):
     store(engine, [running("gate", "north", -0.1, 0.1), *(disputed(1) for _ in range(3))])
     label_all(engine, [1])
