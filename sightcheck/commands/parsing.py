@@ -3,21 +3,31 @@
 from collections import Counter
 from typing import Any
 
+from typer import BadParameter
 from typer.core import TyperCommand, TyperOption
 
 TAKE_SEVERAL = "--data", "--unlabelled"
 
 
 class Command(TyperCommand):
-    """Refuses a second value for an option that takes one. Typer would keep the last in silence."""
+    """Refuses a second value for an option that takes one. Typer would keep the last in silence.
+
+    An option that takes several words says so when it fails, which Typer does not.
+    """
 
     def parse_args(self, context: Any, args: list[str]) -> list[str]:
-        _, _, given = self.make_parser(context).parse_args(list(args))
+        values, _, given = self.make_parser(context).parse_args(list(args))
         for option, count in Counter(given).items():
             is_single = isinstance(option, TyperOption) and not option.multiple
             if count > 1 and is_single and (not getattr(option, "is_flag", False) or option.secondary_opts):
                 context.fail(f"{'/'.join(option.opts + option.secondary_opts)} is given {count} times: give it once.")
-        return super().parse_args(context, args)
+        try:
+            return super().parse_args(context, args)
+        except BadParameter as error:
+            if isinstance(failed := error.param, TyperOption) and failed.nargs > 1:
+                typed = f", not {' '.join(values[failed.name])!r}" if failed.name in values else ""
+                error.message = f"give {failed.nargs} values with spaces between them, as {failed.metavar}{typed}."
+            raise
 
 
 class DataTakesSeveral(Command):

@@ -84,6 +84,13 @@ def test_a_second_value_for_an_option_that_takes_one_is_refused(words):
     assert result.exit_code == 2 and "is given 2 times" in result.output
 
 
+@pytest.mark.parametrize("typed", ["--mean 0.4,0.4,0.4 --std 0.2,0.2,0.2", "--size 64x64 --bgr"])
+def test_an_option_of_several_values_shows_what_it_got_and_how_to_give_them(typed):
+    result = CliRunner().invoke(app, f"export m --data a --out b {typed}".split())
+    said = " ".join(result.output.replace("│", " ").split())
+    assert result.exit_code == 2 and "values with spaces between them" in said and typed.split()[1] in said
+
+
 @pytest.mark.parametrize("name", ["", "a/b", "v1\n", "x" * 61])
 def test_a_name_that_would_not_travel_is_refused(tmp_path, name):
     with pytest.raises(SightcheckError, match="--name is"):
