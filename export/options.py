@@ -29,7 +29,7 @@ CALIBRATOR_HELP = (
 
 THRESHOLD_HELP = (
     "A detector reports boxes with at least this score, by default 0.25. "
-    "A model with one score, such as an anomaly's, answers its second class above it."
+    "A classifier of two classes, or an anomaly model, answers its second class above it."
 )
 LARGEST_THRESHOLD = 1e30
 RESIZE_HELP = "stretch; short-side, which crops; or for a detector letterbox or letterbox-corner, which pad."

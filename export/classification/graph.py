@@ -26,6 +26,7 @@ from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.tasks.classification import ClassificationTask
 
 MAX_CLASSES = 4096
+SOFTMAXES = {"Softmax", "LogSoftmax"}
 EARLY_CHANNELS, EMBEDDING_CHANNELS = 256, 1024
 """Wider taps keep this many channels, which bounds the oracle's tables and time."""
 
@@ -50,17 +51,18 @@ class ClassifierGraph(Graph):
 def wrap_classifier(model: UserModel) -> Graph | None:
     if not (scores := _class_scores(model)):
         return None
-    ending, builder = behind(model.graph, scores, REPACKAGINGS | ROUNDINGS), model.builder
+    ending, builder = _ending(model, scores), model.builder
     threshold, labels, names = model.threshold(scores), model.heads.labels(scores), model.heads.class_names(scores)
-    is_explained = bool(labels) or is_probabilities(model.outputs[scores].reshape(1, -1))
+    is_explained = bool(labels) or ending.op_type in SOFTMAXES or is_probabilities(model.outputs[scores].reshape(1, -1))
     # Probabilities have lost what fp16 or int8 rounded to 0 or 1, so the scores before them are taken.
-    if ending.op_type in {"Softmax", "LogSoftmax", "Sigmoid"}:
+    if ending.op_type in {*SOFTMAXES, "Sigmoid"}:
         scores = ending.input[0]
     example = model.probe([scores])[scores]
     if max(example.shape, default=1) < example.size:
         raise SightcheckError(f"{model.path} gives several sets of probabilities. {ONE_LABEL}")
+    example = example.reshape(1, -1)
     if example.size > 1:
-        kind = ScoreKind.ONE_LABEL if is_explained or ending.op_type == "LogSoftmax" else ScoreKind.LOGITS
+        kind = ScoreKind.ONE_LABEL if is_explained else ScoreKind.LOGITS
     elif ending.op_type in SIGMOIDS:
         kind = ScoreKind.ONE_LABEL
     else:
@@ -71,10 +73,16 @@ def wrap_classifier(model: UserModel) -> Graph | None:
             if abs(threshold.level) > 1e-20
             else ScoreKind.ONE_LABEL
         )
+    if kind is ScoreKind.LOGITS:  # a model may give its sigmoids beside their logits
+        endings = (_ending(model, name) for name in model.outputs)
+        ending = next((each for each in endings if each.op_type == "Sigmoid" and each.input[0] == scores), ending)
     if example.size == 1 and ending.op_type == "Sigmoid":  # the one score now comes from before it
         ending, threshold = onnx.NodeProto(), threshold and threshold.before_sigmoid(model.path)
     row = builder.add("Cast", builder.add("Reshape", scores, np.array([-1, example.size])), to=TensorProto.FLOAT)
-    classes = add_logits(builder, row, example.reshape(1, -1), ending, model.path, threshold)
+    if threshold and model.chosen.threshold is not None and example.size == 2 and not is_probabilities(example):
+        odds = threshold.before_sigmoid(model.path).level  # of the second class, whose probability it limits
+        row, threshold = builder.add("Sub", row, np.array([0, odds], np.float32)), None
+    classes = add_logits(builder, row, example, ending, model.path, threshold)
     answering = model.with_outputs([LOGITS, *labels]) if labels else None
 
     layers = Layers(model.graph, IMAGES, scores)
@@ -83,6 +91,16 @@ def wrap_classifier(model: UserModel) -> Graph | None:
     outputs: Shapes = {LOGITS: (classes,), TAPS: (sum(widths),)}
     graph = model.finish(ClassificationTask.name, outputs, tensors, widths, layers.multiplications(shapes))
     return ClassifierGraph(**vars(replace(graph, names=names)), scores=kind, answering=answering)
+
+
+def _ending(model: UserModel, scores: str) -> onnx.NodeProto:
+    """The node that makes the scores, or that makes several probabilities which they only scale, as to percent."""
+    unscaled = behind(model.graph, scores, REPACKAGINGS | ROUNDINGS | {"Mul", "Div"})
+    if unscaled.op_type in {"Softmax", "Sigmoid"} and (given := model.outputs[scores].ravel()).size > 1:
+        shares = model.probe([unscaled.output[0]])[unscaled.output[0]].ravel()
+        if shares.size == given.size and given.max() > 0 and np.allclose(given / given.max() * shares.max(), shares):
+            return unscaled
+    return behind(model.graph, scores, REPACKAGINGS | ROUNDINGS)
 
 
 def _class_scores(model: UserModel) -> str | None:

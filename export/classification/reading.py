@@ -46,6 +46,11 @@ def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path]
             )
             if graph.scores is ScoreKind.LOG_ODDS:
                 raise SightcheckError(f"{problem}: give --threshold the score above which it answers the second class.")
+            if graph.classes == 2 and not options.output:
+                raise SightcheckError(
+                    f"{problem}: choose an output with --output, or give --threshold the second class's probability "
+                    "above which that is the answer."
+                )
             if not options.output:
                 raise SightcheckError(f"{problem}: to watch the top score all the same, name the scores with --output.")
             log.warning("%s. The top score is watched.", problem)
@@ -53,6 +58,8 @@ def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path]
 
 def advise_of_threshold(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
     """One score that the graph does not explain is taken for a logit, and may be none."""
+    if graph.scores is ScoreKind.ANOMALY and np.ptp(clean.outputs.logits.argmax(1)) == 0:
+        return ["Every image's score lies on one side of the threshold: check --threshold, and the preprocessing."]
     if graph.scores is not ScoreKind.LOG_ODDS:
         return []
     scores = np.diff(clean.outputs.logits, axis=1)[:, 0]

@@ -43,7 +43,7 @@ class Heads:
 
     def __init__(self, heads: dict[str, Head], arrays: dict[str, Array], chosen: HeadOptions) -> None:
         self._all, self._arrays, self._chosen = heads, arrays, chosen
-        named = [heads[name] for name in chosen.output] or list(heads.values())
+        self._named = named = [heads[name] for name in chosen.output] or list(heads.values())
         self.kept = {  # a label stays with the scores that it comes from
             name: head
             for name, head in heads.items()
@@ -57,7 +57,9 @@ class Heads:
         return next(head for head in self.kept.values() if head.scores == scores)
 
     def comparison(self, scores: str) -> ThresholdTest | None:
-        return next((head.comparison for head in self.kept.values() if head.scores == scores and head.comparison), None)
+        """Of several, such as one to warn and one to reject, that of the chosen output."""
+        heads = *self._named, *self.kept.values()
+        return next((head.comparison for head in heads if head.scores == scores and head.comparison), None)
 
     def suits_threshold(self, scores: str) -> bool:
         """Of two forms of one score, the model's threshold fits the one that it compares, and the user's an output."""
@@ -68,8 +70,9 @@ class Heads:
         own, found = self._of(scores), []
         for name, head in self._all.items():
             array = self._arrays[head.scores]
-            is_whole = isinstance(array, np.ndarray) and array.size == 1 and array.dtype.kind != "f"
-            if (head.is_label and self._are_alike(head, own)) or (is_whole and head.layers == own.layers):
+            is_one = isinstance(array, np.ndarray) and array.size == 1
+            is_decision = is_one and (head.is_label or array.dtype.kind != "f")
+            if (head.is_label and self._are_alike(head, own)) or (is_decision and head.layers == own.layers):
                 found.append(name)
         return found
 

@@ -117,6 +117,20 @@ def test_a_label_that_cannot_be_followed_is_held_against_the_reading(wrap, check
     assert (answers(wrap(net.model("pred_score", label), threshold=0.5)) == own(net, label)).all()
 
 
+def test_of_two_thresholds_that_of_the_chosen_output_is_used(wrap):
+    net, level = anomaly_model()
+    for name, limit in ("warn", np.float32(0.05)), ("reject", np.float32(round(level, 2))):
+        net.add("Greater", "pred_score", limit, name=name)
+    assert (own(net, "warn") != own(net, "reject")).any()
+    for name in "warn", "reject":
+        assert (answers(wrap(net.model("pred_score", "warn", "reject"), output=name)) == own(net, name)).all()
+
+
+def test_a_threshold_beyond_every_score_is_named(wrap, check):
+    net, level = anomaly_model()
+    assert "check --threshold" in check(wrap(net.model("pred_score"), threshold=35), own(net, "pred_score") > level)
+
+
 def test_an_anomaly_map_is_a_segmenter_by_its_own_threshold(wrap):
     net, level = anomaly_model()
     model = net.model("pred_score", net.add("Greater", "pred_score", level), "anomaly_map", "pred_mask")
@@ -152,6 +166,35 @@ def test_the_head_that_is_watched_is_named_and_can_be_chosen(wrap, caplog):
     assert (graph.classes, graph.answering, caplog.text) == (2, None, "")
     with pytest.raises(SightcheckError, match="no output 'hat': give --output one of scores, vest"):
         wrap(model, output="hat")
+
+
+def test_a_model_of_two_classes_is_watched_at_its_tuned_threshold(wrap, check):
+    net = centred_cnn()
+    net.add("Softmax", net.add("Gather", "scores", [0, 1], axis=1, name="pair"), name="shares")
+    second = net.add("Gather", "shares", [1], axis=1)
+    rejected = own(net, net.add("Greater", second, np.float32(0.3), name="reject"))
+    assert (rejected != own(net, "shares").argmax(1)).any()
+    with pytest.raises(SightcheckError, match=r"own `reject` differs .* --threshold"):
+        check(wrap(net.model("shares", "reject")), rejected)
+    assert (answers(wrap(net.model("shares", "reject"), output="reject")) == rejected).all()
+    for scores in "shares", "pair":
+        assert (answers(wrap(net.model(scores), threshold=0.3)) == rejected).all()
+
+
+def test_probabilities_in_percent_keep_the_models_confidence(wrap):
+    net = centred_cnn()
+    graph = wrap(net.model(net.add("Mul", net.add("Softmax", "scores"), np.float32(100))))
+    [logits] = open_session(graph.content).run([LOGITS], {IMAGES: RGB[..., ::-1].copy()})
+    assert logits == pytest.approx(own(net, "scores"), abs=1e-2)
+
+
+def test_sigmoids_are_found_in_percent_and_beside_their_logits(wrap):
+    net = centred_cnn()
+    percent = net.add("Mul", net.add("Sigmoid", "scores", name="shares"), np.float32(100))
+    for outputs in [percent], ["scores", "shares"]:
+        with pytest.raises(SightcheckError, match="Multi-label models are not supported"):
+            wrap(net.model(*outputs))
+    assert wrap(net.model("scores", "shares"), output="scores").classes == CLASSES
 
 
 def test_a_label_from_other_scores_than_those_given_is_refused(wrap, check, caplog):
