@@ -74,10 +74,8 @@ def fit_unlabelled(
     edited = np.nan_to_num(edited, posinf=0, neginf=0)
     moves = features_of(edited, scaler).reshape(EDITED_STREAMS, STREAM_FRAMES, -1).mean(1)
     axes = fit_axes(embeddings := features[:, scaler.early :], features, moves)
-    distinct, slight = (
-        effective_count(scenes),
-        least_shift(pictures, partial(infer_features, graph.backend(), scaler), axes),
-    )
+    distinct = effective_count(scenes)
+    slight = least_shift(graph, graph.backend(), pictures, partial(infer_features, scaler), axes)
     reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, distinct, slight)
     tables = Tables(scaler, own_tables(features), NO_JUDGE, SILENT_TREE, axes, reference, ErrorModel(np.zeros(0), 0.0))
     measured = {"errors": None, "temperature": 1.0, "meta_frames": len(edited), "left_out_error": None}

@@ -86,7 +86,7 @@ def fit_classifier(
     meta = infer_metaset(backend := graph.backend(), clean, streams, progress)
 
     fitter, frames = TableFitter(clean, meta), len(meta.rows)
-    tables, error = _fit_tables(backend, clean, meta, fitter, fit_tree(training), weights, progress)
+    tables, error = _fit_tables(graph, backend, clean, meta, fitter, fit_tree(training), weights, progress)
     reversals, if_reversed = fit_reversals(backend, clean, fitter, tables.judge, frames, progress)
     tables = tables._replace(task=tables.task._replace(reversals=reversals))
     default = DefaultFit(graph, clean, training, tables, fitter, frames)
@@ -99,6 +99,7 @@ def fit_classifier(
 
 
 def _fit_tables(
+    graph: Graph,
     backend: Backend,
     clean: LabelledOutputs,
     meta: MetaSet,
@@ -122,7 +123,7 @@ def _fit_tables(
     else:
         drawn, distinct = draw_evenly(weights[rows], REFERENCE_IMAGES), effective_count(scenes, weights)
         image_stats, embeddings, residuals = image_stats[rows[drawn]], embeddings[rows[drawn]], residuals[drawn]
-    slight = least_shift(clean.kept_images, partial(infer_features, backend, scaler), axes)
+    slight = least_shift(graph, backend, clean.kept_images, partial(infer_features, scaler), axes)
     reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct, slight)
     bias_weights, left_out_error = fit_bias(leave_out(streams, fit), 1, axes, reference)
     usual = _usual_probability(probabilities(readings.signals, judge), readings.prediction, len(shares))

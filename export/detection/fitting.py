@@ -80,7 +80,7 @@ def fit_detector(settled: Graph, data: Sources, classes: list[str], flags: FitOp
         embeddings, distinct = features[:, scaler.early :], effective_count(scenes)
         axes = fit_axes(embeddings, features, np.stack(moves))
         slight = least_shift(
-            [each.picture for each in examples.values()], partial(infer_features, backend, scaler), axes
+            graph, backend, [each.picture for each in examples.values()], partial(infer_features, scaler), axes
         )
         reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, distinct, slight)
         progress("Fitting the oracle", 1, 1)

@@ -102,7 +102,11 @@ def fit_segmenter(graph: Graph, data: Sources, classes: list[str], options: FitO
     axes = fit_axes(embeddings, residuals, np.stack([stream.residual for stream in replayed]))
     shares = np.mean([frame.points.shares for frame in clean.frames], axis=0)
     slight = least_shift(
-        clean.kept_images, lambda some: oracle.residuals_of(infer_unlabelled(backend, some), statistics)[0], axes
+        graph,
+        backend,
+        clean.kept_images,
+        lambda on, some: oracle.residuals_of(infer_unlabelled(on, some), statistics)[0],
+        axes,
     )
     reference = fit_reference(image_stats, shares, embeddings, residuals, axes, distinct, slight)
     left_out = leave_out(replayed, oracle.fit_point_judge)

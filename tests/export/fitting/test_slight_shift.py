@@ -1,15 +1,22 @@
 """One fixed camera's calibration images vary little, and yet a few grey levels are no shift."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import onnx
 import pytest
 import streets
 from fashion import write_frames
-from graphs import Net, conv_stack, tensors
+from graphs import HEIGHT, WIDTH, Net, conv_stack, plain_cnn, tensors
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
 from sightcheck import api
 from sightcheck.demo import data_files, scenes
+from sightcheck.export.fitting.slight_shift import least_shift
+from sightcheck.export.graphs.graph import Conversion
+from sightcheck.export.options import HeadOptions, InputOptions
+from sightcheck.export.wrapping import wrap_as_stated
 
 pytestmark = pytest.mark.slow
 
@@ -56,3 +63,15 @@ def test_a_few_grey_levels_are_no_shift_and_half_the_light_is(export, tmp_path):
     images = export(tmp_path)
     sources = [write_frames(tmp_path / str(gain), np.uint8(gain * images)) for gain in (0.96, 0.5)]
     assert [report.shift.status for report in api.estimate(tmp_path / "bundle", *sources)] == ["stable", "shifted"]
+
+
+def test_what_a_bf16_graph_gives_in_fp32_is_no_shift_either(tmp_path):
+    onnx.save(plain_cnn().model(), tmp_path / "model.onnx")
+    exact = wrap_as_stated(tmp_path / "model.onnx", InputOptions(), False, HeadOptions())[0]
+    images, axes = np.full((3, HEIGHT, WIDTH, 3), 100, np.uint8), SimpleNamespace(shift=np.eye(2))
+
+    def residuals_of(backend, some):  # the light moves the first, and the backend the second
+        return np.array([[image.mean(), 20 * (backend.name == "openvino")] for image in some])
+
+    graphs = exact, replace(exact, conversion=Conversion(backend="openvino"))
+    assert [least_shift(graph, graph.backend(), images, residuals_of, axes) for graph in graphs] == [49, 449]
