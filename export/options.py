@@ -156,7 +156,8 @@ class FitOptions(InputOptions, HeadOptions):
     def check(self) -> None:
         if self.name is not None and not NAME.fullmatch(self.name):
             raise SightcheckError(
-                f"--name is {self.name[:80]!r}: give up to 60 letters, digits, spaces and . _ + -, such as gate-v3."
+                f"--name is {self.name[:80]!r}: give up to 60 letters and digits, such as gate-v3. "
+                "Spaces and . + - may stand only between them."
             )
         object.__setattr__(self, "precision", str(self.precision).lower())
         if self.precision not in get_args(Precision):

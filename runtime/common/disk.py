@@ -29,6 +29,17 @@ def is_read_only(path: Path) -> bool:
     return False
 
 
+@contextmanager
+def _naming(path: object) -> Iterator[None]:
+    """The system's error for a failed write names no file."""
+    try:
+        yield
+    except OSError as error:
+        if is_disk_trouble(error):
+            error.filename = error.filename or str(path)
+        raise
+
+
 def write_durably(path: Path, content: bytes) -> None:
     with path.open("wb") as file:
         file.write(content)
@@ -44,7 +55,7 @@ def drafted(path: Path) -> Iterator[Path]:
     """
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+    with _naming(path), tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
         yield (draft := Path(scratch, "draft"))
         _sync(draft)
         with suppress(OSError):  # there may be no older one, and FAT has no permissions
@@ -83,7 +94,8 @@ class Lines:
                 done += os.write(self._descriptor, lines[done:])
         except OSError as error:
             if not (self._lasting and is_disk_trouble(error)):
-                raise
+                with _naming(self._name):
+                    raise
             if torn := done - lines.rfind(b"\n", 0, done) - 1:
                 with suppress(OSError):
                     os.ftruncate(self._descriptor, os.lseek(self._descriptor, -torn, os.SEEK_CUR))

@@ -1,8 +1,9 @@
+import errno
 import os
 
 import pytest
 
-from sightcheck.runtime.common.disk import drafted, write_whole
+from sightcheck.runtime.common.disk import Lines, drafted, write_whole
 
 
 def test_a_failed_draft_leaves_the_older_file_and_nothing_else(tmp_path):
@@ -26,3 +27,14 @@ def test_a_pipe_is_written_to(tmp_path):
     write_whole(pipe, b"new")
     assert (os.read(reader, 9), pipe.is_fifo()) == (b"new", True)
     os.close(reader)
+
+
+def test_a_full_disks_error_names_the_file(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with pytest.raises(OSError, match="report"), drafted(tmp_path / "report"):
+        refuse()
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="frames"):
+        patch.setattr(os, "write", refuse)
+        Lines(-1, "frames", lasting=False).write(b"\n")
