@@ -1,6 +1,8 @@
 import os
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import cv2
 import pytest
@@ -65,9 +67,10 @@ def test_a_half_written_file_waits_until_it_is_whole(camera, suffix):
 
 def test_a_file_that_changes_while_it_settles_waits(camera, monkeypatch):
     whole = encoded(0, ".bmp")
-    camera.write("a.bmp", whole[:2000].ljust(len(whole), b"\0"), age=-1)
+    camera.write("a.bmp", whole[:2000].ljust(len(whole), b"\0"))
     with monkeypatch.context() as patch:
-        patch.setattr(followed_folder.time, "sleep", lambda _: camera.write("a.bmp", whole))
+        patch.setattr(followed_folder, "SETTLE_SECONDS", DAY)  # however slowly the run starts
+        patch.setattr(followed_folder, "time", Mock(wraps=time, sleep=lambda _: camera.write("a.bmp", whole)))
         assert scored(camera) == []
     assert scored(camera) == ["a.bmp"]
 
