@@ -24,6 +24,8 @@ from sightcheck.runtime.bundle.open_backend import graph_for
 from sightcheck.runtime.frames.frame import Frame
 from sightcheck.runtime.tasks.detection.box_finder import boxes_in_frame
 
+pytestmark = pytest.mark.slow
+
 PICTURES = [scene.image for scene in scenes.stills(8, seed=1)]
 
 
@@ -129,7 +131,6 @@ def test_two_classes_in_each_others_place_are_refused(box_calibration):
         settle(data_files.DETECTOR, box_calibration, (*scenes.CLASSES[:3], "bag", "shoe"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "precision"),
     [(forms.yolo11_with_masks, "int8"), (forms.yolox, "fp16"), (forms.torchvision, "int8"), (forms.detr, "fp16")],

@@ -12,6 +12,8 @@ from sightcheck.fleet.health import GAP_SECONDS, state_at
 from sightcheck.fleet.schema import devices
 from sightcheck.fleet.store import store
 
+pytestmark = pytest.mark.slow
+
 
 class Fleet:
     """Devices and a collector on a simulated clock. Those in `states` report at each step."""

@@ -16,6 +16,8 @@ from sightcheck.runtime.frames.view.pose import search
 from sightcheck.runtime.frames.view.watch import ViewWatch
 from sightcheck.runtime.service.snapshot import restore, take_snapshot
 
+pytestmark = pytest.mark.slow
+
 YARD, ELSEWHERE, STREET = yard(0), yard(1), yard(2, width=3000)
 CAUSES = {
     "covered": ["mud", "cloth", "tape", "paper"],
@@ -288,7 +290,6 @@ def test_a_fault_that_comes_and_goes_does_not_flap():
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("harm", ["upside down", "mirrored", "haze", "tape"])
-@pytest.mark.slow
 def test_large_things_that_keep_passing_excuse_no_fault(seed, harm):
     watch = ViewWatch(picture_may_change=False)
     for second, scene in enumerate(scenes.video(170, seed)):
@@ -300,7 +301,6 @@ def test_large_things_that_keep_passing_excuse_no_fault(seed, harm):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(("pixels", "cause"), [(0.7, ""), (3, "defocused"), (4, "defocused")])
-@pytest.mark.slow
 def test_noise_over_a_plain_floor_does_not_pass_for_a_sharp_picture(seed, pixels, cause):
     cv2.setRNGSeed(seed)
     watch = ViewWatch(picture_may_change=False)
