@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
 
+from sightcheck.export.annotations.splits import TRAINING, split_named
 from sightcheck.export.annotations.tools import TOOLS
 from sightcheck.runtime.common.csv_files import PATH_HEADINGS, Columns, CsvTable, loose, open_csv
 from sightcheck.runtime.common.errors import SightcheckError
@@ -22,7 +23,6 @@ Value = TypeVar("Value")
 
 ONE_EACH = "give each image one label. A model that finds several in a picture is not supported"
 SPLIT_HEADINGS = ("split", "set", "subset", "partition", "dataset", "data set", "usage")
-TRAINING = {"train", "training"}
 ROBOFLOW_FILE = "_classes.csv"
 TICKS = {"0": False, "1": True, "false": False, "true": True}
 NOT_A_CLASS = {"unlabeled", "id", "index"}
@@ -135,8 +135,8 @@ def _refuse_mixed_splits(table: CsvTable, value: int | None) -> None:
     """A whole data set's file would pass the images that the model has memorised for unseen ones."""
     for column, heading in enumerate(table.header):
         if column != value and _spaced(heading) in SPLIT_HEADINGS:
-            splits = set(map(loose, table.values[column]))
-            if splits & TRAINING and splits - TRAINING:
+            splits = {split_named([loose(cell)]) for cell in table.values[column]}
+            if TRAINING in splits and len(splits) > 1:
                 raise SightcheckError(
                     f"The column `{heading}` of {table.path} mixes training images with others: "
                     "save the rows of each kind as a file of their own."

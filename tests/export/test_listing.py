@@ -81,6 +81,8 @@ def test_a_path_may_be_absolute_or_lead_out_of_the_folder(saved, tmp_path):
         (CLEAN + "day/9.png,stop", "Line 5.*a second time"),
         (CLEAN + "day/../day/9.png,stop", "Line 5.*a second time"),
         ("path,label,Split\nday/9.png,café,Train\né.png,stop,val", "`split`.*mixes training images"),
+        ("path,label,split\nday/9.png,café,train2017\né.png,stop,val2017", "`split`.*mixes training images"),
+        ("path,label,split\nday/9.png,café,Training set\né.png,stop,holdout", "`split`.*mixes training images"),
         ("path,label,Label 2\nday/9.png,café,stop\né.png,stop,", "more labels in the column `label 2`"),
         (CLEAN.replace("stop", "stop,go"), "Line 4.*does not fit the header"),
         ('path,label,note\nday/9.png,café,"5 cm\né.png,stop,\n', "Line 2.*not closed"),
