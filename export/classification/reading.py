@@ -9,6 +9,7 @@ import numpy as np
 from sightcheck.export.classification.graph import ClassifierGraph, ScoreKind
 from sightcheck.export.classification.inference import LabelledOutputs
 from sightcheck.export.dataset import even_rows
+from sightcheck.export.graphs.outputs import ONE_LABEL
 from sightcheck.export.options import HeadOptions
 from sightcheck.runtime.backends.base import IMAGES, LOGITS
 from sightcheck.runtime.backends.onnx_session import open_session
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 CHECKED_IMAGES, MOST_DIFFERENT = 100, 0.01
 NOTABLE_GAIN, NOTABLE_GAP = 0.1, 0.02
 LEAST_EXACT, LEAST_BLANK = 2 / 3, 0.02
+SATURATED = 0.02
+"""Sigmoids come this near to both 0 and 1, however the graph spells them. Cosines do not."""
 
 
 def require_own_answers(graph: ClassifierGraph, pictures: Sequence[Image | Path], options: HeadOptions) -> None:
@@ -81,10 +84,14 @@ def advise_of_threshold(graph: ClassifierGraph, clean: LabelledOutputs) -> list[
 
 def advise_of_several_labels(graph: ClassifierGraph, clean: LabelledOutputs) -> list[str]:
     """Trained against the rest, a class is mostly alone above 0, and some images have none. A softmax ignores 0."""
+    if graph.scores is not ScoreKind.LOGITS:
+        return []
+    if 0 <= clean.outputs.logits.min() < SATURATED and 1 - SATURATED < clean.outputs.logits.max() <= 1:
+        raise SightcheckError(f"The model's scores each run from 0 to 1, as a sigmoid's do. {ONE_LABEL}")
     above, top = clean.outputs.logits > 0, clean.right.mean()
     exact = np.mean(above[np.arange(len(above)), clean.labels] & (above.sum(1) == 1))
     has_blanks = np.mean(~above.any(1)) >= LEAST_BLANK
-    if not (graph.scores is ScoreKind.LOGITS and has_blanks and LEAST_EXACT * top < exact < top - NOTABLE_GAP):
+    if not (has_blanks and LEAST_EXACT * top < exact < top - NOTABLE_GAP):
         return []
     return [
         "The scores look like those of a multi-label model without its sigmoids. Every figure is of the top class "

@@ -197,6 +197,18 @@ def test_sigmoids_are_found_in_percent_and_beside_their_logits(wrap):
     assert wrap(net.model("scores", "shares"), output="scores").classes == CLASSES
 
 
+def test_sigmoids_that_the_graph_spells_out_are_found_and_cosines_pass(wrap, check):
+    net, one = centred_cnn(), np.float32(1)
+    labels, steep = own(net, "scores").argmax(1), net.add("Mul", "scores", 8 / abs(own(net, "scores")).max())
+    by_exp = net.add("Div", one, net.add("Add", net.add("Exp", net.add("Neg", steep)), one))
+    by_tanh = net.add("Mul", net.add("Add", net.add("Tanh", steep), one), one / 2)
+    for scores in by_exp, by_tanh:
+        with pytest.raises(SightcheckError, match="Multi-label models are not supported"):
+            check(wrap(net.model(scores)), labels)
+    cosines = net.add("Add", net.add("Mul", steep, one / 40), one / 4)
+    assert check(wrap(net.model(cosines)), labels) == ""
+
+
 def test_a_label_from_other_scores_than_those_given_is_refused(wrap, check, caplog):
     net = centred_cnn()
     label = net.add("Min", net.add("ArgMax", "scores", axis=1), 2, name="label")
