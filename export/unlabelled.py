@@ -20,6 +20,7 @@ from sightcheck.export.options import FitOptions, InputOptions, ModelConfig, Pro
 from sightcheck.kernels.arrays import Array
 from sightcheck.kernels.invariants import SILENT_TREE
 from sightcheck.kernels.judge import Judge
+from sightcheck.runtime.backends.base import Backend
 from sightcheck.runtime.backends.batch import infer_all
 from sightcheck.runtime.bundle.tables import Tables
 from sightcheck.runtime.common.errors import SightcheckError
@@ -62,20 +63,20 @@ def fit_unlabelled(
     graph, classes, own_tables, advice = exporter.without_labels(graph, pictures, names, config, options)
     if not classes:
         raise SightcheckError("The model does not name its classes: give --classes one name a line, in output order.")
-    frames = _at_full_size(sources, steps, options.seconds)
-    taps, image_stats = _infer(graph, frames, len(pictures), partial(progress, "Inferring pictures"))
+    backend, frames = graph.backend(), _at_full_size(sources, steps, options.seconds)
+    taps, image_stats = _infer(backend, frames, len(pictures), partial(progress, "Inferring pictures"))
     if not np.isfinite(taps).all():
         raise SightcheckError("The model's output is not finite: check the model, --mean and --std.")
     scaler, features, _, scenes = usual = fit_features(
         taps, image_stats, np.zeros(len(taps), np.intp), graph.early_features
     )
     spoilt = [Frame(picture, 0, "") for picture in _edited(pictures, max(graph.preprocessing.shape))]
-    edited, _ = _infer(graph, spoilt, len(spoilt), partial(progress, "Inferring edited images"))
+    edited, _ = _infer(backend, spoilt, len(spoilt), partial(progress, "Inferring edited images"))
     edited = np.nan_to_num(edited, posinf=0, neginf=0)
     moves = features_of(edited, scaler).reshape(EDITED_STREAMS, STREAM_FRAMES, -1).mean(1)
     axes = fit_axes(embeddings := features[:, scaler.early :], features, moves)
     distinct = effective_count(scenes)
-    slight = least_shift(graph, graph.backend(), pictures, partial(infer_features, scaler), axes)
+    slight = least_shift(graph, backend, pictures, partial(infer_features, scaler), axes)
     reference = fit_reference(image_stats, np.zeros(len(classes)), embeddings, features, axes, distinct, slight)
     tables = Tables(scaler, own_tables(features), NO_JUDGE, SILENT_TREE, axes, reference, ErrorModel(np.zeros(0), 0.0))
     measured = {"errors": None, "temperature": 1.0, "meta_frames": len(edited), "left_out_error": None}
@@ -114,11 +115,11 @@ def _require_enough(pictures: int) -> None:
 
 
 def _infer(
-    graph: Graph, frames: Iterable[Frame], expected: int, progress: Callable[[int, int], None]
+    backend: Backend, frames: Iterable[Frame], expected: int, progress: Callable[[int, int], None]
 ) -> tuple[Array, Array]:
     """[frames, taps] and [frames, IMAGE_STAT_COLUMNS]. A camera gives only about as many as `expected`."""
     taps, image_stats = list[Array](), list[Array]()
-    for batch in infer_all(graph.backend(), frames):
+    for batch in infer_all(backend, frames):
         taps.extend(batch.outputs.taps[: len(batch.frames)].copy())
         image_stats.extend(batch.outputs.image_stats[: len(batch.frames)].copy())
         progress(min(len(taps), expected - 1), expected)

@@ -17,7 +17,7 @@ from sightcheck import api
 from sightcheck.demo import data_files, scenes
 
 # isort: split
-from cameras import INSTALLED, Camera, mediamtx  # fleet_rig has put tests/support on the path
+from cameras import Camera, mediamtx  # fleet_rig has put tests/support on the path
 from faults import LIBFAKETIME, FalseClock, can_mount, fill, on_small_disk, seen_by, write_fragile_model
 from processes import is_listening
 
@@ -28,7 +28,7 @@ FILM_FRAMES, LABELLED_IMAGES = 600, 150
 class Rig(ExitStack):
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        if not (INSTALLED and LIBFAKETIME and can_mount()):
+        if not (shutil.which("mediamtx") and shutil.which("ffmpeg") and LIBFAKETIME and can_mount()):
             sys.exit("The soak needs mediamtx, ffmpeg, libfaketime, and user and mount namespaces.")
         self.folder, self.database = folder, f"sqlite:///{folder}/fleet.sqlite"
         self.clock = FalseClock(folder / "clock")

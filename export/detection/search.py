@@ -156,6 +156,8 @@ class FormSearch:
     def answers(self, choice: Choice) -> Array:
         """[2, objects]: of those that a box of any class lies on, the labelled class and that of the best such box."""
         dataset = self._sets[choice.reading.numbering.names]
+        if len(dataset.scored) == 1:  # no other class's boxes are read
+            return np.zeros((2, 0), int)
 
         def pair(row: int) -> list[tuple[float, float]]:
             if not (picture := self._read(row, choice.preprocessing.resize)):

@@ -94,8 +94,8 @@ class Lines:
                 done += os.write(self._descriptor, lines[done:])
         except OSError as error:
             if not (self._lasting and is_disk_trouble(error)):
-                with _naming(self._name):
-                    raise
+                error.filename = str(self._name)
+                raise
             if torn := done - lines.rfind(b"\n", 0, done) - 1:
                 with suppress(OSError):
                     os.ftruncate(self._descriptor, os.lseek(self._descriptor, -torn, os.SEEK_CUR))

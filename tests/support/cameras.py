@@ -1,6 +1,5 @@
 """A real mediamtx on loopback, and cameras that publish H.264 to it through ffmpeg and fail on request."""
 
-import shutil
 import subprocess
 import threading
 import time
@@ -18,7 +17,6 @@ from processes import free_port, is_listening, running, wait_until
 
 from sightcheck.demo import data_files
 
-INSTALLED = bool(shutil.which("mediamtx") and shutil.which("ffmpeg"))
 RATE = 10
 SETTINGS = """
 logLevel: error
