@@ -4,7 +4,7 @@ import ssl
 import threading
 import time
 from collections.abc import Generator, Iterator
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPException, HTTPMessage, HTTPResponse
 from itertools import takewhile
 from pathlib import Path
 from urllib import request
@@ -40,9 +40,25 @@ Received = tuple[Pixels | None, bool]
 """A picture, or None for a damaged one, and whether it was predicted from others."""
 
 
+class _MissingChallenge(request.BaseHandler):
+    """Takes a refusal that names no kind of login as asking for Basic, which such cameras expect, and curl sends.
+
+    Basic shows the password, so a camera that has ever named a kind, such as Digest, is not taken so.
+    """
+
+    handler_order = request.HTTPDigestAuthHandler.handler_order - 1
+    _has_named_one = False
+
+    def http_error_401(self, _request: object, _answer: object, _status: int, _text: str, headers: HTTPMessage) -> None:
+        self._has_named_one |= "WWW-Authenticate" in headers
+        if not self._has_named_one:
+            headers["WWW-Authenticate"] = 'Basic realm=""'
+
+
 class NetworkCamera:
     def __init__(self, url: SplitResult) -> None:
         self._url, self._kind, self._is_encrypted = url, url.scheme[:4], url.scheme.endswith("s")
+        self._missing_challenge = _MissingChallenge()
 
     def pictures(
         self, timeout: float, snapshot_seconds: float, closed: threading.Event
@@ -68,7 +84,8 @@ class NetworkCamera:
             logins.add_password(None, origin, unquote(url.username), unquote(url.password or ""))
         handlers = [request.HTTPDigestAuthHandler(logins), request.HTTPBasicAuthHandler(logins)]
         secure = [request.HTTPSHandler(context=ssl.create_default_context())] if self._is_encrypted else []
-        opener = request.build_opener(request.ProxyHandler({}), *handlers, *secure)  # no proxy sees a camera's login
+        direct = request.ProxyHandler({})  # no proxy sees a camera's login
+        opener = request.build_opener(direct, self._missing_challenge, *handlers, *secure)
         due = time.monotonic()
         while not pause(due - time.monotonic(), closed):
             due = max(due + snapshot_seconds, time.monotonic())

@@ -43,7 +43,10 @@ def md5(*parts):
 
 class WebCamera(BaseHTTPRequestHandler):
     def do_GET(self):
-        if not self.is_logged_in():
+        self.server.logins.append(self.headers.get("Authorization", "").partition(" ")[0])
+        if not self.is_logged_in() and ("curt" in self.path or ("tiring" in self.path and len(self.server.logins) > 1)):
+            self.answer(401, "Content-Type", "text/plain")
+        elif not self.is_logged_in():
             challenge = 'Digest realm="cam", nonce="n", qop="auth"' if "digest" in self.path else 'Basic realm="cam"'
             self.answer(401, "WWW-Authenticate", challenge)
         elif "snapshot" in self.path:
@@ -78,10 +81,10 @@ class WebCamera(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def web_camera(certificate=None):
-    """Yields its address."""
+def web_camera(certificate=None, logins=None):
+    """Yields its address. `logins` gets the kind of each request's login."""
     with ThreadingHTTPServer(("127.0.0.1", 0), WebCamera) as server:
-        server.numbers = count()
+        server.numbers, server.logins = count(), [] if logins is None else logins
         if certificate:
             (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(*certificate)
             server.socket = context.wrap_socket(server.socket, server_side=True)
@@ -106,7 +109,9 @@ def quick_retries(monkeypatch):
     monkeypatch.setattr(live_source, "LONGEST_RETRY_SECONDS", 0.05)
 
 
-@pytest.mark.parametrize("path", ["video.mjpg", "video?bare&digest", "snapshot.jpg", "cgi-bin/snapshot.cgi?digest"])
+@pytest.mark.parametrize(
+    "path", ["video.mjpg", "video?bare&digest", "video?curt", "snapshot?curt", "cgi-bin/snapshot.cgi?digest"]
+)
 def test_jpeg_pictures_come_over_http_as_a_stream_or_one_by_one(path):
     with web_camera() as address:
         source = open_source(f"http://{LOGIN}@{address}/{path}")
@@ -126,6 +131,14 @@ def test_a_wrong_login_or_page_is_named_without_the_password_or_the_key(caplog):
         assert "sent text/html" in complaint(f"http://{LOGIN}@{address}/{KEY} \n/é", caplog)
     for scheme in "http", "https", "rtmp", "rtmps", "rtsps":
         assert "refused" in complaint(f"{scheme}://{LOGIN}@{address}/live/{KEY}?pass={KEY}", caplog)
+
+
+@pytest.mark.parametrize(("query", "kinds"), [("curt", {"", "Basic"}), ("digest&tiring", {"", "Digest"})])
+def test_a_refusal_without_a_challenge_gets_the_bare_password_unless_the_camera_knows_digest(query, kinds, caplog):
+    with web_camera(logins=(logins := [])) as address, open_source(f"http://me:wrong@{address}/video?{query}"):
+        wait_until(lambda: logins.count("") > 2)
+    assert set(logins) == kinds
+    assert "status 401" in caplog.text
 
 
 def certificate_for(folder, name):
