@@ -87,7 +87,10 @@ class Monitor:
             number, time = self._begin_frame(time)
             frame = self._frame(image, time, str(number), {**self._session.tags, **(tags or {})}, triggered=triggered)
             results = self._score(self._session.model.batch, [frame], given)
-        return results[0] if results else FrameResult(frame.name, time, None, None, math.nan, math.nan, (), idle=True)
+        if results:
+            return results[0]
+        own = self._session.stream.bundle.task.idle_fields((image.shape[1], image.shape[0]), self._rgb)
+        return FrameResult.of_idle(frame.name, time, own)
 
     def observe_crops(
         self,

@@ -53,5 +53,8 @@ class ResultPublisher:
         self._broadcast.send([encode(row) for row in (rows if self._broadcast.listeners else rows[-1:])])
 
     def answer(self, results: list[FrameResult]) -> bytes:
-        """To the program that posted the frame last scored. An idle frame has no result."""
-        return (results and self._broadcast.latest) or to_json({"device": self._device, "idle": True})
+        """To the program that posted the frame last scored. An idle one gets its task's empty fields."""
+        if results and self._broadcast.latest:
+            return self._broadcast.latest
+        idle = FrameResult.of_idle("", 0, self._session.stream.bundle.task.idle_fields((0, 0), False))
+        return to_json({"device": self._device, "idle": True} | idle.detail.line_fields())

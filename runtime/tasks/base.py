@@ -134,6 +134,10 @@ class Task(ABC):
         """Whether such a scorer has found that the model misses most of what is there."""
         return False
 
+    def idle_fields(self, size: tuple[int, int], rgb: bool) -> dict[str, Any]:
+        """Its fields of an idle frame's `FrameResult`. `size` is that frame's width and height."""
+        return {}
+
     def published_fields(self, logits: Array, confidence: float) -> dict[str, Any]:
         """What a published result adds to its frame's line in `--frames`."""
         return {}

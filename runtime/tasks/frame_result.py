@@ -1,6 +1,7 @@
 """What users get for each frame."""
 
-from typing import Literal, NamedTuple
+import math
+from typing import Any, Literal, NamedTuple
 
 from sightcheck.runtime.tasks.detail import Detail
 from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
@@ -25,9 +26,13 @@ class FrameResult(NamedTuple):
     maps: PixelMaps | None = None
     """A segmenter's. The prediction is then its largest class, and confidence and probability are means over pixels."""
     idle: bool = False
-    """The scene was empty and the model did not run. There is no prediction, and both numbers are NaN."""
+    """The scene was empty and the model did not run. There is no prediction or box, and both numbers are NaN."""
     boxes: FrameBoxes | None = None
     """A detector's. Prediction and confidence are then the best box's, if any, and the probability is the F1."""
+
+    @classmethod
+    def of_idle(cls, frame: str, time: float, own: dict[str, Any]) -> "FrameResult":
+        return cls(frame, time, None, None, math.nan, math.nan, (), idle=True, **own)
 
     @property
     def detail(self) -> Detail:

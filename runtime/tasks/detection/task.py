@@ -14,6 +14,7 @@ from sightcheck.runtime.stats.window import WindowSums
 from sightcheck.runtime.tasks.base import Ratio, Task
 from sightcheck.runtime.tasks.detection.box_finder import BoxFinder
 from sightcheck.runtime.tasks.detection.figures import BoxEstimates, estimate_boxes
+from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 from sightcheck.runtime.tasks.detection.scorer import BoxScorer
 
 NARROW = 0.5
@@ -59,6 +60,11 @@ class DetectionTask(Task):
 
     def new_scorer(self) -> BoxScorer:
         return BoxScorer(self.tables, self.judge, self.classes)
+
+    def idle_fields(self, size: tuple[int, int], rgb: bool) -> dict[str, Any]:
+        indices, scores = np.empty(0, np.intp), np.empty(0)
+        scored = np.flatnonzero(self.tables.suppression.is_scored)
+        return {"boxes": FrameBoxes(np.empty((0, 4)), indices, scores, scores, 0.0, size, self.classes, scored, rgb)}
 
     def is_found_blind(self, scorer: BoxScorer) -> bool:
         return scorer.blindness.is_blind

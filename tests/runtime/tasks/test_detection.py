@@ -98,6 +98,12 @@ def test_a_frame_without_boxes_is_trusted_only_in_a_sound_picture(detector_bundl
     assert max(result.probability for result in covered) < 0.5 < 0.9 < min(result.probability for result in sound)
 
 
+def test_an_idle_frame_has_empty_boxes(detector_bundle):
+    result = api.Monitor(detector_bundle, rgb=True).observe(image := STILLS[0].image, triggered=False)
+    assert (result.idle, list(result.boxes), result.boxes.corners.shape) == (True, [], (0, 4))
+    assert (result.boxes.overlay(image) == image).all()
+
+
 def test_objects_that_stay_in_view_count_once(detector_bundle):
     still = next(scene for scene in STILLS if len(scene.boxes) == 3)
     noise = np.random.default_rng(0).integers(0, 3, (100, *still.image.shape), np.uint8)
