@@ -1,14 +1,20 @@
+import random
 import re
+from types import SimpleNamespace
 
+import cv2
 import programs
 import pytest
 import streets
 from companions import write_companions
 from fashion import RULES, export, stream_split, write_frames
+from processes import PATIENCE_SECONDS
 
 from sightcheck import api
 from sightcheck.demo import data_files, scenes
 from sightcheck.runtime.backends.cores import Cores
+from sightcheck.runtime.delivery import broadcast, uplink
+from sightcheck.runtime.outputs import audit_sampler
 from sightcheck.runtime.session.loaded_model import LoadedModel
 from sightcheck.runtime.session.options import ModelOptions
 
@@ -33,6 +39,9 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_runtest_setup(item):
+    # Before any fixture, so that no draw depends on which tests this worker has run.
+    random.seed(0)
+    cv2.setRNGSeed(0)
     for mark in item.iter_markers("needs"):
         for name in mark.args:
             programs.program(name)
@@ -43,6 +52,21 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def own_state_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture(autouse=True)
+def seeded_audits(monkeypatch):
+    """The sampler has a generator of its own."""
+    seeded = SimpleNamespace(Random=lambda: random.Random(0), random=random.Random(0).random)
+    monkeypatch.setattr(audit_sampler, "random", seeded)
+
+
+@pytest.fixture
+def patient_delivery(monkeypatch):
+    """For a test that expects everything to arrive. A device gives up after seconds, which a slow machine may need."""
+    monkeypatch.setattr(uplink, "FLUSH_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr(uplink, "PATIENT_FLUSH_SECONDS", PATIENCE_SECONDS)
+    monkeypatch.setattr(broadcast, "MAX_WAIT_SECONDS", PATIENCE_SECONDS)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,18 @@
+import random
+import sqlite3
+
 import pytest
 from postgres import postgres
+from sqlalchemy import Engine, event
 
 from sightcheck.fleet.database import open_database
+
+
+@event.listens_for(Engine, "connect")
+def draw_by_the_seed(connection, _):
+    """The database chooses gold frames, and SQLite's own generator takes no seed."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.create_function("random", 0, random.Random(0).random)
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,7 @@ from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC
 from sightcheck.runtime.net import mqtt
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("patient_delivery")]
 
 
 @contextmanager

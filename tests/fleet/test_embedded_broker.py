@@ -1,7 +1,7 @@
 import socket
 from contextlib import ExitStack
 
-from processes import free_port
+from processes import PATIENCE_SECONDS, free_port
 
 from sightcheck.fleet.embedded_broker import embedded_broker
 
@@ -20,7 +20,7 @@ def test_no_client_is_dropped_when_many_join_and_subscribe_at_once():
     with embedded_broker(port := free_port()), ExitStack() as stack:
 
         def join(packets):
-            client = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=10))
+            client = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=PATIENCE_SECONDS))
             client.sendall(packets)
             return client
 

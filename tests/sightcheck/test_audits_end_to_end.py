@@ -13,23 +13,20 @@ from fleets import receiver
 from http_client import ask
 from operators import invite, label
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS, wait_until
+from processes import wait_until
 
 from sightcheck import api
 from sightcheck.demo import scenes
-from sightcheck.runtime.delivery import uplink
 from sightcheck.runtime.outputs import audit_sampler
 
 pytestmark = pytest.mark.slow
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 TROUSER, BAG = 1, 8
 
 
 @pytest.fixture
-def fleet(tmp_path, monkeypatch):
+def fleet(tmp_path, monkeypatch, patient_delivery):
     """Yields the dashboard's address, the alerts that a webhook took, and a function that runs the device."""
-    monkeypatch.setattr(uplink, "FLUSH_SECONDS", PATIENCE_SECONDS)
     yesterday = (time.time() // 86400 - 1) * 86400
 
     def run(bundle, frames, hour, **options):

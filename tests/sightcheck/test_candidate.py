@@ -1,11 +1,11 @@
 import threading
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import streets
 from fashion import CLASSES, json_lines, stream_split, write_frames
-from processes import wait_until
+from processes import PATIENCE_SECONDS, wait_until
 from rivals import changed
 from runs import running
 
@@ -36,7 +36,8 @@ def worse(bundle, tmp_path):
 
 @pytest.fixture
 def samples(monkeypatch):
-    """Those that reach an outbox."""
+    """Those that reach an outbox, at the end of a day, when its whole budget is there."""
+    monkeypatch.setattr("sightcheck.runtime.outputs.audit_sampler.time", lambda: 86400 * 20_001 - 1.0)
     found, add = [], outbox.Outbox.add
     monkeypatch.setattr(outbox.Outbox, "add", lambda own, each: found.append(each) or add(own, each))
     return lambda: [each for each in found if hasattr(each, "chance")]
@@ -70,29 +71,27 @@ def test_results_trouble_and_reports_are_as_without_it(bundle, worse, clean_fram
 
 
 def test_a_slow_candidate_holds_up_no_frame_and_rests_nine_times_as_long(bundle, worse, clean_frames, monkeypatch):
-    release, compare, calls = threading.Event(), Rival.of, []
-    monkeypatch.setattr(Rival, "of", lambda *given: release.wait(20) and compare(*given))
-    monkeypatch.setattr(candidate.CandidateTrial, "_compare", counted(candidate.CandidateTrial._compare, calls))
+    """On the candidate's clock, its first comparison takes a second. It ends once 200 frames have been scored."""
+    release, compare, clock, scored = threading.Event(), Rival.of, SimpleNamespace(now=0), []
+
+    def compare_slowly(*given):
+        assert release.wait(PATIENCE_SECONDS)
+        clock.now = 1
+        return compare(*given)
 
     def note(report):
         scored.append(report.since_last.frames)
         if sum(scored) >= 200:
             release.set()
 
-    scored = []
+    trials, take = [], candidate.CandidateTrial.take
+    monkeypatch.setattr(
+        candidate.CandidateTrial, "take", lambda trial, model: trials.append(trial) or take(trial, model)
+    )
+    monkeypatch.setattr(candidate, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(Rival, "of", compare_slowly)
     api.run(bundle, clean_frames, candidate=worse, report_every=1, on_report=note)
-    began, ended, rested = calls[0]
-    assert sum(scored) == 300 and release.is_set()
-    assert rested - began == pytest.approx(10 * (ended - began), rel=0.2)
-
-
-def counted(compare, calls):
-    def timed(trial, *given):
-        began, rivals = time.monotonic(), compare(trial, *given)
-        calls.append((began, time.monotonic(), trial._rested))
-        return rivals
-
-    return timed
+    assert (sum(scored), [trial._rested for trial in trials]) == (300, [pytest.approx(10)])
 
 
 def test_a_candidate_that_fails_is_left_out_and_the_run_goes_on(bundle, worse, clean_frames, monkeypatch, caplog):
@@ -112,8 +111,7 @@ def test_a_restart_goes_on_with_the_same_candidates_sums_alone(bundle, worse, tm
     assert [frames_after(str(index), other) for index, other in enumerate(others)] == [20, 40, 20, None]
 
 
-def test_disputed_frames_get_most_of_the_audits(bundle, worse, clean_frames, tmp_path, samples, monkeypatch):
-    monkeypatch.setattr("sightcheck.runtime.outputs.audit_sampler.time", lambda: 86400 * 20_001 - 1.0)
+def test_disputed_frames_get_most_of_the_audits(bundle, worse, clean_frames, tmp_path, samples):
     options = {"candidate_share": 1, "audit_budget": 30, "state": tmp_path / "state"}
     found = run(bundle, clean_frames, candidate=changed(bundle, tmp_path / "near", crop=0.85), **options)[-1].candidate
     disputed = [each for each in samples() if each.candidate_answer]

@@ -12,7 +12,7 @@ from collectors import collector, guarded_broker
 from fleets import receiver
 from http_client import ask
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS, wait_until
+from processes import wait_until
 from videos import film
 
 from sightcheck import api
@@ -20,9 +20,7 @@ from sightcheck.demo import scenes
 from sightcheck.runtime.delivery.outbox import Outbox
 from sightcheck.runtime.messages.pictures import PictureSet
 
-pytestmark = pytest.mark.slow
-
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("patient_delivery")]
 
 
 @contextmanager

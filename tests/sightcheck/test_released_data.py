@@ -63,7 +63,7 @@ def test_a_state_file_resumes_with_its_window_methods_scored_files_and_freeze(tm
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
 
 
-def test_an_outbox_reaches_a_collector_with_its_audit_frames(tmp_path, monkeypatch):
+def test_an_outbox_reaches_a_collector_with_its_audit_frames(tmp_path, monkeypatch, patient_delivery):
     camera = Camera(FOLDER / "classifier", tmp_path, monkeypatch, calendar=CALENDAR + 3600)
     shutil.copytree(FOLDER / "state", camera.state)
     drawn, broker = rows_of(next(camera.state.glob("*.samples")))["reports"], free_port()

@@ -26,7 +26,7 @@ from sightcheck.runtime.delivery import broadcast
 from sightcheck.runtime.frames.posted_images import MAX_AT_ONCE
 from sightcheck.runtime.session import result_routes
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("patient_delivery")]
 
 ROOT = Path(__file__).parents[2]
 IMAGES = stream_split(40)[0]
@@ -114,6 +114,12 @@ def test_posted_images_get_a_monitors_results_each_under_its_cameras_name(bundle
     assert sum(report.since_last.unreadable for report in reports) == 3
 
 
+def test_a_detector_answers_an_idle_post_with_empty_boxes(detector_bundle, tmp_path):
+    *empty, image = (scene.image for scene in scenes.video(9, items=0))
+    with running(detector_bundle, "post", background=write_frames(tmp_path, empty)) as (port, _):
+        assert post(port, image).json().items() >= {"idle": True, "boxes": []}.items()
+
+
 def test_posts_are_bounded_in_size_and_number(bundle, monkeypatch):
     with pytest.raises(api.SightcheckError, match="give --port too"):
         api.run(bundle, "post")
@@ -122,14 +128,23 @@ def test_posts_are_bounded_in_size_and_number(bundle, monkeypatch):
         too_long = {"Content-Length": str(result_routes.MAX_IMAGE_BYTES + 1)}
         assert ask(port, "/frames", b"", too_long, "POST").status == 413
         assert ask(port, "/frames", b"--", {"Content-Type": "multipart/form-data"}, "POST").status == 415
-        monkeypatch.setattr(result_routes, "POST_SECONDS", 1)
-        with ExitStack() as stack:
-            for _ in range(MAX_AT_ONCE):
-                stalled = stack.enter_context(socket.create_connection(("127.0.0.1", port)))
-                stalled.sendall(b"POST /frames HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n")
+        with stalled_posts(port):
             wait_until(lambda: post(port, IMAGES[0]).status == 429)
-            assert stalled.recv(12) == b"HTTP/1.1 408"
+        wait_until(lambda: post(port, IMAGES[0]).status == 200)
+        monkeypatch.setattr(result_routes, "POST_SECONDS", 0.1)
+        with stalled_posts(port) as connections:
+            assert connections[0].recv(12) == b"HTTP/1.1 408"
             wait_until(lambda: post(port, IMAGES[0]).status == 200)
+
+
+@contextmanager
+def stalled_posts(port):
+    """As many as a device takes at once."""
+    with ExitStack() as stack:
+        connections = [stack.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(MAX_AT_ONCE)]
+        for each in connections:
+            each.sendall(b"POST /frames HTTP/1.1\r\nHost: localhost\r\nContent-Length: 10\r\n\r\n")
+        yield connections
 
 
 def test_a_stalled_listener_loses_results_and_another_gets_them_all(bundle, monkeypatch, caplog):

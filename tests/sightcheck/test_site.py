@@ -90,8 +90,9 @@ def test_a_new_bundle_changes_only_its_own_cameras(bundle, detector_bundle, clea
         wait_until(lambda: "boxes" in ask(port, "/result?device=b").json())
         status, image = ask(port, "/status?device=a").json(), (clean_frames / "frame0.png").read_bytes()
         assert [ask(port, "/frames?device=posted", image, method="POST").status for _ in range(2)] == [200, 429]
-    assert (status["task"], status["since_last"]["dropped"] < 4) == ("classification", True)
-    assert 0 < status["frames"] <= 4 * status["uptime"] + 2
+    assert status["task"] == "classification" and status["frames"]
+    # A slow machine drops some frames, but none of those that the rate leaves out.
+    assert status["frames"] + status["since_last"]["dropped"] <= 4 * status["uptime"] + 2
 
 
 @pytest.mark.parametrize(

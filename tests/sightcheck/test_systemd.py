@@ -41,7 +41,7 @@ def service(command, folder, abstract=False, **environment):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind("\0" + address[1:] if abstract else address)
 
-        def receive(seconds=6 * PATIENCE_SECONDS):  # a first start compiles the kernels
+        def receive(seconds=2 * PATIENCE_SECONDS):  # a first start compiles the kernels
             manager.settimeout(seconds)
             try:
                 return manager.recv(100).decode()

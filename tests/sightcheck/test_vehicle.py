@@ -17,7 +17,7 @@ from vehicle import LABELS, PICTURES, Engine, road
 from sightcheck.api import Hub, Monitor, SightcheckError
 from sightcheck.runtime.delivery.outbox_file import OutboxFile
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("patient_delivery")]
 
 
 def test_a_vehicles_monitors_reach_the_collector_separately_over_one_login(bundle, segmenter_bundle, tmp_path):

@@ -9,8 +9,9 @@ NO_BACKGROUND_TRAFFIC = ["--disable-background-networking", "--disable-component
 
 @pytest.fixture(scope="module")  # Playwright keeps an event loop running in the main thread for as long as it is open
 def browser():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     chromium = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *NO_BACKGROUND_TRAFFIC])

@@ -50,9 +50,9 @@ def report(device, state, time, **changes):
     return arrival(time, **{"device": device, "sequence": int(time), **CHANGES[state], **changes})
 
 
-def dashboard(engine, hearing=True, recipients=(), token=None):
+def dashboard(engine, hearing=True, recipients=(), token=None, port=0):
     """A context that yields the port."""
-    return serve_app(collector_app(engine, lambda: hearing, lambda: True, recipients), "127.0.0.1", 0, token)
+    return serve_app(collector_app(engine, lambda: hearing, lambda: True, recipients), "127.0.0.1", port, token)
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -4,9 +4,6 @@ import cv2
 import numpy as np
 from browser import hurry
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS
-
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 
 
 def invite(page, home):

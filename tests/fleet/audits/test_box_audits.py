@@ -27,11 +27,6 @@ FOUND = [(0.125, 0.125, 0.25, 0.5, 0), (0.5, 0.5, 0.75, 0.75, 1)]
 UNSEEN = [0.75, 0.125, 0.875, 0.25, 2, 0]
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    random.seed(0)
-
-
 def fill(engine, count, boxes=FOUND, **changes):
     store(engine, [drawn_boxes(boxes, **changes) for _ in range(count)])
 
@@ -48,7 +43,8 @@ def by_hand(sample, task):
 def figures(engine):
     review(engine)
     with engine.connect() as connection:
-        return {name: each.figure for name, each in AuditEstimator(connection, 0).figures(Scope(), 0, 2e9).items()}
+        found = AuditEstimator(connection, 0).figures(Scope(), 0, time.time())
+    return {name: each.figure for name, each in found.items()}
 
 
 def flags(engine):
@@ -108,12 +104,13 @@ def test_labellers_who_disagree_widen_the_interval_until_it_holds_the_truth(engi
 
 
 @ON_SQLITE
-def test_gold_catches_who_keeps_every_predrawn_box(engine):
-    fill(engine, 330)
+def test_gold_catches_who_keeps_every_predrawn_box(engine, monkeypatch):
+    monkeypatch.setattr("sightcheck.fleet.audits.assignment.GOLD_SHARE", 0.5)  # so that any seed lays enough traps
+    fill(engine, 150)
     work(engine, hire(engine, "ann", trusted=True), truth, 30)
     review(engine)
-    work(engine, hire(engine, "careful", job="training"), by_hand, 150)
-    work(engine, hire(engine, "lazy", job="training"), lambda sample, task: task.prelabels, 150)
+    work(engine, hire(engine, "careful", job="training"), by_hand, 60)
+    work(engine, hire(engine, "lazy", job="training"), lambda sample, task: task.prelabels, 60)
     review(engine)
     assert {name: "kept the wrong pre-label" in flag for name, flag in flags(engine).items()} == {"lazy": True}
 

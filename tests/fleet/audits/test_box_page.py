@@ -8,13 +8,11 @@ from browser import hurry
 from fleets import dashboard
 from http_client import ask
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS
 
 from sightcheck.fleet.audits.questions import MOST_DRAWN
 from sightcheck.fleet.audits.schema import tasks
 from sightcheck.fleet.store import store
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 FOUND = [(0.1, 0.1, 0.3, 0.3, 0), (0.5, 0.5, 0.9, 0.9, 1), (0.6, 0.1, 0.7, 0.2, 2)]
 

@@ -9,12 +9,10 @@ from browser import hurry
 from fleets import dashboard
 from http_client import ask
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS
 
 from sightcheck.fleet.audits.schema import tasks
 from sightcheck.fleet.store import store
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 

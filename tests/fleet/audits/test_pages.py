@@ -8,13 +8,11 @@ from browser import hurry
 from fleets import AWKWARD_NAMES, dashboard
 from http_client import ask
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS
 
 from sightcheck.fleet.audits.review import review
 from sightcheck.fleet.audits.schema import labellers, tasks
 from sightcheck.fleet.store import store
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 TOKEN = "s3cret-of-16-chars"
 

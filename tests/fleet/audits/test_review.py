@@ -21,11 +21,6 @@ from sightcheck.fleet.store import store
 ON_SQLITE = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    random.seed(0)
-
-
 def fill(engine, count, **changes):
     store(engine, [drawn(**{"predictions": [number % 4]} | changes) for number in range(count)])
 

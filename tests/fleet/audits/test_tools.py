@@ -1,7 +1,6 @@
 """`audit frames` and `audit answers`. A tool is played by filling in the files that it would load."""
 
 import json
-import random
 import shutil
 import time
 from xml.etree import ElementTree
@@ -61,7 +60,6 @@ class Team:
 
 @pytest.fixture
 def team(engine, database_url, tmp_path):
-    random.seed(0)
     return Team(engine, database_url, tmp_path)
 
 

@@ -85,6 +85,7 @@ def test_the_pages_show_each_tasks_figures_side_by_side(engine, page):
         assert cells("devices", "yard") == cells("devices", "gone") == [[], [], []]
         assert page.inner_text("#accuracy").startswith("Accuracy or F1,")
         page.click("text=gate")
+        page.wait_for_url("**/device?id=gate")  # and for its scripts
         assert page.inner_text("#accuracy").startswith("F1,")
         assert "detection" in page.inner_text(".tiles") and "60.0%" in page.inner_text("#figure-recall")
         assert page.evaluate("[1, 4, 7].map(i => plot.series[i].label)") == ["F1", "Precision", "Recall"]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from fleets import dashboard, report
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS
+from processes import PATIENCE_SECONDS, free_port
 
 from sightcheck.fleet.alerts.messages import Group, add_alert
 from sightcheck.fleet.alerts.mutes import Mute, active_mutes, add_mute
@@ -25,7 +25,6 @@ from sightcheck.runtime.common.clock import DAY
 from sightcheck.runtime.messages.pictures import Picture, PictureSet
 from sightcheck.runtime.net.http_server import serve_app
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 TOKEN = "s3cret-of-16-chars"
 PHONE = {"width": 390, "height": 700}
 
@@ -161,7 +160,7 @@ def test_a_browser_gets_a_page_for_any_address_and_an_empty_collector_its_comman
 
 
 def test_a_page_that_cannot_renew_or_act_says_why(engine, page):
-    with dashboard(engine, token=TOKEN) as port:
+    with dashboard(engine, token=TOKEN, port=free_port()) as port:
         page.goto(f"http://127.0.0.1:{port}/")
     with serve_app(collector_app(engine, bool, bool, []), "127.0.0.1", port, TOKEN + "2"):
         page.clock.run_for(10_000)

@@ -3,14 +3,12 @@ import time
 import pytest
 from fleets import AWKWARD_NAMES, dashboard, report
 from playwright.sync_api import expect
-from processes import PATIENCE_SECONDS
 
 from sightcheck.fleet.alerts.watch import check_fleet
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.schema import devices
 from sightcheck.fleet.store import store
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000)
 TOKEN = "s3cret-of-16-chars"
 
 

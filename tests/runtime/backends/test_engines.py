@@ -94,7 +94,7 @@ def test_livez_answers_and_systemd_waits_while_engines_are_built(
 
     def build_slowly(*arguments):
         begun.release()
-        assert allowed.acquire(timeout=3 * PATIENCE_SECONDS)
+        assert allowed.acquire(timeout=PATIENCE_SECONDS)
         return build(*arguments)
 
     def unread():

@@ -12,7 +12,7 @@ from sightcheck.runtime.delivery.options import ReportOptions
 from sightcheck.runtime.delivery.route import deliver
 from sightcheck.runtime.messages.report import Trouble
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("patient_delivery")]
 
 NAME = "tör 3/+#{{"
 

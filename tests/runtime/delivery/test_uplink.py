@@ -19,7 +19,7 @@ from sightcheck.runtime.messages.protocol import HEARTBEAT_TOPIC, unstamp
 from sightcheck.runtime.net import mqtt
 from sightcheck.runtime.net.options import BrokerOptions
 
-pytestmark = [pytest.mark.slow, pytest.mark.needs("mosquitto")]
+pytestmark = [pytest.mark.slow, pytest.mark.needs("mosquitto"), pytest.mark.usefixtures("patient_delivery")]
 
 REPORTS, ACK = "sightcheck/gate/report", "sightcheck/gate/ack"
 
@@ -28,8 +28,9 @@ REPORTS, ACK = "sightcheck/gate/report", "sightcheck/gate/ack"
 def threads_end(caplog, monkeypatch):
     caplog.set_level(logging.INFO)
     monkeypatch.setattr(mqtt, "LONGEST_RETRY_SECONDS", 0.2)
+    others = set(threading.enumerate())
     yield
-    wait_until(lambda: not any("mqtt" in thread.name for thread in threading.enumerate()))
+    wait_until(lambda: not any("mqtt" in thread.name for thread in set(threading.enumerate()) - others))
 
 
 @contextmanager

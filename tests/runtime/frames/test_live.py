@@ -38,14 +38,14 @@ def test_a_bad_source_is_refused_without_its_password(spec):
 
 
 def test_a_slow_reader_gets_the_newest_frame_and_the_rest_are_counted(tmp_path):
-    started = time.monotonic()
+    started, others = time.monotonic(), set(threading.enumerate())
     with open_source(str(write_video(tmp_path / "clip.mp4", 7, rate=100)), loop=True) as source:
         wait_until(lambda: source.dropped > 20)
     frame = source.next_frame(0)
     assert frame.name == str(source.dropped % 7)
     assert frame.time > started + 20 / 100  # a replay never runs ahead of its rate
     assert source.next_frame(0) is None
-    assert "sightcheck-source" not in [thread.name for thread in threading.enumerate()]
+    wait_until(lambda: "sightcheck-source" not in [thread.name for thread in set(threading.enumerate()) - others])
 
 
 def test_a_replayed_folder_is_decoded(tmp_path):

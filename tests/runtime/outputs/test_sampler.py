@@ -1,4 +1,3 @@
-import random
 from contextlib import closing
 from types import SimpleNamespace
 
@@ -92,7 +91,6 @@ def test_a_detectors_empty_frames_keep_their_chance_and_its_boxes_are_numbered_a
         return FrameResult("", 0, "c" if boxes else None, 2 if boxes else None, 0, 0.9, (), boxes=found)
 
     monkeypatch.setattr(module, "time", lambda: 86_399.0)
-    monkeypatch.setattr(module, "random", SimpleNamespace(Random=lambda: random.Random(0)))
     samples = []
     outbox = SimpleNamespace(path=tmp_path / "outbox", add=samples.append, safe=list, finish=list)
     with closing(module.Sampler(40, outbox, MANIFEST, "gate", None)) as drawing:

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 from fashion import CLASSES, json_lines, stream_split, write_frames
-from processes import free_port, wait_until
+from processes import PATIENCE_SECONDS, free_port, wait_until
 
 from sightcheck import api
 from sightcheck.runtime.bundle.files import content_hash
@@ -118,15 +118,15 @@ def metric(port, sample):
 def test_a_half_done_copy_is_refused_once_and_taken_when_it_is_whole(bundle, clean_frames, tmp_path, caplog):
     live, port = variant(bundle, tmp_path / "live"), free_port()
     with running(live, clean_frames, port=port) as reports:
-        shutil.copy(RELEASED / "manifest.json", live)
+        Path(shutil.copy(RELEASED / "manifest.json", tmp_path)).replace(live / "manifest.json")
         wait_until(lambda: reports[-1].refused == "files")
         assert metric(port, 'bundle_refused{check="files"}') == 1
         before = scored(reports, "live")
         wait_until(lambda: scored(reports, "live") > before + 15)
+        (warning,) = [each.message for each in caplog.records if "refused" in each.message]
         shutil.copytree(RELEASED, live, dirs_exist_ok=True)
         wait_until(lambda: scored(reports, name(RELEASED)))
     assert reports[-1].refused is None
-    (warning,) = [each.message for each in caplog.records if "refused" in each.message]
     assert "live keeps running" in warning and "has changed since export" in warning
 
 
@@ -170,7 +170,9 @@ def test_a_reload_tries_again_when_the_fault_lay_elsewhere(bundle, clean_frames,
 def test_frames_are_scored_while_a_bundle_loads(bundle, clean_frames, tmp_path, monkeypatch):
     link, loading, loaded = point(tmp_path / "current", bundle), threading.Event(), threading.Event()
     with running(link, clean_frames) as reports:
-        monkeypatch.setattr(loaded_model.LoadedModel, "load_kernels", lambda *_: (loading.set(), loaded.wait(30)))
+        monkeypatch.setattr(
+            loaded_model.LoadedModel, "load_kernels", lambda *_: (loading.set(), loaded.wait(PATIENCE_SECONDS))
+        )
         point(link, RELEASED)
         wait_until(loading.is_set)
         before = scored(reports, name(bundle))
