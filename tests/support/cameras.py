@@ -80,5 +80,7 @@ class Camera:
                     picture = poisoned(picture)
                 if self.scene == "still":
                     picture = (picture + rng.normal(0, 3, picture.shape)).clip(0, 255).astype(np.uint8)
+                unsent = np.broadcast_to(np.atleast_3d(picture), (self._side, self._side, 3)).tobytes()
                 if self.scene != "stalled":
-                    pipe.write(np.broadcast_to(np.atleast_3d(picture), (self._side, self._side, 3)).tobytes())
+                    while unsent:  # a signal can cut a write short, which would displace every later picture
+                        unsent = unsent[pipe.write(unsent) :]
