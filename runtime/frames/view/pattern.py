@@ -142,11 +142,6 @@ class Pattern:
         expected = other.levels * ((self.level + 1) / (other.level + 1))
         return np.asarray(abs(self.levels - expected) > 2 * BLACK + 0.15 * expected)
 
-    def share_of_detail(self, parts: Array) -> float:
-        """The share of its detailed parts that are among these, of [GRID / 2, GRID / 2]."""
-        detailed = _halved(self.detail) > CLEAR_DETAIL
-        return int(np.count_nonzero(parts & detailed)) / max(int(detailed.sum()), 16)
-
     @property
     def tone(self) -> Array:
         """[5]: the logarithms of its level, contrast and sharpness, and its shares of blue and of red."""

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from sightcheck.kernels.arrays import Array
-from sightcheck.runtime.frames.dwell import MOST_PER_LOOK
-from sightcheck.runtime.frames.view.pattern import CLEAR_DETAIL, PART_GONE, SAME, SIDE, Pattern, Thumbnail, quantile
+from sightcheck.runtime.frames.dwell import LOOK_SECONDS, MOST_PER_LOOK
+from sightcheck.runtime.frames.view.pattern import CLEAR_DETAIL, SAME, SIDE, Edges, Pattern, Thumbnail, quantile
 
 PLAIN = 0.015
 """A picture with less richness shows nothing."""
@@ -17,9 +17,11 @@ CHANCE = 0.15
 """Two pictures of noise have less likeness."""
 ACTIVE_SHARE = 1 / 30
 """Of the cells. A clock changes fewer."""
-RESTLESS_SHARE, RESTLESS_SECONDS = 0.25, 12.0
+EARLIER_SECONDS, RECENT_SECONDS = 12.0, 60.0
 BACKDROP = 0.55
-"""A likeness that a fixed camera keeps over those seconds in heavy traffic, and a vehicle on a road does not."""
+"""A likeness that a fixed camera keeps to an earlier look in heavy traffic, and a vehicle on a road does not."""
+REVISITED = 0.65
+"""One that two places on a motorway do not reach."""
 PHOTO_SECONDS = 600.0
 """Between two looks so far apart, shadows may have moved and night may have fallen."""
 
@@ -29,7 +31,8 @@ class Sight:
     thumbnail: Thumbnail
     pattern: Pattern
     last: Pattern
-    earlier: Pattern
+    recent: list[Edges]
+    earlier: Edges
     """From some seconds ago, if the picture has stood since. Slow travel shows only against it."""
     time: float
     pause: float
@@ -55,16 +58,16 @@ class Sight:
     @cached_property
     def stillness(self) -> Array:
         """[GRID / 2, GRID / 2]: how like each part is to what it was some seconds ago."""
-        return self.pattern.edges.likeness_by_part(self.earlier.edges)
+        return self.pattern.edges.likeness_by_part(self.earlier)
 
     @cached_property
-    def is_restless(self) -> bool:
-        """It has changed as the view from a vehicle does, whose horizon and bonnet stay where they are."""
-        if not self.steady:
-            return quantile(self.pattern.detail, 5 / 6) > CLEAR_DETAIL and not self.is_plain()
-        if self.is_photo or self.pattern.edges.likeness(self.earlier.edges).in_place >= BACKDROP:
+    def is_new(self) -> bool:
+        """A vehicle keeps reaching new pictures. A camera that swings comes back to those it has shown."""
+        if self.is_plain() or quantile(self.pattern.detail, 5 / 6) <= CLEAR_DETAIL or (self.is_photo and self.steady):
             return False
-        return self.pattern.share_of_detail(self.stillness < PART_GONE) > RESTLESS_SHARE
+        likeness = self.pattern.edges.likeness
+        bar = max(REVISITED, likeness(self.last.edges).best)  # in slow travel, the last look is the most alike
+        return likeness(self.earlier).in_place < BACKDROP and all(likeness(each).best <= bar for each in self.recent)
 
     @property
     def has_activity(self) -> bool:
@@ -81,18 +84,18 @@ class Sights:
 
     def __init__(self) -> None:
         self._pixels, self._time, self._steady = np.zeros((SIDE, SIDE, 3), np.uint8), -math.inf, 0.0
-        self._recent: deque[tuple[float, Pattern]] = deque()
+        self._last: Pattern | None = None
+        self._recent: deque[tuple[float, Edges]] = deque(maxlen=round(RECENT_SECONDS / LOOK_SECONDS))
         self.was_plain = False
 
     def next(self, thumbnail: Thumbnail, time: float) -> Sight:
-        pattern, last = Pattern(thumbnail.pixels), self._recent[-1][1] if self._recent else Pattern(self._pixels)
+        pattern, last = Pattern(thumbnail.pixels), self._last or Pattern(self._pixels)
         pause = 0.0 if self._time == -math.inf else max(time - self._time, 0.0)
         repeat = pattern.edges.likeness(last.edges).in_place
         self._steady = self._steady + min(pause, MOST_PER_LOOK) if repeat >= SAME else 0.0
-        while self._recent and not (self._steady and 0 < time - self._recent[0][0] <= RESTLESS_SECONDS):
-            self._recent.popleft()
-        earlier = self._recent[0][1] if self._recent else last
-        sight = Sight(thumbnail, pattern, last, earlier, time, pause, repeat, self._steady)
-        self._pixels[:], self._time, self.was_plain = thumbnail.pixels, time, sight.is_plain()
-        self._recent.append((time, pattern))
+        recent = [edges for seen, edges in self._recent if 0 < time - seen <= RECENT_SECONDS]
+        stood = (edges for seen, edges in self._recent if 0 < time - seen <= min(self._steady, EARLIER_SECONDS))
+        sight = Sight(thumbnail, pattern, last, recent, next(stood, last.edges), time, pause, repeat, self._steady)
+        self._pixels[:], self._last, self._time, self.was_plain = thumbnail.pixels, pattern, time, sight.is_plain()
+        self._recent.append((time, pattern.edges))
         return sight

@@ -5,13 +5,13 @@ from sightcheck.runtime.frames.dwell import SLOWEST_LOOK_SECONDS
 from sightcheck.runtime.frames.view.sight import Sight
 
 JOURNEY_SECONDS, JOURNEY_FROM_VIEW = 15.0, 60.0
-"""A camera moves once its picture has kept changing for so long. The second outlasts the hands that turn it away."""
+"""A camera moves once it has shown new pictures for so long. The second outlasts the hands that turn it away."""
 STOP_RATE = 0.25
 """A second's stop takes away so many seconds of a journey."""
 PARKED_SECONDS, FIXED_SECONDS = DAY, 7 * DAY
 """A view of the first age is no mere stop of a vehicle. After the second, no journey excuses its loss."""
 MOUNTED_SECONDS, STILL = 3600.0, 0.75
-"""Nor does any once a camera that never travelled has stood so long, since one that dangles seems to travel too.
+"""Nor does any once a camera that never travelled has stood so long, since one that spins seems to travel too.
 
 It stands while each look has that likeness to the last. A motorway keeps one view for hours, but with less."""
 LONGEST_PAUSE = DAY / 4
@@ -32,7 +32,7 @@ class Travel:
 
     def may_be_leaving(self, sight: Sight) -> bool:
         is_mounted = self._stood >= MOUNTED_SECONDS and not self._came_by_journey
-        return not is_mounted and self._age < FIXED_SECONDS and sight.is_restless
+        return not (is_mounted or self.has_left) and self._age < FIXED_SECONDS and sight.is_new
 
     def stay(self, sight: Sight) -> None:
         """Takes a look that clearly shows the view."""

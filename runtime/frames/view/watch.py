@@ -180,7 +180,7 @@ class ViewWatch:
         if not is_plain:
             self._shown_level = max(sight.pattern.level, sight.last.level)  # noise passes for a picture at first
             has_stood = sight.steady >= SETTLED_SECONDS or (sight.steady > 0 and not self.usual)
-            if has_stood and (self._picture_may_change or not sight.is_restless):
+            if has_stood and (self._picture_may_change or not sight.is_new):
                 self._begin(sight, opinion)
         return None
 

@@ -156,6 +156,21 @@ def test_a_camera_that_has_stood_for_an_hour_may_not_start_to_move(camera):
     assert camera.film(180, dangling) == "moved"
 
 
+@pytest.mark.parametrize("every", [2, 6])
+def test_a_camera_that_swings_in_its_first_hour_is_no_vehicle(every):
+    def swinging(_, stage):
+        return STREET[:, 500 + round(60 * np.sin(stage.fleeting.uniform(0, 2 * np.pi))) :][:, :192]
+
+    (camera := Camera(every)).film(60)
+    assert camera.film(150, swinging) == "moved"
+
+
+def test_a_vehicle_that_creeps_comes_back_to_no_picture():
+    (camera := Camera(every=2)).film(60, picture=STREET[:, :192])
+    camera.film(150, lambda _, stage: STREET[:, round(3 * stage.seconds) :][:, :192])
+    assert camera.changes == [""]
+
+
 def test_a_vehicle_may_leave_a_motorway_that_has_looked_alike_for_an_hour():
     def motorway(picture, stage):
         left = stage.fleeting.integers(2800)
