@@ -14,8 +14,10 @@ from unicodedata import normalize
 from xml.etree import ElementTree
 
 from sightcheck.export.annotations.splits import (
+    TEST,
     TRAINING,
     UNNAMED,
+    VALIDATION,
     Member,
     by_split,
     held_out,
@@ -75,9 +77,12 @@ def root_of(folder: Path) -> Path:
     """The data set's folder, from one such as `images/val` or `Annotations`, whose other half lies beside it."""
     if folder.match("ImageSets/Main"):
         return folder.parents[1]
-    is_split = split_named([folder.name]) != UNNAMED
-    kind = folder.parent if is_split and folder.parent.name.lower() in KIND_FOLDERS else folder
-    return kind.parent if kind.name.lower() in KIND_FOLDERS else folder
+    if not (kind := next((each for each in (folder, *folder.parents) if each.name.lower() in KIND_FOLDERS), None)):
+        return folder
+    part = folder.relative_to(kind)
+    is_split = kind == folder.parent and split_named([folder.name]) != UNNAMED
+    halves = [each for each in kind.parent.glob("*") if each.name.lower() in KIND_FOLDERS and each != kind]
+    return kind.parent if kind == folder or is_split or any((half / part).is_dir() for half in halves) else folder
 
 
 class DataFolder:
@@ -118,9 +123,23 @@ class DataFolder:
             images[upload_name(image.stem)].append(image)
         return images
 
+    @cached_property
+    def _splits(self) -> set[str]:
+        return set(by_split(self.images, self.root))
+
+    def part(self, source: Path) -> list[Path]:
+        """The images of a folder such as `images/night` or `labels/night`. Of the whole set or a file, none."""
+
+        def folders(file: Path) -> tuple[str, ...]:
+            return _comparable(file.parts[len(self.root.parts) :])[:-1]
+
+        own = folders(source / "file")
+        return [image for image in self.images if own and folders(image)[: len(own)] == own]
+
     def alike(self, stated: str, split: str = UNNAMED) -> list[Path]:
         """The images whose paths end most like the stated one, which may lack its extension."""
-        return self._alike(stated, split) or self._alike(path_in(stated), split)
+        spellings = stated, path_in(stated), f"{stated}.jpg"  # `a.png` may be the stem of `a.png.jpg`
+        return next(filter(None, (self._alike(each, split) for each in spellings)), [])
 
     def _alike(self, stated: str, split: str) -> list[Path]:
         *folders, name = path_parts(stated) or [""]
@@ -128,6 +147,9 @@ class DataFolder:
         parts = _comparable([*folders, stem])
         found = next(filter(None, (self._by_ending.get(parts[start:]) for start in range(len(parts)))), [])
         found = found or self._by_upload_name.get(upload_name(without_prefix(stem)), [])
+        # Frames are named alike in every split, and none stands in for one that was deleted.
+        if (meant := split_named([split, *folders])) in self._splits & {VALIDATION, TEST}:
+            found = [image for image in found if split_of(image, self.root) in (meant, UNNAMED)]
         tests: list[Callable[[Path], bool]] = [
             lambda image: split_of(image, self.root) == split,
             lambda image: len(_comparable(image.relative_to(self.root).parts)) == len(parts),
@@ -145,22 +167,29 @@ class DataFolder:
             return found[0]
         if found:
             raise problem(place, file, f"could mean {found[0]} or {found[1]}: give the path from {self.root}")
-        raise problem(place, file, f"names {stated[:200]!r}, which is no image under {self.root}: put the images there")
+        lacked = "image" if split == UNNAMED else f"{split} image"
+        raise problem(place, file, f"names {stated[:200]!r}, which is no {lacked} under {self.root}: put it there")
 
     def listed(self, file: Path) -> list[Path]:
         """The images of a list such as `val.txt`, one a line."""
         lines, split = read_text(file, MAX_LIST_MEGABYTES).split("\n"), split_named([file.stem])
         named = {number: line for number, line in enumerate(lines, 1) if line.strip()}
-        if split == TRAINING:  # these may well have been left behind
-            return [image for line in named.values() for image in self.alike(line, split)]
+        if split == TRAINING:  # these may well have been left behind, and their namesakes are other pictures
+            return [
+                image
+                for line in named.values()
+                for image in self.alike(line, split)
+                if split_named(path_parts(line)[:-1]) != TRAINING
+                or split_named(image.parent.relative_to(self.root).parts) in (TRAINING, UNNAMED)
+            ]
         return [self.image(line, f"Line {number}", file, split) for number, line in named.items()]
 
     def unseen_images(self, source: Path, lists: str = "ImageSets/Main") -> list[Path]:
         """Those of a source that are not for training, by the data set's lists, or else by its folders."""
         if source.is_file():
             return held_out({split_named([source.stem]): self.listed(source)}, source)
-        if (split := split_named([source.name])) != UNNAMED and source != self.root:
-            return held_out({split: by_split(self.images, self.root)[split]}, source)
+        if source != self.root and source.name.lower() not in KIND_FOLDERS and not source.match(lists):
+            return held_out(by_split(self.part(source), self.root), source)
         splits = defaultdict[str, list[Path]](list)
         for file in self.files(".txt"):
             if (split := split_named([file.stem])) != UNNAMED and self._is_list(file, lists):

@@ -72,9 +72,12 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
         splits = {split: splits[split]}
     if len(files := held_out(splits, source)) > 1:
         raise SightcheckError(f"{source} holds both {files[0]} and {files[1]}: give one of those files in its place.")
+    stated = read_file(files[0], folder)
+    if (part := folder.part(source)) and not (stated := stated.only(part)).images:
+        return None
     if source.is_dir():  # other labels may lie beside it
         log.info("Reading the boxes of %s.", files[0])
-    return read_file(files[0], folder)
+    return stated.untrained(files[0])
 
 
 def is_coco(path: Path) -> bool:

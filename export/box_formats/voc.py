@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from sightcheck.export.annotations.files import DataFolder, problem, read_xml
+from sightcheck.export.annotations.tools import reader_of
 from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels, around
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.text_files import read_text
@@ -13,7 +14,7 @@ SIDES = ("xmin", "ymin", "xmax", "ymax")
 
 
 def read(source: Path, folder: DataFolder) -> StatedLabels | None:
-    if not (files := folder.files(".xml")):
+    if not (files := [file for file in folder.files(".xml") if not reader_of(file)]):
         return None
     images = folder.unseen_images(source)
     if not (paired := folder.label_files(images, files, _stated_name)):

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ValidationError
 
 from sightcheck.export.annotations.files import DataFolder, absolute, path_parts, problem, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
-from sightcheck.export.annotations.splits import TEST, TRAINING, VALIDATION, by_split, held_out, split_named
+from sightcheck.export.annotations.splits import TEST, TRAINING, UNNAMED, VALIDATION, by_split, held_out, split_named
 from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.export.class_lists import read_classes
 from sightcheck.runtime.common.errors import SightcheckError, brief, first_problem
@@ -29,7 +29,7 @@ LARGEST_SHARE = 1.5
 
 
 class DataYaml(BaseModel):
-    names: list[str] | dict[int, str]
+    names: list[str] | dict[int, str] = []
     path: str = ""
     train: str | list[str] = ""
     val: str | list[str] = ""
@@ -56,7 +56,7 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
         return None
     if not config and (file := _top(_above(folder.root, *YAML))):
         config = _read_yaml(file)
-    names = _names(config) if config else _listed_names(folder, next(iter(paired.values())))
+    names = _names(config) if config and config.names else _listed_names(folder, next(iter(paired.values())))
     stated = {image: StatedImage(image, []) for image in images}
     stated |= {image: read_rows(rows, names, bool(config and config.kpt_shape)) for image, rows in paired.items()}
     return StatedLabels(folder.root, stated, list(names.values()))
@@ -75,9 +75,13 @@ def _holds_rows(file: Path) -> bool:
 
 
 def _above(root: Path, *suffixes: str) -> list[Path]:
-    """The data set's own files, for one who gives only a split's folder."""
-    folders = [root, root.parent] if split_named([root.name]) in (TRAINING, VALIDATION, TEST) else [root]
-    return [file for folder in folders for file in sorted(folder.glob("[!.]*")) if file.name.lower().endswith(suffixes)]
+    """The data set's own files, for one who gives only a split's folder. One that lists classes numbers its own."""
+
+    def files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
+        return [file for file in sorted(folder.glob("[!.]*")) if file.name.lower().endswith(endings)]
+
+    is_whole = split_named([root.name]) == UNNAMED or files(root, CLASS_LISTS) or _top(files(root, YAML))
+    return files(root if is_whole else root.parent, suffixes)
 
 
 def _top(files: list[Path]) -> Path | None:
@@ -116,10 +120,10 @@ def _splits(config: DataYaml, file: Path, folder: DataFolder) -> dict[str, list[
 
 
 def _locate(entry: str, base: str, file: Path) -> Path | None:
-    """Beside the YAML file if it is there, since `path` mostly tells where the set lay when it was trained on."""
-    parts, entry = path_parts(entry), entry.replace("\\", "/")
+    """Under the YAML file's folder if it is there, since `path` mostly tells where the set lay in training."""
+    parts, stated = path_parts(entry), absolute(file.parent / base.replace("\\", "/") / entry.replace("\\", "/"))
     endings = [parts[start:] for start in range(len(parts)) if split_named(parts[start:]) == split_named(parts)]
-    places = [file.parent.joinpath(*parts), file.parent / base.replace("\\", "/") / entry]
+    places = [stated] * stated.is_relative_to(file.parent) + [file.parent.joinpath(*parts), stated]
     places += [file.parent.joinpath(*ending) for ending in endings]
     return next((absolute(place) for place in places if os.path.exists(place)), None)  # noqa: PTH110
 

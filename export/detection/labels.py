@@ -122,9 +122,12 @@ def read_box_set(source: Path) -> BoxSet:
         overhanging += [(image.boxes[row].place, image.file) for row in np.flatnonzero(shares.max(1) > 1 + OVERHANG)]
         rest = np.reshape([(numbers[box.name], box.ignored) for box in image.boxes], (-1, 2))
         labels.append(_without_slips(np.hstack([shares.clip(0, 1) * np.tile(sizes[path], 2), rest])))
+    if not sizes:
+        cause = unreadable[0] if unreadable else "Label some, and export them again"
+        raise SightcheckError(f"{source} has no readable image. {cause}.")
     if unreadable:
         log.warning("Skipped %d unreadable images. %s.", len(unreadable), unreadable[0])
-    _require_objects(source, np.concatenate([np.empty((0, 6)), *labels]), overhanging)
+    _require_objects(source, np.concatenate(labels), overhanging)
     require_full_range(list(sizes))
     lists = {str(source): classes} if stated.classes else {}
     return BoxSet(

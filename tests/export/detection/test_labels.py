@@ -201,6 +201,43 @@ def among_other_pictures(root):
     return [root / "labels", root / "labels/labels"]
 
 
+def one_of_several_folders(root):
+    ultralytics_yolo(root)
+    for name in "day_test", "night_test", "fog", "rain", "test/gate", "test/yard":
+        boxes = TRAINED if name in ("night_test", "rain", "test/yard") else BOXES
+        images(root / "images" / name, boxes)
+        yolo(root / "labels" / name, boxes)
+    return [root / "images/day_test", root / "images/fog", root / "labels/fog", root / "images/test/gate"]
+
+
+def splits_with_classes_of_their_own(root):
+    write(root / "data.yaml", f"names: {NAMES[::-1]}")
+    label_studio_yolo(root / "test")
+    label_studio_yolo(root / "val")
+    (root / "val/classes.txt").unlink()
+    write(root / "val/data.yaml", f"names: {NAMES}")
+    return [root / "test", root / "test/images", root / "val/images"]
+
+
+def training_images_left_behind(root):
+    cvat_ultralytics_yolo(root)
+    shutil.rmtree(root / "images/train")
+    return [root]
+
+
+def yaml_of_an_inner_set(root):
+    ultralytics_yolo(root / "night")
+    images(root / "images/val", TRAINED)
+    yolo(root / "labels/val", TRAINED)
+    return [write(root / "night.yaml", f"path: night\nval: images/val\nnames: {NAMES}")]
+
+
+def one_file_for_all_splits(root):
+    images(root / "images/train", ["t"])
+    images(root / "images/val")
+    return [root, coco(root / "result.json", BOXES | {"t": TRAINED["t"]})]
+
+
 def as_named(box_set):
     return {
         path.stem: [(*box[:4].tolist(), box_set.classes[int(box[4])]) for box in boxes]
@@ -214,7 +251,8 @@ def as_named(box_set):
         *(cvat_coco, label_studio_coco, roboflow_coco, cvat_voc, roboflow_voc),
         *(ultralytics_yolo, cvat_ultralytics_yolo, cvat_darknet, roboflow_polygons, label_studio_yolo),
         *(yaml_kept_elsewhere, among_other_pictures, label_studio_with_the_originals, cvat_subsets),
-        *(without_the_training_split, splits_named_by_hand),
+        *(without_the_training_split, splits_named_by_hand, one_of_several_folders, yaml_of_an_inner_set),
+        *(splits_with_classes_of_their_own, training_images_left_behind, one_file_for_all_splits),
     ],
 )
 def test_each_tools_layout_gives_the_same_boxes_without_the_training_split(layout, tmp_path, caplog):
@@ -242,6 +280,20 @@ def test_a_validation_split_that_was_trained_on_is_passed_over(tmp_path, caplog)
     with caplog.at_level(logging.INFO, "sightcheck"):
         assert list(as_named(read_box_set(tmp_path))) == ["t"]
     assert "Taking the test images" in caplog.text
+
+
+def test_a_stem_may_end_as_an_image_does_and_a_yaml_file_may_name_no_classes(tmp_path):
+    images(tmp_path / "images", boxes := {"a.png": BOXES["a"], "c": BOXES["c"]})
+    yolo(tmp_path / "labels", boxes)
+    assert as_named(read_box_set(write(tmp_path / "data.yaml", "val: images\nnc: 3")).numbered_as(NAMES)) == boxes
+
+
+def test_cvats_file_is_not_held_to_the_size_of_one_images(tmp_path, monkeypatch):
+    monkeypatch.setattr("sightcheck.export.box_formats.voc.MAX_MEGABYTES", 0)
+    images(tmp_path, ["a"])
+    image = '<image name="a.jpg" width="100" height="50"><box label="car" xtl="10" ytl="5" xbr="50" ybr="25"/></image>'
+    write(tmp_path / "annotations.xml", f"<annotations>{image}</annotations>")
+    assert as_named(read_box_set(tmp_path)) == {"a": BOXES["a"][:1]}
 
 
 def test_crowds_and_difficult_objects_are_ignored(tmp_path):
@@ -352,6 +404,9 @@ def replaced(name, old, new):
         (ultralytics_yolo, replaced("data.yaml", "images\\val", "Images/Val"), "`val` of .* names 'Images/Val'"),
         (ultralytics_yolo, replaced("data.yaml", "images\\val", "[images/val, nigth]"), "names 'nigth'"),
         (cvat_darknet, lambda root: (root / "obj_valid_data/c.jpg").unlink(), r"Line 3 of .*valid.txt"),
+        (cvat_darknet, lambda root: (root / "obj_valid_data/a.jpg").unlink(), "Line 1 .* no validation image"),
+        (roboflow_coco, lambda root: (root / "valid/a.jpg").unlink(), "Image 1 .* no validation image"),
+        (label_studio_yolo, lambda root: [write(each, "") for each in root.glob("images/*")], "no readable image"),
         (label_studio_coco, replaced("result.json", '"bbox"', "\n'bbox'"), "result.json is not COCO JSON .*line 2"),
         (label_studio_coco, replaced("result.json", "40, 20]", "40]"), r"annotations\.0\.bbox"),
         (label_studio_coco, replaced("result.json", '"category_id": 3', '"category_id": 2'), "Annotation 1 .*_id 2"),
