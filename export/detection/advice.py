@@ -24,7 +24,6 @@ def _on_threshold(sets: Sequence[BoxEvaluation]) -> Iterator[Advice]:
     if sum(each.detection.objects for each in sets) < ENOUGH_OBJECTS:
         return
     # Each set stands for a condition, and so weighs the same.
-    sets = [each for each in sets if each.detection.objects]
     columns = zip(*(each.detection.thresholds for each in sets), strict=True)
     curve = {column[0].threshold: _means(column) for column in columns}
     now, best = sets[0].detection.threshold, max(curve, key=lambda threshold: curve[threshold]["F1"])

@@ -87,3 +87,11 @@ def mark_boxes(found: Sequence[Array], labelled: Sequence[Array], classes: int) 
     scores, *whole = rows[np.argsort(-rows[:, 0], kind="stable")].T
     labels, right, images, ranks = (column.astype(np.intp) for column in whole)
     return MarkedBoxes(scores, labels, right > 0, images, ranks, objects)
+
+
+def taken_for(boxes: Array, labels: Array) -> list[tuple[float, float]]:
+    """For each object that a box of any class lies on, its labelled class and that of the best such box."""
+    is_kept = np.arange(boxes.shape[1]) != CLASS
+    scores = match_boxes(boxes * is_kept, labels * is_kept[:6]).found_at
+    class_by_score = dict(boxes[:, [SCORE, CLASS]].tolist())
+    return [(label, class_by_score[at]) for label, at in zip(labels[:, CLASS], scores, strict=True) if at >= 0]

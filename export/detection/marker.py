@@ -1,5 +1,6 @@
 """Marks a detector's boxes. It keeps each image's boxes, and reads the few pictures that it shows again."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -7,9 +8,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from sightcheck.export.class_order import describe_wrong_order
 from sightcheck.export.dataset import Dataset
 from sightcheck.export.detection.advice import advise_on_boxes
-from sightcheck.export.detection.box_metrics import BoxCounts, MarkedBoxes, mark_boxes
+from sightcheck.export.detection.box_metrics import BoxCounts, MarkedBoxes, mark_boxes, taken_for
 from sightcheck.export.detection.labels import BoxSet, read_box_set
 from sightcheck.export.detection.metaset import Example, render
 from sightcheck.export.detection.results import AtThreshold, BoxEvaluation, ClassTruth, DetectionTruth
@@ -34,6 +36,8 @@ from sightcheck.runtime.tasks.detection.frame_boxes import FrameBoxes
 from sightcheck.runtime.tasks.detection.task import Detection
 from sightcheck.runtime.tasks.frame_result import FrameResult
 
+log = logging.getLogger(__name__)
+
 MISTAKES, PICTURE_SIDE = 6, 480
 THRESHOLDS = [step / 20 for step in range(1, 20)]
 FIGURES = ("f1", "precision", "recall")
@@ -56,7 +60,7 @@ class FramedSet(BoxSet):
 
 class BoxMarker(Marker):
     template, unit, accuracy_name = Path(__file__).with_name("evaluation.html"), "box", "F1"
-    enough_images, fewest_fault_images = 50, 24  # an image has several objects
+    enough_images, fewest_fault_images = 50, 100
     skipped_edits = (edits.pan_camera, edits.zoom_camera)  # for boxes, both come to the same as stepping back
     result_type = BoxEvaluation
     _dataset: BoxSet
@@ -113,8 +117,11 @@ class BoxMarker(Marker):
 
     def marks(self, report: Report, first: "BoxMarker") -> dict[str, Any]:
         marked, estimated = self._marked(), cast(DetectionFigures, report.detection)
-        if (whole := marked.counts(self._threshold)).f1 is None:
-            raise SightcheckError(f"{self._dataset.source} has no object, and the model found none: add some.")
+        if not (whole := marked.counts(self._threshold)).objects:  # one false box would make an F1 of 0
+            raise SightcheckError(f"{self._dataset.source} has no object, and so no F1: add images that show some.")
+        pairs = [pair for row, found in self._found.items() for pair in taken_for(found, self._dataset.labels[row])]
+        if wrong := describe_wrong_order(*np.array(pairs, int).reshape(-1, 2).T, self._classes, "objects"):
+            log.warning("%s: %s", self._dataset.source, wrong)
         classes = {}
         for label in self._dataset.scored:
             if (counts := marked.counts(self._threshold, label)).f1 is not None:

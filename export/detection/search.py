@@ -14,6 +14,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from sightcheck.export.detection.box_metrics import taken_for
 from sightcheck.export.detection.forms import IMAGENET, LEVELS_BGR, UNIT, Form
 from sightcheck.export.detection.graph import OpenGraph
 from sightcheck.export.detection.head import add_head
@@ -163,10 +164,7 @@ class FormSearch:
             if not (picture := self._read(row, choice.preprocessing.resize)):
                 return []
             (boxes,) = self._reader.boxes(picture, choice.preprocessing, [choice.reading], [dataset.is_scored])
-            is_kept = np.arange(boxes.shape[1]) != CLASS
-            scores = match_boxes(boxes * is_kept, (labels := dataset.labels[row]) * is_kept[:6]).found_at
-            class_by_score = dict(boxes[:, [SCORE, CLASS]].tolist())
-            return [(label, class_by_score[at]) for label, at in zip(labels[:, CLASS], scores, strict=True) if at >= 0]
+            return taken_for(boxes, dataset.labels[row])
 
         count = min(max(MOST_IMAGES, IMAGES_A_CLASS * len(dataset.scored)), MOST_ANSWERED)
         pairs = chain(*in_order(pair, self._rows[:count], usable_cores()))

@@ -5,6 +5,8 @@ from statistics import fmean
 
 from sightcheck.export.evaluation.marking import Advice, Marker
 from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation, HeldFigure
+from sightcheck.kernels.alarm import MARGIN
+from sightcheck.runtime.messages.report import Accuracy
 
 CLOSE, FAR = 0.03, 0.05
 """An estimate is trusted if it is this close, or else holds the truth in its interval and is not this far."""
@@ -36,6 +38,11 @@ def only_for(helped: Sequence[Evaluation], sets: Sequence[Evaluation]) -> str:
 
 def under_floor(each: Evaluation) -> bool:
     return each.accuracy < (each.monitor.floor or 0)
+
+
+def would_alarm(monitor: Accuracy) -> bool:
+    """Whether a camera would, if it kept seeing such images. The few at hand are often too little evidence."""
+    return monitor.alarm or (monitor.estimate is not None and monitor.estimate < (monitor.floor or 0) - MARGIN)
 
 
 def misjudged(each: Evaluation) -> bool:
@@ -116,8 +123,8 @@ def _on_model(sets: list[Evaluation], marker: type[Marker]) -> Iterator[Advice]:
             f"Its {marker.accuracy_name} on {name_sets([worst])} is {worst.accuracy:.1%}, "
             f"against {worst.monitor.baseline:.1%} at export.",
         )
-    if unnoticed := [each for each in weak if not each.monitor.alarm]:
-        reason = f"It is raised for {len(weak) - len(unnoticed)} of the {len(weak)} sets that are under the floor."
+    if unnoticed := [each for each in weak if not would_alarm(each.monitor)]:
+        reason = f"It would be raised for {len(weak) - len(unnoticed)} of the {len(weak)} sets under the floor."
         yield Advice("stop", f"Expect no alarm for images like {name_sets(unnoticed)}.", reason)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from sightcheck.export.evaluation.advice import in_words, misjudged, name_sets, under_floor
+from sightcheck.export.evaluation.advice import in_words, misjudged, name_sets, under_floor, would_alarm
 from sightcheck.export.evaluation.faults import Fault
 from sightcheck.export.evaluation.marking import Advice, Level, Marker
 from sightcheck.export.evaluation.results import Evaluation
@@ -65,8 +65,8 @@ def on_faults(faults: Sequence[Fault], marker: type[Marker]) -> Iterator[Advice]
         f"{in_words([f'{fault.accuracy:.0%}' for fault in worst])}. "
         f"Of {len(faults) - 1} synthetic faults, {len(harmful)} leave it under the floor.",
     )
-    missed = [fault for fault in harmful if not fault.monitor.alarm]
-    understated = [fault for fault in harmful if fault.monitor.alarm and fault.is_understated]
+    missed = [fault for fault in harmful if not would_alarm(fault.monitor)]
+    understated = [fault for fault in harmful if would_alarm(fault.monitor) and fault.is_understated]
     if missed:
         yield Advice("stop", f"The monitor raises no alarm for {len(missed)} of the {len(harmful)}.", _figures(missed))
     if understated:

@@ -93,8 +93,19 @@ def test_labels_follow_the_letterbox_and_the_faults(detector_bundle, tmp_path, m
     assert faults["tilt camera"] > 0.15 and faults["underexpose"] < faults["no fault"] - 0.2
 
 
-def test_a_set_with_nothing_to_score_is_refused(detector_bundle, tmp_path):
-    empty = labelled(tmp_path, 5, lambda labels: labels["annotations"].clear(), lambda image: image // 12 + 170)
+def test_classes_that_the_labels_swap_are_named(detector_bundle, tmp_path, caplog):
+    def swap(labels):
+        first, second = labels["categories"][:2]
+        first["name"], second["name"] = second["name"], first["name"]
+
+    api.evaluate(detector_bundle, labelled(tmp_path / "sound", 30))
+    assert "class order" not in caplog.text
+    api.evaluate(detector_bundle, labelled(tmp_path / "swapped", 30, swap))
+    assert "the class order is wrong" in caplog.text
+
+
+def test_a_set_without_objects_is_refused_whatever_the_model_finds(detector_bundle, tmp_path):
+    empty = labelled(tmp_path, 5, lambda labels: labels["annotations"].clear())
     with pytest.raises(SightcheckError, match="has no object"):
         api.evaluate(detector_bundle, empty)
 

@@ -31,7 +31,8 @@ def hand_off(share, error, **changes):
         (evaluation(), ["Trust the monitor"]),
         (evaluation(accuracy=0.85), ["Do not rely"]),
         (evaluation(accuracy=0.82, margin=0.1), ["Go by the interval"]),
-        (evaluation(accuracy=0.6, estimate=0.6), ["Retrain", "Expect no alarm", "Trust"]),
+        (evaluation(accuracy=0.6, estimate=0.6), ["Retrain", "Trust"]),
+        (evaluation(accuracy=0.79, estimate=0.79), ["Retrain", "Expect no alarm", "Trust"]),
         (evaluation(overlap=200), ["Remove the calibration images"]),
         (evaluation(overlap=1), ["Remove the calibration images", "Trust"]),
         (evaluation(frames=20), ["Label more"]),
@@ -80,7 +81,7 @@ def test_a_recommendation_names_the_sets_that_it_helps_and_those_that_it_harms()
 
 
 def test_the_verdict_names_the_worst_faults_and_those_that_the_monitor_misses_or_understates():
-    rows = ("none", 0.9, 0.9, False), ("fog", 0.07, 0.63, True), ("dark", 0.3, 0.3, True), ("tilt", 0.7, 0.88, False)
+    rows = ("none", 0.9, 0.9, False), ("fog", 0.07, 0.63, True), ("dark", 0.3, 0.3, False), ("tilt", 0.7, 0.88, False)
     faults = [
         Fault(name, "", "", 50, truth, evaluation(truth, said, alarm=up).monitor) for name, truth, said, up in rows
     ]
