@@ -9,6 +9,7 @@ import numpy as np
 
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.frames.images import Image
+from sightcheck.runtime.frames.video_picture import Pixels, resize_picture, whole
 
 SIDE, EDGE_SIDE, GRID = 128, 64, 16
 """Of the thumbnail in pixels, of its map of edges, and in cells. All three are stretched to a square."""
@@ -37,12 +38,17 @@ class Thumbnail(NamedTuple):
     """The frame's width divided by its height."""
 
     @classmethod
-    def of(cls, image: Image) -> "Thumbnail":
+    def of(cls, image: Pixels) -> "Thumbnail":
         """Each pixel is the mean of four samples, so the cost hardly depends on the frame's size."""
         aspect = image.shape[1] / image.shape[0]
         if max(image.shape[:2]) > 2 * SIDE:
-            image = np.asarray(cv2.resize(image, (2 * SIDE, 2 * SIDE), interpolation=cv2.INTER_NEAREST))
-        return cls(np.asarray(cv2.resize(image, (SIDE, SIDE), interpolation=cv2.INTER_LINEAR)), aspect)
+            resize_picture(samples := np.empty((2 * SIDE, 2 * SIDE, 3), np.uint8), image, _sample_into)
+            image = samples
+        return cls(np.asarray(cv2.resize(whole(image), (SIDE, SIDE), interpolation=cv2.INTER_LINEAR)), aspect)
+
+
+def _sample_into(target: Image, image: Image) -> None:
+    cv2.resize(image, target.shape[1::-1], dst=target, interpolation=cv2.INTER_NEAREST)
 
 
 class Edges:

@@ -114,7 +114,7 @@ class TroubleWatch:
         if may_rest and self._rest.is_it(may_rest):
             opinion = EMPTY_SCENE
         if taken.image is not None and not frame.is_crop:
-            sight = self.view.look(Thumbnail.of(whole(taken.image)), now, opinion)
+            sight = self.view.look(Thumbnail.of(taken.image), now, opinion)
             is_still, is_plain = sight.steady > 0, sight.is_plain()
             if frame.triggered is False:
                 self._supply.look_untriggered(now, sight.has_activity)

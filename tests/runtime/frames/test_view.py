@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from view_events import DAY, HOUR, Stage, photograph, yard
 
 from sightcheck.demo import scenes
 from sightcheck.runtime.frames.dwell import Dwell
+from sightcheck.runtime.frames.video_picture import VideoPicture, picture_of, whole
 from sightcheck.runtime.frames.view.opinion import Opinion
 from sightcheck.runtime.frames.view.pattern import Pattern, Thumbnail
 from sightcheck.runtime.frames.view.pose import search
@@ -234,6 +236,16 @@ def test_the_view_is_kept_at_another_size_and_in_a_snapshot(camera):
     picture = watch.usual.picture()
     assert picture.shape == (144, 192, 3)
     assert abs(picture - events.fitted(YARD, picture)).mean() < 6
+
+
+def test_a_large_video_frame_is_not_coloured_whole_for_its_thumbnail(monkeypatch):
+    frame = av.VideoFrame.from_ndarray(cv2.resize(photograph(YARD), (1280, 720)), format="bgr24")
+    picture = picture_of(frame.reformat(format="yuv420p"))[100:700, 200:1200]
+    expected = Thumbnail.of(whole(picture))
+    monkeypatch.delattr(VideoPicture, "whole")
+    thumbnail = Thumbnail.of(picture)
+    assert thumbnail.aspect == expected.aspect
+    assert cv2.absdiff(thumbnail.pixels, expected.pixels).mean() < 2
 
 
 def judged(watch, start, seconds, event, opinion):
