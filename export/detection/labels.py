@@ -123,8 +123,8 @@ def read_box_set(source: Path) -> BoxSet:
         rest = np.reshape([(numbers[box.name], box.ignored) for box in image.boxes], (-1, 2))
         labels.append(_without_slips(np.hstack([shares.clip(0, 1) * np.tile(sizes[path], 2), rest])))
     if not sizes:
-        cause = unreadable[0] if unreadable else "Label some, and export them again"
-        raise SightcheckError(f"{source} has no readable image. {cause}.")
+        hint = unreadable[0] if unreadable else "Label some, and export them again"
+        raise SightcheckError(f"{source} has no readable image. {hint}.")
     if unreadable:
         log.warning("Skipped %d unreadable images. %s.", len(unreadable), unreadable[0])
     _require_objects(source, np.concatenate(labels), overhanging)

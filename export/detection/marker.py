@@ -120,7 +120,8 @@ class BoxMarker(Marker):
         if not (whole := marked.counts(self._threshold)).objects:  # one false box would make an F1 of 0
             raise SightcheckError(f"{self._dataset.source} has no object, and so no F1: add images that show some.")
         pairs = [pair for row, found in self._found.items() for pair in taken_for(found, self._dataset.labels[row])]
-        if wrong := describe_wrong_order(*np.array(pairs, int).reshape(-1, 2).T, self._classes, "objects"):
+        labels, answers = np.array(pairs, int).reshape(-1, 2).T
+        if wrong := describe_wrong_order(labels, answers, self._classes, "objects"):
             log.warning("%s: %s", self._dataset.source, wrong)
         classes = {}
         for label in self._dataset.scored:
