@@ -21,6 +21,7 @@ from sightcheck.export.annotations.splits import (
     Member,
     by_split,
     held_out,
+    own_split,
     split_named,
     split_of,
 )
@@ -124,17 +125,32 @@ class DataFolder:
         return images
 
     @cached_property
-    def _splits(self) -> set[str]:
-        return set(by_split(self.images, self.root))
+    def _splits_named_alike(self) -> set[str]:
+        """Those with an image that has a namesake in another, as the frames of two videos have."""
+        splits = defaultdict(set)
+        for image in self.images:
+            splits[image.stem].add(split_of(image, self.root))
+        return {split for sharing in splits.values() if len(sharing) > 1 for split in sharing}
+
+    def _folders(self, file: Path) -> tuple[str, ...]:
+        return _comparable(file.parts[len(self.root.parts) :])[:-1]
 
     def part(self, source: Path) -> list[Path]:
         """The images of a folder such as `images/night` or `labels/night`. Of the whole set or a file, none."""
+        if not (source.is_dir() and source.is_relative_to(self.root) and (own := self._folders(source / "file"))):
+            return []
+        images = [image for image in self.images if self._folders(image)[: len(own)] == own]
+        split = split_named([source.name])  # `labels/val` may belong to `images/val2017`
+        return images or ([] if split == UNNAMED else by_split(self.images, self.root)[split])
 
-        def folders(file: Path) -> tuple[str, ...]:
-            return _comparable(file.parts[len(self.root.parts) :])[:-1]
-
-        own = folders(source / "file")
-        return [image for image in self.images if own and folders(image)[: len(own)] == own]
+    def taken_from(self, file: Path, labelled: Mapping[Path, Member], source: Path) -> dict[Path, Member]:
+        """What a source means of one file's images. The file may label a whole set, which was then parted."""
+        part = set(self.part(source))
+        images = [image for image in labelled if image in part or not part]
+        splits = by_split(images, self.root)
+        if len(splits) > 1 and own_split(file, self.root) == UNNAMED:
+            images = held_out(splits, source)
+        return {image: labelled[image] for image in images}
 
     def alike(self, stated: str, split: str = UNNAMED) -> list[Path]:
         """The images whose paths end most like the stated one, which may lack its extension."""
@@ -147,8 +163,8 @@ class DataFolder:
         parts = _comparable([*folders, stem])
         found = next(filter(None, (self._by_ending.get(parts[start:]) for start in range(len(parts)))), [])
         found = found or self._by_upload_name.get(upload_name(without_prefix(stem)), [])
-        # Frames are named alike in every split, and none stands in for one that was deleted.
-        if (meant := split_named([split, *folders])) in self._splits & {VALIDATION, TEST}:
+        # No namesake stands in for an image that was deleted.
+        if (meant := split_named([split, *folders])) in self._splits_named_alike & {VALIDATION, TEST}:
             found = [image for image in found if split_of(image, self.root) in (meant, UNNAMED)]
         tests: list[Callable[[Path], bool]] = [
             lambda image: split_of(image, self.root) == split,
@@ -189,16 +205,21 @@ class DataFolder:
         if source.is_file():
             return held_out({split_named([source.stem]): self.listed(source)}, source)
         if source != self.root and source.name.lower() not in KIND_FOLDERS and not source.match(lists):
-            return held_out(by_split(self.part(source), self.root), source)
-        splits = defaultdict[str, list[Path]](list)
-        for file in self.files(".txt"):
-            if (split := split_named([file.stem])) != UNNAMED and self._is_list(file, lists):
-                splits[split] += self.listed(file)
+            splits = by_split(part := self.part(source), self.root)
+            listed = self._lists(lists, set(part)) if UNNAMED in splits else {}
+            return held_out(listed or splits, source)
         # Pictures beside the folder of images, such as a training run's charts, are none of the set's.
         kept = [
             image for image in self.images if KIND_FOLDERS & set(map(str.lower, image.parts[len(self.root.parts) :]))
         ]
-        return held_out(splits or by_split(kept or self.images, self.root), source)
+        return held_out(self._lists(lists, set(self.images)) or by_split(kept or self.images, self.root), source)
+
+    def _lists(self, lists: str, among: set[Path]) -> dict[str, list[Path]]:
+        splits = defaultdict[str, list[Path]](list)
+        for file in self.files(".txt"):
+            if (split := split_named([file.stem])) != UNNAMED and self._is_list(file, lists):
+                splits[split] += filter(among.__contains__, self.listed(file))
+        return {split: images for split, images in splits.items() if images}
 
     def _is_list(self, file: Path, lists: str) -> bool:
         """`train_001.txt` may hold an image's boxes, and VOC's `person_val.txt` marks the images of a class."""
@@ -216,6 +237,7 @@ class DataFolder:
         """
         paired, strays, wanted = dict[Path, Path](), [], set(images)
         splits = {split_of(image, self.root) for image in images}
+        parts = set(map(self._folders, self.images)) - {()}
         for file in files:
             name, split = file.relative_to(self.root).with_suffix("").as_posix(), split_of(file, self.root)
             if not self.alike(name, split):
@@ -225,7 +247,8 @@ class DataFolder:
                     strays.append(file)
                     continue
             image = self.image(name, "The name", file, split)
-            is_its = image in wanted and split in (UNNAMED, split_of(image, self.root))
+            is_another_parts = (own := self._folders(file)) in parts and own != self._folders(image)
+            is_its = image in wanted and split in (UNNAMED, split_of(image, self.root)) and not is_another_parts
             if is_its and paired.setdefault(image, file) != file:
                 raise SightcheckError(f"Both {paired[image]} and {file} label {image}: keep one of them.")
         bare = [image for image in images if image not in paired]

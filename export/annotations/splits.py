@@ -31,6 +31,11 @@ def split_of(file: Path, root: Path) -> str:
     return split_named([*names, *file.name.split(".")] if file.suffix.lower() == ".json" else names)
 
 
+def own_split(file: Path, root: Path) -> str:
+    """Of a file of labels, whatever the whole set is called."""
+    return split_named(file.relative_to(root).with_suffix("").parts)
+
+
 def by_split(files: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     splits = defaultdict(list)
     for file in files:

@@ -10,6 +10,7 @@ from sightcheck.export.annotations.files import DataFolder, absolute, holds, roo
 from sightcheck.export.annotations.marks import Annotations
 from sightcheck.export.annotations.splits import held_out, split_named
 from sightcheck.runtime.common.errors import SightcheckError
+from sightcheck.runtime.frames.image_files import is_image
 
 Reader = Callable[[Path, DataFolder], Annotations]
 READERS: list[tuple[tuple[str, ...], re.Pattern[bytes], Reader]] = [
@@ -39,14 +40,23 @@ def one_held_out(files: Iterable[Path], source: Path) -> Path | None:
     return chosen[0] if chosen else None
 
 
+def _file_for(folder: Path) -> Path | None:
+    inside = one_held_out(filter(reader_of, DataFolder(folder).files(*SUFFIXES)), folder)
+    if inside or not any(map(is_image, folder.iterdir())):
+        return inside
+    root = root_of(folder)
+    return one_held_out(filter(reader_of, sorted(root.glob("[!.]*"))), root)
+
+
 def read_annotations(source: Path) -> Annotations | None:
-    """From a tool's file, or a folder that holds one. None for any other."""
+    """From a tool's file, a folder that holds one, or one such as `images/test` under it. None for any other."""
     source = absolute(source)
-    file = one_held_out(filter(reader_of, DataFolder(source).files(*SUFFIXES)), source) if source.is_dir() else source
+    file = _file_for(source) if source.is_dir() else source
     if not (file and (read := reader_of(file))):
         return None
-    folder = DataFolder(root_of(file.parent))
-    found = read(file, folder if folder.images or file == source else DataFolder(source))
-    if not found.images:
+    if not (folder := DataFolder(root_of(file.parent))).images and file != source:
+        folder = DataFolder(source)
+    if not (found := read(file, folder)).images:
         raise SightcheckError(f"{file} has no labelled image: label some, and export it again.")
-    return found
+    images = folder.taken_from(file, found.images, source)
+    return found._replace(images=images) if images else None

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from sightcheck.export.annotations.files import DataFolder, holds, problem
-from sightcheck.export.annotations.splits import UNNAMED, by_split, held_out, split_named, split_of
+from sightcheck.export.annotations.splits import UNNAMED, by_split, held_out, own_split, split_named, split_of
 from sightcheck.export.annotations.tools import reader_of
 from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels, around
 from sightcheck.runtime.common.errors import SightcheckError, first_problem
@@ -67,17 +67,17 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
     files = [file for file in files if file.name.startswith("instances")] or files
     splits = by_split(files, folder.root)
     if source.is_dir() and source != folder.root and (split := split_named([source.name])) != UNNAMED:
-        if not splits[split]:
+        if not (files := splits[split] or [file for file in files if own_split(file, folder.root) == UNNAMED]):
             return None
-        splits = {split: splits[split]}
+        splits = {split: files}
     if len(files := held_out(splits, source)) > 1:
         raise SightcheckError(f"{source} holds both {files[0]} and {files[1]}: give one of those files in its place.")
     stated = read_file(files[0], folder)
-    if (part := folder.part(source)) and not (stated := stated.only(part)).images:
+    if not (images := folder.taken_from(files[0], stated.images, source)) and stated.images:
         return None
     if source.is_dir():  # other labels may lie beside it
         log.info("Reading the boxes of %s.", files[0])
-    return stated.untrained(files[0])
+    return stated._replace(images=images)
 
 
 def is_coco(path: Path) -> bool:

@@ -1,11 +1,9 @@
 """Boxes as a file of labels states them, before they are held against their image."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from sightcheck.export.annotations.marks import Shape, rectangle, turned
-from sightcheck.export.annotations.splits import TRAINING, UNNAMED, by_split, held_out, split_of
 
 Corners = tuple[float, float, float, float]
 
@@ -40,12 +38,3 @@ class StatedLabels(NamedTuple):
     images: dict[Path, StatedImage]
     classes: list[str]
     """Those that the labels list. Any other that has a box joins them."""
-
-    def only(self, images: Iterable[Path]) -> "StatedLabels":
-        return self._replace(images={image: self.images[image] for image in images if image in self.images})
-
-    def untrained(self, file: Path) -> "StatedLabels":
-        """One file may label a whole data set, whose images were then parted into folders."""
-        splits = by_split(self.images, self.folder)
-        is_mixed = TRAINING in splits and len(splits) > 1 and split_of(file, self.folder) == UNNAMED
-        return self.only(held_out(splits, file)) if is_mixed else self

@@ -14,4 +14,4 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
     for image, marks in found.images.items():
         boxes = [StatedBox(shape.corners(), shape.name, shape.is_crowd, marks.place) for shape in marks.shapes]
         images[image] = StatedImage(found.file, boxes, marks.size)
-    return StatedLabels(found.folder, images, list(found.shape_classes)).untrained(found.file)
+    return StatedLabels(found.folder, images, list(found.shape_classes))

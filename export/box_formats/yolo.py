@@ -54,8 +54,10 @@ def read(source: Path, folder: DataFolder) -> StatedLabels | None:
     paired = folder.label_files(images, folder.files(".txt"), lambda file: "" if _holds_rows(file) else None)
     if not paired:
         return None
-    if not config and (file := _top(_above(folder.root, *YAML))):
+    if not config and (file := _top(_in(folder.root, *YAML)) or _top(_above(folder.root, *YAML))):
         config = _read_yaml(file)
+        if file.parent != folder.root and _in(folder.root, *CLASS_LISTS):  # such a split numbers its own classes
+            config.names = []
     names = _names(config) if config and config.names else _listed_names(folder, next(iter(paired.values())))
     stated = {image: StatedImage(image, []) for image in images}
     stated |= {image: read_rows(rows, names, bool(config and config.kpt_shape)) for image, rows in paired.items()}
@@ -74,14 +76,13 @@ def _holds_rows(file: Path) -> bool:
         return ROW.search(text.read(500)) is not None
 
 
+def _in(folder: Path, *suffixes: str) -> list[Path]:
+    return [file for file in sorted(folder.glob("[!.]*")) if file.name.lower().endswith(suffixes)]
+
+
 def _above(root: Path, *suffixes: str) -> list[Path]:
-    """The data set's own files, for one who gives only a split's folder. One that lists classes numbers its own."""
-
-    def files(folder: Path, endings: tuple[str, ...]) -> list[Path]:
-        return [file for file in sorted(folder.glob("[!.]*")) if file.name.lower().endswith(endings)]
-
-    is_whole = split_named([root.name]) == UNNAMED or files(root, CLASS_LISTS) or _top(files(root, YAML))
-    return files(root if is_whole else root.parent, suffixes)
+    """The data set's own files, for one who gives only a split's folder."""
+    return [] if split_named([root.name]) == UNNAMED else _in(root.parent, *suffixes)
 
 
 def _top(files: list[Path]) -> Path | None:

@@ -111,6 +111,13 @@ def cvat_project(root):
     return cvat_file(root, cvat_image("c", "", 'subset="Train"') + cvat_images('subset="Validation"'))
 
 
+def cvat_parted_afterwards(root):
+    pictures(root / "images/val")
+    pictures(root / "images/train", ["t"])
+    parts = '<box xtl="1" ytl="1" xbr="9" ybr="9" label="car"/><tag label="day"/>'
+    return cvat_file(root, cvat_images() + cvat_image("t", parts))
+
+
 def fiftyone(root):
     pictures(root / "data")
     classes = ["person", "car", "night", "day"]
@@ -146,7 +153,11 @@ def masks_of(source, classes=CLASSES):
 
 
 @pytest.mark.parametrize(
-    "layout", [studio_json, studio_local_files, studio_cloud, studio_min, studio_csv, cvat_task, cvat_project, fiftyone]
+    "layout",
+    [
+        *(studio_json, studio_local_files, studio_cloud, studio_min, studio_csv),
+        *(cvat_task, cvat_project, cvat_parted_afterwards, fiftyone),
+    ],
 )
 def test_every_task_reads_a_tools_file_or_its_folder(tmp_path, layout):
     for source in layout(tmp_path), tmp_path:
@@ -158,6 +169,14 @@ def test_every_task_reads_a_tools_file_or_its_folder(tmp_path, layout):
             for left, top, right, bottom, label in rows:
                 expected[top:bottom, left:right] = CLASSES.index(label)
             np.testing.assert_array_equal(masks[name], expected)
+
+
+def test_a_splits_folder_gives_its_images_from_the_file_above(tmp_path):
+    cvat_parted_afterwards(tmp_path)
+    (tmp_path / "images/train").rename(tmp_path / "images/test")
+    assert tags_of(tmp_path) == TAGS
+    assert boxes_of(tmp_path / "images/val") == BOXES
+    assert list(masks_of(tmp_path / "images/test")) == ["t"]
 
 
 @pytest.mark.parametrize(

@@ -235,7 +235,50 @@ def yaml_of_an_inner_set(root):
 def one_file_for_all_splits(root):
     images(root / "images/train", ["t"])
     images(root / "images/val")
-    return [root, coco(root / "result.json", BOXES | {"t": TRAINED["t"]})]
+    return [root, coco(root / "result.json", BOXES | {"t": TRAINED["t"]}), root / "images/val"]
+
+
+def one_file_in_a_folder_named_as_a_split(root):
+    return one_file_for_all_splits(root / "cars_test")
+
+
+def a_split_carved_from_another(root):
+    images(root / "val2014", BOXES | {"t": []})
+    images(root / "test2014", ["x"])
+    return [coco(root / "annotations/instances_test.json")]
+
+
+def a_part_with_lists(root):
+    images(root / "images/day", boxes := BOXES | {"t": TRAINED["t"]})
+    yolo(root / "labels/day", boxes)
+    write(root / "classes.txt", "\n".join(NAMES))
+    write(root / "train.txt", "images/day/t.jpg")
+    write(root / "val.txt", "\n".join(f"images/day/{name}.jpg" for name in BOXES))
+    return [root, root / "images/day"]
+
+
+def halves_named_apart(root):
+    images(root / "images/val2017")
+    yolo(root / "labels/val")
+    write(root / "classes.txt", "\n".join(NAMES))
+    return [root / "labels/val"]
+
+
+def labels_of_a_deleted_namesake(root):
+    images(root / "images/night")
+    yolo(root / "labels/night", {name: rows for name, rows in BOXES.items() if rows})
+    images(root / "images/day", ["a"])
+    yolo(root / "labels/day", {name: TRAINED[name] for name in "ab"})
+    write(root / "classes.txt", "\n".join(NAMES))
+    return [root / "images/night"]
+
+
+def poses_in_a_split_that_lists_classes(root):
+    images(root / "val/images")
+    yolo(root / "val/labels", row=lambda x, y, r, b: [(x + r) / 2, (y + b) / 2, r - x, b - y, 0, 0, 1, 1])
+    write(root / "val/classes.txt", "\n".join(NAMES))
+    write(root / "data.yaml", f"kpt_shape: [2, 2]\nnames: {NAMES}")
+    return [root / "val"]
 
 
 def as_named(box_set):
@@ -253,6 +296,8 @@ def as_named(box_set):
         *(yaml_kept_elsewhere, among_other_pictures, label_studio_with_the_originals, cvat_subsets),
         *(without_the_training_split, splits_named_by_hand, one_of_several_folders, yaml_of_an_inner_set),
         *(splits_with_classes_of_their_own, training_images_left_behind, one_file_for_all_splits),
+        *(one_file_in_a_folder_named_as_a_split, a_split_carved_from_another, a_part_with_lists),
+        *(halves_named_apart, labels_of_a_deleted_namesake, poses_in_a_split_that_lists_classes),
     ],
 )
 def test_each_tools_layout_gives_the_same_boxes_without_the_training_split(layout, tmp_path, caplog):
