@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from sightcheck.export.annotations import label_studio
-from sightcheck.export.annotations.files import DataFolder, absolute, problem, root_of
+from sightcheck.export.annotations.files import DataFolder, absolute, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
+from sightcheck.export.annotations.parsing import problem
 from sightcheck.export.annotations.splits import UNNAMED, Member, split_named
 from sightcheck.export.annotations.tools import SUFFIXES, reader_of
 from sightcheck.export.box_formats import coco, yolo

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from sightcheck.export.annotations.files import DataFolder, problem, read_xml
+from sightcheck.export.annotations.files import DataFolder
 from sightcheck.export.annotations.marks import (
     MAX_MEGABYTES,
     MAX_PIXELS,
@@ -20,6 +20,7 @@ from sightcheck.export.annotations.marks import (
     require_finite,
     turned,
 )
+from sightcheck.export.annotations.parsing import problem, read_xml
 from sightcheck.export.annotations.splits import split_named
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.errors import SightcheckError, brief

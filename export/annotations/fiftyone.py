@@ -5,8 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
-from sightcheck.export.annotations.files import MALFORMED, DataFolder, problem, read_json
+from sightcheck.export.annotations.files import DataFolder
 from sightcheck.export.annotations.marks import MAX_MEGABYTES, Annotations, Marks, Shape, rectangle, require_finite
+from sightcheck.export.annotations.parsing import MALFORMED, problem, read_json
 from sightcheck.runtime.common.errors import SightcheckError, brief
 
 log = logging.getLogger(__name__)

@@ -1,18 +1,14 @@
 """Finds a data set's files from what its labels call them, which was often written on another machine."""
 
-import json
 import logging
-import mmap
 import os
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 from unicodedata import normalize
-from xml.etree import ElementTree
 
+from sightcheck.export.annotations.parsing import problem
 from sightcheck.export.annotations.splits import (
     TEST,
     TRAINING,
@@ -26,7 +22,7 @@ from sightcheck.export.annotations.splits import (
     split_of,
 )
 from sightcheck.export.annotations.uploads import path_in, upload_name, without_prefix
-from sightcheck.runtime.common.errors import SightcheckError, brief
+from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.common.folders import is_hidden, walk
 from sightcheck.runtime.common.text_files import read_text
 from sightcheck.runtime.frames.image_files import converted_originals, is_image
@@ -37,33 +33,6 @@ KIND_FOLDERS = {"images", "jpegimages", "labels", "annotations"}
 """These part images from labels, and say nothing of which image is meant."""
 MASK_FOLDERS = {"segmentationclass", "segmentationobject", "masks"}
 MAX_LIST_MEGABYTES = 64
-MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-"""What reading JSON of another structure raises."""
-
-
-def problem(place: str, file: Path, text: str) -> SightcheckError:
-    return SightcheckError(f"{place} of {file} {text}.")
-
-
-def holds(file: Path, pattern: re.Pattern[bytes]) -> bool:
-    if not (file.is_file() and file.stat().st_size):
-        return False
-    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return pattern.search(content) is not None
-
-
-def read_json(file: Path, megabytes: int) -> Any:
-    try:
-        return json.loads(read_text(file, megabytes))
-    except (ValueError, RecursionError) as error:
-        raise SightcheckError(f"{file} is not valid JSON ({brief(error)}): correct it.") from None
-
-
-def read_xml(file: Path, megabytes: int) -> ElementTree.Element:
-    try:
-        return ElementTree.fromstring(read_text(file, megabytes).strip(" \n"))
-    except ElementTree.ParseError as error:
-        raise SightcheckError(f"{file} is not valid XML ({error}): correct it.") from None
 
 
 def path_parts(stated: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sightcheck.export.annotations.files import MALFORMED, DataFolder, problem, read_json
+from sightcheck.export.annotations.files import DataFolder
 from sightcheck.export.annotations.marks import (
     MAX_MEGABYTES,
     MAX_PIXELS,
@@ -23,6 +23,7 @@ from sightcheck.export.annotations.marks import (
     require_finite,
     turned,
 )
+from sightcheck.export.annotations.parsing import MALFORMED, problem, read_json
 from sightcheck.export.annotations.uploads import path_in
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.csv_files import open_csv

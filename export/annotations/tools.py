@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from sightcheck.export.annotations import cvat, fiftyone, label_studio
-from sightcheck.export.annotations.files import DataFolder, absolute, holds, root_of
+from sightcheck.export.annotations.files import DataFolder, absolute, root_of
 from sightcheck.export.annotations.marks import Annotations
+from sightcheck.export.annotations.parsing import holds
 from sightcheck.export.annotations.splits import held_out, split_named
 from sightcheck.runtime.common.errors import SightcheckError
 from sightcheck.runtime.frames.image_files import is_image

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from sightcheck.export.annotations.files import DataFolder, holds, problem
+from sightcheck.export.annotations.files import DataFolder
+from sightcheck.export.annotations.parsing import holds, problem
 from sightcheck.export.annotations.splits import UNNAMED, by_split, held_out, own_split, split_named, split_of
 from sightcheck.export.annotations.tools import reader_of
 from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels, around

@@ -3,7 +3,8 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from sightcheck.export.annotations.files import DataFolder, problem, read_xml
+from sightcheck.export.annotations.files import DataFolder
+from sightcheck.export.annotations.parsing import problem, read_xml
 from sightcheck.export.annotations.tools import reader_of
 from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels, around
 from sightcheck.runtime.common.errors import SightcheckError

@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, ValidationError
 
-from sightcheck.export.annotations.files import DataFolder, absolute, path_parts, problem, root_of
+from sightcheck.export.annotations.files import DataFolder, absolute, path_parts, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
+from sightcheck.export.annotations.parsing import problem
 from sightcheck.export.annotations.splits import TEST, TRAINING, UNNAMED, VALIDATION, by_split, held_out, split_named
 from sightcheck.export.box_formats.stated import StatedBox, StatedImage, StatedLabels
 from sightcheck.export.class_lists import read_classes

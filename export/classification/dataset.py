@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sightcheck.export.annotations.files import problem
 from sightcheck.export.annotations.marks import Annotations
+from sightcheck.export.annotations.parsing import problem
 from sightcheck.export.annotations.splits import TRAINING, UNNAMED, held_out, split_named
 from sightcheck.export.annotations.tools import TOOLS, one_held_out, read_annotations
 from sightcheck.export.class_names import ClassFinder, tidy_name

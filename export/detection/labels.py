@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 from typing_extensions import Self
 
-from sightcheck.export.annotations.files import DataFolder, absolute, problem, root_of
+from sightcheck.export.annotations.files import DataFolder, absolute, root_of
 from sightcheck.export.annotations.marks import FRACTIONS
+from sightcheck.export.annotations.parsing import problem
 from sightcheck.export.annotations.tools import SUFFIXES, TOOLS
 from sightcheck.export.box_formats import coco, tools, voc, yolo
 from sightcheck.export.box_formats.stated import StatedImage, StatedLabels

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from sightcheck.export.annotations.files import problem
+from sightcheck.export.annotations.parsing import problem
 from sightcheck.export.class_names import ClassFinder, tidy_name
 from sightcheck.kernels.arrays import Array
 from sightcheck.runtime.common.csv_files import loose, open_csv
