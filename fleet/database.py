@@ -9,6 +9,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 from sqlalchemy import URL, Engine, create_engine, event, inspect, make_url
+from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from sightcheck.runtime.common.errors import SightcheckError
@@ -62,9 +63,17 @@ def _engine(url: URL) -> Engine:
     # Without these, a server that vanishes holds a connection for a quarter of an hour or more.
     patience = {"connect_timeout": "10", "keepalives_idle": "30", "tcp_user_timeout": "60000"}
     try:
-        return create_engine(url.set(query=patience | dict(url.query)), pool_pre_ping=True)
+        engine = create_engine(url.set(query=patience | dict(url.query)), pool_pre_ping=True)
     except ImportError:
         raise SightcheckError("PostgreSQL needs its driver: install sightcheck[postgres].") from None
+    event.listen(engine, "connect", _stop_compiling)
+    return engine
+
+
+def _stop_compiling(connection: DBAPIConnection, _record: object) -> None:
+    """PostgreSQL compiles a device's state anew for each query, which takes twenty times as long as running it."""
+    connection.cursor().execute("SET jit = off")
+    connection.commit()
 
 
 def _make_durable(connection: sqlite3.Connection, _record: object) -> None:

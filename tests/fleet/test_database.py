@@ -15,6 +15,15 @@ def test_the_migrations_make_the_schema(engine):
         assert compare_metadata(context, metadata) == []
 
 
+def test_postgresql_compiles_no_query_even_after_a_rollback(postgres_server):
+    with open_database(postgres_server.new_database()) as engine:
+        engine.dispose()
+        with engine.connect() as connection:
+            connection.exec_driver_sql("SELECT 1")
+            connection.rollback()
+            assert connection.exec_driver_sql("SHOW jit").scalar() == "off"
+
+
 def test_a_newer_schema_is_refused(engine, database_url):
     with engine.begin() as connection:
         connection.exec_driver_sql("UPDATE sightcheck_version SET version_num = 'future'")
