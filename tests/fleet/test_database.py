@@ -3,7 +3,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from processes import free_port
 
-from sightcheck.fleet.audits import schema  # noqa: F401 (adds its tables)
+import sightcheck.fleet.alerts.schema
+import sightcheck.fleet.audits.schema
+import sightcheck.fleet.pictures.schema  # noqa: F401 (each adds its tables)
 from sightcheck.fleet.database import open_database
 from sightcheck.fleet.schema import metadata
 from sightcheck.runtime.common.errors import SightcheckError
