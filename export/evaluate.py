@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from sightcheck.export.evaluation.advice import advise, would_alarm
+from sightcheck.export.evaluation.advice import advise
 from sightcheck.export.evaluation.against import OldAnswers, require_same_task
 from sightcheck.export.evaluation.blind import BlindTrial
 from sightcheck.export.evaluation.faults import try_faults
@@ -50,6 +50,5 @@ def evaluate_sets(
         faults = try_faults(trial, datasets[0], first, progress)
         found = {"sets": evaluations, "exhibits": exhibits, "faults": faults, "advice": advise(evaluations, task)}
         verdict = [*on_sets(evaluations, task), *on_faults(faults, task)]
-        found |= {"verdict": verdict, "would_alarm": would_alarm}
-        write_report(out, task.template, manifest=bundle.manifest, task=task, **found)
+        write_report(out, task.template, manifest=bundle.manifest, task=task, verdict=verdict, **found)
     return evaluations

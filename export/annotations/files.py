@@ -133,7 +133,7 @@ class DataFolder:
         found = next(filter(None, (self._by_ending.get(parts[start:]) for start in range(len(parts)))), [])
         found = found or self._by_upload_name.get(upload_name(without_prefix(stem)), [])
         # No namesake stands in for an image that was deleted.
-        if (meant := split_named([split, *folders])) in self._splits_named_alike & {VALIDATION, TEST}:
+        if (meant := split_named([split, *folders])) in (VALIDATION, TEST) and meant in self._splits_named_alike:
             found = [image for image in found if split_of(image, self.root) in (meant, UNNAMED)]
         tests: list[Callable[[Path], bool]] = [
             lambda image: split_of(image, self.root) == split,

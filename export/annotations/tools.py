@@ -43,9 +43,8 @@ def one_held_out(files: Iterable[Path], source: Path) -> Path | None:
 
 def _file_for(folder: Path) -> Path | None:
     inside = one_held_out(filter(reader_of, DataFolder(folder).files(*SUFFIXES)), folder)
-    if inside or not any(map(is_image, folder.iterdir())):
+    if inside or (root := root_of(folder)) == folder or not any(map(is_image, folder.iterdir())):
         return inside
-    root = root_of(folder)
     return one_held_out(filter(reader_of, sorted(root.glob("[!.]*"))), root)
 
 

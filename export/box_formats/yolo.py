@@ -125,7 +125,8 @@ def _locate(entry: str, base: str, file: Path) -> Path | None:
     """Under the YAML file's folder if it is there, since `path` mostly tells where the set lay in training."""
     parts, stated = path_parts(entry), absolute(file.parent / base.replace("\\", "/") / entry.replace("\\", "/"))
     endings = [parts[start:] for start in range(len(parts)) if split_named(parts[start:]) == split_named(parts)]
-    places = [stated] * stated.is_relative_to(file.parent) + [file.parent.joinpath(*parts), stated]
+    beside = file.parent.joinpath(*parts)
+    places = [stated, beside] if stated.is_relative_to(file.parent) else [beside, stated]
     places += [file.parent.joinpath(*ending) for ending in endings]
     return next((absolute(place) for place in places if os.path.exists(place)), None)  # noqa: PTH110
 

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from sightcheck.export.evaluation.marking import Advice, Marker
-from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation, HeldFigure
-from sightcheck.kernels.alarm import MARGIN
-from sightcheck.runtime.messages.report import Accuracy
+from sightcheck.export.evaluation.results import ORACLE, RAW, Evaluation, HeldFigure, would_alarm
 
 CLOSE, FAR = 0.03, 0.05
 """An estimate is trusted if it is this close, or else holds the truth in its interval and is not this far."""
@@ -38,11 +36,6 @@ def only_for(helped: Sequence[Evaluation], sets: Sequence[Evaluation]) -> str:
 
 def under_floor(each: Evaluation) -> bool:
     return each.accuracy < (each.monitor.floor or 0)
-
-
-def would_alarm(monitor: Accuracy) -> bool:
-    """Whether a camera would, if it kept seeing such images. The few at hand are often too little evidence."""
-    return monitor.alarm or (monitor.estimate is not None and monitor.estimate < (monitor.floor or 0) - MARGIN)
 
 
 def misjudged(each: Evaluation) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from sightcheck.export.evaluation.results import would_alarm
 from sightcheck.export.writer import require_writable_parent
 from sightcheck.runtime.common.disk import write_whole
 from sightcheck.runtime.common.errors import SightcheckError
@@ -47,6 +48,7 @@ def write_report(path: Path, template: Path, **context: Any) -> None:
     )
     pages.filters["percent"] = lambda share, digits=1: "none" if share is None else f"{share:.{digits}%}"
     pages.filters["points"] = lambda share, sign="": f"{100 * share:{sign}.1f}"
+    pages.globals["would_alarm"] = would_alarm
     content = OPENING + pages.from_string(template.read_text("utf-8")).render(context).encode()
     require_report_file(path)
     write_whole(path, content)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from sightcheck.kernels.alarm import MARGIN
 from sightcheck.runtime.messages.contrast import Winner
 from sightcheck.runtime.messages.report import Accuracy, Figure, Interval, Message, Shift
 
@@ -113,3 +114,8 @@ class Evaluation(Message):
     """The share of labelled pixels whose class the model does not have."""
     ood: dict[str, Separation] | None = None
     ood_against: str | None = None
+
+
+def would_alarm(monitor: Accuracy) -> bool:
+    """Whether a camera would, if it kept seeing such images. The few at hand are often too little evidence."""
+    return monitor.alarm or (monitor.estimate is not None and monitor.estimate < (monitor.floor or 0) - MARGIN)

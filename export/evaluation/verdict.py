@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from sightcheck.export.evaluation.advice import in_words, misjudged, name_sets, under_floor, would_alarm
+from sightcheck.export.evaluation.advice import in_words, misjudged, name_sets, under_floor
 from sightcheck.export.evaluation.faults import Fault
 from sightcheck.export.evaluation.marking import Advice, Level, Marker
-from sightcheck.export.evaluation.results import Evaluation
+from sightcheck.export.evaluation.results import Evaluation, would_alarm
 from sightcheck.runtime.messages.contrast import Winner
 
 WORST_NAMED = 3
